@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: MIT
+"""The command line: the only code that prints or exits."""
+
+from importlib import import_module
+from typing import Any, cast
+
+import click
+
+from smiscope import __version__
+
+LIMIT_EXCEEDED = 3
+"""The exit status of `detect` and `compare` when their verdict is a failure."""
+
+# A command's module is imported when it is run, which keeps `--help` quick.
+_COMMANDS = {
+    "detect": ("detect", "Find the SMIs that a machine takes."),
+    "run": ("run", "Run a plan, then write the report."),
+    "plans": ("plans", "List the built-in plans, or print one."),
+    "report": ("report", "Regenerate a run's tables, figures and page."),
+    "compare": ("compare", "Compare two runs."),
+    "notebooks": ("notebooks", "Open the notebooks in Jupyter."),
+    "import": ("import_logs", "Read other tools' output."),
+    "scan": ("scan", "Time blackbox command codes."),
+    "doctor": ("doctor", "Say what works on a machine, and how to fix the rest."),
+    "vm": ("vm", "Build, enter or delete the emulated machine."),
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = import_module(f"smiscope.cli.{_COMMANDS[cmd_name][0]}")
+        return cast("click.Command", module.command)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from smiscope.model import SmiscopeError
+
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (SmiscopeError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="smiscope")
+def main() -> None:
+    """Measures what x86 System Management Interrupts (SMIs) cost.
+
+    Exit status: 0 done, 1 error, 2 wrong usage, 3 a limit was exceeded.
+    """

@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: MIT
+"""Terminal output. Markup is off, so names and tools' output stay text."""
+
+from collections.abc import Iterable
+
+from rich.console import Console
+
+from smiscope.model import Notice
+
+out = Console(markup=False, emoji=False, highlight=False)
+"""Results."""
+err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+"""Progress, warnings and questions."""
+
+
+def say(text: str) -> None:
+    """Tells the user what is going on."""
+    err.print(text, style="dim", soft_wrap=True)
+
+
+def warn(notices: Iterable[Notice]) -> None:
+    for notice in dict.fromkeys(notices):
+        err.print(f"Warning: {notice.text} {notice.remedy}".strip(), style="yellow", soft_wrap=True)

@@ -1,0 +1,30 @@
+# SPDX-License-Identifier: MIT
+"""What a workload or probe wants from a machine: installed programs, and things to compile."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Need:
+    """A program on the machine, with the packages that bring it."""
+
+    program: str
+    """A name on PATH, or a path; `*` is expanded."""
+    debian: str
+    fedora: str
+
+
+@dataclass(frozen=True)
+class Build:
+    """Something compiled for a machine, once, and then kept in the cache.
+
+    `script` runs under `sh -e` in a folder that holds `sources`, with $RELEASE and $KDIR naming
+    the machine's kernel and its headers. What it leaves in `out/` is the result.
+    """
+
+    name: str
+    sources: Mapping[str, bytes]
+    script: str
+    for_kernel: bool = True
+    """Whether another kernel needs another build."""

@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: MIT
+"""The dose: what the driver delivered between two readings of its status."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+
+def parse_status(text: str) -> dict[str, str]:
+    """The `key: value` lines of a status file."""
+    pairs = (line.partition(":") for line in text.splitlines())
+    return {key.strip(): value.strip() for key, colon, value in pairs if colon}
+
+
+@dataclass(frozen=True)
+class Window:
+    """The timed part of a trial on one machine. None stands for unknown."""
+
+    elapsed_ns: int
+    fired: int | None
+    """Pauses that the driver raised: SMIs, or stalls."""
+    smm_ns: int | None
+    """Their total length."""
+    smi_count: int | None
+    """The change in the hardware counter, which includes the firmware's own SMIs."""
+    begin: Mapping[str, str]
+    end: Mapping[str, str]
+
+    @classmethod
+    def between(cls, begin_status: str, end_status: str) -> Self | None:
+        """The window between two status files, or None if either lacks its time."""
+        begin, end = parse_status(begin_status), parse_status(end_status)
+
+        def change(key: str) -> int | None:
+            first, last = begin.get(key, ""), end.get(key, "")
+            return int(last) - int(first) if first.isdecimal() and last.isdecimal() else None
+
+        elapsed_ns = change("now_ns")
+        if elapsed_ns is None or elapsed_ns <= 0:
+            return None
+        if begin.get("state") == "stopped":
+            # Nothing was armed; the driver's totals belong to an earlier start.
+            return cls(elapsed_ns, 0, 0, change("smi_count"), begin, end)
+        return cls(elapsed_ns, change("fired"), change("smm_ns"), change("smi_count"), begin, end)
+
+    @property
+    def smm_fraction(self) -> float | None:
+        """The share of the window that the driver's pauses took."""
+        return None if self.smm_ns is None else self.smm_ns / self.elapsed_ns
