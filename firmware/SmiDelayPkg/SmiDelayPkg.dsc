@@ -1,0 +1,36 @@
+## @file
+#  Builds the delay handler alone, for insertion into a finished firmware image.
+#
+#  SPDX-License-Identifier: BSD-2-Clause-Patent
+##
+
+[Defines]
+  PLATFORM_NAME           = SmiDelayPkg
+  PLATFORM_GUID           = 3e5b0d6c-41a7-4f0e-9d53-7c1f2b8a6e94
+  PLATFORM_VERSION        = 1.0
+  DSC_SPECIFICATION       = 0x00010005
+  OUTPUT_DIRECTORY        = Build/SmiDelayPkg
+  SUPPORTED_ARCHITECTURES = X64
+  BUILD_TARGETS           = RELEASE
+  SKUID_IDENTIFIER        = DEFAULT
+
+!include MdePkg/MdeLibs.dsc.inc
+
+[LibraryClasses]
+  BaseLib|MdePkg/Library/BaseLib/BaseLib.inf
+  BaseMemoryLib|MdePkg/Library/BaseMemoryLib/BaseMemoryLib.inf
+  DebugLib|MdePkg/Library/BaseDebugLibNull/BaseDebugLibNull.inf
+  PcdLib|MdePkg/Library/BasePcdLibNull/BasePcdLibNull.inf
+  SmmServicesTableLib|MdePkg/Library/SmmServicesTableLib/SmmServicesTableLib.inf
+  StackCheckLib|MdePkg/Library/StackCheckLibNull/StackCheckLibNull.inf
+  UefiBootServicesTableLib|MdePkg/Library/UefiBootServicesTableLib/UefiBootServicesTableLib.inf
+  UefiDriverEntryPoint|MdePkg/Library/UefiDriverEntryPoint/UefiDriverEntryPoint.inf
+
+[Components]
+  SmiDelayPkg/SmiDelaySmm/SmiDelaySmm.inf
+
+[BuildOptions]
+  #
+  # SMM maps code and data with separate permissions, page by page.
+  #
+  GCC:*_*_*_DLINK_FLAGS = -z common-page-size=0x1000
