@@ -1,0 +1,36 @@
+# SPDX-License-Identifier: MIT
+"""SHA-512 throughput: pure computation, so it loses exactly the time spent in SMM."""
+
+import re
+
+from pydantic import Field
+
+from smiscope.model import Metric, Need, Reading, SmiscopeError
+from smiscope_workloads.base import Job, Output, Site
+from smiscope_workloads.shell import between_lines
+from smiscope_workloads.sizes import Timed
+
+
+class Openssl(Timed):
+    default_seconds = (2, 10)
+
+    block_bytes: int = Field(default=16_384, ge=16, le=2**24, strict=True)
+
+    def needs(self) -> tuple[Need, ...]:
+        return (Need("openssl", debian="openssl", fedora="openssl"),)
+
+    def job(self, site: Site) -> Job:
+        seconds = self.seconds_at(site)
+        return Job(self._speed(seconds), expected_s=seconds, warmup=self._speed(1))
+
+    def _speed(self, seconds: int) -> str:
+        speed = f"openssl speed -elapsed -mr -seconds {seconds} -bytes {self.block_bytes} sha512"
+        return between_lines(speed, begin="+DT:*", end="+R:*")
+
+    def parse(self, output: Output) -> Reading:
+        # OpenSSL's own figure divides by a clock with 10 ms steps, 0.5% of a short run.
+        hashed = re.search(r"^\+R:([1-9][0-9]*):", output.stderr, re.MULTILINE)
+        if not hashed:
+            raise SmiscopeError("openssl speed hashed nothing; see the trial's stderr.txt.")
+        throughput = int(hashed[1]) * self.block_bytes / output.elapsed_s
+        return Reading((Metric("throughput", throughput, "B/s", "higher"),))
