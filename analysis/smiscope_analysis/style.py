@@ -1,0 +1,80 @@
+# SPDX-License-Identifier: MIT
+"""One look for every figure: Okabe and Ito's colour-blind-safe palette, and safe labels."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+import matplotlib as mpl
+from cycler import cycler
+
+from smiscope.model import BASELINE
+from smiscope_analysis.run import Run
+
+BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
+PURPLE, SKY, BLACK, GREY = "#CC79A7", "#56B4E9", "#000000", "#707070"
+PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, BLACK)
+MARKERS = "osD^vP"
+LINESTYLES = ("-", "--", "-.", ":")
+LONGEST_LABEL = 48
+
+_RC: dict[Any, Any] = {
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "axes.grid": True,
+    "axes.prop_cycle": cycler(color=PALETTE),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 11,
+    "axes.titleweight": "bold",
+    "font.size": 9.5,
+    "grid.color": "#E4E4E4",
+    "legend.edgecolor": "none",
+    "legend.fontsize": 8.5,
+    "legend.framealpha": 0.85,
+    "lines.linewidth": 1.5,
+    "lines.markersize": 5,
+    "svg.hashsalt": "smiscope",  # Otherwise each SVG gets random ids.
+    "text.parse_math": True,
+    "text.usetex": False,
+}
+
+
+def applied() -> AbstractContextManager[None]:
+    """The style, for the length of a `with` block. The report draws every chart inside one."""
+    return mpl.rc_context(_RC)
+
+
+def color(number: int) -> str:
+    """The colour of the series of that number, from 0."""
+    return PALETTE[number % len(PALETTE)]
+
+
+def marker(number: int) -> str:
+    """Its marker; with the colour, it tells 42 series apart."""
+    return MARKERS[number % len(MARKERS)]
+
+
+def linestyle(number: int) -> str:
+    """Its line, which changes when the colours have been used up."""
+    return LINESTYLES[number // len(PALETTE) % len(LINESTYLES)]
+
+
+def condition_color(run: Run, condition: str) -> str:
+    """The same in every figure of a run. The baseline is grey."""
+    if condition == BASELINE:
+        return GREY
+    return color([name for name in run.conditions if name != BASELINE].index(condition))
+
+
+def target_color(run: Run, target: str) -> str:
+    return color(run.targets.index(target))
+
+
+def plain(text: str, longest: int = LONGEST_LABEL) -> str:
+    """Users' text as a label: one line, cut in the middle if long, and never a formula."""
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    if len(text) > longest:
+        text = f"{text[: longest // 2]}\N{HORIZONTAL ELLIPSIS}{text[-(longest - 1) // 2 :]}"
+    # A legend leaves out labels that begin with an underscore.
+    return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
