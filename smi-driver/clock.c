@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The TSC's rate, and conversions by it. */
+#include <linux/delay.h>
+#include <linux/ktime.h>
+#include <linux/math64.h>
+
+#include "clock.h"
+
+static u32 own_khz;
+
+u32 smi_tsc_khz(void)
+{
+	return tsc_khz ?: own_khz;
+}
+
+u64 smi_ticks_to_ns(u64 ticks)
+{
+	return mul_u64_u32_div(ticks, NSEC_PER_MSEC, smi_tsc_khz());
+}
+
+u64 smi_ns_to_ticks(u64 ns)
+{
+	return mul_u64_u32_div(ns, smi_tsc_khz(), NSEC_PER_MSEC);
+}
+
+/* The kernel's calibration can fail on a busy host, which leaves tsc_khz at 0. */
+void smi_clock_init(void)
+{
+	u64 ns, ticks;
+
+	if (tsc_khz)
+		return;
+	ns = ktime_get_raw_ns();
+	ticks = rdtsc_ordered();
+	msleep(500);
+	ns = ktime_get_raw_ns() - ns;
+	ticks = rdtsc_ordered() - ticks;
+	own_khz = max_t(u64, ticks * NSEC_PER_MSEC / ns, 1);
+}

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Lengths are taken from the TSC. It runs through SMM and, unlike some of the
+ * kernel's clock sources, neither wraps nor needs interrupts during a long pause.
+ */
+#ifndef SMI_CLOCK_H
+#define SMI_CLOCK_H
+
+#include <linux/types.h>
+#include <asm/msr.h>
+#include <asm/tsc.h>
+
+/* Any context. */
+u32 smi_tsc_khz(void);
+u64 smi_ticks_to_ns(u64 ticks);
+u64 smi_ns_to_ticks(u64 ns);
+
+/* May sleep. */
+void smi_clock_init(void);
+
+#endif

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Today's kernel interfaces on older kernels, by the compile tests of features.sh. */
+#ifndef SMI_COMPAT_H
+#define SMI_COMPAT_H
+
+#include <linux/hrtimer.h>
+#include <linux/irq_work.h>
+#include <linux/proc_fs.h>
+#include <asm/msr.h>
+
+#include "features.h"
+
+#ifndef HAVE_RDMSRQ_SAFE
+#define rdmsrq_safe rdmsrl_safe
+#endif
+
+#ifndef HAVE_HRTIMER_SETUP
+static inline void hrtimer_setup(struct hrtimer *timer,
+				 enum hrtimer_restart (*function)(struct hrtimer *),
+				 clockid_t clock, enum hrtimer_mode mode)
+{
+	hrtimer_init(timer, clock, mode);
+	timer->function = function;
+}
+#endif
+
+#ifndef HAVE_PROC_OPS
+#define proc_ops	file_operations
+#define proc_open	open
+#define proc_read	read
+#define proc_write	write
+#define proc_lseek	llseek
+#define proc_poll	poll
+#define proc_release	release
+#endif
+
+#ifndef IRQ_WORK_INIT_HARD
+#define IRQ_WORK_INIT_HARD(function) ((struct irq_work){ .func = (function) })
+#endif
+
+#endif

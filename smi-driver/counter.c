@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The processor's count of SMIs.
+ *
+ * The source is found by trial, and a read that succeeds proves nothing: emulators
+ * and hypervisors answer 0 for registers that they lack. So a counter is trusted
+ * once it has shown something other than 0, and distrusted while it has stood still
+ * through every SMI that we raised.
+ */
+#include <linux/cpuhotplug.h>
+#include <linux/percpu.h>
+#include <linux/perf_event.h>
+#include <asm/msr.h>
+
+#include "clock.h"
+#include "compat.h"
+#include "counter.h"
+
+#define AMD_EVENT_SMI_RECEIVED	0x2b
+#define ARRIVAL_LIMIT_NS	(100 * NSEC_PER_USEC)
+
+static enum { SOURCE_NONE, SOURCE_MSR, SOURCE_PMU } source;
+static bool has_counted;
+static enum { UNTRIED, FOLLOWS, STUCK } trial;
+
+static DEFINE_PER_CPU(struct perf_event *, pmu_event);
+static int pmu_hotplug_state;
+
+static bool read_msr(u32 *count)
+{
+	u64 value;
+
+	if (rdmsrq_safe(MSR_SMI_COUNT, &value))
+		return false;
+	*count = value;
+	return true;
+}
+
+/* perf_event_read_local() would do, but is not exported. */
+static bool read_pmu(u32 *count)
+{
+	struct perf_event *event = this_cpu_read(pmu_event);
+
+	if (!event || READ_ONCE(event->state) != PERF_EVENT_STATE_ACTIVE)
+		return false;
+	event->pmu->read(event);
+	*count = local64_read(&event->count);
+	return true;
+}
+
+bool smi_counter_read_raw(u32 *count)
+{
+	if (source == SOURCE_NONE || !(source == SOURCE_MSR ? read_msr(count) : read_pmu(count)))
+		return false;
+	if (*count && !READ_ONCE(has_counted))
+		WRITE_ONCE(has_counted, true);
+	return true;
+}
+
+bool smi_counter_read(u32 *count)
+{
+	return smi_counter_read_raw(count) && READ_ONCE(has_counted) && READ_ONCE(trial) != STUCK;
+}
+
+bool smi_counter_await(u32 before, u32 *delta)
+{
+	u64 start_tsc = rdtsc();
+	u32 count;
+
+	do {
+		if (!smi_counter_read_raw(&count))
+			return false;
+	} while (count == before && trial != STUCK &&
+		 rdtsc() - start_tsc < smi_ns_to_ticks(ARRIVAL_LIMIT_NS));
+
+	*delta = count - before;
+	if (*delta)
+		WRITE_ONCE(trial, FOLLOWS);
+	else if (trial == UNTRIED)
+		WRITE_ONCE(trial, STUCK);
+	return trial == FOLLOWS;
+}
+
+const char *smi_counter_source(void)
+{
+	if (source == SOURCE_NONE)
+		return "none: this CPU has neither MSR 0x34 nor AMD's SMI event";
+	if (READ_ONCE(trial) == STUCK)
+		return "none: it stood still while SMIs were raised";
+	if (!READ_ONCE(has_counted))
+		return "none: it has only ever read 0, as an unimplemented one does";
+	return source == SOURCE_MSR ? "msr" : "pmu";
+}
+
+/* Hotplug thread of @cpu. A CPU without its event just has no count. */
+static int pmu_cpu_online(unsigned int cpu)
+{
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_RAW,
+		.size = sizeof(attr),
+		.config = AMD_EVENT_SMI_RECEIVED,
+		.pinned = 1,
+	};
+	struct perf_event *event = perf_event_create_kernel_counter(&attr, cpu, NULL, NULL, NULL);
+
+	if (!IS_ERR(event)) {
+		this_cpu_write(pmu_event, event);
+		source = SOURCE_PMU;
+	}
+	return 0;
+}
+
+/* Hotplug thread of @cpu, so no reader, which has interrupts off there, is under way. */
+static int pmu_cpu_offline(unsigned int cpu)
+{
+	struct perf_event *event = this_cpu_xchg(pmu_event, NULL);
+
+	if (event)
+		perf_event_release_kernel(event);
+	return 0;
+}
+
+/* AMD lists the event from Zen 2 on, so there a count of 0 means no SMIs. */
+static bool pmu_event_is_documented(void)
+{
+	const struct cpuinfo_x86 *cpu = &boot_cpu_data;
+
+	return !boot_cpu_has(X86_FEATURE_HYPERVISOR) &&
+	       (cpu->x86 > 0x17 || (cpu->x86 == 0x17 && cpu->x86_model >= 0x30));
+}
+
+int smi_counter_init(void)
+{
+	u32 count = 0;
+
+	if (read_msr(&count))
+		source = SOURCE_MSR;
+	has_counted = count != 0;
+	if (has_counted || boot_cpu_data.x86_vendor != X86_VENDOR_AMD)
+		return 0;
+
+	pmu_hotplug_state = cpuhp_setup_state(CPUHP_AP_ONLINE_DYN, "smidriver/counter:online",
+					      pmu_cpu_online, pmu_cpu_offline);
+	if (pmu_hotplug_state < 0)
+		return pmu_hotplug_state;
+	has_counted = source == SOURCE_PMU && pmu_event_is_documented();
+	return 0;
+}
+
+void smi_counter_exit(void)
+{
+	if (pmu_hotplug_state > 0)
+		cpuhp_remove_state(pmu_hotplug_state);
+}
