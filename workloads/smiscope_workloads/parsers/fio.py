@@ -1,0 +1,229 @@
+# SPDX-License-Identifier: MIT
+"""fio 2 and 3: JSON, the normal output, and terse version 3."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic_core import from_json
+
+from smiscope.model import Metric, Notice, Reading, SmiscopeError
+from smiscope_workloads.parsers.text import cut_short, join_runs, plain, reading, whole_lines
+
+SIGNATURE = re.compile(r'"fio version"|\(groupid=\d+, jobs=\d+\)|^ *3;fio-|Run status group', re.M)
+_DIRECTIONS = ("read", "write", "trim")
+_QUANTILES = {50.0: "p50", 99.0: "p99", 99.9: "p99.9", 99.99: "p99.99"}
+_US = {"nsec": 1e-3, "usec": 1.0, "msec": 1e3, "sec": 1e6}
+_AMOUNT = r"(\d+(?:\.\d+)?)\s*([kKMGT]?)"
+_JOB = re.compile(r"\s*(.*): \(groupid=(\d+), jobs=\d+\): err=\s*(\d+)")
+_RATES = re.compile(r"\s*(read|write|trim|mixed)\s*: (?:IOPS|io)=")
+_BANDWIDTH = re.compile(rf"\b(?:BW|bw|aggrb)=\s*{_AMOUNT}(i?)(B|bit)/s")
+_LATENCY = re.compile(rf"\s*(c?lat|sync) \((\w+)\): min=.*max=\s*{_AMOUNT},\s*avg=\s*([\d.]+),")
+
+
+@dataclass
+class _Job:
+    name: str
+    group: int
+    error: int
+    figures: dict[str, float] = field(default_factory=dict)
+    """By metric name."""
+    runtime_ms: dict[str, float] = field(default_factory=dict)
+    group_bandwidth: dict[str, float] = field(default_factory=dict)
+    """The group's total by direction, where fio printed it."""
+
+
+def parse(text: str) -> Reading:
+    """`read_bandwidth`, `read_iops` and `read_latency_...`, and likewise for write, trim and sync.
+
+    Latencies are completion latencies. With several jobs, each job's metrics start with its name.
+    """
+    text = plain(text)
+    notices: list[Notice] = []
+    try:
+        runs = [list(_json_jobs(document)) for document in _documents(text, notices)]
+    except (TypeError, AttributeError, ValueError, RecursionError) as error:
+        raise SmiscopeError(f"fio's JSON is damaged ({error}). Use the file as written.") from None
+    if not runs:
+        lines, notices = whole_lines(text, re.compile(r"(?:%|msec\)?)\s*$").search)
+        runs = _normal_runs(lines, notices) or [list(_terse_jobs(lines))]
+    notices += [
+        Notice(f"fio's job {job.name} ended with error {job.error}.", "Its figures are partial.")
+        for run in runs
+        for job in run
+        if job.error
+    ]
+    return reading("fio", join_runs(list(_metrics(run)) for run in runs), notices)
+
+
+def _documents(text: str, notices: list[Notice]) -> Iterator[Any]:
+    starts = [start.start() for start in re.finditer(r'\{\s*"fio version"', text)]
+    for start, end in zip(starts, [*starts[1:], len(text)], strict=False):
+        document = text[start:end]
+        try:
+            yield json.JSONDecoder().raw_decode(document)[0]
+        except ValueError:
+            notices.append(cut_short("fio's JSON does not end"))
+            # A value is whole only once its comma has come.
+            yield from_json(document.rpartition(",")[0] or "{}", allow_partial=True)
+
+
+def _json_jobs(document: Mapping[str, Any]) -> Iterator[_Job]:
+    for entry in document.get("jobs", document.get("client_stats", ())):
+        if entry.get("jobname") == "All clients":
+            continue
+        job = _Job(str(entry.get("jobname")), int(entry.get("groupid", 0)), entry.get("error", 0))
+        for direction in (*_DIRECTIONS, "mixed"):
+            side = entry.get(direction, {})
+            if not side.get("io_bytes"):
+                continue
+            if "bw_bytes" in side or "bw" in side:
+                bandwidth = side["bw_bytes"] if "bw_bytes" in side else float(side["bw"]) * 1024
+                job.figures[f"{direction}_bandwidth"] = float(bandwidth)
+            if "iops" in side:
+                job.figures[f"{direction}_iops"] = float(side["iops"])
+            job.runtime_ms[direction] = float(side.get("runtime", 0))
+            job.figures |= _json_latencies(direction, side)
+        job.figures |= _json_latencies("sync", entry.get("sync", {}))
+        yield job
+
+
+def _json_latencies(direction: str, side: Mapping[str, Any]) -> dict[str, float]:
+    figures: dict[str, float] = {}
+    for key, per_us in (("clat_ns", 1000), ("clat", 1), ("lat_ns", 1000), ("lat", 1)):
+        times = side.get(key, {})
+        if not times.get("max"):
+            continue
+        found = {name: times[name] for name in ("mean", "max") if name in times}
+        for percent, value in times.get("percentile", {}).items():
+            if float(percent) in _QUANTILES:
+                found[_QUANTILES[float(percent)]] = value
+        for name, value in found.items():
+            figures.setdefault(f"{direction}_latency_{name}", float(value) / per_us)
+    return figures
+
+
+def _scaled(number: str, prefix: str, base: int = 1000) -> float:
+    return float(number) * float(base ** ("", "K", "M", "G", "T").index(prefix.upper()))
+
+
+def _bandwidth(line: str) -> float | None:
+    """fio 2 writes KB for 1024 bytes, and shows it by `io=` coming first."""
+    found = _BANDWIDTH.search(line)
+    if not found:
+        return None
+    binary = found[3] or re.search(r":\s+io=", line)
+    return _scaled(found[1], found[2], 1024 if binary else 1000) / (8 if found[4] == "bit" else 1)
+
+
+def _normal_runs(lines: Sequence[str], notices: list[Notice]) -> list[list[_Job]]:
+    runs: list[list[_Job]] = []
+    details: list[tuple[_Job, list[str]]] = []
+    group: int | None = None
+    for line in lines:
+        if head := _JOB.match(line):
+            if group is not None or not runs:
+                runs.append([])
+            runs[-1].append(_Job(head[1], int(head[2]), int(head[3])))
+            details.append((runs[-1][-1], []))
+            group = None
+        elif status := re.match(r"\s*Run status group (\d+)", line):
+            group = int(status[1])
+        elif details and group is None:
+            details[-1][1].append(line)
+        elif runs and (total := _bandwidth(line)):
+            for job in (job for job in runs[-1] if job.group == group):
+                job.group_bandwidth[line.partition(":")[0].strip().lower()] = total
+    for job, job_lines in details:
+        _read_normal_job(job, job_lines)
+    if runs and group is None:
+        notices.append(cut_short("fio's closing run status is missing"))
+    return runs
+
+
+def _read_normal_job(job: _Job, lines: Sequence[str]) -> None:
+    direction, percentile_us = "", None
+    for line in lines:
+        found: dict[str, float | None] = {}
+        if rates := _RATES.match(line):
+            direction, percentile_us = rates[1], None
+            iops = re.search(rf"iops={_AMOUNT}\s*,", line, re.I)
+            found = {
+                "bandwidth": _bandwidth(line),
+                "iops": _scaled(*iops.groups()) if iops else None,
+            }
+            runtime = re.search(r"(\d+)msec", line)
+            job.runtime_ms[direction] = float(runtime[1]) if runtime else 0
+        elif (times := _LATENCY.match(line)) and times[2] in _US:
+            direction = "sync" if times[1] == "sync" else direction
+            found["latency_mean"] = float(times[5]) * _US[times[2]]
+            found["latency_max"] = _scaled(times[3], times[4]) * _US[times[2]]
+        elif unit := re.search(r"(\w+) percentiles \((\w+)\)", line):
+            percentile_us = None if unit[1] == "slat" else _US.get(unit[2])
+        elif percentile_us:
+            for percent, value in re.findall(r"(\d+\.\d+)th=\[\s*(\d+)\]", line):
+                if float(percent) in _QUANTILES:
+                    found[f"latency_{_QUANTILES[float(percent)]}"] = int(value) * percentile_us
+        for name, figure in found.items():
+            if direction and figure is not None:
+                job.figures.setdefault(f"{direction}_{name}", figure)
+
+
+def _terse_jobs(lines: Sequence[str]) -> Iterator[_Job]:
+    """After five fields about the job come 41 for reads and 41 for writes, in KiB and us."""
+    for line in lines:
+        if not re.match(r"\s*3;fio-[^;]*;[^;]*;\d+;\d+(?:;\d+(?:\.\d+)?(?:%(?:=\d+)?)?){83}", line):
+            continue
+        cells = line.replace("%;", ";").split(";")
+        job = _Job(cells[2], int(cells[3]), int(cells[4]))
+        for direction, side in (("read", cells[5:46]), ("write", cells[46:87])):
+            if side[0] == "0":
+                continue
+            found = {"bandwidth": float(side[1]) * 1024, "iops": float(side[2])}
+            found |= {"latency_mean": float(side[10]), "latency_max": float(side[9])}
+            for percent, _, value in (cell.partition("%=") for cell in side[12:32]):
+                if float(percent) in _QUANTILES:
+                    found[f"latency_{_QUANTILES[float(percent)]}"] = float(value)
+            job.figures |= {f"{direction}_{name}": figure for name, figure in found.items()}
+            job.runtime_ms[direction] = float(side[3])
+        yield job
+
+
+def _metric(prefix: str, name: str, value: float) -> Metric:
+    if "_latency_" in name:
+        return Metric(prefix + name, value, "us", "lower")
+    return Metric(prefix + name, value, "B/s" if name.endswith("bandwidth") else "op/s", "higher")
+
+
+def _metrics(jobs: Sequence[_Job]) -> Iterator[Metric]:
+    groups: defaultdict[int, list[_Job]] = defaultdict(list)
+    for job in jobs:
+        groups[job.group].append(job)
+    for number, members in groups.items():
+        if len(members) > 1:
+            prefix = f"group{number}_" if len(groups) > 1 else ""
+            yield from (_metric(prefix, name, value) for name, value in _totals(members).items())
+    clones, seen = Counter(job.name for job in jobs), Counter[str]()
+    for job in jobs:
+        seen[job.name] += 1
+        prefix = f"{job.name}.{seen[job.name]}_" if clones[job.name] > 1 else f"{job.name}_"
+        for name, value in job.figures.items():
+            yield _metric(prefix if len(jobs) > 1 else "", name, value)
+
+
+def _totals(jobs: Sequence[_Job]) -> dict[str, float]:
+    """As fio totals a group: all of its work over its longest run time."""
+    totals = {}
+    for direction in _DIRECTIONS:
+        times = [job.runtime_ms.get(direction, 0) for job in jobs]
+        if not max(times):
+            continue
+        for name in (f"{direction}_bandwidth", f"{direction}_iops"):
+            work = sum(job.figures.get(name, 0) * ms for job, ms in zip(jobs, times, strict=True))
+            totals[name] = work / max(times)
+        if direction in jobs[0].group_bandwidth:
+            totals[f"{direction}_bandwidth"] = jobs[0].group_bandwidth[direction]
+    return totals
