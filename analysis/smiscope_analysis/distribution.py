@@ -59,13 +59,13 @@ class Distribution:
         """The least value that `share` (0 to 1) of the samples do not exceed; None if empty."""
         if not self.total:
             return None
-        return float(self.values_us[quantile_place(np.cumsum(self.counts), share)])
+        place = np.searchsorted(np.cumsum(self.counts), quantile_rank(self.total, share))
+        return float(self.values_us[place])
 
 
-def quantile_place(cumulative: NDArray[np.int64], share: float) -> int:
-    """Where a quantile stands, given how many samples lie at or below each value."""
-    rank = np.ceil(np.round(share * cumulative[-1], 6))
-    return int(np.searchsorted(cumulative, max(rank, 1)))
+def quantile_rank(totals: ArrayLike, share: float) -> NDArray[np.float64]:
+    """Which of so many samples, counted from the least as 1, is the quantile."""
+    return np.maximum(np.ceil(np.round(share * np.asarray(totals, dtype=np.float64), 6)), 1)
 
 
 def draw_tails(
@@ -92,7 +92,7 @@ def draw_tails(
     ax.set(xlabel=xlabel, ylabel="Share of samples at or above (0 to 1)")
     if ax.lines:
         ax.set(xscale="log", yscale="log")
-        ax.legend(loc="upper left", bbox_to_anchor=(0, -0.16), ncols=2, borderaxespad=0)
+        style.legend_below(ax)
 
 
 def _steps(tail: Distribution) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

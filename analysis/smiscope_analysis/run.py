@@ -12,6 +12,9 @@ from smiscope.store import Store, StoredTrial
 
 T = TypeVar("T")
 
+TOLERANCE = 0.05
+"""The loss that a workload is taken to bear, unless the user names another."""
+
 _SOURCES = {
     "hardware": "hardware",
     "virtual": "virtual machine",
@@ -23,8 +26,9 @@ _SOURCES = {
 class Run:
     """One run's raw files, and a memory of what has been worked out from them."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, tolerance: float = TOLERANCE) -> None:
         self.store = store
+        self.tolerance = tolerance
         self._known: dict[Hashable, Any] = {}
 
     def __repr__(self) -> str:
@@ -83,8 +87,15 @@ class Run:
 
     def label(self, condition: str) -> str:
         """A condition's name for people, which says so when its pauses are not SMIs."""
-        stall = self.condition_table(condition).get("generator") == "stall"
-        return f"{condition} (stall, not an SMI)" if stall else condition
+        return f"{condition} (stall, not an SMI)" if self.stalls(condition) else condition
+
+    def stalls(self, condition: str) -> bool:
+        """Whether the kernel, and not an SMI, holds the CPUs under this condition."""
+        return self.condition_table(condition).get("generator") == "stall"
+
+    def place(self, condition: str) -> str:
+        """Where a condition's pauses fall: `target`, `peer` or `all`."""
+        return str(self.condition_table(condition).get("on") or "target")
 
     def facts(self, target: str) -> Facts:
         return self.manifest.facts.get(target, Facts())
@@ -120,6 +131,6 @@ def _ordered(planned: Iterable[str], scheduled: Iterable[str]) -> list[str]:
     return [name for name in dict.fromkeys((*planned, *present)) if name in present]
 
 
-def load(path: str | os.PathLike[str]) -> Run:
+def load(path: str | os.PathLike[str], tolerance: float = TOLERANCE) -> Run:
     """Opens the run in a folder. Raises SmiscopeError if there is none."""
-    return Run(Store.open(Path(path).expanduser()))
+    return Run(Store.open(Path(path).expanduser()), tolerance)

@@ -6,6 +6,8 @@ from typing import Any
 
 import matplotlib as mpl
 from cycler import cycler
+from matplotlib.axes import Axes
+from matplotlib.transforms import ScaledTranslation
 
 from smiscope.model import BASELINE
 from smiscope_analysis.run import Run
@@ -71,10 +73,27 @@ def target_color(run: Run, target: str) -> str:
     return color(run.targets.index(target))
 
 
+def legend_below(ax: Axes) -> None:
+    """A legend under the axes, where it hides no data, with each label once."""
+    handles, labels = ax.get_legend_handles_labels()
+    once = dict(zip(map(str, labels), handles, strict=True))
+    if once:
+        below = ScaledTranslation(0, -0.47, ax.figure.dpi_scale_trans)
+        ax.legend(
+            once.values(),
+            once.keys(),
+            loc="upper left",
+            bbox_to_anchor=(0, 0),
+            bbox_transform=ax.transAxes + below,
+            ncols=max(1, min(4, 104 // (max(map(len, once)) + 8))),
+            borderaxespad=0,
+        )
+
+
 def plain(text: str, longest: int = LONGEST_LABEL) -> str:
     """Users' text as a label: one line, cut in the middle if long, and never a formula."""
     text = "".join(letter if letter.isprintable() else " " for letter in text)
     if len(text) > longest:
-        text = f"{text[: longest // 2]}\N{HORIZONTAL ELLIPSIS}{text[-(longest - 1) // 2 :]}"
+        text = f"{text[: longest // 2]}\N{HORIZONTAL ELLIPSIS}{text[-((longest - 1) // 2) :]}"
     # A legend leaves out labels that begin with an underscore.
     return (" " if text.startswith("_") else "") + text.replace("$", r"\$")

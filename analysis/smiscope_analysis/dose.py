@@ -1,0 +1,84 @@
+# SPDX-License-Identifier: MIT
+"""What a machine really took inside a trial's window, and whether that is what was asked for."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from smiscope.model import SECOND, Notice, Window
+
+_EDGE = 1
+"""An SMI that falls while the status is being read may be in one count and not in the other."""
+
+_OWN_SMIS = Notice(
+    "The hardware counter shows SMIs that smiscope did not raise. They are in smi_count, but "
+    "their time is not in smm_fraction.",
+    "Measure them with `smiscope detect`.",
+)
+_LOST_SMIS = Notice(
+    "The hardware counter rose by less than the driver fired, so some writes raised no SMI.",
+    "Run the plan `validate` on this machine before relying on the dose.",
+)
+_NO_COUNTER = Notice(
+    "No SMI counter can be read, so the number of SMIs rests on the driver alone and leaves out "
+    "the firmware's own.",
+    "`smiscope doctor` says why.",
+)
+_MISSED = Notice(
+    "The driver missed periods, so the load was lighter than planned. The dose shown is the "
+    "measured one.",
+    "Lengthen the period or shorten the duration.",
+)
+_NOTHING_FIRED = Notice(
+    "No injected pause fell inside the timed window.",
+    "Let the workload run for several periods, or shorten the period.",
+)
+_UNTIMED = Notice(
+    "The length of the injected SMIs is unknown, and with it the time in SMM.",
+    "Measure it with `smiscope detect --inject`.",
+)
+
+
+@dataclass(frozen=True)
+class Dose:
+    """None stands for unknown."""
+
+    elapsed_s: float | None = None
+    smi_count: int | None = None
+    """By the hardware counter or, without one, the SMIs that the driver raised."""
+    fired: int | None = None
+    """The driver's pauses: SMIs or stalls."""
+    smm_fraction: float | None = None
+    """The share of the window that they took."""
+
+    @classmethod
+    def of(cls, window: Window | None) -> Self:
+        if window is None:
+            return cls()
+        count = window.smi_count
+        if count is None and _armed(window) and window.end.get("generator") != "stall":
+            count = window.fired
+        untimed = bool(window.fired) and not window.smm_ns
+        fraction = None if untimed else window.smm_fraction
+        return cls(window.elapsed_ns / SECOND, count, window.fired, fraction)
+
+
+def check(window: Window, loaded: bool) -> list[Notice]:
+    """Sets the driver's account against the counter. `loaded`: whether pauses were planned."""
+    stalls = window.end.get("generator") == "stall"
+    raised = 0 if stalls else window.fired
+    missed = [status.get("missed", "") for status in (window.begin, window.end)]
+    surplus = None if window.smi_count is None or raised is None else window.smi_count - raised
+    edge = _EDGE if raised else 0
+    problems = {
+        _NO_COUNTER: window.smi_count is None,
+        _OWN_SMIS: surplus is not None and surplus > edge,
+        _LOST_SMIS: surplus is not None and surplus < -edge,
+        _MISSED: _armed(window) and missed[0] != missed[1],
+        _NOTHING_FIRED: loaded and window.fired == 0,
+        _UNTIMED: loaded and Dose.of(window).smm_fraction is None,
+    }
+    return [notice for notice, present in problems.items() if present]
+
+
+def _armed(window: Window) -> bool:
+    return window.begin.get("state") == "running"

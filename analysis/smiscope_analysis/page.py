@@ -1,0 +1,136 @@
+# SPDX-License-Identifier: MIT
+"""Writes sections as one self-contained HTML page, beside their figures and CSV files."""
+
+import base64
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from smiscope.model import Notice
+from smiscope_analysis import figures, wording
+from smiscope_analysis.parts import Chart, Section, Table
+
+MOST_ROWS = 200
+"""A longer table is cut on the page, and whole in its CSV file."""
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_SIGNED_NUMBER = re.compile(r"[+-][0-9][0-9,.]*(e[+-]?[0-9]+)?%?")
+_NUMERIC_CELL = re.compile(r"([+\-x]?[0-9][^ ]*( [^ ]+)?( to .*|, peer .*)?|unknown)?")
+
+
+def file_stem(name: str) -> str:
+    """Any text as part of a file's name."""
+    return re.sub(r"[^a-z0-9_]+", "-", name.lower())[:80].strip("-") or "unnamed"
+
+
+def with_file_names(sections: Sequence[Section], taken_tables: Sequence[str]) -> list[Section]:
+    """The sections, with every chart and table named as its file is, and no name used twice."""
+    charts: set[str] = set()
+    tables = set(taken_tables)
+
+    def claim(name: str, taken: set[str]) -> str:
+        stem, number = file_stem(name), 1
+        while stem in taken:
+            number += 1
+            stem = f"{file_stem(name)}-{number}"
+        taken.add(stem)
+        return stem
+
+    return [
+        replace(
+            section,
+            charts=tuple(replace(c, name=claim(c.name, charts)) for c in section.charts),
+            tables=tuple(replace(t, name=claim(t.name, tables)) for t in section.tables),
+        )
+        for section in sections
+    ]
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def as_text(cell: Any) -> Any:
+        risky = isinstance(cell, str) and _FORMULA.match(cell)
+        return f"'{cell}" if risky and not _SIGNED_NUMBER.fullmatch(cell) else cell
+
+    safe = frame.rename(columns=as_text)
+    for place, dtype in enumerate(safe.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            safe.isetitem(place, safe.iloc[:, place].map(as_text).array)
+    safe.to_csv(path, index=False, float_format="%.12g", errors="backslashreplace")
+
+
+def write_page(
+    folder: Path,
+    title: str,
+    subtitle: str,
+    sections: Sequence[Section],
+    notices: Sequence[Notice],
+    data: Mapping[str, pd.DataFrame],
+) -> Path:
+    """`sections` come from `with_file_names`, and the warnings stand before the last of them.
+
+    `data` is saved as CSV without being shown.
+    """
+    (folder / "figures").mkdir(parents=True, exist_ok=True)
+    tables = {table.name: table.frame for section in sections for table in section.tables}
+    for name, frame in {**data, **tables}.items():
+        write_csv(frame, folder / f"{name}.csv")
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("smiscope_analysis", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    html = environment.get_template("page.html").render(
+        title=title,
+        subtitle=subtitle,
+        findings=list(dict.fromkeys(text for section in sections for text in section.findings)),
+        notices=notices,
+        sections=[section for section in sections[:-1] if section.charts or section.tables],
+        closing=sections[-1],
+        data=list(data),
+        image=lambda chart: _image(chart, folder / "figures"),
+        cells=_cells,
+        most_rows=MOST_ROWS,
+    )
+    path = folder / "index.html"
+    path.write_text(html, encoding="utf-8", errors="backslashreplace")
+    return path
+
+
+def _image(chart: Chart, folder: Path) -> str:
+    png = folder / f"{chart.name}.png"
+    figures.save(chart, png, png.with_suffix(".svg"))
+    return f"data:image/png;base64,{base64.b64encode(png.read_bytes()).decode()}"
+
+
+def cell_text(cell: Any) -> str:
+    if pd.isna(cell):
+        return "\N{EN DASH}"
+    if isinstance(cell, Real) and not isinstance(cell, bool):
+        return f"{cell:,}" if isinstance(cell, Integral) else wording.number(float(cell))
+    return str(cell)
+
+
+def numeric_columns(frame: pd.DataFrame) -> list[bool]:
+    """For each column, whether it is set flush right."""
+    return [
+        all(pd.isna(cell) or _NUMERIC_CELL.fullmatch(cell_text(cell)) for cell in column)
+        for _, column in frame.head(MOST_ROWS).items()
+    ]
+
+
+def _cells(table: Table) -> list[list[tuple[str, bool]]]:
+    """The header and the rows that are shown, as text and alignment."""
+    shown = table.frame.head(MOST_ROWS)
+    rows = [map(str, shown.columns), *(map(cell_text, r) for r in shown.itertuples(index=False))]
+    numeric = numeric_columns(shown)
+    return [list(zip(row, numeric, strict=True)) for row in rows]

@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: MIT
+"""A run's report, made from its raw files alone."""
+
+import os
+from datetime import UTC
+from pathlib import Path
+
+from smiscope.model import Notice, SmiscopeError
+from smiscope_analysis import page, topics, wording
+from smiscope_analysis.circumstances import setup_section
+from smiscope_analysis.estimating import effect_table
+from smiscope_analysis.measuring import measured, trial_table
+from smiscope_analysis.notices import trial_notices
+from smiscope_analysis.parts import Section
+from smiscope_analysis.run import Run, load
+
+_CAVEATS = {
+    "emulated": "These figures come from an emulated machine. Its timing is the emulator's, "
+    "not that of any real processor or firmware.",
+    "virtual": "These figures come from a virtual machine, which cannot see its host's SMIs.",
+}
+
+
+def report_sections(run: Run) -> list[Section]:
+    """Every topic that has something to show, with charts and tables named as their files are."""
+
+    def gather() -> list[Section]:
+        found = []
+        for topic, section in topics.hooks("section").items():
+            try:
+                found.append(section(run))
+            except SmiscopeError as error:
+                found.append(Section(topic, notices=(Notice(str(error)),)))
+        found.append(setup_section(run))
+        return page.with_file_names([one for one in found if one], ("trials", "effects"))
+
+    return run.cached("sections", gather)
+
+
+def report_notices(run: Run) -> list[Notice]:
+    """Every warning, once."""
+    said = {notice for one in measured(run) for notice in one.notices}
+    own = (notice for section in report_sections(run) for notice in section.notices)
+    return list(dict.fromkeys([*trial_notices(run), *(n for n in own if n not in said)]))
+
+
+def write_report(run: Run | str | os.PathLike[str]) -> Path:
+    """Replaces the tables, figures and page in the run's report folder. Returns the page."""
+    run = run if isinstance(run, Run) else load(run)
+    data = {"effects": effect_table(run), "trials": trial_table(run)}
+    sections, notices = report_sections(run), report_notices(run)
+    folder = run.store.report_folder
+    for pattern in ("index.html", "*.csv", "figures/*.png", "figures/*.svg"):
+        for stale in folder.glob(pattern):
+            stale.unlink()
+    title = f"SMI report: {run.manifest.name}"
+    return page.write_page(folder, title, _subtitle(run), sections, notices, data)
+
+
+def _subtitle(run: Run) -> str:
+    manifest = run.manifest
+    good = sum(one.status == "ok" for one in measured(run))
+    platforms = {run.facts(target).platform for target in run.targets}
+    caveat = _CAVEATS.get(platforms.pop(), "") if len(platforms) == 1 else ""
+    return (
+        f"{wording.listed(run.targets, 4)} ({run.source()}). "
+        f"{manifest.created.astimezone(UTC):%Y-%m-%d %H:%M} UTC, smiscope {manifest.smiscope}. "
+        f"{good:,} of {wording.counted(len(manifest.schedule), 'trial')} gave results. {caveat}"
+    ).strip()

@@ -1,0 +1,169 @@
+# SPDX-License-Identifier: MIT
+"""Speed against the time in SMM and against the SMI count, with the cost of one SMI."""
+
+import math
+from dataclasses import astuple
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from smiscope.model import BASELINE
+from smiscope_analysis import style, summary, wording
+from smiscope_analysis.estimating import Effect, effects_of
+from smiscope_analysis.parts import Chart, Section, Table
+from smiscope_analysis.run import Run
+from smiscope_analysis.series import Series
+from smiscope_analysis.speed import Fit, fits, slope, speed, speed_series, steps
+
+ORDER = 11
+
+_SPEED = "Speed (% of baseline)"
+_MOST_NAMED = 12
+
+
+def section(run: Run) -> Section | None:
+    every = [series for series in speed_series(run) if steps(series)]
+    if not every:
+        return None
+    by_workload = {name: [s for s in every if s.workload == name] for name in run.workloads}
+    groups = {"": every} if len(run.targets) == 1 else by_workload
+    charts = [_dose_chart(run, name, group) for name, group in groups.items() if _dosed(group)]
+    few = len(run.targets) < summary.MANY_TARGETS
+    charts += [_count_chart(series) for series in every if few and fits(series)]
+    findings = (_finding(series) for series in every if few)
+    table = Table(
+        "smi-cost",
+        "Cost of one SMI",
+        pd.DataFrame([_row(fit) for series in every for fit in fits(series)]),
+        "Lost speed fitted against the SMI rate, for each length of SMI, with 95% intervals. "
+        "loss_per_smm is lost speed over time in SMM: below 1 the workload hides part of each "
+        "SMI, and above 1 an SMI costs more than its length.",
+    )
+    return Section(
+        "Throughput",
+        findings=tuple(filter(None, findings)),
+        charts=tuple(charts),
+        tables=(table,) if len(table.frame) else (),
+    )
+
+
+def _dosed(group: list[Series]) -> list[Effect]:
+    effects = (effect for series in group for effect in effects_of(series).values())
+    return [
+        effect
+        for effect in effects
+        if effect.condition != BASELINE
+        and not math.isnan(effect.paused_share + effect.change.value)
+    ]
+
+
+def _dose_chart(run: Run, workload: str, group: list[Series]) -> Chart:
+    return Chart(
+        "-".join(filter(None, ("throughput", workload))),
+        f"{workload}: speed against time in SMM" if workload else "Speed against time in SMM",
+        "Each mark is a condition, with its 95% interval. Work that loses only the time in SMM "
+        "falls on the dashed line, 1 - d. An elapsed time counts as its inverse.",
+        run.source(),
+        partial(_draw_dose, group),
+    )
+
+
+def _draw_dose(group: list[Series], ax: Axes) -> None:
+    run, effects = group[0].run, _dosed(group)
+    reach = min(max(1.15 * max(100 * effect.paused_share for effect in effects), 0.01), 100)
+    ax.plot([0, reach], [100, 100 - reach], "--", color=style.GREY, label="1 - d (model)")
+    for effect in effects:
+        stalls = run.stalls(effect.condition)
+        number, label = group.index(effect.series), _series_label(effect.series)
+        color = style.color(number)
+        if len(group) == 1:
+            number = run.conditions.index(effect.condition) - 1
+            color = style.condition_color(run, effect.condition)
+            label = f"{effect.condition}: {wording.load(run, effect.condition)}"
+        elif stalls:
+            label += " (stall, not an SMI)"
+        if len(effects if len(group) == 1 else group) > _MOST_NAMED:
+            number, color, label = 0, style.BLUE, "stall, not an SMI" if stalls else "measured"
+        value, low, high = (100 * end for end in astuple(speed(effect)))
+        share = 100 * effect.paused_share
+        ax.vlines(share, low, high, color=color, linewidth=1)
+        look = {"color": color, "markerfacecolor": "white" if stalls else color}
+        ax.plot(share, value, style.marker(number), label=style.plain(label, 60), **look)  # type: ignore[arg-type]
+    held = "in SMM or stalled" if any(run.stalls(e.condition) for e in effects) else "in SMM"
+    ax.set(xlabel=f"Time {held}, d (%)", ylabel=_SPEED, xlim=(0, reach))
+    _keep_in_view(ax, [100 * speed(effect).value for effect in effects] + [100, 100 - reach])
+    style.legend_below(ax)
+
+
+def _keep_in_view(ax: Axes, values: list[float]) -> None:
+    """One wide interval would otherwise flatten every mark."""
+    span, (bottom, top) = max(values) - min(values), ax.get_ylim()
+    ax.set_ylim(max(bottom, min(values) - span, 0), min(top, max(values) + span))
+
+
+def _series_label(series: Series) -> str:
+    several = len(series.run.targets) > 1
+    return series.target if several else f"{series.workload} {series.metric.name}"
+
+
+def _count_chart(series: Series) -> Chart:
+    run = series.run
+    subject = wording.subject(run, series.target, series.workload)
+    return Chart(
+        f"smi-count-{subject}",
+        f"{subject}: speed against the SMI count",
+        f"Each mark is one trial's {series.metric.name}, against the SMIs that it took beyond its "
+        "baseline's. Each line is the fit for one length of SMI, in its 95% band.",
+        run.source(series.target),
+        partial(_draw_count, fits(series)),
+    )
+
+
+def _draw_count(some: list[Fit], ax: Axes) -> None:
+    rates = [step.rate_hz for fit in some for step in fit.steps]
+    logarithmic = max(rates) > 20 * min(rates)
+    for number, fit in enumerate(some):
+        own = [step.rate_hz for step in fit.steps]
+        color = style.condition_color(fit.series.run, fit.steps[0].condition)
+        span = np.linspace(0, 1.1 * max(own), 2)
+        if logarithmic:
+            span = np.geomspace(min(rates) / 3, 1.1 * max(own), 60)
+        line, upper, lower = (100 * (1 - cost * span) for cost in astuple(fit.cost_s))
+        ax.plot(span, line, color=color, linewidth=1)
+        ax.fill_between(span, lower, upper, color=color, alpha=0.15, linewidth=0)
+        label = f"{fit.kind}: {wording.quantity(fit.cost_s.value, 's')} lost to each"
+        speeds = [100 * step.speed for step in fit.steps]
+        ax.plot(own, speeds, style.marker(number), color=color, label=style.plain(label, 60))
+    what = "SMIs or stalls" if any(fit.stalls for fit in some) else "SMI count"
+    ax.set(xlabel=f"{what} (per second)", ylabel=_SPEED, xscale="log" if logarithmic else "linear")
+    _keep_in_view(ax, [100, 99.9, *(100 * step.speed for fit in some for step in fit.steps)])
+    style.legend_below(ax)
+
+
+def _row(fit: Fit) -> dict[str, object]:
+    series = fit.series
+    cost_us = astuple(fit.cost_s.mapped(1e6))
+    return {
+        **({"target": series.target} if len(series.run.targets) > 1 else {}),
+        "workload": series.workload,
+        "pauses": fit.kind,
+        "length_us": fit.length_s * 1e6,
+        **dict(zip(("cost_us", "cost_low_us", "cost_high_us"), cost_us, strict=True)),
+        **dict(
+            zip(("loss_per_smm", "loss_low", "loss_high"), astuple(fit.loss_per_share), strict=True)
+        ),
+    }
+
+
+def _finding(series: Series) -> str | None:
+    real = [fit for fit in fits(series) if not fit.stalls]
+    overall = slope([step for fit in real for step in fit.steps], lambda step: step.paused_share)
+    if math.isnan(overall.value):
+        return None
+    subject = wording.subject(series.run, series.target, series.workload)
+    return (
+        f"{subject} loses {wording.estimate(overall, '%', 3)} of its speed "
+        "for each 1% of time in SMM."
+    )

@@ -1,0 +1,128 @@
+# SPDX-License-Identifier: MIT
+"""Gathers the trials of one metric, and decides how they are summed up."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from smiscope.model import Metric, SmiscopeError
+from smiscope_analysis import topics
+from smiscope_analysis.distribution import Distribution
+from smiscope_analysis.measuring import Measured, measured
+from smiscope_analysis.run import Run
+from smiscope_analysis.stats import Sample, Scale
+
+_QUANTILE = re.compile(r"(.+)_p([0-9]{2,6})")
+_EXTREME = re.compile(r"(?:.*_)?(min|max)")
+
+Replicate = tuple[int, int]
+"""A block, and which of its like a trial is there: imported logs may all be in one block."""
+
+
+@dataclass(frozen=True)
+class Point:
+    """One trial's value of a metric."""
+
+    value: float
+    measured: Measured
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """One metric of one workload on one target."""
+
+    run: Run
+    target: str
+    workload: str
+    metric: Metric
+    """Its name, unit and direction; the value is that of the first trial."""
+    origin: str
+    main: bool
+    """Whether it is the first metric of its origin."""
+    points: dict[str, dict[Replicate, Point]] = field(default_factory=dict)
+    """By condition, for every condition with a finished trial. Unknown values are left out."""
+
+    @property
+    def scale(self) -> Scale:
+        """Metrics that can be zero have no logarithm, and are compared by differences."""
+        values = (point.value for cell in self.points.values() for point in cell.values())
+        can_be_zero = self.metric.unit in ("count", "%") or min(values, default=1) <= 0
+        return "difference" if can_be_zero else "ratio"
+
+    @property
+    def is_tail(self) -> bool:
+        """Whether the metric is a quantile or an extreme, rather than a total or a mean."""
+        return any(form.fullmatch(self.metric.name) for form in (_QUANTILE, _EXTREME))
+
+    def sample(self, points: Iterable[Point], pool: bool = True) -> Sample:
+        """Extremes, and quantiles whose samples are at hand, are pooled over the trials."""
+        points = list(points)
+        values = np.array([point.value for point in points])
+        if pool and (extreme := _EXTREME.fullmatch(self.metric.name)):
+            parts = [Distribution.from_samples([value]) for value in values]
+            return Sample(values, float(extreme[1] == "max"), parts)
+        if pool and (quantile := _QUANTILE.fullmatch(self.metric.name)):
+            return self._pooled(points, quantile[1], float(f"0.{quantile[2]}")) or Sample(values)
+        return Sample(values)
+
+    def _pooled(self, points: Sequence[Point], key: str, share: float) -> Sample | None:
+        found = [_distributions(self.run, point.measured).get(key) for point in points]
+        parts = [part for part in found if part is not None and part.total]
+        values = np.array([part.quantile(share) for part in parts], dtype=np.float64)
+        usable = len(parts) == len(points) and (np.isfinite(values) & (values > 0)).all()
+        return Sample(values, share, parts) if usable else None
+
+
+def samples_alike(*sides: tuple[Series, Sequence[Point]]) -> list[Sample]:
+    """A sample of each side, all pooled or all averaged."""
+    samples = [series.sample(points) for series, points in sides]
+    if len({sample.share for sample in samples}) == 1:
+        return samples
+    return [series.sample(points, pool=False) for series, points in sides]
+
+
+def _distributions(run: Run, one: Measured) -> dict[str, Distribution]:
+    def gather() -> dict[str, Distribution]:
+        found: dict[str, Distribution] = {}
+        for distributions in topics.hooks("distributions").values():
+            try:
+                found |= distributions(run, one.stored) or {}
+            except SmiscopeError:
+                continue  # The topic's `measure` has met the same file, and warned of it.
+        return found
+
+    return run.cached(("distributions", one.trial.index), gather)
+
+
+def all_series(run: Run) -> dict[tuple[str, str], list[Series]]:
+    """By target and workload, in the run's order. The workload's own metrics come first."""
+    return run.cached("series", lambda: _gather(run))
+
+
+def _gather(run: Run) -> dict[tuple[str, str], list[Series]]:
+    found: dict[tuple[str, str], dict[str, Series]] = {
+        (target, workload): {} for target in run.targets for workload in run.workloads
+    }
+    seen: Counter[tuple[str, str, str, int]] = Counter()
+    order = {name: place for place, name in enumerate(run.conditions)}
+    for one in sorted(measured(run), key=lambda one: order[one.trial.condition]):
+        trial = one.trial
+        place = (trial.target, trial.workload, trial.condition, trial.block)
+        seen[place] += 1
+        own = found[trial.target, trial.workload]
+        for origin, metric in one.metrics():
+            if metric.name not in own:
+                main = all(series.origin != origin for series in own.values())
+                own[metric.name] = Series(run, trial.target, trial.workload, metric, origin, main)
+            cell = own[metric.name].points.setdefault(trial.condition, {})
+            if metric.value is not None:
+                cell[trial.block, seen[place]] = Point(metric.value, one)
+    return {key: list(own.values()) for key, own in found.items() if own}
+
+
+def leading(series: Iterable[Series]) -> Series | None:
+    """The metric by which a workload is judged: its first with a direction."""
+    return next((one for one in series if one.metric.better), None)

@@ -1,0 +1,122 @@
+# SPDX-License-Identifier: MIT
+"""The effects as small tables of text, for the terminal and the page."""
+
+import math
+
+import pandas as pd
+
+from smiscope.model import BASELINE
+from smiscope_analysis import wording
+from smiscope_analysis.estimating import Effect, effects_of
+from smiscope_analysis.measuring import WORKLOAD
+from smiscope_analysis.parts import Table
+from smiscope_analysis.run import Run
+from smiscope_analysis.series import Series, all_series, leading
+
+MANY_TARGETS = 5
+"""From this many on, targets are ranked instead of being shown one by one."""
+
+
+def headline(run: Run) -> list[Series]:
+    """Each workload's own metrics that have a direction, and the main one of each probe."""
+    chosen = []
+    for group in all_series(run).values():
+        own = [s for s in group if (s.metric.better if s.origin == WORKLOAD else s.main)]
+        chosen += own or group[:1]
+    return chosen
+
+
+def heading(series: Series) -> str:
+    """`openssl: throughput (higher is better)`."""
+    better = f" ({series.metric.better} is better)" if series.metric.better else ""
+    subject = wording.subject(series.run, series.target, series.workload)
+    return f"{subject}: {series.metric.name}{better}"
+
+
+def effect_cells(effect: Effect) -> dict[str, str]:
+    series, run = effect.series, effect.series.run
+    change, ends = wording.change(effect.change, series.scale, series.metric.unit)
+    cells = {
+        "Condition": run.label(effect.condition),
+        "Value": wording.quantity(effect.value, series.metric.unit),
+        "Change": "" if effect.condition == BASELINE else change,
+        "95% interval": ends,
+        "SMIs": wording.number(effect.dose("smi_count"), 3),
+        "In SMM": wording.percent(effect.dose("smm_fraction")),
+    }
+    if not math.isnan(peer_share := effect.dose("peer_smm_fraction")):
+        cells["In SMM"] += f", peer {wording.percent(peer_share)}"
+    if run.stalls(effect.condition):
+        cells["In SMM"] += " stalled"
+    return cells
+
+
+def value_table(run: Run) -> pd.DataFrame:
+    """Every metric of a run that has nothing to set against a baseline."""
+    rows = [
+        {
+            "Target": series.target,
+            "Workload": series.workload,
+            "Condition": run.label(effect.condition),
+            "Metric": series.metric.name,
+            "Value": wording.quantity(effect.value, series.metric.unit),
+            "Trials": str(len(effect.points)),
+        }
+        for group in all_series(run).values()
+        for series in group
+        for effect in effects_of(series).values()
+    ]
+    frame = pd.DataFrame(rows)
+    return frame[
+        [name for name in frame if name in ("Metric", "Value") or frame[name].nunique() > 1]
+    ]
+
+
+def rankings(run: Run) -> list[Table]:
+    """For each workload, the targets from worst to best, each under its own worst condition."""
+    tables = []
+    for workload in run.workloads:
+        groups = [all_series(run).get((target, workload), []) for target in run.targets]
+        lead = leading(series for group in groups for series in group)
+        if lead is None:
+            continue
+        name = lead.metric.name
+        own = [series for group in groups for series in group if series.metric.name == name]
+        frame = _ranking(run, own, 1 if lead.metric.better == "lower" else -1)
+        title = f"Targets by {name} of {workload}, worst first"
+        tables.append(Table(f"ranking-{workload}", title, frame))
+    return tables
+
+
+def _ranking(run: Run, own: list[Series], sign: int) -> pd.DataFrame:
+    def badness(effect: Effect) -> float:
+        return sign * effect.value
+
+    known = ([e for e in effects_of(series).values() if e.points] for series in own)
+    worst = sorted((max(some, key=badness) for some in known if some), key=badness, reverse=True)
+    rows = [
+        {"Rank": str(rank), "Target": effect.series.target} | effect_cells(effect)
+        for rank, effect in enumerate(worst, 1)
+    ]
+    ranked = {row["Target"] for row in rows}
+    rows += [
+        {"Target": name, "Value": wording.UNKNOWN} for name in run.targets if name not in ranked
+    ]
+    columns = ["Rank", "Target", "Value", "SMIs"]
+    if len(run.conditions) > 1:
+        columns = ["Rank", "Target", "Condition", "Value", "Change", "SMIs"]
+    return pd.DataFrame(rows, columns=columns).fillna("")
+
+
+def brief(run: Run) -> list[Table]:
+    """What the terminal shows."""
+    if len(run.targets) >= MANY_TARGETS:
+        return rankings(run)
+    if not all_series(run):
+        return []
+    if run.manifest.kind != "plan" or len(run.conditions) < 2:
+        return [Table("values", run.manifest.name, value_table(run))]
+    return [
+        Table("effects", heading(one), pd.DataFrame(map(effect_cells, effects_of(one).values())))
+        for one in headline(run)
+    ]

@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: MIT
+"""`smiscope report`."""
+
+from pathlib import Path
+
+import click
+
+from smiscope.cli.tables import Percent, print_notices, print_tables, printable
+from smiscope.cli.terminal import err, out
+from smiscope.model import SmiscopeError
+from smiscope_analysis import summary
+from smiscope_analysis.report import report_notices, write_report
+from smiscope_analysis.run import TOLERANCE, load
+
+
+def show(path: Path, tolerance: float = TOLERANCE) -> None:
+    """Writes a run's report, then prints its main figures, its warnings and the page's path."""
+    run = load(path, tolerance)
+    page = write_report(run)
+    print_tables(summary.brief(run))
+    print_notices(report_notices(run))
+    out.print(f"Source: {run.source()}")
+    out.print(printable(f"Report: {page}"), soft_wrap=True)
+
+
+@click.command("report")
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option(
+    "--tolerance",
+    type=Percent(),
+    default=f"{TOLERANCE:.0%}",
+    show_default=True,
+    help="The loss within which a load counts as bearable.",
+)
+@click.pass_context
+def command(ctx: click.Context, runs: tuple[Path, ...], tolerance: float) -> None:
+    """Regenerate the tables, figures and page in RUN/report from the raw files alone.
+
+    A run that cannot be read does not stop the others.
+    """
+    failed = False
+    for number, path in enumerate(runs):
+        if number:
+            out.print()
+        try:
+            show(path, tolerance)
+        except BrokenPipeError:
+            raise
+        except (SmiscopeError, OSError) as error:
+            err.print(printable(f"Error: {error}"), soft_wrap=True)
+            failed = True
+    ctx.exit(1 if failed else 0)

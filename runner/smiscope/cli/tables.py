@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: MIT
+"""Prints the analysis' tables and warnings, and reads the percentages that its commands take."""
+
+import math
+from collections.abc import Sequence
+
+import click
+from rich import box
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from smiscope.cli.terminal import err, out, warn
+from smiscope.model import Notice
+from smiscope_analysis.page import cell_text, numeric_columns
+from smiscope_analysis.parts import Table
+
+_MOST_WARNINGS = 8
+
+
+class Percent(click.ParamType[float]):
+    """`10%` as 0.1. A bare number is refused: 0.1 could be either."""
+
+    name = "percent"
+
+    def convert(
+        self, value: object, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        digits, sign, rest = str(value).partition("%")
+        try:
+            number = float(digits)
+        except ValueError:
+            number = math.nan
+        if not sign or rest.strip() or not 0 <= number < math.inf:
+            self.fail(f"{value!r} is not a percentage; write one like 10% or 0.5%", param, ctx)
+        return number / 100
+
+
+def printable(text: str) -> str:
+    """Keeps control characters in a stored run from driving the terminal."""
+    return "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in text)
+
+
+def print_tables(tables: Sequence[Table]) -> None:
+    """Each under its title. Long names fold, so that no figure is ever cut."""
+    for table in tables:
+        shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
+        shown.pad_edge = False
+        for name, numeric in zip(table.frame, numeric_columns(table.frame), strict=True):
+            header = Text(printable(str(name)))
+            shown.add_column(header, justify="right" if numeric else "left", overflow="fold")
+        for row in table.frame.itertuples(index=False):
+            shown.add_row(*(Text(printable(cell_text(cell))) for cell in row))
+        out.print(printable(table.title), style="bold")
+        out.print(shown)
+        out.print()
+
+
+def print_notices(notices: Sequence[Notice]) -> None:
+    warn(Notice(printable(n.text), printable(n.remedy)) for n in notices[:_MOST_WARNINGS])
+    if len(notices) > _MOST_WARNINGS:
+        err.print(f"The page has {len(notices) - _MOST_WARNINGS} more warnings.", style="yellow")
