@@ -7,7 +7,10 @@
  * once it has shown something other than 0, and distrusted while it has stood still
  * through every SMI that we raised.
  */
+#define pr_fmt(format) KBUILD_MODNAME ": " format
+
 #include <linux/cpuhotplug.h>
+#include <linux/moduleparam.h>
 #include <linux/percpu.h>
 #include <linux/perf_event.h>
 #include <asm/msr.h>
@@ -18,6 +21,10 @@
 
 #define AMD_EVENT_SMI_RECEIVED	0x2b
 #define ARRIVAL_LIMIT_NS	(100 * NSEC_PER_USEC)
+
+static char *counter = "auto";
+module_param(counter, charp, 0444);
+MODULE_PARM_DESC(counter, "auto, or none to leave the SMI counter alone");
 
 static enum { SOURCE_NONE, SOURCE_MSR, SOURCE_PMU } source;
 static bool has_counted;
@@ -83,6 +90,8 @@ bool smi_counter_await(u32 before, u32 *delta)
 
 const char *smi_counter_source(void)
 {
+	if (source == SOURCE_NONE && !strcmp(counter, "none"))
+		return "none: the module was loaded with counter=none";
 	if (source == SOURCE_NONE)
 		return "none: this CPU has neither MSR 0x34 nor AMD's SMI event";
 	if (READ_ONCE(trial) == STUCK)
@@ -133,6 +142,12 @@ int smi_counter_init(void)
 {
 	u32 count = 0;
 
+	if (!strcmp(counter, "none"))
+		return 0;
+	if (strcmp(counter, "auto")) {
+		pr_err("counter=%.16s is unknown; use auto or none\n", counter);
+		return -EINVAL;
+	}
 	if (read_msr(&count))
 		source = SOURCE_MSR;
 	has_counted = count != 0;

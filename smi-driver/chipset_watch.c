@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Follows an armed chipset timer by the SMI counter; no rate is taken on trust.
+ *
+ * The counter also sees the firmware's own SMIs, so no more are credited to the timer
+ * than it could have raised. A timer that repeats is left alone, as a write to SMI_EN
+ * restarts it in QEMU. One that fires once is re-armed after each SMI.
+ */
+#include <linux/kernel.h>
+#include <linux/time64.h>
+
+#include "chipset_watch.h"
+
+/* Short enough that the handler's log holds every SMI between two polls. */
+#define REPEATING_POLL_NS	(50ULL * NSEC_PER_MSEC)
+/* A one-shot timer is looked at this often per period, once it is due. */
+#define POLLS_PER_PERIOD	64
+#define PATIENCE_PERIODS	3
+
+static u64 poll_step_ns(const struct chipset *chipset)
+{
+	return chipset->armed->period_ns / POLLS_PER_PERIOD;
+}
+
+static void wait_a_period(struct chipset_watch *watch, const struct chipset *chipset, u64 now_ns)
+{
+	u64 period_ns = chipset->armed->period_ns;
+
+	if (chipset_is_one_shot(chipset))
+		watch->next_ns = now_ns + period_ns + poll_step_ns(chipset);
+	else
+		watch->next_ns = now_ns + max(period_ns / 8, REPEATING_POLL_NS);
+}
+
+void chipset_watch_start(struct chipset_watch *watch, const struct chipset *chipset, u64 now_ns,
+			 u32 count)
+{
+	*watch = (struct chipset_watch) { .armed_ns = now_ns, .seen_ns = now_ns, .count = count };
+	wait_a_period(watch, chipset, now_ns);
+}
+
+static void poll_one_shot(struct chipset_watch *watch, const struct chipset *chipset, u64 now_ns,
+			  bool moved)
+{
+	u64 period_ns = chipset->armed->period_ns;
+	u64 waited_ns = now_ns - watch->armed_ns;
+
+	/* The timer's tolerance is wide, but an SMI in the first half is someone else's. */
+	if (moved && waited_ns >= period_ns / 2) {
+		watch->fired++;
+		watch->seen_ns = now_ns;
+	} else if (waited_ns >= 2 * period_ns) {
+		watch->missed++;
+	} else {
+		watch->next_ns = max(watch->next_ns, now_ns + 4 * poll_step_ns(chipset));
+		return;
+	}
+	chipset_rearm(chipset);
+	watch->armed_ns = now_ns;
+	wait_a_period(watch, chipset, now_ns);
+}
+
+static void poll_repeating(struct chipset_watch *watch, const struct chipset *chipset, u64 now_ns,
+			   bool moved)
+{
+	u64 periods = (now_ns - watch->armed_ns) / chipset->armed->period_ns;
+
+	/* One period of slack either way, as the timer's phase is its own. */
+	watch->fired = min(watch->counted, periods + 1);
+	watch->missed = periods > watch->fired + 1 ? periods - watch->fired - 1 : 0;
+	if (moved)
+		watch->seen_ns = now_ns;
+	wait_a_period(watch, chipset, now_ns);
+}
+
+const char *chipset_watch_poll(struct chipset_watch *watch, const struct chipset *chipset,
+			       u64 now_ns, u32 count)
+{
+	u64 patience_ns = PATIENCE_PERIODS * chipset->armed->period_ns + NSEC_PER_SEC;
+	u32 delta = count - watch->count;
+
+	watch->count = count;
+	watch->counted += delta;
+
+	/* The chipset repeats an SMI until its status is cleared. If we run at all, end that. */
+	if (delta && chipset_is_unacknowledged(chipset))
+		return "storm";
+
+	if (chipset_is_one_shot(chipset))
+		poll_one_shot(watch, chipset, now_ns, delta);
+	else
+		poll_repeating(watch, chipset, now_ns, delta);
+	return now_ns - watch->seen_ns > patience_ns ? "no_answer" : NULL;
+}

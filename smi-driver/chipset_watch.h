@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Follows an armed chipset timer: counts its SMIs, re-arms it, and gives up on it. */
+#ifndef SMI_CHIPSET_WATCH_H
+#define SMI_CHIPSET_WATCH_H
+
+#include "chipset_regs.h"
+
+struct chipset_watch {
+	u64 fired;
+	u64 missed;
+	u64 next_ns;	/* when to poll again */
+
+	u64 armed_ns;
+	u64 seen_ns;	/* when the timer last showed life */
+	u64 counted;	/* SMIs from any source since the start */
+	u32 count;	/* the SMI counter at the last poll */
+};
+
+void chipset_watch_start(struct chipset_watch *watch, const struct chipset *chipset, u64 now_ns,
+			 u32 count);
+
+/* Safe at any time. Returns NULL, or the reason to disarm. */
+const char *chipset_watch_poll(struct chipset_watch *watch, const struct chipset *chipset,
+			       u64 now_ns, u32 count);
+
+#endif

@@ -1,0 +1,226 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * /proc/smidriver/control and rate.
+ *
+ * A command is parsed and checked whole before anything changes, so a refused one leaves
+ * the running generator as it was. Lock order: the CPU hotplug lock, then command_lock.
+ */
+#define pr_fmt(format) KBUILD_MODNAME ": " format
+
+#include <linux/capability.h>
+#include <linux/cpu.h>
+#include <linux/cred.h>
+#include <linux/moduleparam.h>
+#include <linux/mutex.h>
+#include <linux/random.h>
+#include <linux/seq_file.h>
+
+#include "compat.h"
+#include "control.h"
+#include "engine.h"
+
+struct smi_caps smi_caps;
+
+static char *max_duration = "2s";
+module_param(max_duration, charp, 0444);
+MODULE_PARM_DESC(max_duration, "Cap on one SMI or one burst, up to 64s (default 2s)");
+
+static unsigned int max_share = 90;
+module_param(max_share, uint, 0444);
+MODULE_PARM_DESC(max_share, "Cap on the percentage of time in SMM, up to 99 (default 90)");
+
+static const struct smi_settings defaults = {
+	.generator = SMI_BLACKBOX,
+	.code = SMI_DEFAULT_CODE,
+	.burst = 1,
+};
+
+static DEFINE_MUTEX(command_lock);
+static struct smi_settings last_settings;
+static const char *blocked_by;
+
+/* Its own lock, so that status need not wait for a long `once`. */
+static DEFINE_MUTEX(error_lock);
+static struct smi_error last_error;
+
+static int start(const struct smi_settings *settings, struct smi_error *error)
+{
+	const struct smi_generator *generator = smi_generators[settings->generator];
+	int err;
+
+	if (blocked_by)
+		return smi_refuse(error, -EBUSY, "%s is under way; try again later", blocked_by);
+	err = generator->check_machine(error);
+	if (!err && generator->check_settings)
+		err = generator->check_settings(settings, error);
+	if (!err)
+		err = smi_engine_start(settings, &smi_caps, error);
+	if (!err)
+		last_settings = *settings;
+	return err;
+}
+
+static int run_control(char *command, struct smi_error *error)
+{
+	const char *verb = smi_next_word(&command) ?: "";
+	struct smi_settings settings = defaults;
+
+	if (!strcmp(verb, "stop")) {
+		if (smi_next_word(&command))
+			return smi_refuse(error, -EINVAL, "stop takes no settings; write it alone");
+		smi_engine_stop("stop");
+		return 0;
+	}
+	settings.once = !strcmp(verb, "once");
+	if (!settings.once && strcmp(verb, "start"))
+		return smi_refuse(error, -EINVAL,
+				  "the command '%.32s' is unknown; use start SETTINGS, once SETTINGS or stop",
+				  verb);
+	settings.seed = get_random_u32();
+	return smi_settings_parse(command, &smi_caps, &settings, error) ?: start(&settings, error);
+}
+
+static int run_rate(char *command, struct smi_error *error)
+{
+	const char *word = smi_next_word(&command) ?: "";
+	struct smi_settings settings = last_settings;
+	u64 millihertz;
+
+	if (!smi_parse_decimal(word, 1000, &millihertz) || smi_next_word(&command) ||
+	    (!millihertz && strpbrk(word, "123456789")))
+		return smi_refuse(error, -EINVAL,
+				  "rate takes one number of SMIs a second, from 0.001 to %d, or 0 to stop",
+				  SMI_MAX_RATE);
+	if (!millihertz) {
+		smi_engine_stop("stop");
+		return 0;
+	}
+	return smi_settings_set_rate(millihertz, &smi_caps, &settings, error) ?:
+	       start(&settings, error);
+}
+
+static int run_locked(int (*run)(char *, struct smi_error *), char *command,
+		      struct smi_error *error)
+{
+	int err;
+
+	cpus_read_lock();
+	mutex_lock(&command_lock);
+	err = run(command, error);
+	mutex_unlock(&command_lock);
+	cpus_read_unlock();
+	return err;
+}
+
+static ssize_t write_command(struct file *file, const char __user *from, size_t size,
+			     int (*run)(char *, struct smi_error *))
+{
+	struct smi_error error = { "" };
+	char command[SMI_COMMAND_MAX];
+	int err;
+
+	if (!file_ns_capable(file, &init_user_ns, CAP_SYS_RAWIO))
+		err = smi_refuse(&error, -EPERM, "the writer lacks CAP_SYS_RAWIO; write as root");
+	else
+		err = smi_copy_command(command, from, size, &error) ?:
+		      run_locked(run, command, &error);
+	if (err)
+		pr_notice("refused: %s\n", error.text);
+
+	mutex_lock(&error_lock);
+	last_error = error;
+	mutex_unlock(&error_lock);
+	return err ?: size;
+}
+
+static ssize_t control_write(struct file *file, const char __user *from, size_t size, loff_t *at)
+{
+	return write_command(file, from, size, run_control);
+}
+
+static ssize_t rate_write(struct file *file, const char __user *from, size_t size, loff_t *at)
+{
+	return write_command(file, from, size, run_rate);
+}
+
+static int rate_show(struct seq_file *file, void *unused)
+{
+	struct smi_snapshot now;
+	u64 millihertz = 0;
+
+	smi_engine_snapshot(&now);
+	if (now.running && !now.settings.once)
+		millihertz = DIV_ROUND_CLOSEST(now.settings.burst * 1000ULL * NSEC_PER_SEC,
+					       smi_settings_cycle_ns(&now.settings));
+	if (millihertz % 1000)
+		seq_printf(file, "%llu.%03llu\n", millihertz / 1000, millihertz % 1000);
+	else
+		seq_printf(file, "%llu\n", millihertz / 1000);
+	return 0;
+}
+
+static int rate_open(struct inode *inode, struct file *file)
+{
+	return single_open(file, rate_show, NULL) ?: nonseekable_open(inode, file);
+}
+
+static const struct proc_ops control_ops = {
+	.proc_open = nonseekable_open,
+	.proc_write = control_write,
+};
+
+static const struct proc_ops rate_ops = {
+	.proc_open = rate_open,
+	.proc_read = seq_read,
+	.proc_write = rate_write,
+	.proc_release = single_release,
+};
+
+void smi_control_last_error(struct smi_error *error)
+{
+	mutex_lock(&error_lock);
+	*error = last_error;
+	mutex_unlock(&error_lock);
+}
+
+void smi_control_stop(const char *reason)
+{
+	mutex_lock(&command_lock);
+	smi_engine_stop(reason);
+	mutex_unlock(&command_lock);
+}
+
+void smi_control_block(const char *reason)
+{
+	mutex_lock(&command_lock);
+	blocked_by = reason;
+	mutex_unlock(&command_lock);
+}
+
+static int read_caps(void)
+{
+	if (!smi_parse_time(max_duration, &smi_caps.duration_ns) ||
+	    smi_caps.duration_ns < NSEC_PER_USEC || smi_caps.duration_ns > SMI_LONGEST_NS) {
+		pr_err("max_duration=%.32s is not a time from 1us to 64s\n", max_duration);
+		return -EINVAL;
+	}
+	if (max_share < 1 || max_share > 99) {
+		pr_err("max_share=%u is not a percentage from 1 to 99\n", max_share);
+		return -EINVAL;
+	}
+	smi_caps.share = max_share;
+	return 0;
+}
+
+int smi_control_init(struct proc_dir_entry *dir)
+{
+	int err = read_caps();
+
+	if (err)
+		return err;
+	last_settings = defaults;
+	if (!proc_create("control", 0200, dir, &control_ops) ||
+	    !proc_create("rate", 0644, dir, &rate_ops))
+		return -ENOMEM;
+	return 0;
+}

@@ -1,0 +1,272 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Runs one generator at a time.
+ *
+ * Some firmware serves SMIs from CPU 0 only, so they are raised there. All state in this
+ * file is touched only on that CPU with interrupts off, which is its lock: commands and
+ * readers get there by a cross-call.
+ *
+ * The timer does not raise the SMI itself but queues an irq_work. A long pause inside the
+ * timer interrupt would trip the kernel's hang detection, which then delays every timer.
+ */
+#include <linux/completion.h>
+#include <linux/smp.h>
+
+#include "clock.h"
+#include "compat.h"
+#include "counter.h"
+#include "detector.h"
+#include "engine.h"
+#include "schedule.h"
+
+#define NEVER ((u64)KTIME_MAX)
+
+const struct smi_generator *const smi_generators[SMI_GENERATORS] = {
+	[SMI_DELAY] = &smi_delay_generator,
+	[SMI_BLACKBOX] = &smi_blackbox_generator,
+	[SMI_CHIPSET] = &smi_chipset_generator,
+	[SMI_STALL] = &smi_stall_generator,
+};
+
+static struct {
+	const struct smi_generator *generator;	/* NULL when stopped */
+	const char *stopped_by;
+	struct smi_settings settings;
+	struct smi_caps caps;
+	struct smi_schedule schedule;
+	u64 due_ns;
+	u64 timeout_ns;
+	u64 started_raw_ns;
+	u64 stopped_raw_ns;
+	u64 smm_ns;
+	u64 missed;
+} run;
+
+/* CPU 0's counter, widened from 32 bits. */
+static u64 wide_count;
+static u32 last_count;
+
+static struct hrtimer timer;
+static struct irq_work work;
+static DECLARE_COMPLETION(stopped);
+
+static const char *poll_generator(void)
+{
+	struct smi_poll poll = { run.smm_ns, run.missed, run.due_ns };
+	const char *reason = run.generator->poll(&poll);
+
+	run.smm_ns = poll.smm_ns;
+	run.missed = poll.missed;
+	run.due_ns = poll.next_ns;
+	return reason;
+}
+
+static void stop(const char *reason)
+{
+	if (!run.generator)
+		return;
+	hrtimer_try_to_cancel(&timer);
+	if (run.generator->poll) {
+		poll_generator();
+		run.generator->disarm();
+	}
+	smi_detector_expect(0, false);
+	run.generator = NULL;
+	run.stopped_by = reason;
+	run.stopped_raw_ns = ktime_get_raw_ns();
+	complete_all(&stopped);
+}
+
+static void stop_or_continue(const char *reason)
+{
+	if (reason) {
+		stop(reason);
+		return;
+	}
+	if (run.generator->fire)
+		smi_detector_expect(run.due_ns, run.settings.generator == SMI_STALL);
+	hrtimer_start(&timer, min(run.due_ns, run.timeout_ns), HRTIMER_MODE_ABS_PINNED_HARD);
+}
+
+static const char *fire(u64 now_ns)
+{
+	struct smi_schedule *schedule = &run.schedule;
+	struct smi_event event;
+	const char *reason;
+	u64 busy_ns;
+
+	smi_schedule_catch_up(schedule, now_ns);
+	run.missed = schedule->missed;
+	event.start_ns = ktime_get_raw_ns();
+	reason = run.generator->fire(&run.settings, &event);
+	if (reason)
+		return reason;
+	smi_events_add(&event);
+	run.smm_ns += event.length_ns;
+
+	busy_ns = schedule->busy_ns + event.length_ns;
+	smi_schedule_advance(schedule, ktime_get_ns(), event.length_ns);
+	run.due_ns = schedule->due_ns;
+	if (run.settings.once && !schedule->done)
+		return "once";
+	/* A length that was not known beforehand meets the cap here. */
+	if (!run.settings.duration_ns && busy_ns > run.caps.duration_ns)
+		return "max_duration";
+	return NULL;
+}
+
+static void on_work(struct irq_work *unused)
+{
+	const char *reason = NULL;
+	u64 now_ns = ktime_get_ns();
+
+	if (!run.generator)
+		return;
+	/* It can be early, if it was queued for a run that has since been replaced. */
+	if (now_ns >= run.timeout_ns)
+		reason = "timeout";
+	else if (now_ns >= run.due_ns)
+		reason = run.generator->fire ? fire(now_ns) : poll_generator();
+	stop_or_continue(reason);
+}
+
+static enum hrtimer_restart on_timer(struct hrtimer *unused)
+{
+	irq_work_queue(&work);
+	return HRTIMER_NORESTART;
+}
+
+struct start_call {
+	const struct smi_settings *settings;
+	const struct smi_caps *caps;
+	struct smi_error *error;
+	int err;
+};
+
+static void start_on_cpu0(void *argument)
+{
+	struct start_call *call = argument;
+	const struct smi_generator *generator = smi_generators[call->settings->generator];
+	u64 now_ns;
+
+	stop("start");
+	call->err = generator->arm ? generator->arm(call->settings, call->error) : 0;
+	if (call->err)
+		return;
+
+	memset(&run, 0, sizeof(run));
+	smi_events_clear();
+	reinit_completion(&stopped);
+	run.generator = generator;
+	run.settings = *call->settings;
+	run.caps = *call->caps;
+	run.started_raw_ns = ktime_get_raw_ns();
+	now_ns = ktime_get_ns();
+	run.timeout_ns = run.settings.timeout_ns ? now_ns + run.settings.timeout_ns : NEVER;
+	smi_schedule_start(&run.schedule, &run.settings, run.caps.share, now_ns,
+			   ktime_get_real_ns());
+	run.due_ns = run.schedule.due_ns;
+	stop_or_continue(generator->poll ? poll_generator() : NULL);
+}
+
+static int await_once(struct smi_error *error)
+{
+	if (wait_for_completion_killable(&stopped)) {
+		smi_engine_stop("stop");
+		return smi_refuse(error, -EINTR, "the writer was killed before the last SMI");
+	}
+	if (!strcmp(run.stopped_by, "no_answer"))
+		return smi_refuse(error, -EIO,
+				  "the delay handler did not answer; check that the firmware still runs it");
+	return 0;
+}
+
+int smi_engine_start(const struct smi_settings *settings, const struct smi_caps *caps,
+		     struct smi_error *error)
+{
+	struct start_call call = { settings, caps, error };
+
+	if (smp_call_function_single(0, start_on_cpu0, &call, true))
+		return smi_refuse(error, -ENXIO, "CPU 0 is offline; bring it online");
+	return call.err ?: (settings->once ? await_once(error) : 0);
+}
+
+static void stop_on_cpu0(void *reason)
+{
+	stop(reason);
+}
+
+void smi_engine_stop(const char *reason)
+{
+	smp_call_function_single(0, stop_on_cpu0, (void *)reason, true);
+	irq_work_sync(&work);
+}
+
+static u64 read_wide_count(void)
+{
+	u32 count;
+
+	if (!smi_counter_read(&count))
+		return SMI_UNKNOWN;
+	wide_count += (u32)(count - last_count);
+	last_count = count;
+	return wide_count;
+}
+
+static void copy_run(struct smi_snapshot *snapshot)
+{
+	snapshot->now_ns = ktime_get_raw_ns();
+	snapshot->tsc = rdtsc_ordered();
+	snapshot->running = run.generator;
+	snapshot->stopped_by = run.stopped_by;
+	snapshot->settings = run.settings;
+	snapshot->fired = smi_events_added();
+	snapshot->missed = run.missed;
+	snapshot->dropped = smi_events_dropped();
+	snapshot->smm_ns = run.smm_ns;
+	snapshot->elapsed_ns = (run.generator ? snapshot->now_ns : run.stopped_raw_ns) -
+			       run.started_raw_ns;
+}
+
+static void snapshot_on_cpu0(void *argument)
+{
+	struct smi_snapshot *snapshot = argument;
+	int tries = 3;
+
+	/* A timer's SMI can come between any two lines, and must be in all counts or none. */
+	do {
+		snapshot->smi_count = read_wide_count();
+		if (run.generator && run.generator->poll)
+			stop_or_continue(poll_generator());
+		copy_run(snapshot);
+	} while (read_wide_count() != snapshot->smi_count && --tries);
+}
+
+void smi_engine_snapshot(struct smi_snapshot *snapshot)
+{
+	if (!smp_call_function_single(0, snapshot_on_cpu0, snapshot, true))
+		return;
+	/* CPU 0 is offline, so nothing runs. */
+	copy_run(snapshot);
+	snapshot->smi_count = SMI_UNKNOWN;
+}
+
+static void rebase_on_cpu0(void *unused)
+{
+	u32 count;
+
+	/* If it was reset, all that it now shows has come since. */
+	if (smi_counter_read(&count) && count < last_count)
+		last_count = 0;
+}
+
+void smi_engine_rebase_counter(void)
+{
+	smp_call_function_single(0, rebase_on_cpu0, NULL, true);
+}
+
+void smi_engine_init(void)
+{
+	hrtimer_setup(&timer, on_timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_PINNED_HARD);
+	work = IRQ_WORK_INIT_HARD(on_work);
+}

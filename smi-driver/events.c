@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A ring of the newest SMIs. Reading takes nothing out, and holds the lock for one line. */
+#define pr_fmt(format) KBUILD_MODNAME ": " format
+
+#include <linux/moduleparam.h>
+#include <linux/seq_file.h>
+#include <linux/spinlock.h>
+#include <linux/vmalloc.h>
+
+#include "compat.h"
+#include "events.h"
+
+#define MAX_EVENTS_LIMIT (1 << 22)
+
+static unsigned int max_events = 16384;
+module_param(max_events, uint, 0444);
+MODULE_PARM_DESC(max_events, "How many of the newest SMIs the events file keeps (default 16384)");
+
+static DEFINE_RAW_SPINLOCK(lock);
+static struct smi_event *ring;
+static u64 added;
+static u64 run_id;
+
+/* A reader sees the run in which it opened the file, up to that moment. */
+struct reader {
+	u64 run_id;
+	u64 last_seq;
+	u64 seq;
+	struct smi_event event;
+};
+
+void smi_events_clear(void)
+{
+	unsigned long flags;
+
+	raw_spin_lock_irqsave(&lock, flags);
+	WRITE_ONCE(added, 0);
+	run_id++;
+	raw_spin_unlock_irqrestore(&lock, flags);
+}
+
+void smi_events_add(const struct smi_event *event)
+{
+	unsigned long flags;
+
+	raw_spin_lock_irqsave(&lock, flags);
+	ring[added % max_events] = *event;
+	WRITE_ONCE(added, added + 1);
+	raw_spin_unlock_irqrestore(&lock, flags);
+}
+
+u64 smi_events_added(void)
+{
+	return READ_ONCE(added);
+}
+
+u64 smi_events_dropped(void)
+{
+	return max_t(u64, smi_events_added(), max_events) - max_events;
+}
+
+/* Position 0 is the header; the others are sequence numbers. */
+static void *events_start(struct seq_file *file, loff_t *position)
+{
+	struct reader *reader = file->private;
+	bool found;
+
+	if (!*position)
+		return SEQ_START_TOKEN;
+
+	raw_spin_lock_irq(&lock);
+	reader->seq = max_t(u64, *position, smi_events_dropped() + 1);
+	found = reader->run_id == run_id && reader->seq <= reader->last_seq;
+	if (found)
+		reader->event = ring[(reader->seq - 1) % max_events];
+	raw_spin_unlock_irq(&lock);
+
+	*position = reader->seq;
+	return found ? reader : NULL;
+}
+
+static void *events_next(struct seq_file *file, void *item, loff_t *position)
+{
+	++*position;
+	return events_start(file, position);
+}
+
+static void events_stop(struct seq_file *file, void *item)
+{
+}
+
+static void put_field(struct seq_file *file, u64 value)
+{
+	if (value == SMI_UNKNOWN)
+		seq_puts(file, " unknown");
+	else
+		seq_put_decimal_ull(file, " ", value);
+}
+
+static int events_show(struct seq_file *file, void *item)
+{
+	const struct reader *reader = item;
+
+	if (item == SEQ_START_TOKEN) {
+		seq_puts(file, "seq start_ns length_ns count_delta start_tsc\n");
+		return 0;
+	}
+	seq_put_decimal_ull(file, "", reader->seq);
+	put_field(file, reader->event.start_ns);
+	put_field(file, reader->event.length_ns);
+	put_field(file, reader->event.count_delta);
+	put_field(file, reader->event.start_tsc);
+	seq_putc(file, '\n');
+	return 0;
+}
+
+static const struct seq_operations events_seq_ops = {
+	.start = events_start,
+	.next = events_next,
+	.stop = events_stop,
+	.show = events_show,
+};
+
+static int events_open(struct inode *inode, struct file *file)
+{
+	struct reader *reader = __seq_open_private(file, &events_seq_ops, sizeof(*reader));
+
+	if (!reader)
+		return -ENOMEM;
+	raw_spin_lock_irq(&lock);
+	reader->run_id = run_id;
+	reader->last_seq = added;
+	raw_spin_unlock_irq(&lock);
+	return nonseekable_open(inode, file);
+}
+
+static const struct proc_ops events_ops = {
+	.proc_open = events_open,
+	.proc_read = seq_read,
+	.proc_release = seq_release_private,
+};
+
+int smi_events_init(struct proc_dir_entry *dir)
+{
+	if (!max_events || max_events > MAX_EVENTS_LIMIT) {
+		pr_err("max_events is out of range; use 1 to %d\n", MAX_EVENTS_LIMIT);
+		return -EINVAL;
+	}
+	ring = vmalloc(array_size(max_events, sizeof(*ring)));
+	return ring && proc_create("events", 0444, dir, &events_ops) ? 0 : -ENOMEM;
+}
+
+void smi_events_exit(void)
+{
+	vfree(ring);
+}

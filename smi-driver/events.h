@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The newest SMIs of this run, one by one, and /proc/smidriver/events. */
+#ifndef SMI_EVENTS_H
+#define SMI_EVENTS_H
+
+#include <linux/limits.h>
+#include <linux/proc_fs.h>
+
+#define SMI_UNKNOWN U64_MAX
+
+/* Any field may be SMI_UNKNOWN. */
+struct smi_event {
+	u64 start_ns;	/* CLOCK_MONOTONIC_RAW */
+	u64 length_ns;
+	u64 count_delta;
+	u64 start_tsc;
+};
+
+/* Any context. */
+void smi_events_clear(void);
+void smi_events_add(const struct smi_event *event);
+u64 smi_events_added(void);
+u64 smi_events_dropped(void);
+
+/* The file goes with @dir, which must be removed before smi_events_exit(). */
+int smi_events_init(struct proc_dir_entry *dir);
+void smi_events_exit(void);
+
+#endif

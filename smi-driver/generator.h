@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the engine asks of a source of pauses. */
+#ifndef SMI_GENERATOR_H
+#define SMI_GENERATOR_H
+
+#include "events.h"
+#include "settings.h"
+
+/* What a generator that keeps its own time has delivered, and when to ask again. */
+struct smi_poll {
+	u64 smm_ns;
+	u64 missed;
+	u64 next_ns;	/* CLOCK_MONOTONIC */
+};
+
+/*
+ * The two checks may sleep, and change nothing. The rest run on CPU 0 with interrupts
+ * off; those that return text return NULL, or the reason to stop.
+ */
+struct smi_generator {
+	/* Whether it can work on this machine. */
+	int (*check_machine)(struct smi_error *error);
+	/* Optional: whether it can then give this load. */
+	int (*check_settings)(const struct smi_settings *settings, struct smi_error *error);
+
+	/* Either one pause now, which fills all of @event but start_ns ... */
+	const char *(*fire)(const struct smi_settings *settings, struct smi_event *event);
+
+	/* ... or a timer of its own, in which case poll() adds the events. */
+	int (*arm)(const struct smi_settings *settings, struct smi_error *error);
+	const char *(*poll)(struct smi_poll *poll);
+	void (*disarm)(void);
+};
+
+extern const struct smi_generator smi_delay_generator;
+extern const struct smi_generator smi_blackbox_generator;
+extern const struct smi_generator smi_chipset_generator;
+extern const struct smi_generator smi_stall_generator;
+
+#endif

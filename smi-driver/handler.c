@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The project's SMI handler in the firmware, and the delay generator that calls it.
+ *
+ * The handler is found by its ACPI table, never by trying a command. The layouts are
+ * those of firmware/SmiDelayPkg/SmiDelaySmm/SmiDelay.h.
+ */
+#include <linux/acpi.h>
+#include <linux/io.h>
+#include <linux/mm.h>
+#include <linux/uuid.h>
+
+#include "clock.h"
+#include "generator.h"
+#include "handler.h"
+#include "port.h"
+
+#define HANDLER_VERSION		1
+#define MAILBOX_SIGNATURE	0x594c4453	/* "SDLY" */
+#define LOG_LENGTH		128
+/* If the kernel dies, the firmware stops lengthening SMIs after about this long. */
+#define HOLD_LEASE_NS		(5ULL * NSEC_PER_SEC)
+
+static const guid_t handler_guid =
+	GUID_INIT(0x6f2d94b1, 0x83c5, 0x4e7a, 0xa1, 0x0b, 0xd4, 0x59, 0x3c, 0xe8, 0x27, 0x6d);
+
+struct handler_table {
+	struct acpi_table_header header;
+	u8 identifier[UUID_SIZE];
+	u16 data_offset;
+	u16 version;
+	u64 mailbox_address;
+	u32 tsc_khz;
+	u32 max_delay_ms;
+} __packed;
+
+struct mailbox {
+	u32 signature;
+	u8 command;
+	u8 route;
+	u16 reserved;
+	u64 request_ticks;
+	u64 hold_ticks;
+	u64 hold_rest_ticks;
+	u32 hold_credits;
+	u32 hold_count;
+	struct {
+		u64 start_tsc;
+		u64 end_tsc;
+	} log[LOG_LENGTH];
+};
+
+static struct handler_table table;
+static struct mailbox *mailbox;
+static u32 held_taken;
+
+int smi_handler_check(u64 duration_ns, struct smi_error *error)
+{
+	u64 longest_ns = (u64)table.max_delay_ms * NSEC_PER_MSEC;
+
+	if (!table.version)
+		return smi_refuse(error, -ENODEV,
+				  "the firmware has no delay handler; add it (docs/firmware.md), or use generator=stall or blackbox");
+	if (table.version != HANDLER_VERSION)
+		return smi_refuse(error, -ENODEV,
+				  "the delay handler speaks version %u and this module %u; build both from one release",
+				  table.version, HANDLER_VERSION);
+	if (!mailbox || READ_ONCE(mailbox->signature) != MAILBOX_SIGNATURE)
+		return smi_refuse(error, -ENODEV,
+				  "the delay handler's mailbox is not where its ACPI table says; reboot");
+	if (duration_ns > longest_ns)
+		return smi_refuse(error, -ERANGE,
+				  "the firmware caps a delay at %s; shorten the duration",
+				  smi_time(longest_ns).text);
+	return smi_port_check_code(mailbox->command, error);
+}
+
+void smi_handler_hold(u64 duration_ns, u64 period_ns)
+{
+	WRITE_ONCE(mailbox->hold_ticks, smi_ns_to_ticks(duration_ns));
+	/* Keeps a storm, or the firmware's own SMIs, from being lengthened back to back. */
+	WRITE_ONCE(mailbox->hold_rest_ticks, smi_ns_to_ticks((period_ns - duration_ns) / 2));
+	WRITE_ONCE(mailbox->hold_credits, HOLD_LEASE_NS / period_ns + 2);
+}
+
+void smi_handler_release(void)
+{
+	WRITE_ONCE(mailbox->hold_credits, 0);
+	held_taken = READ_ONCE(mailbox->hold_count);
+}
+
+bool smi_handler_take_held(struct smi_event *event)
+{
+	u32 slot = held_taken % LOG_LENGTH;
+	u64 start_tsc, end_tsc;
+
+	if (held_taken == READ_ONCE(mailbox->hold_count))
+		return false;
+	start_tsc = READ_ONCE(mailbox->log[slot].start_tsc);
+	end_tsc = READ_ONCE(mailbox->log[slot].end_tsc);
+
+	/* Checked after the reads, as an SMI between them can reuse the slot. */
+	if (READ_ONCE(mailbox->hold_count) - held_taken++ <= LOG_LENGTH) {
+		event->start_tsc = start_tsc;
+		event->length_ns = smi_ticks_to_ns(end_tsc - start_tsc);
+	}
+	return true;
+}
+
+static int delay_check_machine(struct smi_error *error)
+{
+	return smi_port_check(error) ?: smi_handler_check(0, error);
+}
+
+static int delay_check_settings(const struct smi_settings *settings, struct smi_error *error)
+{
+	return smi_handler_check(settings->duration_ns, error);
+}
+
+static const char *delay_fire(const struct smi_settings *settings, struct smi_event *event)
+{
+	WRITE_ONCE(mailbox->request_ticks, smi_ns_to_ticks(settings->duration_ns));
+	smi_port_raise(mailbox->command, event);
+
+	/* The handler clears what it serves. Nothing must be left for a later SMI. */
+	return xchg(&mailbox->request_ticks, 0) ? "no_answer" : NULL;
+}
+
+const struct smi_generator smi_delay_generator = {
+	.check_machine = delay_check_machine,
+	.check_settings = delay_check_settings,
+	.fire = delay_fire,
+};
+
+static void find_table(void)
+{
+	struct acpi_table_header *header;
+	u32 instance = 1;
+
+	while (!table.version && ACPI_SUCCESS(acpi_get_table(ACPI_SIG_UEFI, instance++, &header))) {
+		const struct handler_table *found = (const struct handler_table *)header;
+
+		if (header->length >= sizeof(table) &&
+		    !memcmp(found->identifier, &handler_guid, UUID_SIZE))
+			table = *found;
+		acpi_put_table(header);
+	}
+}
+
+void smi_handler_init(void)
+{
+	if (!acpi_disabled)
+		find_table();
+	if (table.version != HANDLER_VERSION || !PAGE_ALIGNED(table.mailbox_address))
+		return;
+	/* Memory that the kernel hands out is never the firmware's mailbox. */
+	if (region_intersects(table.mailbox_address, PAGE_SIZE, IORESOURCE_SYSTEM_RAM,
+			      IORES_DESC_NONE) != REGION_DISJOINT)
+		return;
+	mailbox = memremap(table.mailbox_address, PAGE_SIZE, MEMREMAP_WB);
+}
+
+void smi_handler_exit(void)
+{
+	if (mailbox)
+		memunmap(mailbox);
+}

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The project's SMI handler in the firmware, and the delay generator that calls it. */
+#ifndef SMI_HANDLER_H
+#define SMI_HANDLER_H
+
+#include "events.h"
+#include "words.h"
+
+/* Whether the handler is there and serves @duration_ns. Raises no SMI. */
+int smi_handler_check(u64 duration_ns, struct smi_error *error);
+
+/*
+ * Has the handler lengthen the SMIs of a timer, for a few seconds: call it again to go on.
+ * These three run on CPU 0 with interrupts off.
+ */
+void smi_handler_hold(u64 duration_ns, u64 period_ns);
+void smi_handler_release(void);
+
+/* Takes the next lengthened SMI from the handler's log, all but start_ns, if there is one. */
+bool smi_handler_take_held(struct smi_event *event);
+
+void smi_handler_init(void);
+void smi_handler_exit(void);
+
+#endif

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The SMI command port, which the FADT names. */
+#ifndef SMI_PORT_H
+#define SMI_PORT_H
+
+#include "events.h"
+#include "words.h"
+
+/* Whether a write to the port is allowed and would raise an SMI. Raises none. May sleep. */
+int smi_port_check(struct smi_error *error);
+
+/* Whether @code is one with which the FADT asks something of the firmware. */
+int smi_port_check_code(u8 code, struct smi_error *error);
+
+/* Writes @code and times the SMI. CPU 0, interrupts off. */
+void smi_port_raise(u8 code, struct smi_event *event);
+
+/* Replaces a byte of ours that the port still holds with the no-op. CPU 0, interrupts off. */
+void smi_port_scrub(void);
+
+#endif

@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * /proc/smidriver/status: one snapshot, made at the first read.
+ *
+ * The file cannot seek. A shell's `read` would otherwise seek back after each line,
+ * and each seek would make a new snapshot.
+ */
+#include <linux/seq_file.h>
+
+#include "clock.h"
+#include "compat.h"
+#include "control.h"
+#include "counter.h"
+#include "engine.h"
+#include "status.h"
+
+static void show_count(struct seq_file *file, const char *key, u64 value)
+{
+	if (value == SMI_UNKNOWN)
+		seq_printf(file, "%s: unknown\n", key);
+	else
+		seq_printf(file, "%s: %llu\n", key, value);
+}
+
+static void show_run(struct seq_file *file, const struct smi_snapshot *now)
+{
+	const struct smi_settings *settings = &now->settings;
+	bool has_run = now->running || now->stopped_by;
+	const char *smm_source = "measured";
+	char words[200] = "none";
+
+	if (has_run)
+		smi_settings_format(settings, words, sizeof(words));
+	if (settings->generator == SMI_CHIPSET)
+		smm_source = settings->duration_ns ? "requested" : "unknown";
+
+	seq_printf(file, "state: %s\n", now->running ? "running" : "stopped");
+	seq_printf(file, "generator: %s\n",
+		   has_run ? smi_generator_names[settings->generator] : "none");
+	if (settings->generator == SMI_STALL)
+		seq_puts(file, "note: a stall is not an SMI; fired and smm_ns count stalls\n");
+	seq_printf(file, "settings: %s\n", words);
+	seq_printf(file, "stopped_by: %s\n", now->stopped_by ?: "none");
+	show_count(file, "fired", now->fired);
+	show_count(file, "missed", now->missed);
+	show_count(file, "dropped", now->dropped);
+	show_count(file, "smm_ns", now->smm_ns);
+	seq_printf(file, "smm_source: %s\n", smm_source);
+	show_count(file, "elapsed_ns", now->elapsed_ns);
+}
+
+static void show_machine(struct seq_file *file, const struct smi_snapshot *now)
+{
+	struct smi_error error;
+	int id;
+
+	show_count(file, "smi_count", now->smi_count);
+	seq_printf(file, "counter: %s\n", smi_counter_source());
+	show_count(file, "now_ns", now->now_ns);
+	show_count(file, "tsc", now->tsc);
+	show_count(file, "tsc_khz", smi_tsc_khz());
+	seq_printf(file, "tsc_stable: %s\n", check_tsc_unstable() ? "no" : "yes");
+	show_count(file, "max_duration_ns", smi_caps.duration_ns);
+	show_count(file, "max_share", smi_caps.share);
+	for (id = 0; id < SMI_GENERATORS; id++) {
+		if (smi_generators[id]->check_machine(&error))
+			seq_printf(file, "can_%s: no: %s\n", smi_generator_names[id], error.text);
+		else
+			seq_printf(file, "can_%s: yes\n", smi_generator_names[id]);
+	}
+}
+
+static int status_show(struct seq_file *file, void *unused)
+{
+	struct smi_snapshot now;
+	struct smi_error error;
+
+	smi_engine_snapshot(&now);
+	smi_control_last_error(&error);
+	show_run(file, &now);
+	show_machine(file, &now);
+	seq_printf(file, "error: %s\n", error.text[0] ? error.text : "none");
+	return 0;
+}
+
+static int status_open(struct inode *inode, struct file *file)
+{
+	return single_open(file, status_show, NULL) ?: nonseekable_open(inode, file);
+}
+
+static const struct proc_ops status_ops = {
+	.proc_open = status_open,
+	.proc_read = seq_read,
+	.proc_release = single_release,
+};
+
+int smi_status_init(struct proc_dir_entry *dir)
+{
+	return proc_create("status", 0444, dir, &status_ops) ? 0 : -ENOMEM;
+}
