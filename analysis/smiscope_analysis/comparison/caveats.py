@@ -1,0 +1,151 @@
+# SPDX-License-Identifier: MIT
+"""How two runs differ apart from their results, and what that does to a comparison."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
+
+from smiscope.model import Facts, Notice
+from smiscope_analysis import wording
+from smiscope_analysis.comparison.difference import Difference
+from smiscope_analysis.comparison.judging import Verdict
+from smiscope_analysis.comparison.pairing import Pairing, load_of, title
+from smiscope_analysis.measuring import measured
+from smiscope_analysis.run import Run
+from smiscope_analysis.series import all_series
+
+_MACHINE = ("platform", "clock", "cpu", "cpus", "product")
+"""If one of these differs, so does the machine. Kernel and firmware are what users vary."""
+
+
+def differing_facts(a: Run, b: Run, pairing: Pairing) -> pd.DataFrame:
+    rows = [
+        (title(targets), fact, *(wording.UNKNOWN if v is None else str(v) for v in (old, new)))
+        for targets in pairing.targets
+        for fact in Facts.model_fields
+        if (old := getattr(a.facts(targets[0]), fact))
+        != (new := getattr(b.facts(targets[1]), fact))
+    ]
+    return pd.DataFrame(rows, columns=["target", "fact", "a", "b"])
+
+
+def unlike(a: Run, b: Run, pairing: Pairing) -> list[Notice]:
+    checks = (_runs, _machines, _workloads, _loads, _unpaired)
+    return list(dict.fromkeys(notice for check in checks for notice in check(a, b, pairing)))
+
+
+def _runs(a: Run, b: Run, pairing: Pairing) -> Iterator[Notice]:
+    one, two = a.manifest, b.manifest
+    if one.id == two.id:
+        yield Notice("A and B are the same run.", "Name two runs.")
+    if one.kind != two.kind:
+        text = f"The runs may not be comparable: A is of kind {one.kind} and B of kind {two.kind}."
+        yield Notice(text, "Measure both in the same way.")
+    elif one.kind == "plan":
+        probes = [wording.listed(sorted(m.plan.get("probes", ()))) or "none" for m in (one, two)]
+        if probes[0] != probes[1]:
+            text = f"The probes differ (A: {probes[0]}; B: {probes[1]}), and probes cost time."
+            yield Notice(text, "Use the same probes in both.")
+    elif one.kind != "import" and (changes := _changes(one.plan, two.plan)):
+        yield Notice(f"The options differ: {changes}.", "Use the same in both, unless intended.")
+    for letter, run in (("A", a), ("B", b)):
+        if bad := sum(trial.status != "ok" for trial in measured(run)):
+            text = f"{letter} has {wording.counted(bad, 'trial')} without a result."
+            yield Notice(text, "Its report names them.")
+
+
+def _changes(old: Mapping[str, object], new: Mapping[str, object]) -> str:
+    keys = [key for key in {**old, **new} if old.get(key) != new.get(key) and key != "label"]
+    return wording.listed([f"{key} ({old.get(key)} in A, {new.get(key)} in B)" for key in keys])
+
+
+def _machines(a: Run, b: Run, pairing: Pairing) -> Iterator[Notice]:
+    facts = differing_facts(a, b, pairing)
+    if names := list(dict.fromkeys(fact for fact in facts["fact"] if fact in _MACHINE)):
+        yield Notice(
+            f"The runs may not be comparable: the machines differ in {wording.listed(names)}.",
+            "To judge a kernel or firmware, measure both on one machine.",
+        )
+
+
+def _workloads(a: Run, b: Run, pairing: Pairing) -> Iterator[Notice]:
+    for names in pairing.workloads:
+        tables = a.workload_table(names[0]), b.workload_table(names[1])
+        if all(tables) and (changes := _changes(*tables)):
+            text = f"The runs may not be comparable: {title(names)} differs in {changes}."
+            yield Notice(text, "Use the same keys in both plans.")
+
+
+def _loads(a: Run, b: Run, pairing: Pairing) -> Iterator[Notice]:
+    for old, new in pairing.conditions:
+        if load_of(a, old) != load_of(b, new):
+            yield Notice(
+                f'The loads differ: A\'s "{old}" ({wording.load(a, old)}) stands against '
+                f'B\'s "{new}" ({wording.load(b, new)}).',
+                "To compare machines rather than loads, run one plan on both.",
+            )
+
+
+def _unpaired(a: Run, b: Run, pairing: Pairing) -> Iterator[Notice]:
+    for side, (letter, run) in enumerate((("A", a), ("B", b))):
+        for kind in ("targets", "workloads", "conditions"):
+            paired = {names[side] for names in getattr(pairing, kind)}
+            if alone := [name for name in getattr(run, kind) if name not in paired]:
+                text = f"Left out, as only {letter} has these {kind}: {wording.listed(alone)}."
+                yield Notice(text, "Give them the same names in both runs to compare them.")
+
+
+def lost(a: Run, b: Run, pairing: Pairing, metrics: tuple[str, ...]) -> list[str]:
+    """Main metrics that one side has and the other planned, but lacks: these must not pass."""
+    missing: dict[str, list[str]] = {"A": [], "B": []}
+    for targets, workloads, conditions in itertools.product(
+        pairing.targets, pairing.workloads, pairing.conditions
+    ):
+        old = _known(a, targets[0], workloads[0], conditions[0], metrics)
+        new = _known(b, targets[1], workloads[1], conditions[1], metrics)
+        name = f"{title(workloads)} under {title(conditions)} on {title(targets)}"
+        for letter, own, other in (("A", old, new), ("B", new, old)):
+            if own is None:
+                missing[letter].append(name)
+            elif other:
+                missing[letter] += [f"{m} of {name}" for m in own if other.get(m) and not own[m]]
+    return [
+        f"{letter} has no result for {wording.listed(names, 3)}."
+        for letter, names in missing.items()
+        if names
+    ]
+
+
+def _known(
+    run: Run, target: str, workload: str, condition: str, metrics: tuple[str, ...]
+) -> dict[str, bool] | None:
+    """Whether each main or named metric has a value; None if no trial gave any."""
+    group = all_series(run).get((target, workload), [])
+    if not any(condition in series.points for series in group):
+        return None
+    return {
+        series.metric.name: bool(series.points.get(condition))
+        for series in group
+        if (series.metric.name in metrics if metrics else series.main and series.metric.better)
+    }
+
+
+def doubts(rows: Mapping[Difference, Verdict | None]) -> Iterator[Notice]:
+    if unsure := [row.name for row, verdict in rows.items() if verdict == "unsure"]:
+        yield Notice(
+            f"Past the limit, but not beyond chance, so not failed: {wording.listed(unsure, 4)}.",
+            "Run more blocks, or measure for longer, to settle it.",
+        )
+    if any(not row.change.known for row in rows):
+        yield Notice(
+            "Some figures rest on one trial and have no interval: chance alone may move them.",
+            "Measure A twice to see how much.",
+        )
+    if any(
+        row.metric.name.endswith("max") and len(row.a.points) != len(row.b.points) for row in rows
+    ):
+        yield Notice(
+            "The runs differ in their number of trials, and more trials find a larger maximum.",
+            "Run the same number of blocks.",
+        )
