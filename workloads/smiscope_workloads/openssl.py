@@ -1,12 +1,11 @@
 # SPDX-License-Identifier: MIT
 """SHA-512 throughput: pure computation, so it loses exactly the time spent in SMM."""
 
-import re
-
 from pydantic import Field
 
 from smiscope.model import Metric, Need, Reading, SmiscopeError
 from smiscope_workloads.base import Job, Output, Site
+from smiscope_workloads.parsers import openssl
 from smiscope_workloads.shell import between_lines
 from smiscope_workloads.sizes import Timed
 
@@ -29,8 +28,8 @@ class Openssl(Timed):
 
     def parse(self, output: Output) -> Reading:
         # OpenSSL's own figure divides by a clock with 10 ms steps, 0.5% of a short run.
-        hashed = re.search(r"^\+R:([1-9][0-9]*):", output.stderr, re.MULTILINE)
+        hashed = sum(run.operations * run.block_bytes for run in openssl.timings(output.stderr))
         if not hashed:
             raise SmiscopeError("openssl speed hashed nothing; see the trial's stderr.txt.")
-        throughput = int(hashed[1]) * self.block_bytes / output.elapsed_s
+        throughput = hashed / output.elapsed_s
         return Reading((Metric("throughput", throughput, "B/s", "higher"),))

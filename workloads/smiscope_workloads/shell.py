@@ -1,22 +1,41 @@
 # SPDX-License-Identifier: MIT
 """Pieces of POSIX shell that several jobs share."""
 
+import shlex
+from typing import Literal
 
-def between_lines(command: str, begin: str, end: str) -> str:
+
+def between_lines(command: str, begin: str, end: str = "") -> str:
     """Runs `command`, timing it from one line of its standard error to another.
 
-    `begin` and `end` are shell patterns. Only builtins run in between, so the window opens and
-    closes promptly. Both outputs and the exit status are passed on.
+    `begin` and `end` are shell patterns; without `end`, the window lasts to the job's end. Only
+    builtins read the lines, so it opens and closes promptly. Outputs and status are passed on.
     """
+    closing = f"{end}) window_end ;;" if end else ""
     return f"""\
 {{ {{ {command} 2>&1 >&3 3>&- && echo "exit status 0" || echo "exit status $?"; }} | (
     while IFS= read -r line; do
         case $line in
         {begin}) window_begin ;;
-        {end}) window_end ;;
+        {closing}
         *"exit status "[0-9]*) status=${{line##* }}; line=${{line%exit status *}} ;;
         esac
         [ -z "$line" ] || printf '%s\\n' "$line" >&2
     done
     exit "${{status:-1}}"
 ); }} 3>&1"""
+
+
+def steps(*commands: str) -> str:
+    """Runs the commands in order and stops at the first that fails, with or without `set -e`."""
+    return " &&\n".join(f"{{ {command}\n}}" for command in commands if command)
+
+
+def fail(message: str) -> str:
+    """Ends the script with a message for the user."""
+    return f"{{ printf '%s\\n' {shlex.quote(message)} >&2; exit 1; }}"
+
+
+def count_of(count: int | Literal["all"]) -> str:
+    """A shell word for a number of workers, where `all` is one for each CPU."""
+    return '"$(nproc)"' if count == "all" else str(count)

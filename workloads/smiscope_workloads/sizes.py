@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: MIT
-"""The plan keys that say how much work a workload does."""
+"""Plan keys that several workloads share, above all how much work they do."""
 
 from typing import Annotated, ClassVar, Literal, TypeVar
 
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from smiscope.model.settings import Lower
 from smiscope_workloads.base import Site, Workload
@@ -11,6 +11,27 @@ from smiscope_workloads.base import Site, Workload
 T = TypeVar("T")
 
 Seconds = Annotated[int, Field(ge=1, le=86_400, strict=True)]
+Bytes = Annotated[int, Field(ge=1, le=2**30, strict=True)]
+
+
+def _parse_workers(written: object) -> object:
+    if isinstance(written, str) and written.strip().lower() == "all":
+        return "all"
+    if type(written) is not int or not 1 <= written <= 4_096:
+        raise ValueError('write a number from 1 to 4096, or "all" for one on each CPU')
+    return written
+
+
+Workers = Annotated[int | Literal["all"], BeforeValidator(_parse_workers)]
+
+
+def _check_path(path: str) -> str:
+    if not path.startswith("/") or not path.isprintable():
+        raise ValueError("write the full path on the target, starting with /")
+    return path
+
+
+FullPath = Annotated[str, AfterValidator(_check_path)]
 
 
 class Sized(Workload):

@@ -1,0 +1,78 @@
+# SPDX-License-Identifier: MIT
+"""Integer, memory or floating-point work from stress-ng, or the NBench suite."""
+
+import re
+import shlex
+from typing import Annotated, Literal, Self
+
+from pydantic import model_validator
+
+from smiscope.model import Metric, Need, Notice, Reading, SmiscopeError
+from smiscope.model.settings import Lower
+from smiscope_workloads.base import Job, Output, Site
+from smiscope_workloads.parsers import nbench
+from smiscope_workloads.shell import between_lines, count_of, steps
+from smiscope_workloads.sizes import FullPath, Timed, Workers
+
+_NBENCH_S = 300
+_CPU_TIME = Notice(
+    "NBench divides by CPU time, so it sees only the SMM time that the kernel bills to it.",
+    "Set its indexes beside smm_fraction, or use the other compute tests.",
+)
+
+
+class Compute(Timed):
+    test: Annotated[Literal["integer", "memory", "float", "nbench"], Lower] = "integer"
+    workers: Workers = 1
+    folder: FullPath | None = None
+    """Where NBench was built: it holds `nbench` and NNET.DAT."""
+
+    @model_validator(mode="after")
+    def _check_nbench(self) -> Self:
+        if (self.test == "nbench") != (self.folder is not None):
+            raise ValueError(
+                'test = "nbench" and folder, the place where NBench was built, go together; '
+                "give both or neither"
+            )
+        if self.test == "nbench" and (self.seconds or self.workers != 1):
+            raise ValueError("NBench sets its own length, on one CPU; remove seconds and workers")
+        return self
+
+    def needs(self) -> tuple[Need, ...]:
+        if self.folder:
+            return (Need(f"{self.folder}/nbench", debian="", fedora=""),)
+        return (Need("stress-ng", debian="stress-ng", fedora="stress-ng"),)
+
+    def job(self, site: Site) -> Job:
+        if self.folder:
+            command = steps(f"cd {shlex.quote(self.folder)}", "./nbench")
+            return Job(command, expected_s=_NBENCH_S, warmup="true", notices=(_CPU_TIME,))
+        seconds = self.seconds_at(site)
+        return Job(self._stress(site, seconds), expected_s=seconds, warmup=self._stress(site, 1))
+
+    def _stress(self, site: Site, seconds: int) -> str:
+        workers = count_of(self.workers)
+        # Left alone, the stream stressor sizes its arrays to overflow the last cache.
+        arrays = self.by_size(site, " --stream-l3-size 256K", "")
+        stressor = {
+            "integer": f"--cpu {workers} --cpu-method int64",
+            "memory": f"--stream {workers}{arrays}",
+            "float": f"--cpu {workers} --cpu-method double",
+        }[self.test]
+        # Its log goes to one output or the other, by version.
+        stress = f"stress-ng {stressor} --timeout {seconds} --metrics-brief --yaml stress-ng.yaml"
+        return between_lines(
+            f"{{ {stress} >&2; }}", begin='*"dispatching hogs"*', end='*"run completed"*'
+        )
+
+    def parse(self, output: Output) -> Reading:
+        if self.test == "nbench":
+            return nbench.parse(output.stdout)
+        rate = re.search(
+            r"^\s*bogo-ops-per-second-real-time: *([0-9]+\.?[0-9]*)\s*$",
+            output.file("stress-ng.yaml"),
+            re.MULTILINE,
+        )
+        if not rate or float(rate[1]) == 0:
+            raise SmiscopeError("stress-ng completed no operation; see the trial's stderr.txt.")
+        return Reading((Metric("rate", float(rate[1]), "op/s", "higher"),))

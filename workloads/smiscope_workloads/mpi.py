@@ -1,0 +1,100 @@
+# SPDX-License-Identifier: MIT
+"""One MPI operation in a loop, on the target and all its peers: each waits for the slowest."""
+
+import shlex
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from smiscope.model import SECOND, US, Metric, Need, Reading
+from smiscope.model.settings import Lower
+from smiscope_workloads.base import Job, Output, Site
+from smiscope_workloads.programs import GCC, build_from, positive
+from smiscope_workloads.servers import IPROUTE
+from smiscope_workloads.shell import between_lines
+from smiscope_workloads.sizes import Bytes, Timed
+
+# mpirun listens on every address but loopback's. On one machine, it is given no other.
+_NO_NETWORK = ("unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
+
+
+class Mpi(Timed):
+    uses_peers = True
+
+    test: Annotated[Literal["ring", "barrier", "allreduce", "alltoall"], Lower] = "allreduce"
+    ranks: int | None = Field(default=None, ge=1, le=4_096, strict=True)
+    """On each machine. By default one, or two if there are no peers."""
+    message_bytes: Bytes = 8
+    options: tuple[str, ...] = ()
+    """More arguments for mpirun."""
+
+    def needs(self) -> tuple[Need, ...]:
+        return (
+            Need("mpirun", debian="openmpi-bin", fedora="openmpi"),
+            Need("mpicc", debian="libopenmpi-dev", fedora="openmpi-devel"),
+            GCC,
+            IPROUTE,
+        )
+
+    def job(self, site: Site) -> Job:
+        seconds = self.seconds_at(site)
+        return Job(
+            self._launch(site, seconds),
+            expected_s=seconds + self.by_size(site, 5, 2),
+            builds=(build_from("mpi", "mpi.c", "mpicc -O2 -o out/mpi mpi.c"),),
+            warmup=self._launch(site, 0),
+        )
+
+    def _launch(self, site: Site, seconds: int) -> str:
+        each = self.ranks or (1 if site.peers else 2)
+        hosts = (site.address, *site.peers) if site.peers else ("localhost",)
+        arguments = (
+            *(() if site.peers else _NO_NETWORK),
+            *("mpirun", "--allow-run-as-root", "--wdir", "/"),
+            *("--host", ",".join(f"{host}:{each}" for host in hosts)),
+            *("-n", str(each * len(hosts))),
+            *self.options,
+        )
+        settings = " ".join(
+            f"{prefix}_MCA_{key}={shlex.quote(value)}"
+            for key, value in _parameters(site, each).items()
+            # Open MPI 5 has a separate launcher, which reads the second prefix.
+            for prefix in ("OMPI", "PRTE")
+        )
+        program = f'"$WORK/mpi/mpi" {self.test} {seconds} {self.message_bytes}'
+        launch = f"{settings} {shlex.join(arguments)} {program} </dev/null"
+        return between_lines(launch, begin="begin", end="end")
+
+    def parse(self, output: Output) -> Reading:
+        text = output.stdout
+        rate = positive(text, "operations") * SECOND / positive(text, "elapsed_ns")
+        return Reading(
+            (
+                Metric("rate", rate, "op/s", "higher"),
+                Metric("latency_max", positive(text, "longest_ns") / US, "us", "lower"),
+            )
+        )
+
+
+def _parameters(site: Site, ranks_each: int) -> dict[str, str]:
+    """Open MPI's settings. They go in the environment, so that `options` can override them."""
+    parameters: dict[str, str] = {}
+    if site.peers:
+        parameters |= {
+            "plm_rsh_agent": site.remote_shell,
+            "plm_ssh_agent": site.remote_shell,
+            # Only the target is known to be able to log in to the peers.
+            "plm_rsh_no_tree_spawn": "1",
+            "plm_ssh_no_tree_spawn": "1",
+        }
+    if site.peers and site.small:
+        # Emulated machines all have one more address, the same on each, which leads nowhere.
+        network = f"{site.address.rpartition('.')[0]}.0/24"
+        parameters |= {"btl_tcp_if_include": network, "oob_tcp_if_include": network}
+    if site.small:
+        # Spares the emulator the search for fabrics that it does not have.
+        parameters |= {"pml": "ob1", "btl": "self,vader,tcp"}
+    if ranks_each > (site.facts.cpus or 1):
+        # Ranks that share a CPU must not spin while they wait.
+        parameters |= {"mpi_yield_when_idle": "1", "hwloc_base_binding_policy": "none"}
+    return parameters
