@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: MIT
 """A run on disk. Nothing else knows the layout, which docs/runs.md describes."""
 
+import glob
 import json
 import os
 import shutil
 import threading
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -187,6 +188,16 @@ class Store:
             self.manifest = self.manifest.model_copy(update={"facts": known})
             self._save()
 
+    def discard_if_unused(self) -> bool:
+        """Deletes a run in which no trial was ever started, so that its folder can be used again."""
+        if (self.folder / "trials").exists():
+            return False
+        for name in ("manifest.json", ".lock"):
+            (self.folder / name).unlink(missing_ok=True)
+        with suppress(OSError):
+            self.folder.rmdir()
+        return True
+
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Keeps a second process from adding trials at the same time."""
@@ -211,3 +222,8 @@ def default_folder(name: str) -> Path:
         taken += 1
         folder = Path("results", f"{stem}-{taken}")
     return folder
+
+
+def latest_folder(name: str) -> Path | None:
+    """The newest of the runs that `default_folder` named."""
+    return max(Path("results").glob(f"{glob.escape(name)}-{'[0-9]' * 8}-*"), default=None)

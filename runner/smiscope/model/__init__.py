@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The plain data that every layer shares."""
 
-from smiscope.model.errors import SmiscopeError
+from smiscope.model.errors import MachineLost, Say, SmiscopeError, last_lines
 from smiscope.model.metrics import Metric, Notice, Reading, Unit
 from smiscope.model.needs import Build, Need
 from smiscope.model.records import (
@@ -23,6 +23,7 @@ __all__ = [
     "US",
     "Build",
     "Facts",
+    "MachineLost",
     "Manifest",
     "Metric",
     "Need",
@@ -30,6 +31,7 @@ __all__ = [
     "Platform",
     "Reading",
     "Result",
+    "Say",
     "Settings",
     "SmiscopeError",
     "TimeNs",
@@ -37,6 +39,7 @@ __all__ = [
     "Unit",
     "Window",
     "format_time",
+    "last_lines",
     "parse_status",
     "parse_time",
 ]

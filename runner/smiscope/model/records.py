@@ -10,6 +10,9 @@ from smiscope.model.metrics import Notice
 BASELINE = "baseline"
 """The condition without injected SMIs."""
 
+VM_PRODUCT = "smiscope-vm"
+"""The product name by which the emulated machine is known, however it is reached."""
+
 Platform = Literal["hardware", "virtual", "emulated", "unknown"]
 
 

@@ -33,7 +33,7 @@ class Settings(BaseModel):
     generator: Annotated[Literal["delay", "blackbox", "chipset", "stall"], Lower]
     period: TimeNs
     duration: TimeNs | None = None
-    burst: int = Field(default=1, ge=1, strict=True)
+    burst: int = Field(default=1, ge=1)
     code: Annotated[int, BeforeValidator(parse_code)] | None = None
     timing: Annotated[Literal["fixed", "random", "gap"], Lower] = "fixed"
     seed: int | None = Field(default=None, ge=0, lt=2**32)
@@ -44,7 +44,15 @@ class Settings(BaseModel):
     def from_words(cls, text: str) -> Self:
         """Reads `generator=delay period=1s ...`. Raises pydantic's ValidationError."""
         pairs = (word.partition("=") for word in text.replace(",", " ").split())
-        return cls.model_validate_strings({key.lower(): value for key, _, value in pairs})
+        return cls.model_validate({key.lower(): value for key, _, value in pairs})
+
+    @property
+    def share(self) -> float | None:
+        """The share of time that the load asks for; None where the firmware decides."""
+        if self.duration is None:
+            return None
+        busy_ns = self.duration * self.burst
+        return busy_ns / (self.period + busy_ns if self.timing == "gap" else self.period)
 
     def words(self) -> str:
         """The settings as the driver reads them."""

@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: MIT
+"""`smiscope plans`."""
+
+import click
+
+from smiscope.model import SmiscopeError
+from smiscope.model.explain import choices
+from smiscope.plan import builtin_plans
+
+
+@click.command()
+@click.argument("name", required=False)
+def command(name: str | None) -> None:
+    """Lists the built-in plans, or prints NAME as TOML to start from."""
+    plans = {key: path.read_text(encoding="utf-8") for key, path in builtin_plans().items()}
+    if name is None:
+        for key, text in plans.items():
+            click.echo(f"{key:<12}{text.splitlines()[0].removeprefix('# ')}")
+    elif name.lower() in plans:
+        click.echo(plans[name.lower()], nl=False)
+    else:
+        raise SmiscopeError(f'There is no built-in plan "{name}"; {choices(name, plans)}')

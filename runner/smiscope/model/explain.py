@@ -1,0 +1,30 @@
+# SPDX-License-Identifier: MIT
+"""Turns pydantic's findings into lines that name the key and the fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from pydantic import BaseModel, ValidationError
+
+
+def choices(word: str, known: Iterable[str]) -> str:
+    """The fix for a word that is not among the known ones."""
+    known = sorted(known)
+    close = get_close_matches(word.lower(), known, n=1)
+    return (f'did you mean "{close[0]}"? ' if close else "") + f"Choose from: {', '.join(known)}"
+
+
+def explain(error: ValidationError, model: type[BaseModel]) -> list[str]:
+    lines = []
+    for fault in error.errors():
+        key = ".".join(map(str, fault["loc"]))
+        if fault["type"] == "extra_forbidden":
+            lines.append(f'unknown key "{key}"; {choices(key, model.model_fields)}')
+        elif fault["type"] == "missing":
+            lines.append(f'the key "{key}" is missing; add it')
+        elif fault["type"] == "value_error":
+            lines.append(f"{key}: " * bool(key) + fault["msg"].removeprefix("Value error, "))
+        else:
+            wanted = fault["msg"].removeprefix("Input ")
+            lines.append(f"{key}: {wanted}, not {str(fault['input'])[:60]!r}")
+    return lines

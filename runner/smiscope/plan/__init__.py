@@ -1,0 +1,8 @@
+# SPDX-License-Identifier: MIT
+"""What to measure: plan files, and the order of their trials."""
+
+from smiscope.plan.reading import builtin_plans, read_plan
+from smiscope.plan.schedule import make_schedule
+from smiscope.plan.tables import Condition, Plan
+
+__all__ = ["Condition", "Plan", "builtin_plans", "make_schedule", "read_plan"]

@@ -1,0 +1,160 @@
+# SPDX-License-Identifier: MIT
+"""Reads a plan file, and reports all of its faults at once, each with its place."""
+
+import itertools
+import re
+import tomllib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from smiscope.model import Notice, SmiscopeError
+from smiscope.model.explain import choices, explain
+from smiscope.plan.tables import Condition, Head, Plan
+from smiscope_workloads import WORKLOADS
+from smiscope_workloads.base import Workload
+
+LARGEST_BYTES = 1_000_000
+MOST_CONDITIONS = 1000
+
+_FIRST_TOML_LINE = re.compile(
+    r"""^[ \t]*(\[+[\w ]+\]*[ \t]*(\#.*)?$|["'\w.-]+[ \t]*=|(blocks|probes|seed)\b)""",
+    re.MULTILINE | re.IGNORECASE,
+)
+_BARE_TIME = re.compile(r"=\s*([\d.]+\s*[a-z]+)\s*(#.*)?$", re.IGNORECASE)
+
+Table = dict[str, Any]
+M = TypeVar("M", bound=BaseModel)
+
+
+class _Faults(Exception):
+    """What is wrong with one table; the arguments are the lines."""
+
+
+def builtin_plans() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(Path(__file__).parents[1].glob("plans/*.toml"))}
+
+
+def read_plan(name: str) -> tuple[Plan, list[Notice]]:
+    """The built-in plan or the file of that name."""
+    builtin = builtin_plans()
+    path = Path(name) if Path(name).is_file() else builtin.get(name.lower(), Path(name))
+    if not path.exists() or path.is_dir():
+        raise SmiscopeError(f'"{name}" is no file and no built-in plan; {choices(name, builtin)}')
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(LARGEST_BYTES + 1)
+    except UnicodeDecodeError:
+        raise SmiscopeError(f"{name} is not UTF-8 text. Save the plan as UTF-8.") from None
+    if len(text) > LARGEST_BYTES:
+        raise SmiscopeError(f"{name} is over 1 MB, too large for a plan. Use lists to sweep.")
+    text, notices = _without_title(text, name)
+    return check_plan(path.stem, _parse_toml(text, name), name, text), notices
+
+
+def _without_title(text: str, source: str) -> tuple[str, list[Notice]]:
+    """Blanks a pasted prompt or a title, keeping the line numbers."""
+    start = match.start() if (match := _FIRST_TOML_LINE.search(text)) else 0
+    title = [line for line in map(str.strip, text[:start].splitlines()) if line[:1] not in "#"]
+    notices = [
+        Notice(f"{source}: {line[:80]!r}, above the plan, is ignored.", "Put # before it.")
+        for line in title[:3]
+    ]
+    return "\n" * text.count("\n", 0, start) + text[start:], notices
+
+
+def _parse_toml(text: str, source: str) -> Table:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        number = re.search(r"line (\d+)", str(error))
+        line = text.split("\n")[int(number[1]) - 1 if number else -1].strip()[:200]
+        bare = _BARE_TIME.search(line)
+        fix = f'Put the time in quotes: "{bare[1]}".' if bare else "See `smiscope plans quick`."
+        raise SmiscopeError(f"{source} is not TOML: {error}\n  {line}\n{fix}") from None
+
+
+def check_plan(name: str, fields: Table, source: str, text: str = "") -> Plan:
+    """`source` and `text` serve to name the place of a fault."""
+    try:
+        head = _validate(Head, fields)
+    except _Faults as faults:
+        raise _refusal(source, list(faults.args)) from None
+    found: list[str] = []
+
+    def each(kind: str, tables: list[Table], read: Callable[[Table], list[M]]) -> Iterator[M]:
+        headers = re.finditer(rf"^[ \t]*\[\[\s*{kind}\s*\]\]", text, re.MULTILINE | re.IGNORECASE)
+        for number, (table, header) in enumerate(itertools.zip_longest(tables, headers), start=1):
+            try:
+                yield from read(table) if table is not None else ()
+            except _Faults as faults:
+                line = text.count("\n", 0, header.start()) + 1 if header else None
+                place = f"line {line}, " * bool(line) + f"[[{kind}]] {number}"
+                place += f" ({table['name']})" if "name" in table else ""
+                found.extend(f"{place}: {fault}" for fault in faults.args)
+
+    workloads = tuple(each("workloads", head.workloads, _workload))
+    conditions = tuple(
+        itertools.islice(each("conditions", head.conditions, _conditions), MOST_CONDITIONS + 1)
+    )
+    if len(conditions) > MOST_CONDITIONS:
+        found.append(f"there are over {MOST_CONDITIONS} conditions; split the plan")
+    for kind, names, fix in (
+        ("workloads", [w.title for w in workloads], "give each its own label"),
+        ("conditions", [c.name for c in conditions], "give each its own name"),
+    ):
+        found += [f'{n} {kind} are "{same}"; {fix}' for same, n in Counter(names).items() if n > 1]
+    if found:
+        raise _refusal(source, found)
+    return Plan(name, head.blocks, head.seed, tuple(head.probes), workloads, conditions)
+
+
+def _refusal(source: str, faults: list[str]) -> SmiscopeError:
+    return SmiscopeError("\n  ".join([f"{source} is not a valid plan:", *faults[:20]]))
+
+
+def _lower_keys(table: Table) -> Table:
+    lowered = {key.lower(): value for key, value in table.items()}
+    if len(lowered) < len(table):
+        raise _Faults("a key is there twice, in different letter case; keep one")
+    return lowered
+
+
+def _validate(model: type[M], table: Table) -> M:
+    table = _lower_keys(table)
+    if misplaced := sorted(set(table) & set(Head.model_fields) - set(model.model_fields)):
+        raise _Faults(f"{misplaced[0]} belongs to the whole plan; move it above the first table")
+    try:
+        return model.model_validate(table)
+    except ValidationError as error:
+        raise _Faults(*explain(error, model)) from None
+
+
+def _workload(table: Table) -> list[Workload]:
+    table = _lower_keys(table)
+    name = str(table.get("name", "")).strip().lower()
+    if name not in WORKLOADS:
+        fault = f'unknown workload "{name}"' if name else 'the key "name" is missing'
+        raise _Faults(f"{fault}; {choices(name, WORKLOADS)}")
+    return [_validate(WORKLOADS[name], table | {"name": name})]
+
+
+def _conditions(table: Table) -> list[Condition]:
+    """One condition, or one for each combination of the listed periods and durations."""
+    table = _lower_keys(table)
+    swept = {key: table[key] for key in ("duration", "period") if isinstance(table.get(key), list)}
+    if not all(swept.values()):
+        raise _Faults('a list is empty; put times in it, like ["5ms", "10ms"]')
+    conditions = []
+    for values in itertools.islice(itertools.product(*swept.values()), MOST_CONDITIONS + 1):
+        point = table | dict(zip(swept, values, strict=True))
+        if swept and "name" in table:
+            suffix = {key: point[key] for key in swept}
+            point["name"] = f"{table['name']} " + " ".join(
+                f"every {time}" if key == "period" else str(time) for key, time in suffix.items()
+            )
+        conditions.append(_validate(Condition, point))
+    return conditions

@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: MIT
+"""Checks that held machines can run a plan, and loads what it needs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from smiscope.model import Facts, MachineLost, Notice, SmiscopeError
+from smiscope.plan import Condition, Plan
+from smiscope.probes import prepare_probe
+from smiscope.running.bench import Bench
+from smiscope.running.script import END_TRIAL
+from smiscope.session import Session
+from smiscope.session.driver import load_driver
+from smiscope.session.network import addresses
+from smiscope_workloads.base import Site
+
+
+@dataclass(frozen=True)
+class Permits:
+    """What the user has allowed."""
+
+    confirm: Callable[[str, Facts, str], None]
+    """Given a machine's name, its facts and the load in words, raises unless that is agreed."""
+    chipset: bool = False
+    codes: tuple[int, ...] = ()
+
+
+def set_up(
+    plan: Plan, sessions: Sequence[Session], permits: Permits, warn: Callable[[Notice], None]
+) -> Bench:
+    for number, session in enumerate(sessions):
+        loads = [c for c in plan.conditions if c.applies_to(peer=number > 0)]
+        try:
+            _ready_driver(session, loads, permits)
+        except SmiscopeError as error:
+            if loads or isinstance(error, MachineLost):
+                raise
+            warn(Notice(f"SMIs on {session.machine.name} will not be counted.", str(error)))
+        session.shell.run(session.undo_later(END_TRIAL))
+    target, *peers = sessions
+    site = Site(target.facts)
+    if peers:
+        own, others = addresses(target.machine, [peer.machine for peer in peers])
+        site = Site(target.facts, own, others)
+    return Bench(sessions, site, [prepare_probe(name, target) for name in plan.probes])
+
+
+def _ready_driver(session: Session, loads: Sequence[Condition], permits: Permits) -> None:
+    name, emulated = session.machine.name, session.facts.platform == "emulated"
+    wants_chipset = any(load.generator == "chipset" for load in loads)
+    if wants_chipset and not (permits.chipset or emulated):
+        raise SmiscopeError(
+            f"The plan uses the chipset's timers, which can hang {name} until a power cycle. "
+            "Read docs/hardware.md, then add --allow-chipset or remove those conditions."
+        )
+    status = load_driver(session, wants_chipset, permits.codes)
+    for load in loads:
+        answer = status.get(f"can_{load.generator}", "no: the loaded smidriver does not have it")
+        if answer != "yes":
+            raise SmiscopeError(
+                f'{name} cannot run the condition "{load.name}" ({load.generator}): '
+                f"{answer.removeprefix('no: ')}"
+            )
+    if loads:
+        words = "\n".join(f"  {load.name}: {load.words()}" for load in loads)
+        permits.confirm(name, session.facts, words)

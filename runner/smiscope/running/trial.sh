@@ -1,0 +1,63 @@
+#!/bin/sh
+# SPDX-License-Identifier: MIT
+# One trial. script.py puts before this text: the functions start_probes, stop_probes, before and
+# after, and the variables SETTINGS (empty for the baseline) and TIMEOUT_S.
+# How it went is left in outcome.txt; this shell's standard error is script-errors.txt.
+control=/proc/smidriver/control
+clocksource=/sys/devices/system/clocksource/clocksource0/current_clocksource
+stage=start armed='' job=''
+
+note() { echo "$1: $2" >> "$TRIAL/outcome.txt"; }
+warnings() { dmesg --level=emerg,alert,crit,err,warn; }
+
+finish() {
+	status=$?
+	set +e
+	trap '' HUP INT TERM PIPE
+	[ -z "$armed" ] || echo stop > $control
+	# `timeout` gave the job a process group of its own.
+	[ -z "$job" ] || kill -KILL "-$job" 2> /dev/null
+	cd "$TRIAL" || exit
+	stop_probes
+	case $stage in start | probes) ;; *) after ;; esac
+	cd "$TRIAL" || exit
+	[ -z "$armed" ] || cat /proc/smidriver/events > events.txt
+	warnings | grep -vxFf "$WORK/kernel-log" > kernel-log.txt
+	read -r source < $clocksource
+	note clocksource_after "$source"
+	note oversized "$(find . -type f -size +2048M -print -exec truncate -s 1M {} + | head -n 1)"
+	note stage "$stage"
+	note status "$status"
+	exit 0
+}
+trap finish EXIT
+trap 'exit 124' HUP INT TERM PIPE
+
+set -e
+read -r source < $clocksource
+note clocksource_before "$source"
+warnings > "$WORK/kernel-log" || true
+# Made now, so that the timed window waits for no disk.
+for file in stdout stderr window-begin window-end; do : > $file.txt; done
+
+stage=probes
+start_probes
+stage=before
+set -a
+before
+set +a
+cd "$TRIAL"
+
+if [ -n "$SETTINGS" ]; then
+	stage=arming
+	armed=yes
+	echo "start $SETTINGS" 2> /dev/null > $control || {
+		sed -n 's/^error: //p' /proc/smidriver/status >&2
+		exit 1
+	}
+fi
+
+stage=workload
+timeout -k 10 "$TIMEOUT_S" sh "$WORK/job.sh" < /dev/null >> stdout.txt 2>> stderr.txt &
+job=$!
+wait $job

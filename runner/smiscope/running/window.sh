@@ -1,0 +1,18 @@
+#!/bin/sh
+# SPDX-License-Identifier: MIT
+# The ends of the timed window. Builtins only: starting a program would blur the edge.
+snapshot() {
+	if [ -e /proc/smidriver/status ]; then
+		_text=
+		while IFS= read -r _line; do _text="$_text$_line
+"; done < /proc/smidriver/status
+		printf %s "$_text"
+	else
+		while read -r _now _ _ns _; do
+			[ "$_now" != now ] || break
+		done < /proc/timer_list
+		printf 'state: stopped\nnow_ns: %s\n' "$_ns"
+	fi
+}
+window_begin() { snapshot > "$TRIAL/window-begin.txt"; }
+window_end() { snapshot > "$TRIAL/window-end.txt"; }

@@ -1,0 +1,81 @@
+# SPDX-License-Identifier: MIT
+"""Gets the kernel module loaded on a held machine, and asks it what it can do."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+
+from smiscope.model import Facts, SmiscopeError, last_lines, parse_status
+from smiscope.session.holding import Session
+from smiscope.session.needs import MODULE_BUILD, install_advice
+from smiscope.targets import Shell
+from smiscope.targets.builder import driver_build
+
+CONTROL, STATUS, EVENTS = (f"/proc/smidriver/{name}" for name in ("control", "status", "events"))
+
+SIGNING_FIX = (
+    "The kernel is locked down, as under Secure Boot, and loads only signed modules: "
+    "docs/secure-boot.md shows how to sign and install this one."
+)
+
+
+def read_status(shell: Shell) -> dict[str, str]:
+    """The driver's status; empty if it is not loaded."""
+    return parse_status(shell.run(f"cat {STATUS}", check=False).text)
+
+
+def locked_down(facts: Facts) -> bool:
+    return facts.lockdown not in (None, "none")
+
+
+def is_installed(shell: Shell) -> bool:
+    """Whether the owner has installed the module, by DKMS for one."""
+    return not shell.run("modinfo -n smidriver", check=False).status
+
+
+def load_driver(
+    session: Session,
+    allow_chipset: bool = False,
+    allow_codes: Sequence[int] = (),
+    limits: Mapping[str, int] | None = None,
+) -> dict[str, str]:
+    """Loads the module until the session ends, and returns its status.
+
+    One that is loaded already is used as its owner loaded it, and stays.
+    """
+    name = session.machine.name
+    if status := read_status(session.shell):
+        if status.get("state") != "stopped":
+            raise SmiscopeError(
+                f"smidriver is already raising SMIs on {name}. Stop it: echo stop > {CONTROL}"
+            )
+        session.shell.run(session.undo_later(f"echo stop > {CONTROL}"))
+        return status
+
+    parameters = [f"{key}={value}" for key, value in (limits or {}).items()]
+    if allow_chipset:
+        parameters.append("allow_chipset=1")
+    if allow_codes:
+        parameters.append("allow_codes=" + ",".join(f"{code:#04x}" for code in allow_codes))
+    unload = session.undo_later(
+        f"[ ! -e {CONTROL} ] || {{ echo stop > {CONTROL}; rmmod smidriver; }}"
+    )
+    load = shlex.join([*_load_command(session), *parameters])
+    done = session.shell.run(f"{unload} && {load} && cat {STATUS}", check=False)
+    if done.status:
+        log = session.shell.run("dmesg | tail -n 3", check=False).text
+        fix = SIGNING_FIX if locked_down(session.facts) else "`smiscope doctor` may say why."
+        raise SmiscopeError(
+            f"Cannot load smidriver on {name}:\n{last_lines(done.stderr + log)}\n{fix}"
+        )
+    return parse_status(done.text)
+
+
+def _load_command(session: Session) -> list[str]:
+    # An installed module may be signed, and needs no compiler.
+    if is_installed(session.shell):
+        return ["modprobe", "smidriver"]
+    if absent := session.missing(MODULE_BUILD):
+        raise SmiscopeError(
+            f"Cannot build smidriver: {session.machine.name} {install_advice(absent)}"
+        )
+    return ["insmod", f"{session.deliver(driver_build())}/smidriver.ko"]

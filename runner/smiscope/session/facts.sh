@@ -1,0 +1,46 @@
+#!/bin/sh
+# SPDX-License-Identifier: MIT
+# Prints facts about this machine as `key: value` lines. It only reads, and needs no root.
+# What cannot be read is left out or empty.
+exec 2> /dev/null
+cpu=/sys/devices/system/cpu dmi=/sys/class/dmi/id
+
+show() {
+	key=$1 value=
+	shift
+	for file; do
+		read -r part < "$file" && value="$value $part"
+	done
+	echo "$key:$value"
+}
+
+echo "machine: $(uname -m)"
+show hostname /proc/sys/kernel/hostname
+show kernel_build /proc/sys/kernel/version
+show kernel /proc/sys/kernel/osrelease
+release=$part
+show cmdline /proc/cmdline
+show isolated_cpus $cpu/isolated
+show product $dmi/sys_vendor $dmi/product_name $dmi/product_version
+show bios $dmi/bios_vendor $dmi/bios_version $dmi/bios_date
+show clocksource /sys/devices/system/clocksource/clocksource0/current_clocksource
+show governor $cpu/cpu0/cpufreq/scaling_governor
+show cpuidle $cpu/cpuidle/current_driver
+sed -n 's/.*\[\(.*\)\].*/lockdown: \1/p' /sys/kernel/security/lockdown
+sed -n 's/^PRETTY_NAME="*\([^"]*\).*/distribution: \1/p' /etc/os-release
+{ cat "/boot/config-$release" "/lib/modules/$release/config" || gzip -dc /proc/config.gz; } |
+	sed -n 's/^CONFIG_HZ=/hz: /p'
+awk -F '\t*: ' '
+	$1 == "processor" { cpus++ }
+	cpus > 1 { next }
+	$1 == "model name" { print "cpu: " $2 }
+	$1 == "vendor_id" { print "cpu_vendor: " $2 }
+	$1 == "microcode" { print "microcode: " $2 }
+	$1 == "flags" { print "hypervisor: " ($2 ~ / hypervisor( |$)/ ? "yes" : "no") }
+	END { print "cpus: " cpus }' /proc/cpuinfo
+printf 'mitigations:'
+for file in "$cpu"/vulnerabilities/*; do
+	read -r state < "$file" || continue
+	[ "$state" = "Not affected" ] || printf ' %s (%s)' "${file##*/}" "$state"
+done
+echo

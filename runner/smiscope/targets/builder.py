@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: MIT
+"""Compiles things for a machine, once."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from smiscope.assets import read_sources
+from smiscope.cache import cached
+from smiscope.model import Build, Say, SmiscopeError, last_lines
+from smiscope.targets.files import pack
+from smiscope.targets.shell import Shell
+
+_SCRIPT = """
+folder=$(mktemp -d /var/tmp/smiscope-build.XXXXXX) || exit
+trap 'rm -rf "$folder"' EXIT
+trap exit HUP INT TERM PIPE
+cd "$folder" && tar -x -m -f - && mkdir -p out || exit
+export RELEASE={release}
+export KDIR=/lib/modules/$RELEASE/build
+sh -ec {script} >&2 < /dev/null && tar -c -f - -C out .
+"""
+
+
+@dataclass(frozen=True)
+class Builder:
+    """Where a machine's binaries are compiled: on itself or, for the VM, in its tree."""
+
+    shell: Shell
+    release: str
+    toolchain: str
+    """Equal for machines that can share programs."""
+    kernel: str
+    """Equal, with the toolchain, for machines that can share modules."""
+
+    def archive(self, build: Build, say: Say) -> Path:
+        """A tar file of the build's result."""
+
+        def make(entry: Path) -> None:
+            say(f"Building {build.name}" + f" for Linux {self.release}" * build.for_kernel)
+            script = _SCRIPT.format(
+                release=shlex.quote(self.release), script=shlex.quote(build.script)
+            )
+            with (entry / "out.tar").open("wb") as output:
+                done = self.shell.run(script, pack(build.sources), check=False, output=output)
+            if done.status:
+                raise SmiscopeError(
+                    f"Building {build.name} for {self.shell.name} failed:\n"
+                    f"{last_lines(done.stderr, 25)}\n"
+                    "`smiscope doctor` lists the packages that builds need."
+                )
+
+        kernel = self.kernel if build.for_kernel else None
+        inputs = (sorted(build.sources.items()), build.script, self.toolchain, kernel)
+        return cached(f"builds/{build.name}", inputs, make, say) / "out.tar"
+
+
+def builder_on(shell: Shell) -> Builder:
+    """The machine as its own builder. Nodes with the same packages share their builds."""
+    release, version, packages = shell.run(
+        "uname -r; uname -v; { dpkg-query -W || rpm -qa; cat /etc/os-release; } | sort | cksum"
+    ).text.splitlines()
+    return Builder(shell, release, toolchain=packages, kernel=f"{release} {version}")
+
+
+def driver_build() -> Build:
+    sources = read_sources("smi-driver", "Makefile", "Kbuild", "**/*.[ch]", "**/*.sh")
+    return Build(
+        "smidriver",
+        # A build by hand leaves smidriver.mod.c in the folder.
+        {name: text for name, text in sources.items() if not name.endswith(".mod.c")},
+        'make -j"$(nproc)" KDIR="$KDIR"\nstrip --strip-debug -o out/smidriver.ko smidriver.ko',
+    )

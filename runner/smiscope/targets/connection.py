@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: MIT
+"""Turns targets into machines. Above this module, all machines are alike."""
+
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from smiscope.model import Say
+from smiscope.targets.local import LocalShell
+from smiscope.targets.machine import Machine
+from smiscope.targets.names import LocalTarget, SshTarget, Target, VmTarget
+from smiscope.targets.ssh import open_ssh, real_host
+from smiscope.targets.vm.boot import boot
+
+
+@contextmanager
+def connect(target: Target, say: Say, *, as_root: bool = True) -> Iterator[Machine]:
+    """The machine, booted or logged in to for as long as the block lasts."""
+    match target:
+        case VmTarget():
+            with boot({target.name: target.options}, say) as (guest,):
+                yield guest
+        case LocalTarget():
+            shell = LocalShell(target.name, as_root=as_root)
+            yield Machine(target.name, shell, socket.gethostname())
+        case SshTarget():
+            options = [f"-l{target.user}"] if target.user else []
+            options += [f"-p{target.port}"] if target.port else []
+            with open_ssh(target.name, target.host, options, as_root=as_root) as remote:
+                yield Machine(target.name, remote, real_host(remote))
+
+
+@contextmanager
+def connect_group(target: Target, peers: Sequence[Target], say: Say) -> Iterator[list[Machine]]:
+    """The target and then its peers (from `name_peers`), able to reach each other."""
+    group = [target, *peers]
+    with ExitStack() as stack:
+        if guests := {m.name: m.options for m in group if isinstance(m, VmTarget)}:
+            yield list(stack.enter_context(boot(guests, say)))
+        else:
+            yield [stack.enter_context(connect(member, say)) for member in group]

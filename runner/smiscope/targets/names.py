@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: MIT
+"""Targets as users write them: `vm:kernel=rt`, `local`, `ssh://admin@node[01-64]:2222`."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
+from ClusterShell.RangeSet import RangeSetException
+
+from smiscope.model import Facts, SmiscopeError
+from smiscope.targets.vm.options import VmOptions, parse_options
+
+MOST_TARGETS = 4096
+
+_SSH = re.compile(
+    r"ssh://(?:(?P<user>\w[\w.@-]*)@)?"
+    r"(?:\[(?P<ipv6>[0-9a-f.]*:[0-9a-f:.]*)\]|(?P<hosts>\w[\w.,!/\[\]-]*?))"
+    r"(?::(?P<port>\d{1,5}))?/?",
+    re.IGNORECASE | re.ASCII,
+)
+
+
+@dataclass(frozen=True)
+class LocalTarget:
+    name: str
+
+
+@dataclass(frozen=True)
+class SshTarget:
+    name: str
+    host: str
+    user: str | None
+    port: int | None
+
+
+@dataclass(frozen=True)
+class VmTarget:
+    name: str
+    options: VmOptions
+
+
+Target = LocalTarget | SshTarget | VmTarget
+
+
+def presumed_facts(target: Target) -> Facts:
+    """What can be said of a target without reaching it."""
+    if isinstance(target, VmTarget):
+        return Facts(platform="emulated", clock=target.options.clock, cpus=target.options.cpus)
+    return Facts(platform="hardware")
+
+
+def parse_targets(texts: Iterable[str]) -> list[Target]:
+    """The targets, with node ranges expanded."""
+    targets = [target for text in texts for target in _parse(text.strip())]
+    for name, count in Counter(target.name for target in targets).items():
+        if count > 1:
+            raise SmiscopeError(f"{name} is named {count} times. Name each machine once.")
+    return targets
+
+
+def _parse(text: str) -> list[Target]:
+    kind, _, rest = text.partition(":")
+    if text.lower() == "local":
+        return [LocalTarget("local")]
+    if kind.lower() == "vm":
+        return [VmTarget(f"vm:{rest}" if rest else "vm", parse_options(rest))]
+    match = _SSH.fullmatch(text)
+    if not match or not 0 < int(match["port"] or 22) < 65536:
+        raise SmiscopeError(
+            f"{text!r} is not a target. Write vm, vm:kernel=rt, local, ssh://[user@]host[:port] "
+            "or ssh://node[01-64]."
+        )
+    user, port = match["user"], int(match["port"]) if match["port"] else None
+    before, after = f"ssh://{user}@" if user else "ssh://", f":{port}" if port else ""
+    if address := match["ipv6"]:
+        return [SshTarget(f"{before}[{address}]{after}", address, user, port)]
+    return [SshTarget(before + host + after, host, user, port) for host in _expand(match["hosts"])]
+
+
+def _expand(pattern: str) -> list[str]:
+    too_many = SmiscopeError(f"{pattern} has over {MOST_TARGETS} hosts. Split it into runs.")
+    # ClusterShell spells a range out before it can count it.
+    spans = re.findall(r"[\[,](\d+)-(\d+)", pattern)
+    if any(int(last) - int(first) >= MOST_TARGETS for first, last in spans):
+        raise too_many
+    try:
+        nodes = NodeSet(pattern, resolver=RESOLVER_NOGROUP)
+    except (NodeSetException, RangeSetException) as error:
+        raise SmiscopeError(f"{pattern} is not a range like node[01-64]: {error}") from None
+    if len(nodes) > MOST_TARGETS:
+        raise too_many
+    if not nodes:
+        raise SmiscopeError(f"{pattern} leaves no host. Exclude fewer.")
+    return list(nodes)

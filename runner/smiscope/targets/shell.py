@@ -1,0 +1,144 @@
+# SPDX-License-Identifier: MIT
+"""The one thing that a machine is asked to do: run a shell script."""
+
+import selectors
+import subprocess
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from tempfile import TemporaryFile
+from threading import Event
+from typing import IO
+
+from smiscope.model import MachineLost, SmiscopeError, last_lines
+
+Stream = IO[bytes] | int | None
+
+QUIET_S = 30.0
+"""How long a command may take before the machine is asked whether it is alive."""
+_ASK_EVERY_S = 15.0
+
+interrupted: ContextVar[Event] = ContextVar("interrupted")
+"""Set in worker threads, which never see a Ctrl-C themselves."""
+
+
+def raise_if_interrupted() -> None:
+    if (event := interrupted.get(None)) and event.is_set():
+        raise KeyboardInterrupt
+
+
+@contextmanager
+def ending(process: subprocess.Popen[bytes]) -> Iterator[subprocess.Popen[bytes]]:
+    """Makes sure that a child is gone afterwards."""
+    try:
+        yield process
+    finally:
+        process.terminate()
+        try:
+            process.wait(10)
+        except subprocess.TimeoutExpired:
+            process.kill()
+
+
+@dataclass(frozen=True)
+class Done:
+    status: int
+    stdout: bytes
+    stderr: str
+
+    @property
+    def text(self) -> str:
+        return self.stdout.decode(errors="replace")
+
+
+class Shell(ABC):
+    """Runs POSIX shell on one machine."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @abstractmethod
+    def argv(self, script: str) -> list[str]:
+        """The local command that runs `script` there."""
+
+    def is_alive(self) -> bool:
+        """Whether the machine still answers. It may take a while to find out."""
+        return True
+
+    def spawn(
+        self,
+        script: str,
+        stdin: Stream = subprocess.PIPE,
+        stdout: Stream = subprocess.PIPE,
+        stderr: Stream = subprocess.PIPE,
+    ) -> subprocess.Popen[bytes]:
+        """Starts a script, in its own process group so that Ctrl-C is ours to act on."""
+        return subprocess.Popen(
+            self.argv(script), stdin=stdin, stdout=stdout, stderr=stderr, process_group=0
+        )
+
+    def wait(
+        self,
+        process: subprocess.Popen[bytes],
+        timeout_s: float | None = None,
+        quiet_s: float = QUIET_S,
+    ) -> int:
+        """A spawned script's exit status. Nothing is sent to the machine for `quiet_s`."""
+        self._wait_until(lambda: process.poll() is not None, timeout_s, quiet_s)
+        if process.returncode == 255 and not self.is_alive():  # ssh's own failure
+            raise MachineLost(f"The connection to {self.name} was lost.")
+        return process.returncode
+
+    def read_line(self, process: subprocess.Popen[bytes]) -> str:
+        """The first line that a spawned script prints; empty if it ends without one."""
+        assert process.stdout
+        with selectors.DefaultSelector() as pipe:
+            pipe.register(process.stdout, selectors.EVENT_READ)
+            self._wait_until(lambda: bool(pipe.select(0)), None, QUIET_S)
+        return process.stdout.readline().decode(errors="replace")
+
+    def _wait_until(
+        self, done: Callable[[], bool], timeout_s: float | None, quiet_s: float
+    ) -> None:
+        started = time.monotonic()
+        ask_at = started + quiet_s
+        while not done():
+            raise_if_interrupted()
+            now = time.monotonic()
+            if timeout_s and now - started > timeout_s:
+                raise SmiscopeError(f"A command on {self.name} took over {timeout_s:.0f} s.")
+            if now > ask_at:
+                if not self.is_alive():
+                    raise MachineLost(f"{self.name} has stopped answering.")
+                ask_at = time.monotonic() + _ASK_EVERY_S
+            # Ever fewer wake-ups, as this may be the machine that is being measured.
+            time.sleep(min(max((now - started) / 20, 0.005), 1.0))
+
+    def run(
+        self,
+        script: str,
+        stdin: bytes = b"",
+        *,
+        check: bool = True,
+        timeout_s: float | None = None,
+        quiet_s: float = QUIET_S,
+        output: IO[bytes] | None = None,
+    ) -> Done:
+        """Runs a script to its end. With `output`, standard output goes to that file."""
+        with ExitStack() as stack:
+            # Files, not pipes: a daemon that the script leaves would hold a pipe open.
+            given, printed, complaints = (stack.enter_context(TemporaryFile()) for _ in range(3))
+            given.write(stdin)
+            given.seek(0)
+            process = self.spawn(script, given, output or printed, complaints)
+            status = self.wait(stack.enter_context(ending(process)), timeout_s, quiet_s)
+            printed.seek(0)
+            complaints.seek(0)
+            done = Done(status, printed.read(), complaints.read().decode(errors="replace"))
+        if check and status:
+            said = last_lines(f"{done.text}\n{done.stderr}")
+            raise SmiscopeError(f"A command on {self.name} failed with status {status}:\n{said}")
+        return done

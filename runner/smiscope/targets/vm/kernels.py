@@ -1,0 +1,101 @@
+# SPDX-License-Identifier: MIT
+"""The guest's kernel: one of Debian's, fetched on first use, or the user's own."""
+
+import hashlib
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from smiscope.cache import cached
+from smiscope.model import Say
+from smiscope.targets.builder import Builder
+from smiscope.targets.vm.sandbox import SCRIPTS, Sandbox
+
+DEBIAN_KERNELS = {
+    "stable": "trixie amd64",
+    "rt": "trixie rt-amd64",
+    "old": "bookworm amd64",
+    "new": "trixie-backports amd64",
+}
+_IMAGE_IN_TREE = "arch/x86/boot/bzImage"
+
+
+@dataclass(frozen=True)
+class Kernel:
+    folder: Path
+    """Holds vmlinuz, initrd, disk.img, and under root/ the files of that disk."""
+    builder: Builder
+
+
+@dataclass(frozen=True)
+class _Source:
+    script: str
+    """Fills /kernel."""
+    files: tuple[Path, ...] = ()
+    """The user's files that tell one build from the next."""
+    folders: tuple[Path, ...] = ()
+    """The user's folders that the script reads, under /host."""
+    build_tree: Path | None = None
+    """Where modules are built against, unless that is under /kernel."""
+
+
+def check_kernel(written: str) -> str:
+    """Raises ValueError unless `written` names a kernel."""
+    name = written.lower() if written.lower() in DEBIAN_KERNELS else written
+    _source(name)
+    return name
+
+
+def _source(name: str) -> _Source:
+    if name in DEBIAN_KERNELS:
+        return _Source(
+            f"sh /scripts/fetch-kernel.sh {DEBIAN_KERNELS[name]}\n"
+            f"{_unpack('packages')} /tmp/debs/*.deb"
+        )
+    path = Path(name).expanduser().resolve()
+    built = path.parents[3] if path.match(_IMAGE_IN_TREE) else path
+    if name and (built / _IMAGE_IN_TREE).is_file():
+        return _Source(_unpack("built", built), (built / _IMAGE_IN_TREE,), build_tree=built)
+    if name and (debs := tuple(sorted(set(path.glob("*.deb")) - set(path.glob("*-dbg_*"))))):
+        return _Source(_unpack("packages", *(f"/host{deb}" for deb in debs)), debs, (path,))
+    if path.is_file() and path.match("boot/vmlinuz-*"):
+        root, release = path.parents[1], path.name.removeprefix("vmlinuz-")
+        headers = (root / "lib/modules" / release / "build").resolve()
+        copied = headers.is_relative_to(root / "usr/src") or headers.is_relative_to("/usr/src")
+        script = _unpack("installed", f"/host{root}", release)
+        return _Source(script, (path,), (root,), None if copied else headers)
+    raise ValueError(
+        f"{name!r} is not a kernel. Give {', '.join(DEBIAN_KERNELS)}, or the path of a built "
+        "source tree, of /boot/vmlinuz-RELEASE, or of a folder with its image and headers packages"
+    )
+
+
+def _unpack(*arguments: object) -> str:
+    return shlex.join(["sh", "/scripts/unpack-kernel.sh", *map(str, arguments)])
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def kernel(name: str, tree: Path, say: Say) -> Kernel:
+    source = _source(name)
+    # A kernel's build folder refers to itself, and to its sources, by absolute path.
+    trees = [source.build_tree, source.build_tree / "source"] if source.build_tree else []
+    in_place = {str(path.resolve()): path.resolve() for path in trees if path.exists()}
+
+    def make(entry: Path) -> None:
+        say(f"Preparing the kernel '{name}'")
+        (entry / "root").mkdir()
+        readable = {"/scripts": SCRIPTS} | {f"/host{path}": path for path in source.folders}
+        writable = {"/out": entry, "/kernel": entry / "root"}
+        Sandbox("vm", tree, readable | in_place, writable).step(
+            f"Preparing the kernel '{name}'", f"{source.script}\nsh /scripts/pack-kernel.sh"
+        )
+
+    files = [*source.files, *sorted(SCRIPTS.glob("*-kernel.sh"))]
+    folder = cached("vm/kernel", (tree.name, source.script, [*map(_digest, files)]), make, say)
+    release = (folder / "release").read_text().strip()
+    sandbox = Sandbox("vm", tree, {"/kernel": folder / "root"} | in_place)
+    return Kernel(folder, Builder(sandbox, release, toolchain=tree.name, kernel=folder.name))

@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: MIT
+"""The options of a `vm:...` target."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from smiscope.model import SECOND, SmiscopeError, TimeNs
+from smiscope.model.explain import explain
+from smiscope.model.settings import Lower
+from smiscope.targets.vm.kernels import check_kernel
+
+
+class VmOptions(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    kernel: Annotated[str, AfterValidator(check_kernel)] = "stable"
+    cpus: int = Field(default=1, ge=1, le=64)
+    clock: Annotated[Literal["exact", "real"], Lower] = "exact"
+    firmware: Annotated[Literal["handler", "stock", "nosmm"], Lower] = "handler"
+    cpu: str = Field(default="Nehalem", pattern=r"^[\w.-]+$")
+    """A QEMU CPU model."""
+    memory: int = Field(default=1024, ge=256, le=262_144)
+    """In MiB."""
+    limit: TimeNs = Field(default=12 * 3600 * SECOND, ge=SECOND)
+    """The real time after which the VM is ended."""
+    cmdline: str = Field(default="", max_length=1500)
+
+
+def parse_options(text: str) -> VmOptions:
+    """Reads what follows `vm:`. `cmdline` comes last and takes the rest."""
+    head, *cmdline = re.split(r"(?:^|,)\s*cmdline\s*=", text, maxsplit=1, flags=re.IGNORECASE)
+    fields = {"cmdline": cmdline[0]} if cmdline else {}
+    for option in filter(str.strip, head.split(",")):
+        key, _, value = (part.strip() for part in option.partition("="))
+        if key.lower() in fields:
+            raise SmiscopeError(f"vm:{text} sets {key} twice. Keep one.")
+        fields[key.lower()] = value
+    try:
+        return VmOptions.model_validate(fields)
+    except ValidationError as error:
+        raise SmiscopeError(f"vm:{text}: {'; '.join(explain(error, VmOptions))}") from None

@@ -1,0 +1,45 @@
+#!/bin/sh
+# SPDX-License-Identifier: MIT
+# The guest's process 1. It starts sshd and nothing else, so that the guest stays quiet.
+set -e
+export PATH=/usr/sbin:/usr/bin
+mount -t proc proc /proc
+mount -t sysfs sys /sys
+mkdir -p /dev/pts /dev/shm
+mount -t devpts devpts /dev/pts
+mount -t tmpfs shm /dev/shm
+mount -t tmpfs -o mode=755 run /run
+mount -t tmpfs tmp /tmp
+ln -s /proc/self/fd /dev/fd
+ln -s fd/0 /dev/stdin
+ln -s fd/1 /dev/stdout
+ln -s fd/2 /dev/stderr
+# A user's own kernel may lack any of these.
+mount -t tracefs tracefs /sys/kernel/tracing || true
+mount -t debugfs debugfs /sys/kernel/debug || true
+mount -t securityfs securityfs /sys/kernel/security || true
+mount -t cgroup2 cgroup2 /sys/fs/cgroup || true
+modprobe msr || true
+
+mkdir -p /etc/modprobe.d /run/sshd /run/lock
+# shellcheck disable=SC2016 # modprobe expands it
+printf '%s\n' 'install smidriver insmod /opt/smiscope/smidriver.ko $CMDLINE_OPTS' \
+	'remove smidriver rmmod smidriver' > /etc/modprobe.d/smidriver.conf
+chmod 1777 /var/tmp /run/lock
+chmod 4755 /usr/bin/sudo /usr/bin/su
+
+hostname -F /etc/hostname
+ip link set lo up
+ip address add 10.0.2.15/24 dev eth0
+ip link set eth0 up
+if [ -e /etc/link-address ]; then
+	ip address add "$(cat /etc/link-address)/24" dev eth1
+	ip link set eth1 up
+fi
+
+/usr/sbin/sshd -f /etc/ssh/guest_config
+echo "smiscope: ready"
+# While it waits, the shell reaps orphans.
+while :; do
+	sleep infinity || true
+done

@@ -1,0 +1,101 @@
+# SPDX-License-Identifier: MIT
+"""The Debian 13 tree: QEMU and the compilers for this machine, and the guest's root."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from smiscope.cache import cached
+from smiscope.model import Say, SmiscopeError, last_lines
+from smiscope.targets.shell import ending
+from smiscope.targets.vm.host import require_host_packages
+from smiscope.targets.vm.sandbox import USER_NAMESPACE_FIX, Sandbox
+
+_PACKAGES = {
+    "emulator": "qemu-system-x86 ovmf busybox-static cpio e2fsprogs",
+    "guest": "kmod openssh-server openssh-client iproute2 procps util-linux sudo netbase pciutils",
+    "compilers": "gcc g++ make libc6-dev patch xz-utils zstd bc flex bison libelf-dev libssl-dev "
+    "pahole sparse systemtap ca-certificates",
+    "firmware": "nasm acpica-tools uuid-dev python3",
+    "instruments": "msr-tools rt-tests rtla linux-cpupower linux-perf",
+    "workloads": "openssl stress-ng netperf lmbench fio nginx-light apache2-utils openmpi-bin "
+    "libopenmpi-dev alsa-utils",
+}
+
+_BOOTSTRAP = (
+    "mmdebstrap",
+    "--mode=unshare",
+    "--variant=apt",
+    "--architectures=amd64",
+    "--components=main,non-free",  # netperf and lmbench are in non-free
+    '--aptopt=Acquire::Retries "3"',
+    '--aptopt=APT::Sandbox::User "root"',  # our namespace has one user, so there is no _apt
+    "--skip=cleanup/apt/lists",
+    *(f"--dpkgopt=path-exclude=/usr/share/{part}/*" for part in ("doc", "locale", "man")),
+    f"--include={','.join(' '.join(_PACKAGES.values()).split())}",
+    "trixie",
+    "-",
+)
+
+
+def tree(say: Say) -> Path:
+    def make(entry: Path) -> None:
+        require_host_packages(say, bootstrap=True)
+        say("Fetching Debian 13 for the VM; this happens once and takes about two minutes")
+        _bootstrap(entry, say)
+        _make_room_for_a_kernel(entry)
+
+    require_host_packages(say)
+    return cached("vm/tree", _BOOTSTRAP, make, say)
+
+
+def _bootstrap(root: Path, say: Say) -> None:
+    # By way of tar, so that the files belong to this user and not to subordinate ids.
+    unpack = ["tar", "-x", "-p", "-f", "-", "--exclude=./dev/*", "--no-same-owner", "-C", root]
+    bootstrap = subprocess.Popen(
+        ["setpriv", "--pdeathsig", "TERM", *_BOOTSTRAP],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        cwd="/",
+        env=os.environ | {"TMPDIR": "/var/tmp"},
+    )
+    with ending(bootstrap), ending(subprocess.Popen(unpack, stdin=bootstrap.stdout)) as tar:
+        assert bootstrap.stdout
+        assert bootstrap.stderr
+        bootstrap.stdout.close()
+        log = ""
+        for line in (raw.decode(errors="replace") for raw in bootstrap.stderr):
+            log += line
+            if line.startswith("I: ") and line.endswith("...\n") and "/" not in line:
+                say(f"  {line[3:-4]}")
+        if bootstrap.wait() or tar.wait():
+            raise SmiscopeError(
+                f"Fetching Debian 13 failed:\n{last_lines(log)}\nCheck the network, and that "
+                f"/var/tmp and the cache have 5 GB free. {USER_NAMESPACE_FIX} "
+                "An ordinary user also needs a line in /etc/subuid and /etc/subgid."
+            )
+
+
+def _make_room_for_a_kernel(root: Path) -> None:
+    """Each kernel is mounted at /kernel, in the sandbox as in the guest."""
+    (root / "kernel").mkdir()
+    for folder in ("boot", "usr/src", "usr/lib/modules"):
+        if (root / folder).exists():
+            shutil.rmtree(root / folder)
+        (root / folder).symlink_to(f"/kernel/{folder}")
+    for mount_point in ("etc/hosts", "etc/resolv.conf"):
+        (root / mount_point).unlink(missing_ok=True)
+        (root / mount_point).touch()
+
+
+def root_disk(root: Path, say: Say) -> Path:
+    # Sparse, with room for the workloads' files.
+    script = "mke2fs -q -t ext4 -O ^has_journal -E lazy_itable_init=0 -d /tree /out/disk.img 8G"
+
+    def make(entry: Path) -> None:
+        say("Making the VM's disk")
+        Sandbox("vm", root, {"/tree": root}, {"/out": entry}).step("Making the disk", script)
+
+    return cached("vm/disk", (root.name, script), make, say) / "disk.img"
