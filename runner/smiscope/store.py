@@ -189,7 +189,7 @@ class Store:
             self._save()
 
     def discard_if_unused(self) -> bool:
-        """Deletes a run in which no trial was ever started, so that its folder can be used again."""
+        """Deletes a run in which no trial was ever started, so that its folder is free again."""
         if (self.folder / "trials").exists():
             return False
         for name in ("manifest.json", ".lock"):

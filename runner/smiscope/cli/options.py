@@ -47,6 +47,11 @@ allow_chipset_option = click.option(
     is_flag=True,
     help="Allow the chipset's timers on a real machine. They can hang it; see docs/hardware.md.",
 )
+allow_heavy_option = click.option(
+    "--allow-heavy",
+    is_flag=True,
+    help="Allow SMIs of over 2 s, or over 90% of the time, on a real machine.",
+)
 allow_code_option = click.option(
     "--allow-code",
     "allow_codes",

@@ -16,7 +16,7 @@ from smiscope.running.loop import describe
 class RunProgress:
     """Redraws between trials only, as the machine being measured may be this one."""
 
-    def __init__(self, total: int, done: int) -> None:
+    def __init__(self, total: int, left: int) -> None:
         self._bar = Progress(
             BarColumn(20),
             MofNCompleteColumn(),
@@ -26,8 +26,8 @@ class RunProgress:
             transient=True,
             disable=not terminal.err.is_terminal,
         )
-        self._task = self._bar.add_task("", total=total, completed=done, left="")
-        self._left = total - done
+        self._task = self._bar.add_task("", total=total, completed=total - left, left="")
+        self._left = left
         self._timed = 0
         self._since = math.inf
         self._errors: set[str | None] = set()

@@ -3,7 +3,6 @@
 
 import secrets
 import shlex
-from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
@@ -43,6 +42,7 @@ from smiscope.targets.groups import PEER_SUFFIX, name_peers
 @options.yes_option
 @options.allow_chipset_option
 @options.allow_code_option
+@options.allow_heavy_option
 @click.pass_context
 def command(
     ctx: click.Context,
@@ -57,6 +57,7 @@ def command(
     yes: bool,
     allow_chipset: bool,
     allow_codes: tuple[int, ...],
+    allow_heavy: bool,
 ) -> None:
     """Runs PLAN, a TOML file or a built-in plan, then writes the report.
 
@@ -85,12 +86,21 @@ def command(
         store = Store.create(folder, "plan", plan.name, resolved, schedule, seed=seed, peers=names)
 
     again = shlex.join(["smiscope", "run", plan_name, "--out", str(store.folder), "--resume"])
+    progress = RunProgress(len(store.manifest.schedule), len(schedule))
+
+    def confirm(name: str, facts: Facts, load: str) -> None:
+        progress.hide()
+        options.confirm_injection(name, facts, load, yes)
+
+    permits = Permits(confirm, allow_chipset, allow_codes, allow_heavy)
     try:
         with store.writing():
             _handle_cut_trials(store, skip_cut)
-            errors = _measure(store, plan, targets, peers, yes, allow_chipset, allow_codes)
+            errors = run_targets(store, plan, targets, peers, permits, progress)
     except KeyboardInterrupt:
         raise SmiscopeError(f"Interrupted. Finished trials are kept; go on with: {again}") from None
+    finally:
+        progress.hide()
     _conclude(store, errors, again, no_report)
 
 
@@ -120,29 +130,6 @@ def _handle_cut_trials(store: Store, skip: bool) -> None:
             resuming.give_up(stored)
         then = "Skipping it." if skip else "Repeating it; if it hangs the machine, add --skip-cut."
         say(f"{stored.trial.target}: {describe(stored.trial)} was cut short. {then}")
-
-
-def _measure(
-    store: Store,
-    plan: Plan,
-    targets: Sequence[Target],
-    peers: Sequence[Target],
-    yes: bool,
-    allow_chipset: bool,
-    allow_codes: tuple[int, ...],
-) -> dict[str, SmiscopeError]:
-    trials = store.trials()
-    progress = RunProgress(len(trials), sum(stored.result is not None for stored in trials))
-
-    def confirm(name: str, facts: Facts, load: str) -> None:
-        progress.hide()
-        options.confirm_injection(name, facts, load, yes)
-
-    try:
-        permits = Permits(confirm, allow_chipset, allow_codes)
-        return run_targets(store, plan, targets, peers, permits, progress)
-    finally:
-        progress.hide()
 
 
 def _conclude(store: Store, errors: dict[str, SmiscopeError], again: str, no_report: bool) -> None:

@@ -7,8 +7,12 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 
 from smiscope.model.times import MS, SECOND, US, TimeNs, format_time
 
-SHORTEST_NS = US
+# These mirror smi-driver/settings.c.
 LONGEST_NS = 64 * SECOND
+HIGHEST_PERCENT = 99
+HARMLESS_CODES = (0x00, 0xFF)
+_CLOSEST_NS = 100 * US
+_BURST_PAUSE_NS = 50 * US
 CHIPSET_PERIODS_NS = (1_500 * US, 16 * MS, 32 * MS, 64 * MS, *(n * SECOND for n in (8, 16, 32, 64)))
 
 Lower = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
@@ -33,7 +37,7 @@ class Settings(BaseModel):
     generator: Annotated[Literal["delay", "blackbox", "chipset", "stall"], Lower]
     period: TimeNs
     duration: TimeNs | None = None
-    burst: int = Field(default=1, ge=1)
+    burst: int = Field(default=1, ge=1, le=1000)
     code: Annotated[int, BeforeValidator(parse_code)] | None = None
     timing: Annotated[Literal["fixed", "random", "gap"], Lower] = "fixed"
     seed: int | None = Field(default=None, ge=0, lt=2**32)
@@ -47,12 +51,26 @@ class Settings(BaseModel):
         return cls.model_validate({key.lower(): value for key, _, value in pairs})
 
     @property
-    def share(self) -> float | None:
-        """The share of time that the load asks for; None where the firmware decides."""
-        if self.duration is None:
-            return None
-        busy_ns = self.duration * self.burst
-        return busy_ns / (self.period + busy_ns if self.timing == "gap" else self.period)
+    def busy_ns(self) -> int:
+        """The SMM time that one period asks for; 0 where the firmware decides."""
+        return (self.duration or 0) * self.burst
+
+    @property
+    def percent(self) -> float:
+        """The share of time taken, as the driver reckons it for its cap."""
+        return 100 * self._span_ns / self._cycle_ns
+
+    @property
+    def can_be_phased(self) -> bool:
+        return self.timing == "fixed" and self.generator != "chipset"
+
+    @property
+    def _span_ns(self) -> int:
+        return self.busy_ns + (self.burst - 1) * _BURST_PAUSE_NS
+
+    @property
+    def _cycle_ns(self) -> int:
+        return self.period + (self._span_ns if self.timing == "gap" else 0)
 
     def words(self) -> str:
         """The settings as the driver reads them."""
@@ -78,15 +96,18 @@ class Settings(BaseModel):
 
     @model_validator(mode="after")
     def _check_times(self) -> Self:
-        if self.duration is None:
-            return self
-        if not SHORTEST_NS <= self.duration <= LONGEST_NS:
-            raise ValueError("duration is out of range; set it between 1us and 64s")
-        busy_ns = self.duration * self.burst
-        if self.timing != "gap" and busy_ns >= self.period:
-            what = "duration" if self.burst == 1 else "duration x burst"
+        if self.duration is not None and not US <= self.duration <= LONGEST_NS // self.burst:
+            raise ValueError("duration is out of range; set it between 1us and 64s for a burst")
+        if self.period < US or self._cycle_ns < self.burst * _CLOSEST_NS:
+            raise ValueError("that is over 10,000 SMIs a second; lengthen the period")
+        if self.timeout is not None and self.timeout < US:
+            raise ValueError("timeout is too short; remove it or set it to 1us or more")
+        if self.phase is not None and (self.phase >= self.period or not self.can_be_phased):
+            raise ValueError("phase must be below the period, with fixed timing and no chipset")
+        if self.percent > HIGHEST_PERCENT:
+            what = "duration" if self.burst == 1 else "the burst"
             raise ValueError(
-                f"{what} ({format_time(busy_ns)}) is not below the period "
-                f"({format_time(self.period)}); shorten the duration or lengthen the period"
+                f"{what} ({format_time(self._span_ns)}) takes over {HIGHEST_PERCENT}% of the "
+                f"period ({format_time(self.period)}); shorten the duration or lengthen the period"
             )
         return self

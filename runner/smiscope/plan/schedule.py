@@ -36,7 +36,7 @@ def make_schedule(plan: Plan, targets: Sequence[str], seed: int) -> list[Trial]:
 def settings_for(
     condition: Condition | None, trial: Trial, node: int, seed: int
 ) -> Settings | None:
-    """What a machine's driver is armed with, if anything. Node 0 is the target, 1 the first peer."""
+    """What a machine is armed with, if anything. Node 0 is the target, 1 the first peer."""
     if condition is None or not condition.applies_to(peer=node > 0):
         return None
     chosen: dict[str, int] = {}

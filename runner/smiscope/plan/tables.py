@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from smiscope.model import BASELINE, Settings
 from smiscope.model.explain import choices
@@ -34,14 +34,11 @@ class Condition(Settings):
             raise ValueError("the baseline is always there; remove this table or rename it")
         return name
 
-    @field_validator("phases")
-    @classmethod
-    def _check_phases(cls, phases: str | None, info: Any) -> str | None:
-        given = info.data
-        regular = given.get("timing") == "fixed" and given.get("generator") != "chipset"
-        if phases and (not regular or given.get("phase") is not None):
-            raise ValueError("needs fixed timing, no chipset timer and no phase; remove one")
-        return phases
+    @model_validator(mode="after")
+    def _check_phases(self) -> Self:
+        if self.phases and (not self.can_be_phased or self.phase is not None):
+            raise ValueError("phases needs fixed timing, no chipset and no phase; remove one")
+        return self
 
     @property
     def needs_peer(self) -> bool:

@@ -71,7 +71,7 @@ class Bench:
     ) -> Result:
         """Runs one trial, with a load and a place for the raw files for each machine."""
         job, (target, *peers) = ready.job, self.sessions
-        stretch = 1 / (1 - min(sum(load.share or 0 for load in loads if load), 0.99))
+        stretch = 1 / (1 - min(sum(load.percent for load in loads if load), 99) / 100)
         timeout_s = float(round(4 * (job.expected_s or _UNKNOWN_JOB_S) * stretch + 120))
         if ready.workload.timeout:
             timeout_s = ready.workload.timeout / SECOND

@@ -78,6 +78,9 @@ def _side_effects(machine: str, raw: RawFiles) -> list[Notice]:
                 "Later trials pay more for each clock read. Reboot, and add tsc=nowatchdog.",
             )
         )
+    window = raw.window()
+    if window and (window.begin.get("tsc_stable"), window.end.get("tsc_stable")) == ("yes", "no"):
+        notices.append(Notice(f"The kernel of {machine} stopped trusting the TSC.", "Reboot it."))
     if lines := raw.text("kernel-log.txt").splitlines():
         first = lines[0].partition("] ")[2][:200] or lines[0][:200]
         notices.append(

@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from smiscope.model import Facts, MachineLost, Notice, SmiscopeError
+from smiscope.model.settings import HARMLESS_CODES
 from smiscope.plan import Condition, Plan
 from smiscope.probes import prepare_probe
 from smiscope.running.bench import Bench
 from smiscope.running.script import END_TRIAL
 from smiscope.session import Session
-from smiscope.session.driver import load_driver
+from smiscope.session.driver import load_driver, refusal
 from smiscope.session.network import addresses
 from smiscope_workloads.base import Site
 
@@ -23,6 +24,7 @@ class Permits:
     """Given a machine's name, its facts and the load in words, raises unless that is agreed."""
     chipset: bool = False
     codes: tuple[int, ...] = ()
+    heavy: bool = False
 
 
 def set_up(
@@ -53,14 +55,16 @@ def _ready_driver(session: Session, loads: Sequence[Condition], permits: Permits
             f"The plan uses the chipset's timers, which can hang {name} until a power cycle. "
             "Read docs/hardware.md, then add --allow-chipset or remove those conditions."
         )
-    status = load_driver(session, wants_chipset, permits.codes)
+    codes = {load.code for load in loads if load.code not in (None, *HARMLESS_CODES)}
+    if unlisted := sorted(f"{code:#04x}" for code in codes - set(permits.codes)):
+        raise SmiscopeError(
+            f"The plan writes the code {unlisted[0]}, and a code can make firmware erase flash or "
+            f"cut the power. If you know it to be safe on {name}, add --allow-code {unlisted[0]}."
+        )
+    status = load_driver(session, wants_chipset, permits.codes, permits.heavy or emulated)
     for load in loads:
-        answer = status.get(f"can_{load.generator}", "no: the loaded smidriver does not have it")
-        if answer != "yes":
-            raise SmiscopeError(
-                f'{name} cannot run the condition "{load.name}" ({load.generator}): '
-                f"{answer.removeprefix('no: ')}"
-            )
+        if why := refusal(status, load):
+            raise SmiscopeError(f'{name} cannot take "{load.name}" ({load.generator}): {why}')
     if loads:
         words = "\n".join(f"  {load.name}: {load.words()}" for load in loads)
         permits.confirm(name, session.facts, words)

@@ -4,7 +4,8 @@
 import shlex
 from collections.abc import Mapping, Sequence
 
-from smiscope.model import Facts, SmiscopeError, last_lines, parse_status
+from smiscope.model import Facts, SmiscopeError, format_time, last_lines, parse_status
+from smiscope.model.settings import HIGHEST_PERCENT, Settings
 from smiscope.session.holding import Session
 from smiscope.session.needs import MODULE_BUILD, install_advice
 from smiscope.targets import Shell
@@ -36,7 +37,7 @@ def load_driver(
     session: Session,
     allow_chipset: bool = False,
     allow_codes: Sequence[int] = (),
-    limits: Mapping[str, int] | None = None,
+    allow_heavy: bool = False,
 ) -> dict[str, str]:
     """Loads the module until the session ends, and returns its status.
 
@@ -51,7 +52,7 @@ def load_driver(
         session.shell.run(session.undo_later(f"echo stop > {CONTROL}"))
         return status
 
-    parameters = [f"{key}={value}" for key, value in (limits or {}).items()]
+    parameters = ["max_duration=64s", f"max_share={HIGHEST_PERCENT}"] if allow_heavy else []
     if allow_chipset:
         parameters.append("allow_chipset=1")
     if allow_codes:
@@ -79,3 +80,18 @@ def _load_command(session: Session) -> list[str]:
             f"Cannot build smidriver: {session.machine.name} {install_advice(absent)}"
         )
     return ["insmod", f"{session.deliver(driver_build())}/smidriver.ko"]
+
+
+def refusal(status: Mapping[str, str], load: Settings) -> str | None:
+    """Why the driver with this status would not take the load, and the fix."""
+    answer = status.get(f"can_{load.generator}", "no: the loaded smidriver does not have it")
+    if answer != "yes":
+        return answer.removeprefix("no: ")
+    longest_ns, percent = int(status["max_duration_ns"]), int(status["max_share"])
+    if load.busy_ns > longest_ns or load.percent > percent:
+        return (
+            f"it is over the driver's caps of {format_time(longest_ns)} at a time and {percent}% "
+            "of the time, past which watchdogs may fire. --allow-heavy lifts them, unless "
+            "smidriver is loaded already."
+        )
+    return None

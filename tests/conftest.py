@@ -1,0 +1,132 @@
+# SPDX-License-Identifier: MIT
+"""Shared VM boots.
+
+`@pytest.mark.vm` takes the target that the test uses (default `vm`), or a test has a parameter
+`target`. Tests are ordered by it, and a process keeps one boot at a time. `vm("own")` marks a
+test that boots by itself. Tests of two VMs also carry the marker `pair`, and run alone.
+"""
+
+import itertools
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+
+from smiscope.plan import make_schedule, read_plan
+from smiscope.running.loop import run_trials
+from smiscope.running.setup import Permits
+from smiscope.store import Store
+from smiscope.targets import connect_group, parse_targets
+from smiscope.targets.groups import name_peers
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def _boot_of(item):
+    marker = item.get_closest_marker("vm")
+    if marker is None:
+        return ""
+    if "vm_pair" in item.fixturenames:
+        return "pair"
+    params = item.callspec.params if hasattr(item, "callspec") else {}
+    return marker.args[0] if marker.args else str(params.get("target", "vm"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    items.sort(key=_boot_of)
+    for item in items:
+        boot = _boot_of(item)
+        if boot == "pair":
+            item.add_marker("pair")
+        if boot:
+            # The default VM has too many tests for one worker, and own boots share nothing.
+            part = {"vm": item.path.parent.name, "own": item.path.stem}.get(boot, "")
+            item.add_marker(pytest.mark.xdist_group(f"{boot} {part}"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.get_closest_marker("vm"):
+        report.outcome = "failed"
+        report.longrepr = "A VM test may not be skipped."
+    return report
+
+
+class Boots:
+    def __init__(self):
+        self._stack = ExitStack()
+        self._key = None
+        self._machines = []
+
+    def get(self, target, *peers):
+        ended = any(m.emulator.process.poll() is not None for m in self._machines)
+        if ended or self._key != (target, peers):
+            self.release()
+            targets = parse_targets([target])
+            group = connect_group(targets[0], name_peers(targets, parse_targets(peers)), print)
+            self._machines = self._stack.enter_context(group)
+            self._key = (target, peers)
+        return self._machines
+
+    def release(self):
+        self._key, self._machines = None, []
+        self._stack.close()
+
+
+@pytest.fixture(scope="session")
+def boots():
+    shared = Boots()
+    yield shared
+    shared.release()
+
+
+@pytest.fixture(autouse=True)
+def _room_for_own_boot(request, boots):
+    if _boot_of(request.node) == "own":
+        boots.release()
+
+
+@pytest.fixture(scope="session")
+def vm(boots):
+    """`vm("vm:cpus=2")` is a booted Guest, good until another is asked for."""
+    return lambda target="vm": boots.get(target)[0]
+
+
+@pytest.fixture
+def vm_pair(boots):
+    """A target and its peer on a private link."""
+    return boots.get("vm:clock=real", "vm:clock=real")
+
+
+class Printer:
+    def say(self, text):
+        print(text)
+
+    warn = starting = say
+
+    def finished(self, trial, result):
+        print(result)
+
+
+@pytest.fixture(scope="session")
+def run_plan(tmp_path_factory):
+    """Runs a plan's text on booted machines and returns the run's folder, without a report."""
+    numbers = itertools.count()
+
+    def run(text, machine, peers=(), **permits):
+        path = tmp_path_factory.mktemp("plan") / f"plan{next(numbers)}.toml"
+        path.write_text(text)
+        plan, _ = read_plan(str(path))
+        schedule = make_schedule(plan, [machine.name], seed=1)
+        names = [peer.name for peer in peers]
+        store = Store.create(
+            path.with_name("run"), "plan", plan.name, plan.resolved(), schedule, seed=1, peers=names
+        )
+        allowed = Permits(lambda *_: None, **permits)
+        run_trials(store, plan, store.trials(), [machine, *peers], allowed, Printer())
+        return store.folder
+
+    return run
