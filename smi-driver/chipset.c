@@ -148,24 +148,27 @@ static int chipset_start(const struct smi_settings *settings, struct smi_error *
 	return 0;
 }
 
-/* Only the handler can tell when a timer's SMI came, and how long it was made. */
+/*
+ * Only the handler can tell when a timer's SMI came and how long it was made. Whatever it
+ * lengthened is part of the dose, even an SMI of the firmware's own.
+ */
 static void add_events(void)
 {
-	u64 now_ns = ktime_get_raw_ns();
-	u64 now_tsc = rdtsc_ordered();
+	static const struct smi_event untimed = { SMI_UNKNOWN, SMI_UNKNOWN, 1, SMI_UNKNOWN };
+	struct smi_event event = untimed;
 
-	while (smi_events_added() < watch.fired) {
-		struct smi_event event = { SMI_UNKNOWN, SMI_UNKNOWN, 1, SMI_UNKNOWN };
-
-		if (duration_ns && smi_handler_take_held(&event))
-			lengthened++;
-		if (event.start_tsc <= now_tsc)
-			event.start_ns = now_ns - smi_ticks_to_ns(now_tsc - event.start_tsc);
+	while (duration_ns && smi_handler_take_held(&event)) {
+		if (event.start_tsc != SMI_UNKNOWN)
+			event.start_ns = smi_tsc_to_raw_ns(event.start_tsc);
 		smi_events_add(&event);
+		event = untimed;
+		lengthened++;
 	}
+	while (smi_events_added() < watch.fired)
+		smi_events_add(&untimed);
 }
 
-static const char *chipset_poll(struct smi_poll *poll)
+static const char *chipset_poll(struct smi_progress *progress)
 {
 	const char *reason;
 	u32 count;
@@ -179,14 +182,17 @@ static const char *chipset_poll(struct smi_poll *poll)
 	if (chipset_is_one_shot(&chipset))
 		smi_detector_expect(watch.next_ns, false);
 
-	poll->smm_ns = duration_ns ? lengthened * duration_ns : SMI_UNKNOWN;
-	poll->missed = watch.missed;
-	poll->next_ns = watch.next_ns;
+	progress->smm_ns = duration_ns ? lengthened * duration_ns : SMI_UNKNOWN;
+	progress->missed = watch.missed;
+	progress->due_ns = watch.next_ns;
 	return reason;
 }
 
-static void chipset_stop(void)
+static void chipset_stop(struct smi_progress *progress)
 {
+	/* In this order, so that no SMI comes after the last count. */
+	chipset_disable(&chipset);
+	chipset_poll(progress);
 	chipset_disarm(&chipset);
 	if (duration_ns)
 		smi_handler_release();

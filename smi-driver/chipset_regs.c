@@ -261,6 +261,11 @@ bool chipset_is_unacknowledged(const struct chipset *chipset)
 	return !chipset->emulated && (smi_sts & timers[chipset->armed->timer].bit);
 }
 
+void chipset_disable(const struct chipset *chipset)
+{
+	set_enable(chipset, false);
+}
+
 /* The order in which Intel's own firmware does it. */
 void chipset_rearm(const struct chipset *chipset)
 {

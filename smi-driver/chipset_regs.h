@@ -83,6 +83,7 @@ void chipset_disarm(struct chipset *chipset);
 /* These need an armed timer. */
 bool chipset_is_one_shot(const struct chipset *chipset);
 bool chipset_is_unacknowledged(const struct chipset *chipset);
+void chipset_disable(const struct chipset *chipset);
 void chipset_rearm(const struct chipset *chipset);
 
 #endif

@@ -23,6 +23,20 @@ u64 smi_ns_to_ticks(u64 ns)
 	return mul_u64_u32_div(ns, smi_tsc_khz(), NSEC_PER_MSEC);
 }
 
+u64 smi_tsc_to_raw_ns(u64 tsc)
+{
+	u64 before, after, raw_ns;
+	int tries = 3;
+
+	/* An SMI between the two clocks would shift the answer by its length. */
+	do {
+		before = rdtsc_ordered();
+		raw_ns = ktime_get_raw_ns();
+		after = rdtsc_ordered();
+	} while (after - before > smi_ns_to_ticks(2 * NSEC_PER_USEC) && --tries);
+	return raw_ns - smi_ticks_to_ns(after - tsc);
+}
+
 /* The kernel's calibration can fail on a busy host, which leaves tsc_khz at 0. */
 void smi_clock_init(void)
 {

@@ -15,6 +15,9 @@ u32 smi_tsc_khz(void);
 u64 smi_ticks_to_ns(u64 ticks);
 u64 smi_ns_to_ticks(u64 ns);
 
+/* CLOCK_MONOTONIC_RAW at a recent reading of this CPU's TSC. Interrupts off. */
+u64 smi_tsc_to_raw_ns(u64 tsc);
+
 /* May sleep. */
 void smi_clock_init(void);
 

@@ -34,12 +34,10 @@ static struct {
 	struct smi_settings settings;
 	struct smi_caps caps;
 	struct smi_schedule schedule;
-	u64 due_ns;
+	struct smi_progress progress;
 	u64 timeout_ns;
 	u64 started_raw_ns;
 	u64 stopped_raw_ns;
-	u64 smm_ns;
-	u64 missed;
 } run;
 
 /* CPU 0's counter, widened from 32 bits. */
@@ -50,26 +48,13 @@ static struct hrtimer timer;
 static struct irq_work work;
 static DECLARE_COMPLETION(stopped);
 
-static const char *poll_generator(void)
-{
-	struct smi_poll poll = { run.smm_ns, run.missed, run.due_ns };
-	const char *reason = run.generator->poll(&poll);
-
-	run.smm_ns = poll.smm_ns;
-	run.missed = poll.missed;
-	run.due_ns = poll.next_ns;
-	return reason;
-}
-
 static void stop(const char *reason)
 {
 	if (!run.generator)
 		return;
 	hrtimer_try_to_cancel(&timer);
-	if (run.generator->poll) {
-		poll_generator();
-		run.generator->disarm();
-	}
+	if (run.generator->disarm)
+		run.generator->disarm(&run.progress);
 	smi_detector_expect(0, false);
 	run.generator = NULL;
 	run.stopped_by = reason;
@@ -84,8 +69,9 @@ static void stop_or_continue(const char *reason)
 		return;
 	}
 	if (run.generator->fire)
-		smi_detector_expect(run.due_ns, run.settings.generator == SMI_STALL);
-	hrtimer_start(&timer, min(run.due_ns, run.timeout_ns), HRTIMER_MODE_ABS_PINNED_HARD);
+		smi_detector_expect(run.progress.due_ns, run.settings.generator == SMI_STALL);
+	hrtimer_start(&timer, min(run.progress.due_ns, run.timeout_ns),
+		      HRTIMER_MODE_ABS_PINNED_HARD);
 }
 
 static const char *fire(u64 now_ns)
@@ -96,17 +82,17 @@ static const char *fire(u64 now_ns)
 	u64 busy_ns;
 
 	smi_schedule_catch_up(schedule, now_ns);
-	run.missed = schedule->missed;
+	run.progress.missed = schedule->missed;
 	event.start_ns = ktime_get_raw_ns();
 	reason = run.generator->fire(&run.settings, &event);
 	if (reason)
 		return reason;
 	smi_events_add(&event);
-	run.smm_ns += event.length_ns;
+	run.progress.smm_ns += event.length_ns;
 
 	busy_ns = schedule->busy_ns + event.length_ns;
 	smi_schedule_advance(schedule, ktime_get_ns(), event.length_ns);
-	run.due_ns = schedule->due_ns;
+	run.progress.due_ns = schedule->due_ns;
 	if (run.settings.once && !schedule->done)
 		return "once";
 	/* A length that was not known beforehand meets the cap here. */
@@ -125,8 +111,8 @@ static void on_work(struct irq_work *unused)
 	/* It can be early, if it was queued for a run that has since been replaced. */
 	if (now_ns >= run.timeout_ns)
 		reason = "timeout";
-	else if (now_ns >= run.due_ns)
-		reason = run.generator->fire ? fire(now_ns) : poll_generator();
+	else if (now_ns >= run.progress.due_ns)
+		reason = run.generator->fire ? fire(now_ns) : run.generator->poll(&run.progress);
 	stop_or_continue(reason);
 }
 
@@ -165,8 +151,8 @@ static void start_on_cpu0(void *argument)
 	run.timeout_ns = run.settings.timeout_ns ? now_ns + run.settings.timeout_ns : NEVER;
 	smi_schedule_start(&run.schedule, &run.settings, run.caps.share, now_ns,
 			   ktime_get_real_ns());
-	run.due_ns = run.schedule.due_ns;
-	stop_or_continue(generator->poll ? poll_generator() : NULL);
+	run.progress.due_ns = run.schedule.due_ns;
+	stop_or_continue(generator->poll ? generator->poll(&run.progress) : NULL);
 }
 
 static int await_once(struct smi_error *error)
@@ -221,9 +207,9 @@ static void copy_run(struct smi_snapshot *snapshot)
 	snapshot->stopped_by = run.stopped_by;
 	snapshot->settings = run.settings;
 	snapshot->fired = smi_events_added();
-	snapshot->missed = run.missed;
+	snapshot->missed = run.progress.missed;
 	snapshot->dropped = smi_events_dropped();
-	snapshot->smm_ns = run.smm_ns;
+	snapshot->smm_ns = run.progress.smm_ns;
 	snapshot->elapsed_ns = (run.generator ? snapshot->now_ns : run.stopped_raw_ns) -
 			       run.started_raw_ns;
 }
@@ -237,7 +223,7 @@ static void snapshot_on_cpu0(void *argument)
 	do {
 		snapshot->smi_count = read_wide_count();
 		if (run.generator && run.generator->poll)
-			stop_or_continue(poll_generator());
+			stop_or_continue(run.generator->poll(&run.progress));
 		copy_run(snapshot);
 	} while (read_wide_count() != snapshot->smi_count && --tries);
 }

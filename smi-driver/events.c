@@ -10,7 +10,7 @@
 #include "compat.h"
 #include "events.h"
 
-#define MAX_EVENTS_LIMIT (1 << 22)
+#define MAX_EVENTS_LIMIT 4000000
 
 static unsigned int max_events = 16384;
 module_param(max_events, uint, 0444);

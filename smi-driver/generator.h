@@ -6,11 +6,11 @@
 #include "events.h"
 #include "settings.h"
 
-/* What a generator that keeps its own time has delivered, and when to ask again. */
-struct smi_poll {
+/* What a run has delivered, and when its generator is next to be called. */
+struct smi_progress {
 	u64 smm_ns;
 	u64 missed;
-	u64 next_ns;	/* CLOCK_MONOTONIC */
+	u64 due_ns;	/* CLOCK_MONOTONIC */
 };
 
 /*
@@ -28,8 +28,8 @@ struct smi_generator {
 
 	/* ... or a timer of its own, in which case poll() adds the events. */
 	int (*arm)(const struct smi_settings *settings, struct smi_error *error);
-	const char *(*poll)(struct smi_poll *poll);
-	void (*disarm)(void);
+	const char *(*poll)(struct smi_progress *progress);
+	void (*disarm)(struct smi_progress *progress);
 };
 
 extern const struct smi_generator smi_delay_generator;
