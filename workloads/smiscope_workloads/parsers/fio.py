@@ -1,23 +1,29 @@
 # SPDX-License-Identifier: MIT
 """fio 2 and 3: JSON, the normal output, and terse version 3."""
 
-import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic_core import from_json
-
-from smiscope.model import Metric, Notice, Reading, SmiscopeError
-from smiscope_workloads.parsers.text import cut_short, join_runs, plain, reading, whole_lines
+from smiscope.model import Metric, Notice, Reading
+from smiscope_workloads.parsers.text import (
+    checked_json,
+    cut_short,
+    join_runs,
+    json_objects,
+    plain,
+    reading,
+    whole_lines,
+)
 
 SIGNATURE = re.compile(r'"fio version"|\(groupid=\d+, jobs=\d+\)|^ *3;fio-|Run status group', re.M)
 _DIRECTIONS = ("read", "write", "trim")
-_QUANTILES = {50.0: "p50", 99.0: "p99", 99.9: "p99.9", 99.99: "p99.99"}
+_QUANTILES = {50.0: "p50", 99.0: "p99", 99.9: "p999", 99.99: "p9999"}
 _US = {"nsec": 1e-3, "usec": 1.0, "msec": 1e3, "sec": 1e6}
 _AMOUNT = r"(\d+(?:\.\d+)?)\s*([kKMGT]?)"
+_WHOLE = re.compile(r"(?:%|msec\)?)\s*$")
 _JOB = re.compile(r"\s*(.*): \(groupid=(\d+), jobs=\d+\): err=\s*(\d+)")
 _RATES = re.compile(r"\s*(read|write|trim|mixed)\s*: (?:IOPS|io)=")
 _BANDWIDTH = re.compile(rf"\b(?:BW|bw|aggrb)=\s*{_AMOUNT}(i?)(B|bit)/s")
@@ -43,12 +49,11 @@ def parse(text: str) -> Reading:
     """
     text = plain(text)
     notices: list[Notice] = []
-    try:
-        runs = [list(_json_jobs(document)) for document in _documents(text, notices)]
-    except (TypeError, AttributeError, ValueError, RecursionError) as error:
-        raise SmiscopeError(f"fio's JSON is damaged ({error}). Use the file as written.") from None
+    with checked_json("fio"):
+        runs = [list(_json_jobs(found)) for found in json_objects(text, "fio version", notices)]
     if not runs:
-        lines, notices = whole_lines(text, re.compile(r"(?:%|msec\)?)\s*$").search)
+        lines, cut = whole_lines(text, _WHOLE)
+        notices += cut
         runs = _normal_runs(lines, notices) or [list(_terse_jobs(lines))]
     notices += [
         Notice(f"fio's job {job.name} ended with error {job.error}.", "Its figures are partial.")
@@ -57,18 +62,6 @@ def parse(text: str) -> Reading:
         if job.error
     ]
     return reading("fio", join_runs(list(_metrics(run)) for run in runs), notices)
-
-
-def _documents(text: str, notices: list[Notice]) -> Iterator[Any]:
-    starts = [start.start() for start in re.finditer(r'\{\s*"fio version"', text)]
-    for start, end in zip(starts, [*starts[1:], len(text)], strict=False):
-        document = text[start:end]
-        try:
-            yield json.JSONDecoder().raw_decode(document)[0]
-        except ValueError:
-            notices.append(cut_short("fio's JSON does not end"))
-            # A value is whole only once its comma has come.
-            yield from_json(document.rpartition(",")[0] or "{}", allow_partial=True)
 
 
 def _json_jobs(document: Mapping[str, Any]) -> Iterator[_Job]:

@@ -40,7 +40,7 @@ class _Curve:
 
 def parse(text: str) -> Reading:
     """Metrics named after lmbench's labels, such as `pipe_bandwidth` and `process_fork_exit`."""
-    lines, notices = whole_lines(text, _WHOLE.search)
+    lines, notices = whole_lines(text, _WHOLE)
     metrics = [*_labelled(lines), *_curves(lines), *_summary(lines, notices)]
     if lines and _curve(lines[-1], ""):
         notices.append(cut_short("its last title has no points"))

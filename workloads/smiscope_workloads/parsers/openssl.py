@@ -47,7 +47,7 @@ def timings(text: str) -> list[Timing]:
     """What the progress lines on standard error say, with or without `-mr`."""
     begun: defaultdict[str, deque[int]] = defaultdict(deque)
     found = []
-    for line in whole_lines(text, _WHOLE.search)[0]:
+    for line in whole_lines(text, _WHOLE)[0]:
         if start := re.search(r"\+DT:(.+):\d+:(\d+)$", line):
             begun[start[1]].append(int(start[2]))
         elif (end := re.search(r"\+R:(\d+):(.+):(\d+\.\d+)$", line)) and begun[end[2]]:
@@ -59,7 +59,7 @@ def timings(text: str) -> list[Timing]:
 
 def parse(text: str) -> Reading:
     """`ALGORITHM_SIZEB` in B/s and `ALGORITHM_OPERATION` in op/s, summed over `-multi`."""
-    lines, notices = whole_lines(text, _WHOLE.search)
+    lines, notices = whole_lines(text, _WHOLE)
     metrics = list(_results(lines, notices))
     if not metrics and not any("Forked child" in line for line in lines):
         metrics = [

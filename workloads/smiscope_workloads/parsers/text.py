@@ -1,15 +1,21 @@
 # SPDX-License-Identifier: MIT
 """What all parsers share: pasted text made plain, a cut last line, and several runs in a file."""
 
+import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
+
+from pydantic_core import from_json
 
 from smiscope.model import Metric, Notice, Reading, SmiscopeError
 
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\x1bc")
 _QUOTE = re.compile(r"\n(?:> ?)+")
+_OBJECT = re.compile(r'\{\s*"')
 _CLOSING = re.compile(r"(?:[$#>]|```)\s*$")
 """A last line that is a prompt or closes a pasted block, and so is no sign of a cut."""
 
@@ -24,19 +30,70 @@ def plain(text: str) -> str:
     return text
 
 
-def whole_lines(text: str, is_whole: Callable[[str], object]) -> tuple[list[str], list[Notice]]:
-    """The lines that are not blank, less a last one that may have been cut.
+def each_line(text: str) -> Iterator[str]:
+    """The lines that are not blank, without holding all of a large file's at once."""
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + 2**20) + 1 or len(text)
+        yield from filter(None, map(str.rstrip, text[start:end].split("\n")))
+        start = end
+
+
+def uncut(text: str, whole: re.Pattern[str], *, aligned: bool = False) -> tuple[str, list[Notice]]:
+    """Plain text, less a last line that may have been cut.
 
     A file that was cut and one that was saved without its last line break look alike, so such a
-    line counts only if `is_whole` knows it by its shape.
+    line counts only if it has the shape `whole` or, in a table that is `aligned` to the right, is
+    laid out like the line above it.
     """
-    *ended, last = plain(text).split("\n")
-    lines = [line.rstrip() for line in ended if line and not line.isspace()]
-    if not last.strip():
-        return lines, []
-    if is_whole(last):
-        return [*lines, last.rstrip()], []
-    return lines, [] if _CLOSING.search(last) else [cut_line(last)]
+    text = plain(text)
+    start = text.rfind("\n") + 1
+    last = text[start:]
+    if not last.strip() or whole.search(last[-1000:]):
+        return text, []
+    above = text[max(start - 2 * len(last) - 10, 0) : start].rstrip().rpartition("\n")[2]
+    if aligned and "  " in last and _layout(last) == _layout(above):
+        return text, []
+    return text[:start], [] if _CLOSING.search(last[-1000:]) else [cut_line(last)]
+
+
+def _layout(line: str) -> tuple[int, int]:
+    return len(line.rstrip()), len(line.split())
+
+
+def whole_lines(
+    text: str, whole: re.Pattern[str], *, aligned: bool = False
+) -> tuple[list[str], list[Notice]]:
+    """The lines of `uncut`."""
+    text, notices = uncut(text, whole, aligned=aligned)
+    return list(each_line(text)), notices
+
+
+def json_objects(text: str, key: str, notices: list[Notice]) -> Iterator[dict[str, Any]]:
+    """The JSON objects with that key among other output; of a cut one, what is whole."""
+    position = 0 if f'"{key}"' in text else len(text)
+    while start := _OBJECT.search(text, position):
+        try:
+            found, position = json.JSONDecoder().raw_decode(text, start.start())
+        except ValueError:
+            position = text.find("\n{", start.end()) + 1 or len(text)
+            notices.append(cut_short("its JSON does not end"))
+            # A value is whole only once its comma has come.
+            part = text[start.start() : position].rpartition(",")[0]
+            found = from_json(part or "{}", allow_partial=True)
+        if key in found:
+            yield found
+
+
+@contextmanager
+def checked_json(tool: str) -> Iterator[None]:
+    """Around code that takes a tool's JSON to have the types that the tool gives it."""
+    try:
+        yield
+    except (TypeError, AttributeError, ValueError, RecursionError, OverflowError) as error:
+        raise SmiscopeError(
+            f"The JSON is not as {tool} writes it ({error}). Use the file as it was written."
+        ) from None
 
 
 def cut_line(line: str) -> Notice:

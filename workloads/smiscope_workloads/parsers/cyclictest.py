@@ -1,0 +1,231 @@
+# SPDX-License-Identifier: MIT
+"""cyclictest: its summary (refreshing or final), histogram, spikes, `-v` lines and JSON."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from smiscope.model import Notice, Reading
+from smiscope_workloads.parsers.latency import Log, Series, Test
+from smiscope_workloads.parsers.text import (
+    checked_json,
+    cut_short,
+    each_line,
+    json_objects,
+    plain,
+    uncut,
+)
+
+SIGNATURE = re.compile(
+    r"T:\s*\d+\s+\(\s*\d+\)\s+P:|#\s*Histogram\s*$|#\s*(?:Max|Min)\s+Latencies:|\"resolution_in_ns\""
+    r"|^[ \t]*\d+:[ \t]+\d+:[ \t]*\d+(?:[ \t]+\d+)?[ \t]*$",
+    re.M,
+)
+_WHOLE = re.compile(r"(?:Max|SMI):[ \d]{7}\d\s*$|# Thread|number:|#.* 0\d{4}\s*$")
+_SUMMARY = re.compile(
+    r"T:\s*(\d+)\s+\(\s*(\d+)\).*?C:\s*(\d+)\s+Min:\s*(\d+)\s+Act:(\s*-?\d+)\s+Avg:(\s*\d+)"
+    r"\s+Max:(\s*\d+)(?:\s+SMI:\s*(\d+))?",
+    re.I,
+)
+_VERBOSE = re.compile(r"\s*(\d+):(\s+\d+|\d{8,}):\s*(\d+)(?:\s+(\d+))?")
+_BUCKET = re.compile(r"\s*\d{6,}(?:\s+\d+)+")
+_FOOTER = re.compile(r"#\s*(total|min|avg|max|histogram overflows|smis)\b[a-z ]*:([\s\d]+)$", re.I)
+_SPIKE = re.compile(r"T:\s*(\d+) Spike:\s*(\d+): TS:\s*(\d+)")
+_ASKS_FOR_NS = re.compile(r"cyclictest\s.*?(?:--nsecs|(?<!\S)-[mnqrsMRSuvx]*N)")
+_PLAUSIBLE_MIN_US = 500
+
+
+@dataclass
+class _Output:
+    """What one run printed, in its own unit."""
+
+    nanoseconds: bool | None = None
+    summaries: dict[int, re.Match[str]] = field(default_factory=dict)
+    buckets: dict[int, list[int]] | None = None
+    footer: dict[str, list[int]] = field(default_factory=dict)
+    spikes: list[tuple[int, int, int]] = field(default_factory=list)
+    samples: defaultdict[int, Counter[float]] = field(default_factory=lambda: defaultdict(Counter))
+    cycles: dict[int, int] = field(default_factory=dict)
+    smis: Counter[int] = field(default_factory=Counter)
+
+    @property
+    def ended(self) -> bool:
+        """The histogram is the last thing that a run prints."""
+        return self.buckets is not None or bool(self.footer)
+
+    def add_sample(self, thread: int, cycle: int, latency: int, smis: str | None) -> None:
+        self.cycles[thread] = cycle
+        self.samples[thread][latency] += 1
+        if smis:
+            self.smis[thread] += int(smis)
+
+
+def parse(text: str) -> Reading:
+    """`latency_max`, `_mean`, `_min` and, from a histogram or `-v`, `_p50`, `_p99` and `_p999`."""
+    return read(text).reading()
+
+
+def read(text: str, *, microseconds: bool = False) -> Log:
+    """`microseconds` says that cyclictest is known to have run without `--nsecs`."""
+    notices: list[Notice] = []
+    with checked_json("cyclictest"):
+        documents = json_objects(plain(text), "resolution_in_ns", notices)
+        tests = [_from_json(document, notices) for document in documents]
+    if not tests:
+        text, cut = uncut(text, _WHOLE, aligned=True)
+        notices += cut
+        for output in _outputs(each_line(text)):
+            output.nanoseconds = False if microseconds else output.nanoseconds
+            tests.append(_from_text(output, notices))
+    return Log("cyclictest", tuple(test for test in tests if test.series), tuple(notices))
+
+
+def _outputs(lines: Iterable[str]) -> list[_Output]:
+    outputs = [_Output()]
+
+    def current(begins: object) -> _Output:
+        if begins:
+            outputs.append(_Output())
+        return outputs[-1]
+
+    for line in lines:
+        last = outputs[-1]
+        if row := _VERBOSE.fullmatch(line):
+            thread, cycle = int(row[1]), int(row[2])
+            last = current(last.ended or cycle < last.cycles.get(thread, 0))
+            last.add_sample(thread, cycle, int(row[3]), row[4])
+        elif _BUCKET.fullmatch(line):
+            latency, *counts = map(int, line.split())
+            last = current(last.footer or latency in (last.buckets or ()))
+            last.buckets = last.buckets or {}
+            last.buckets[latency] = counts
+        elif (row := _SUMMARY.search(line)) and int(row[3]):
+            # The screen is refreshed with the same thread ids and rising counts.
+            before = last.summaries.get(int(row[1]), row)
+            last = current(last.ended or before[2] != row[2] or int(before[3]) > int(row[3]))
+            last.summaries[int(row[1])] = row
+        elif row := _SPIKE.search(line):
+            current(last.ended).spikes.append((int(row[1]), int(row[2]), int(row[3])))
+        elif row := _FOOTER.search(line):
+            key = row[1].lower()
+            current(key in last.footer).footer[key] = list(map(int, row[2].split()))
+        elif _ASKS_FOR_NS.search(line[:1000]):
+            current(True).nanoseconds = True
+    return outputs
+
+
+def _from_text(output: _Output, notices: list[Notice]) -> Test:
+    rows = output.summaries.values()
+    if output.ended:
+        series = list(_histograms(output, notices))
+    elif output.samples:
+        series = [_sampled(thread, counts) for thread, counts in sorted(output.samples.items())]
+    else:
+        series = [
+            Series("latency", f"thread{row[1]}", int(row[3]), int(row[4]), int(row[6]), int(row[7]))
+            for row in rows
+        ]
+    # Every thread sees a broadcast SMI, so the machine's count is the largest, not the sum.
+    smis = [*output.footer.get("smis", ()), *(int(row[8]) for row in rows if row[8])]
+    smi_count = max(smis or output.smis.values(), default=None)
+    per_us = 1000 if _in_nanoseconds(output, series, notices) else 1
+    events = tuple((time_us / 1e6, value / per_us) for _, value, time_us in output.spikes)
+    return Test(tuple(_scaled(part, per_us) for part in series), (), smi_count, events)
+
+
+def _in_nanoseconds(output: _Output, series: Iterable[Series], notices: list[Notice]) -> bool:
+    """cyclictest names no unit, but with `--nsecs` it pads Act and Avg to 8 columns, not 5."""
+    if output.nanoseconds is not None:
+        return output.nanoseconds
+    for row in output.summaries.values():
+        if len(row[7]) == 8 and row[6].startswith(" ") and len(row[6]) in (5, 8):
+            return len(row[6]) == 8
+    least = min((part.min_us for part in series if part.min_us is not None), default=0)
+    if least >= _PLAUSIBLE_MIN_US:
+        notices.append(
+            Notice(
+                f"The least latency is {least:g}, read as us; cyclictest does not name its unit.",
+                "If these are ns, put the line `cyclictest --nsecs` above the output.",
+            )
+        )
+    return False
+
+
+def _histograms(output: _Output, notices: list[Notice]) -> Iterator[Series]:
+    buckets, footer = output.buckets or {}, output.footer
+    columns = max(map(len, [*buckets.values(), *footer.values()]))
+    # --histofall adds a column of totals to all but the rows Min and Avg.
+    threads = len(footer["min"]) if "avg" in footer and "min" in footer else columns
+    if any(len(footer.get(key, ())) < threads for key in ("max", "histogram overflows")):
+        notices.append(cut_short("the histogram lacks maxima or overflows, so it has no quantiles"))
+    for thread in range(threads):
+        given = {key: row[thread] for key, row in footer.items() if thread < len(row)}
+        histogram: Counter[float] = Counter()
+        histogram.update({at: row[thread] for at, row in buckets.items() if thread < len(row)})
+        overflows = given.get("histogram overflows")
+        counted = given.get("total", histogram.total() if buckets else None)
+        samples = None if overflows is None or counted is None else counted + overflows
+        if overflows is not None and _is_whole(histogram, given):
+            overflows -= _add_spikes(histogram, output, thread, overflows)
+        elif overflows is not None:
+            notices.append(Notice("Rows of the histogram are missing, so it has no quantiles."))
+            overflows, samples = None, samples if "total" in given else None
+        figures = given.get("min"), given.get("avg"), given.get("max")
+        yield Series("latency", f"thread{thread}", samples, *figures, +histogram, overflows)
+
+
+def _is_whole(histogram: Counter[float], given: Mapping[str, int]) -> bool:
+    """Whether the rows agree with the footer; people shorten histograms that they post."""
+    if "total" in given:
+        return histogram.total() == given["total"]
+    ends = ["min"] if given["histogram overflows"] else ["min", "max"]
+    return all(histogram[given[end]] for end in ends if end in given)
+
+
+def _add_spikes(histogram: Counter[float], output: _Output, thread: int, overflows: int) -> int:
+    """Adds the overflows that `--spike` measured, and returns how many."""
+    end = max(+histogram, default=-1)
+    spikes = [value for number, value, _ in output.spikes if number == thread and value > end]
+    if len(spikes) > overflows:
+        return 0
+    histogram.update(spikes)
+    return len(spikes)
+
+
+def _sampled(thread: int, counts: Counter[float]) -> Series:
+    samples = counts.total()
+    mean = sum(value * count for value, count in counts.items()) / samples
+    return Series("latency", f"thread{thread}", samples, min(counts), mean, max(counts), counts, 0)
+
+
+def _scaled(series: Series, per_us: int) -> Series:
+    return replace(
+        series,
+        min_us=series.min_us and series.min_us / per_us,
+        mean_us=series.mean_us and series.mean_us / per_us,
+        max_us=series.max_us and series.max_us / per_us,
+        histogram={value / per_us: count for value, count in series.histogram.items()},
+    )
+
+
+def _from_json(document: Mapping[str, Any], notices: list[Notice]) -> Test:
+    threads = dict(document.get("thread", {}))
+    for number in range(len(threads), min(int(document.get("num_threads", 0)), len(threads) + 1)):
+        threads[str(number)] = {}  # Cut off; its maximum may be the largest.
+    per_us = 1000 if document["resolution_in_ns"] else 1
+    series = []
+    for number, thread in threads.items():
+        histogram = {float(at): int(count) for at, count in thread.get("histogram", {}).items()}
+        samples = int(thread["cycles"]) if "cycles" in thread else None
+        # The file has no field for overflows: they are the cycles that no bucket holds.
+        overflows = max(samples - sum(histogram.values()), 0) if histogram and samples else None
+        least, mean, most = (thread.get(key) for key in ("min", "avg", "max"))
+        part = Series(
+            "latency", f"thread{number}", samples, least, mean, most, histogram, overflows
+        )
+        series.append(_scaled(part, per_us))
+    if document.get("return_code"):
+        notices.append(Notice(f"cyclictest ended with status {document['return_code']}."))
+    return Test(tuple(series))

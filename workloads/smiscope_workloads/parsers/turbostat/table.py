@@ -1,0 +1,232 @@
+# SPDX-License-Identifier: MIT
+"""Finds turbostat's intervals among its rows.
+
+An interval is a summary row and a row for each CPU, which stops after the last column that the
+CPU speaks for. Only the summary is kept whole; of the CPUs' rows only the SMI count is read.
+"""
+
+import math
+import re
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import chain, islice, zip_longest
+
+from smiscope.model import Notice, SmiscopeError
+from smiscope_workloads.parsers.text import cut_short
+from smiscope_workloads.parsers.turbostat.columns import Column, header
+
+_ELAPSED = re.compile(r"\s*(\d+\.\d+)\s+sec")
+_ROW_START = frozenset("-0123456789")
+_MOST_CPUS = 8192
+
+Cells = list[str]
+
+
+@dataclass
+class Table:
+    """Successive intervals with the same columns."""
+
+    columns: tuple[Column, ...]
+    values: "array[float]" = field(default_factory=lambda: array("d"))
+    """The summaries, row after row."""
+    smis: "array[float]" = field(default_factory=lambda: array("d"))
+    """How far each interval raised the largest per-CPU total; NaN without rows for CPUs."""
+
+
+def _number(cell: str) -> float:
+    try:
+        return float(cell)
+    except ValueError:
+        return math.nan  # Such as "-", "**.**" and "(neg)".
+
+
+def _shape(cells: Cells) -> list[bool]:
+    return ["." in cell for cell in cells]
+
+
+class Reader:
+    """Reads a log's lines into `tables`."""
+
+    def __init__(self) -> None:
+        self.tables: list[Table] = []
+        self.notices: list[Notice] = []
+        self.elapsed_s: list[float] = []
+        """What each run with a command says that the command took."""
+        self._header = lru_cache(maxsize=64)(header)
+        self._totals: dict[str, int] = {}
+        self._largest = 0
+        self._cpus: list[int] = []
+        self._lists_cpus: bool | None = None
+        self._place: int | None = None
+        self._smi: int | None = None
+
+    def read(self, lines: Iterable[str]) -> None:
+        for columns, rows, wrapped in self._blocks(lines):
+            if not self.tables or self.tables[-1].columns != columns:
+                self._begin(columns)
+            if wrapped:
+                self._read_wrapped(rows)
+            elif self._place is None:
+                self._read_unlabelled(rows)
+            else:
+                self._read_labelled(rows, self._place)
+        self.tables = [table for table in self.tables if table.smis]
+        if len(self._cpus) > 1 and self._cpus[-1] < self._cpus[-2]:
+            self.notices.append(cut_short("the last interval lacks some CPUs' rows"))
+
+    def _blocks(self, lines: Iterable[str]) -> Iterator[tuple[tuple[Column, ...], list[str], bool]]:
+        """Each header's columns and rows, and whether the header ran over several lines."""
+        columns: tuple[Column, ...] = ()
+        rows: list[str] = []
+        wrapped = interrupted = False
+        for line in lines:
+            if line.endswith("sec") and (elapsed := _ELAPSED.fullmatch(line)):
+                self.elapsed_s.append(float(elapsed[1]))
+            elif line.lstrip()[0] in _ROW_START and "--" not in line:
+                if columns and (not interrupted or _belongs(line, rows, columns)):
+                    rows.append(line)
+            elif not (named := self._header(line)):
+                interrupted = True
+            elif columns and not rows and not interrupted and not set(named) & set(columns):
+                columns, wrapped = columns + named, True
+            else:
+                if rows:
+                    yield columns, rows, wrapped
+                columns, rows, wrapped, interrupted = named, [], False, False
+        if rows:
+            yield columns, rows, wrapped
+        elif columns:
+            self.notices.append(cut_short("turbostat's last header has no rows"))
+
+    def _begin(self, columns: tuple[Column, ...]) -> None:
+        self.tables.append(Table(columns))
+        kinds = [column.kind for column in columns]
+        self._place = kinds.index("place") if "place" in kinds else None
+        self._smi = kinds.index("smi") if "smi" in kinds else None
+        self._lists_cpus = None
+
+    def _read_labelled(self, rows: Sequence[str], place: int) -> None:
+        """Under Core, CPU and the like a summary has dashes, or until 2014 blanks."""
+        columns = self.tables[-1].columns
+        places = [at for at, column in enumerate(columns) if column.kind == "place"]
+        first, end = places[0], places[-1] + 1
+        splits = max(end, (self._smi or 0) + 1)
+        by_cpu = any(column.name == "cpu" for column in columns)
+        summary: Cells = []
+        cpus: dict[str, str] = {}
+        smis: dict[str, str] = {}
+        for row in rows:
+            cells = row.split(None, splits)
+            label = cells[place] if place < len(cells) else ""
+            key = " ".join(cells[first:end]) if by_cpu else str(len(cpus))
+            if (is_summary := label == "-" or "." in label) or key in cpus:
+                self._add(summary, cpus, smis)
+                summary, cpus, smis = [], {}, {}
+            if is_summary:
+                summary = row.split() if label == "-" else ["-"] * len(places) + row.split()
+            elif label.isdecimal():
+                cpus[key] = row
+                if self._smi is not None and self._smi < len(cells):
+                    smis[key] = cells[self._smi]
+        self._add(summary, cpus, smis)
+
+    def _read_unlabelled(self, rows: Sequence[str]) -> None:
+        """`--Summary` prints a row for each interval; `--show` without CPU, one for each CPU."""
+        columns = self.tables[-1].columns
+        if self._lists_cpus is None and len(rows) > 1:
+            self._lists_cpus = _is_one_interval(columns, rows)
+        if not self._lists_cpus:
+            for row in rows:
+                self._add_summary(row.split(), math.nan)
+            return
+        cpus = {str(number): row for number, row in enumerate(rows[1:])}
+        smis = {}
+        if self._smi is not None:
+            smis = {key: "".join(row.split()[self._smi :][:1]) for key, row in cpus.items()}
+        self._add(rows[0].split(), cpus, smis)
+
+    def _read_wrapped(self, rows: Sequence[str]) -> None:
+        """Short rows and wrapped rows cannot be told apart, so only the summary is read."""
+        columns = self.tables[-1].columns
+        cells = chain.from_iterable(row.split() for row in rows)
+        if self._place is not None and "." in rows[0].split()[0] and self._place == 0:
+            cells = chain(["-"] * sum(column.kind == "place" for column in columns), cells)
+        self._add_summary(list(islice(cells, len(columns))), math.nan)
+        self.notices.append(
+            Notice(
+                "The lines are wrapped, so only the first row under each header was read.",
+                "Import the log as turbostat wrote it.",
+            )
+        )
+
+    def _add(self, summary: Cells, cpus: dict[str, str], smis: dict[str, str]) -> None:
+        if not summary and not cpus:
+            return
+        rise, totals = math.nan, self._totals
+        if counts := [(key, int(cell)) for key, cell in smis.items() if cell.isdecimal()]:
+            for key, count in counts:
+                totals[key] = totals.get(key, 0) + count
+            # An SMI that falls between two CPUs' readings is in two intervals, but counts once.
+            largest = max(self._largest, *(totals[key] for key, _ in counts))
+            rise, self._largest = largest - self._largest, largest
+        self._cpus = [*self._cpus[-1:], len(cpus)]
+        if not summary:
+            summary = _summarised(self.tables[-1].columns, cpus.values())
+            self.notices.append(Notice("Summary rows are missing; the listed CPUs' rows stand in."))
+        self._add_summary(summary, rise)
+
+    def _add_summary(self, cells: Cells, smis: float) -> None:
+        table = self.tables[-1]
+        missing = len(table.columns) - len(cells)
+        if missing < 0:
+            raise SmiscopeError(
+                f"turbostat's header names {len(table.columns)} columns, but the row "
+                f"{' '.join(cells)[:60]!r} has {len(cells)}. Restore the header or the line breaks."
+            )
+        if missing and (short := cut_short("a summary row lacks columns")) not in self.notices:
+            self.notices.append(short)
+        table.values.extend(map(_number, cells + ["-"] * missing))
+        table.smis.append(smis)
+
+
+def _belongs(line: str, rows: Sequence[str], columns: Sequence[Column]) -> bool:
+    """Whether a line after some other output is turbostat's again."""
+    cells = line.split()
+    if not min(len(columns), 5) <= len(cells) <= len(columns):
+        return False
+    if any(cell != "-" and math.isnan(_number(cell)) for cell in cells[:5]):
+        return False
+    shapes = (_shape(row.split())[: len(cells)] for row in (*rows[:2], *rows[-1:]))
+    return not rows or _shape(cells) in shapes
+
+
+def _is_one_interval(columns: Sequence[Column], rows: Sequence[str]) -> bool:
+    """Whether the first of some unlabelled rows sums up the others."""
+    if len(rows) > _MOST_CPUS:
+        return False
+    first, *others = ([_number(cell) for cell in row.split()] for row in rows)
+    if any(len(row) < len(first) for row in others[:-1]):
+        return True
+    verdicts = []
+    for column, total, *cells in zip(columns, first, *others, strict=False):
+        if column.name == "time_of_day":
+            return cells[0] <= total
+        if column.kind in ("smi", "count", "W", "J") and (total or any(cells)):
+            verdicts.append(abs(total - sum(cells)) <= 0.01 * len(rows) * (column.kind in "WJ"))
+        elif column.name in ("busy", "avg_mhz"):
+            tolerance = 0.02 if column.name == "busy" else 1
+            verdicts.append(abs(total - sum(cells) / len(cells)) <= tolerance + 0.002 * total)
+    return bool(verdicts) and all(verdicts)
+
+
+def _summarised(columns: Sequence[Column], rows: Iterable[str]) -> Cells:
+    """A summary as turbostat makes it: counts and watts added up, the rest averaged."""
+    summary = []
+    by_column = zip_longest(*(row.split() for row in rows))
+    for column, cells in zip(columns, by_column, strict=False):
+        values = [_number(cell) for cell in cells if cell is not None]
+        adds_up = column.kind in ("smi", "count", "W", "J")
+        summary.append(str(sum(values) / (1 if adds_up else len(values))))
+    return summary
