@@ -1,0 +1,128 @@
+# SPDX-License-Identifier: MIT
+"""From a file to the readings of the tools whose output it holds."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import BinaryIO
+
+from smiscope.model import Notice, Reading, SmiscopeError
+from smiscope_workloads.parsers import (
+    cyclictest,
+    fio,
+    hwlat,
+    lmbench,
+    nbench,
+    netperf,
+    openssl,
+    rtla,
+    turbostat,
+)
+from smiscope_workloads.parsers.text import plain
+
+LARGEST_BYTES = 512 * 2**20
+TOOLS = {
+    parser.__name__.rpartition(".")[2]: parser
+    for parser in (turbostat, cyclictest, hwlat, rtla, netperf, nbench, openssl, fio, lmbench)
+}
+"""The parsers by tool. Of two tools in one file, the earlier here gives the file its name."""
+
+_SEARCHED_CHARS = 500_000
+"""At each end of a file, for signs of a tool."""
+_FORMATS = (
+    "smiscope reads turbostat, cyclictest, hwlatdetect, the hwlat tracer, rtla, netperf, lmbench, "
+    "NBench, openssl speed and fio. Keep the output's headings, and its standard error too."
+)
+
+
+@dataclass(frozen=True)
+class Log:
+    """A file that was read."""
+
+    name: str
+    """Without its folder."""
+    text: str
+    readings: dict[str, Reading]
+    """By tool. There are several when, say, turbostat ran a benchmark."""
+
+    @property
+    def tool(self) -> str:
+        return next(iter(self.readings))
+
+    def combined(self) -> Reading:
+        """The first tool's reading, with the others' metrics under their tools' names."""
+        (_, first), *others = self.readings.items()
+        if not others:
+            return first
+        metrics, notices = list(first.metrics), list(first.notices)
+        for tool, reading in others:
+            metrics += [replace(metric, name=f"{tool}.{metric.name}") for metric in reading.metrics]
+            notices += [
+                Notice(f"The file also holds {tool} output, whose metrics start with `{tool}.`."),
+                *reading.notices,
+            ]
+        counts = (r.smi_count for r in self.readings.values() if r.smi_count is not None)
+        return Reading(tuple(metrics), tuple(dict.fromkeys(notices)), next(counts, None))
+
+
+def read_file(path: Path) -> Log:
+    """Raises SmiscopeError, which gives the cause but not the file's name."""
+    try:
+        _check_size(path.stat().st_size)
+        with path.open("rb") as stream:
+            return read_stream(stream, path.name)
+    except OSError as error:
+        raise SmiscopeError(f"{error.strerror}. Name a file that you can read.") from None
+
+
+def read_stream(stream: BinaryIO, name: str) -> Log:
+    text = _text(stream)
+    return Log(name, text, read_text(text))
+
+
+def _check_size(size: int) -> None:
+    if size > LARGEST_BYTES:
+        raise SmiscopeError(
+            f"It is over the limit of {LARGEST_BYTES >> 20} MiB. Split it and import the parts."
+        )
+
+
+def _text(stream: BinaryIO) -> str:
+    data = stream.read(LARGEST_BYTES + 1)
+    _check_size(len(data))
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    if not text or text.isspace():
+        raise SmiscopeError(
+            "It is empty. Several of these tools write to standard error; save that with `2>&1`."
+        )
+    start = text[:4096].rstrip("\0")  # A crash can leave zeros at the end of a log.
+    if not start or "\0" in start or start.count("\ufffd") > len(start) / 5:
+        raise SmiscopeError("It is binary, not text. If it is compressed, unpack it first.")
+    return text
+
+
+def read_text(text: str) -> dict[str, Reading]:
+    """The reading of each tool that has a whole result in the text."""
+    ends = (
+        text
+        if len(text) < 2 * _SEARCHED_CHARS
+        else (f"{text[:_SEARCHED_CHARS]}\n{text[-_SEARCHED_CHARS:]}")
+    )
+    ends = plain(ends)
+    readings, errors = {}, {}
+    for tool, parser in TOOLS.items():
+        if parser.SIGNATURE.search(ends):
+            try:
+                readings[tool] = parser.parse(text)
+            except SmiscopeError as error:
+                errors[tool] = error
+            except (ValueError, OverflowError) as error:  # Numbers too long for any machine.
+                errors[tool] = SmiscopeError(f"Its {tool} output is damaged: {error}")
+    if not readings:
+        unknown = SmiscopeError(f"It is not the output of a known tool. {_FORMATS}")
+        raise next(iter(errors.values()), unknown)
+    tool, first = next(iter(readings.items()))
+    skipped = (
+        Notice(f"What looks like {t} output was left out.", str(e)) for t, e in errors.items()
+    )
+    return readings | {tool: replace(first, notices=(*first.notices, *skipped))}

@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: MIT
+"""The logs that a run was imported from, and what was read in each."""
+
+import math
+
+import pandas as pd
+
+from smiscope.model import Reading
+from smiscope.store import StoredTrial
+from smiscope_analysis import wording
+from smiscope_analysis.importers.files import TOOLS
+from smiscope_analysis.importers.runs import file_name, log_text, tool_of
+from smiscope_analysis.measuring import measured
+from smiscope_analysis.parts import Section, Table
+from smiscope_analysis.run import Run
+
+ORDER = 70
+
+_BENCHMARKS = ("netperf", "lmbench", "nbench", "openssl", "fio")
+"""The other tools' logs are measured by the topics `power` and `latency`."""
+_MOST_FINDINGS = 12
+
+
+def measure(run: Run, stored: StoredTrial) -> Reading | None:
+    tool = tool_of(run, stored)
+    if tool not in _BENCHMARKS:
+        return None
+    reading: Reading = TOOLS[tool].parse(log_text(stored))
+    return reading
+
+
+def section(run: Run) -> Section | None:
+    if run.manifest.kind != "import":
+        return None
+    files, values, findings = [], [], []
+    for one in measured(run):
+        name, tool = file_name(run, one.stored), one.trial.workload
+        metrics = [metric for _, metric in one.metrics()]
+        smis = wording.UNKNOWN if one.dose.smi_count is None else f"{one.dose.smi_count:,}"
+        files.append({"Trial": one.trial.index, "File": name, "Tool": tool, "SMIs": smis})
+        shown = {
+            m.name: wording.quantity(math.nan if m.value is None else m.value, m.unit)
+            for m in metrics
+        }
+        values += [{"File": name, "Metric": key, "Value": value} for key, value in shown.items()]
+        if tool in _BENCHMARKS and shown:
+            listed = wording.listed([f"{key} {value}" for key, value in shown.items()], 2)
+            findings.append(f"{name} ({tool}): {listed}.")
+    caption = "An SMI that reaches every CPU counts once. Files of one tool count as replicates."
+    tables = (
+        Table("files", "Files", pd.DataFrame(files), caption),
+        Table("imported", "What was read", pd.DataFrame(values), "trials.csv has every digit."),
+    )
+    return Section("Imported logs", tuple(findings[:_MOST_FINDINGS]), tables=tables)

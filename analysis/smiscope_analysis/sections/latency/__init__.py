@@ -1,0 +1,132 @@
+# SPDX-License-Identifier: MIT
+"""Latency histograms and tails: the workload `cyclictest`, and imported logs of its kind."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from smiscope.model import Notice, Reading, parse_time
+from smiscope.store import StoredTrial
+from smiscope_analysis import wording
+from smiscope_analysis.distribution import Distribution
+from smiscope_analysis.parts import Section, Table
+from smiscope_analysis.run import Run
+from smiscope_analysis.sections.latency.charts import charts
+from smiscope_analysis.sections.latency.logs import Curve, curves, distribution_of, log_of
+
+ORDER = 30
+
+_MOST_PANELS = 8
+_COLUMNS = {
+    "min": "Least (us)",
+    "p50": "Median (us)",
+    "p99": "99% (us)",
+    "p999": "99.9% (us)",
+    "max": "Most (us)",
+}
+_CAPTION = (
+    "All threads or CPUs, and all blocks, together. Overflows lie past the histogram's end and "
+    "were not measured one by one; they count as long as the maximum."
+)
+
+
+def measure(run: Run, stored: StoredTrial) -> Reading | None:
+    """In a plan the workload gives its own metrics."""
+    log = log_of(run, stored) if run.manifest.kind == "import" else None
+    return log.reading() if log else None
+
+
+def distributions(run: Run, stored: StoredTrial) -> dict[str, Distribution]:
+    log = log_of(run, stored)
+    kinds = log.tests[0].by_kind() if log and log.tests else {}
+    return {kind: found for kind, series in kinds.items() if (found := distribution_of(series))}
+
+
+def tails(run: Run) -> dict[str, Distribution]:
+    """Imported logs go by their tool, since two runs' files have different names."""
+    parts = defaultdict(list)
+    for curve in curves(run):
+        if curve.distribution:
+            parts[f"{curve.trial.workload}, {curve.label}"].append(curve.distribution)
+    return {key: Distribution.pooled(some) for key, some in parts.items()}
+
+
+def section(run: Run) -> Section | None:
+    panels: defaultdict[str, list[Curve]] = defaultdict(list)
+    for curve in curves(run):
+        panels[curve.panel].append(curve)
+    if not panels:
+        return None
+    shown = list(panels.items())[:_MOST_PANELS]
+    caption = _CAPTION
+    if len(shown) < len(panels):
+        caption += f" Only the first {len(shown)} are drawn."
+    return Section(
+        "Latency",
+        tuple(text for panel, some in shown for text in _findings(run, panel, some)),
+        tuple(chart for panel, some in shown for chart in charts(run, panel, some)),
+        (Table("latency", "Quantiles", pd.DataFrame(map(_row, curves(run))), caption),),
+        tuple(_locked_phases(run)),
+    )
+
+
+def _row(curve: Curve) -> dict[str, object]:
+    figures = curve.figures
+    samples = f"{figures['samples']:,.0f}" if "samples" in figures else wording.UNKNOWN
+    return {
+        "Source": curve.panel,
+        "Series": curve.label,
+        "Samples": samples,
+        **{heading: figures.get(name, math.nan) for name, heading in _COLUMNS.items()},
+        "Overflows": curve.overflows if curve.distribution else None,
+    }
+
+
+def _findings(run: Run, panel: str, some: Sequence[Curve]) -> Iterator[str]:
+    """In a plan, the effects' finding covers the maximum; what is left is to compare targets."""
+    if run.manifest.kind == "import":
+        yield f"{panel} ({some[0].trial.workload}): {'; '.join(map(_phrase, some[:4]))}."
+    elif len(run.targets) > 1:
+        for condition in run.conditions[:2]:
+            own = [curve for curve in some if curve.trial.condition == condition]
+            own.sort(key=lambda curve: -curve.figures.get("max", 0))
+            phrases = [f"{_quantity(curve, 'max')} on {curve.trial.target}" for curve in own]
+            if len(own) > 1:
+                yield (
+                    f'{panel}, under "{run.label(condition)}": the longest wake-up latency was '
+                    f"{wording.listed(phrases, 4)}."
+                )
+
+
+def _quantity(curve: Curve, name: str) -> str:
+    return wording.quantity(curve.figures.get(name, math.nan), "us")
+
+
+def _phrase(curve: Curve) -> str:
+    figures = curve.figures
+    if figures.get("samples") == 0:
+        return f"no {curve.label} above the threshold"
+    text = f"the longest {curve.label} was {_quantity(curve, 'max')}"
+    if "p999" in figures and figures["samples"] >= 1000:
+        count = f"{figures['samples']:,.0f}"
+        text += f", and 99.9% of {count} samples took at most {_quantity(curve, 'p999')}"
+    return text
+
+
+def _locked_phases(run: Run) -> Iterator[Notice]:
+    """Periodic SMIs meet the wake-ups only at multiples of the two periods' common divisor."""
+    for workload in dict.fromkeys(curve.trial.workload for curve in curves(run)):
+        interval = run.workload_table(workload).get("interval")
+        for condition in run.conditions if interval else ():
+            load = run.settings(condition)
+            if load is None or load.timing != "fixed":
+                continue
+            step_ns = math.gcd(parse_time(interval), load.period)
+            if step_ns > max((load.duration or 0) / 2, 1000):
+                yield Notice(
+                    f'The interval of {workload} and the period of "{condition}" lock in phase, '
+                    "so the latencies can show all of its pauses or none.",
+                    'Keep the default interval, or give the condition timing = "random".',
+                )

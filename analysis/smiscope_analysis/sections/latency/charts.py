@@ -1,0 +1,114 @@
+# SPDX-License-Identifier: MIT
+"""Histograms, tails and timelines of latencies."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from smiscope_analysis import style
+from smiscope_analysis.distribution import draw_tails
+from smiscope_analysis.parts import Chart
+from smiscope_analysis.run import Run
+from smiscope_analysis.sections.latency.logs import Curve
+
+_BINS_PER_DECADE = 24
+_MOST_SIDE_BY_SIDE = len(style.LINESTYLES)
+_OVERFLOWS = " Overflows of the histogram are drawn at the maximum, so the tail is an upper bound."
+
+
+def charts(run: Run, panel: str, curves: Sequence[Curve]) -> Iterator[Chart]:
+    """Those of one workload or imported file."""
+    targets = list(dict.fromkeys(curve.trial.target for curve in curves))[:_MOST_SIDE_BY_SIDE]
+    drawn = [curve for curve in curves if curve.distribution and curve.trial.target in targets]
+    source = run.source()
+    note = _OVERFLOWS if any(curve.overflows for curve in drawn) else ""
+    if len(targets) < len({curve.trial.target for curve in curves}):
+        note += f" The first {len(targets)} targets are drawn; the table has all."
+    if drawn:
+        colors = {
+            curve.label: style.condition_color(run, curve.trial.condition)
+            if run.manifest.kind == "plan"
+            else style.color(number)
+            for number, curve in enumerate(drawn)
+        }
+        lines = {c.label: style.LINESTYLES[targets.index(c.trial.target)] for c in drawn}
+        tails = {curve.label: curve.distribution for curve in drawn if curve.distribution}
+        yield Chart(
+            f"latency-tail-{panel}",
+            f"{panel}: latency tail",
+            f"The share of samples that took at least so long; a dot marks the maximum.{note}",
+            source,
+            partial(draw_tails, tails=tails, colors=colors, linestyles=lines),
+        )
+        for target in targets:
+            own = [curve for curve in drawn if curve.trial.target == target]
+            subject = f"{panel} on {target}" if len(run.targets) > 1 else panel
+            yield Chart(
+                f"latency-histogram-{subject}",
+                f"{subject}: latency histogram",
+                f"All threads or CPUs together. Bins widen with the latency.{note}",
+                run.source(target),
+                partial(_histogram, curves=own, colors=colors),
+            )
+    elif any(part.max_us for curve in curves for part in curve.series if part.place != "all"):
+        caption = "The log has no whole histogram, so only maxima are known."
+        draw = partial(_maxima, curves=curves)
+        yield Chart(f"latency-maxima-{panel}", f"{panel}: maxima", caption, source, draw)
+    if any(curve.events for curve in curves):
+        caption = "Each listed sample. Even spacing points to a periodic source, such as an SMI."
+        draw = partial(_timeline, curves=curves)
+        yield Chart(f"latency-timeline-{panel}", f"{panel}: samples", caption, source, draw)
+
+
+def _histogram(ax: Axes, curves: Sequence[Curve], colors: dict[str, str]) -> None:
+    shown = {curve.label: curve.distribution for curve in curves if curve.distribution}
+    values = np.concatenate([one.values_us for one in shown.values()])
+    # The tools count in whole steps, and a bin narrower than a step would stay empty.
+    step = 1.0 if (values == values.round()).all() else 0.001
+    least, most = max(values.min(), step), values.max() + step
+    count = max(int(np.log10(most / least) * _BINS_PER_DECADE), 1) + 1
+    edges = np.append(values.min(), np.geomspace(least, most, count))
+    edges = np.unique((edges / step).round()) * step
+    for label, one in shown.items():
+        counts, _ = np.histogram(one.values_us, edges, weights=one.counts)
+        ax.stairs(counts, edges, color=colors[label], label=style.plain(label, 72), linewidth=1.3)
+    if most / least > 20 and values.min() > 0:
+        ax.set_xscale("log")
+    elif most / least > 200:
+        ax.set_xscale("symlog", linthresh=1, linscale=0.3)
+        ax.set_xlim(left=0)
+    ax.set(yscale="log", xlabel="Latency (us)", ylabel="Samples in the bin (count)")
+    ax.set_ylim(bottom=0.5)
+    style.legend_below(ax)
+
+
+def _maxima(ax: Axes, curves: Sequence[Curve]) -> None:
+    for number, curve in enumerate(curves):
+        known = [part for part in curve.series if part.max_us is not None]
+        places = [int("".join(filter(str.isdecimal, part.place)) or 0) for part in known]
+        maxima = [part.max_us or 0 for part in known]
+        label = style.plain(curve.label)
+        ax.plot(places, maxima, style.marker(number), color=style.color(number), label=label)
+    ax.locator_params(axis="x", integer=True)
+    ax.set(xlabel="Thread or CPU (number)", ylabel="Maximum (us)")
+    ax.set_ylim(0, ax.get_ylim()[1] * 1.05)
+    style.legend_below(ax)
+
+
+def _timeline(ax: Axes, curves: Sequence[Curve]) -> None:
+    for number, curve in enumerate(curve for curve in curves if curve.events):
+        times, values = np.array(curve.events).T
+        ax.plot(
+            times - times.min(),
+            values,
+            style.marker(number),
+            color=style.color(number),
+            markersize=3.5,
+            label=style.plain(curve.label),
+            rasterized=len(times) > 2000,
+        )
+    ax.set(xlabel="Time since the first sample (s)", ylabel="Length (us)")
+    ax.set_ylim(0, ax.get_ylim()[1] * 1.05)
+    style.legend_below(ax)

@@ -1,0 +1,141 @@
+# SPDX-License-Identifier: MIT
+"""SMIs against C-state residency and power: the probe `turbostat`, and imported turbostat logs."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from smiscope.model import Reading
+from smiscope.store import StoredTrial
+from smiscope_analysis import wording
+from smiscope_analysis.parts import Section, Table
+from smiscope_analysis.run import Run
+from smiscope_analysis.sections.power.charts import charts
+from smiscope_analysis.sections.power.correlation import Correlation, correlate
+from smiscope_analysis.sections.power.logs import Subject, reading_of, subjects, unavailable
+
+ORDER = 60
+
+_MOST_DRAWN = 6
+_CORRELATIONS = (
+    "Pearson's r between SMIs and each column; constant columns have none and are left out. "
+    "Neighbouring points resemble each other, so the 95% interval uses the number of independent "
+    "points that they are worth. One interval in twenty misses by chance, and in a log that was "
+    "not randomised a third cause, such as load, may move both."
+)
+
+
+def measure(run: Run, stored: StoredTrial) -> Reading | None:
+    return reading_of(run, stored)
+
+
+def section(run: Run) -> Section | None:
+    found = subjects(run)
+    if not found:
+        return None
+    drawn = found[:_MOST_DRAWN]
+    caption = "The whole machine's figures for each of turbostat's intervals."
+    if len(drawn) < len(found):
+        caption += f" Only the first {len(drawn)} logs or workloads are drawn."
+    intervals = pd.concat({one.title: one.intervals for one in found}, names=["source"])
+    tables = (
+        Table("power-conditions", "Means by condition", _means(run, found)),
+        Table("power-correlations", "Correlations with SMIs", _table(found), _CORRELATIONS),
+        Table("power-intervals", "Intervals", intervals.reset_index(level=0), caption),
+    )
+    notices = (unavailable(one) for one in found if one.point == "trial")
+    return Section(
+        "C-states and power",
+        tuple(text for one in drawn for text in _findings(one)),
+        tuple(chart for one in drawn for chart in charts(run, one)),
+        tuple(table for table in tables if len(table.frame)),
+        tuple(dict.fromkeys(filter(None, notices))),
+    )
+
+
+def _correlation(subject: Subject, name: str) -> Correlation | None:
+    return correlate(subject.points["smis"].to_numpy(float), subject.points[name].to_numpy(float))
+
+
+def _table(found: list[Subject]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "Source": subject.title,
+            "Column": subject.columns[name].heading,
+            "r": round(one.r.value, 3),
+            "Low": round(one.r.low, 3),
+            "High": round(one.r.high, 3),
+            "Points": one.points,
+            "Independent": round(one.independent),
+        }
+        for subject in found
+        for kind in ("%", "W", "J", "MHz")
+        for name in subject.named(kind)
+        if name != "tsc_mhz" and (one := _correlation(subject, name))
+    )
+
+
+def _means(run: Run, found: list[Subject]) -> pd.DataFrame:
+    rows = []
+    for subject in (one for one in found if one.point == "trial"):
+        units = {"smis": "SMIs (1/s)"} | {
+            name: f"{subject.columns[name].heading} ({'1/s' if kind == 'count' else kind})"
+            for kind in ("%", "W", "MHz", "count")
+            for name in subject.named(kind)
+        }
+        means = subject.points.groupby("condition")[list(units)].mean()
+        conditions = [condition for condition in run.conditions if condition in means.index]
+        rows += [
+            {"Source": subject.title, "Column": heading}
+            | {run.label(condition): means.loc[condition, name] for condition in conditions}
+            for name, heading in units.items()
+        ]
+    return pd.DataFrame(rows)
+
+
+def _findings(subject: Subject) -> Iterator[str]:
+    points = subject.points
+    idle = [name for name in subject.states if name != "busy"]
+    main = [max(idle, key=lambda name: float(points[name].mean()))] if idle else subject.states
+    watts = subject.named("W")
+    main += ["pkg_power"] if "pkg_power" in watts else watts[:1]
+    if subject.point == "interval":
+        yield _overview(subject, main)
+    for name in main:
+        if one := _correlation(subject, name):
+            what = "residency" if subject.columns[name].kind == "%" else "power"
+            yield (
+                f"{subject.title}: SMIs against {what} ({subject.columns[name].heading}): "
+                f"{_in_words(one, subject.point)}"
+            )
+
+
+def _overview(subject: Subject, main: list[str]) -> str:
+    smis, count = subject.intervals["smis"], len(subject.intervals)
+    total = "an unknown number of SMIs"
+    if smis.notna().any():
+        total = wording.counted(int(smis.sum()), "SMI")
+    text = f"{subject.title} (turbostat): {total} in {wording.counted(count, 'interval')}"
+    if count > 1 and smis.sum():
+        text += f", of which {(smis > 0).sum():,} had any"
+    means = [
+        f"{column.heading} {wording.quantity(subject.mean(column.name), column.kind)}"
+        for column in (subject.columns[name] for name in main)
+    ]
+    text += f"; on average {wording.listed(means)}." if means else "."
+    if count > 1 and subject.points["smis"].nunique() == 1:
+        text += " The SMI count never changes, so it has no correlation with anything."
+    return text
+
+
+def _in_words(one: Correlation, point: str) -> str:
+    r, points = one.r, wording.counted(one.points, point)
+    if not r.known:
+        return f"r = {r.value:+.2f}, but {points} so alike or so few allow no interval."
+    verdict = "That shows no link."
+    if not r.low <= 0 <= r.high:
+        verdict = f"It is {'higher' if r.value > 0 else 'lower'} where there are more SMIs."
+    return (
+        f"r = {r.value:+.2f} (95% interval {r.low:+.2f} to {r.high:+.2f}; {points}, worth "
+        f"{one.independent:,.0f} independent ones). {verdict}"
+    )

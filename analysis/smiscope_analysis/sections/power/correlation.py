@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: MIT
+"""Pearson's correlation between two time series, whose neighbouring points are not independent."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+from smiscope_analysis.stats import Interval
+
+Floats = NDArray[np.float64]
+
+_FEWEST_INDEPENDENT = 5
+
+
+@dataclass(frozen=True)
+class Correlation:
+    r: Interval
+    points: int
+    independent: float
+    """How many independent points would tell as much."""
+
+
+def correlate(x: Floats, y: Floats) -> Correlation | None:
+    """None if either series is constant or there are under three points.
+
+    The 95% interval is Fisher's, with the count of points reduced by Bartlett's formula.
+    """
+    known = np.isfinite(x) & np.isfinite(y)
+    x, y = x[known], y[known]
+    if len(x) < 3 or not _varies(x) or not _varies(y):
+        return None
+    r = float(np.corrcoef(x, y)[0, 1])
+    overlap = float(_autocorrelation(x) @ _autocorrelation(y))
+    independent = len(x) / max(1 + 2 * overlap, 1)
+    if independent < _FEWEST_INDEPENDENT:
+        return Correlation(Interval(r), len(x), independent)
+    centre = math.atanh(min(max(r, -1 + 1e-12), 1 - 1e-12))
+    # Student's quantile, since the count of independent points is itself an estimate.
+    half = float(stdtrit(independent, 0.975)) / math.sqrt(independent - 3)
+    ends = math.tanh(centre - half), math.tanh(centre + half)
+    return Correlation(Interval(r, *ends), len(x), independent)
+
+
+def _varies(series: Floats) -> bool:
+    return bool(np.ptp(series) > 1e-9 * np.abs(series).max())
+
+
+def _autocorrelation(series: Floats) -> Floats:
+    """At the lags from 1 to a quarter of the length; later ones are mostly noise."""
+    spectrum = np.fft.rfft(series - series.mean(), 2 ** math.ceil(math.log2(2 * len(series))))
+    sums = np.fft.irfft(np.abs(spectrum) ** 2)
+    return np.asarray(sums[1 : len(series) // 4 + 1] / sums[0])

@@ -1,0 +1,184 @@
+# SPDX-License-Identifier: MIT
+"""A run's turbostat intervals, from the probe or an imported log, as frames."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from smiscope.model import Notice, Reading, SmiscopeError, parse_status
+from smiscope.store import StoredTrial
+from smiscope_analysis import wording
+from smiscope_analysis.importers.runs import file_name, log_text, tool_of
+from smiscope_analysis.run import Run
+from smiscope_analysis.sections.power import cpuidle
+from smiscope_workloads.parsers import turbostat
+from smiscope_workloads.parsers.turbostat import Intervals
+from smiscope_workloads.parsers.turbostat.columns import Column
+
+LOG, BEGIN, END = "turbostat.txt", "cpuidle-begin.txt", "cpuidle-end.txt"
+"""The probe's raw files."""
+
+_STATE_VIEWS = (r"cpu_c\d+", r"idle_\w+", r"cpuidle_\w+")
+"""Residency by the hardware's counters, and failing that as the kernel asked for it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """An imported log, or a workload's trials on one target."""
+
+    title: str
+    source: str
+    columns: Mapping[str, Column]
+    intervals: pd.DataFrame
+    """Trial, condition, seconds, `smis` and the columns, for each interval."""
+    points: pd.DataFrame
+    """What is correlated: a log's intervals, or a plan's trials with `smis` as a rate."""
+    point: str
+    """`interval` or `trial`."""
+    smi_label: str
+
+    def named(self, kind: str) -> list[str]:
+        """The columns of a kind that have values."""
+        names = (name for name, column in self.columns.items() if column.kind == kind)
+        return [name for name in names if self.points[name].notna().any()]
+
+    def mean(self, name: str) -> float:
+        return turbostat.time_mean(*self.intervals[[name, "seconds"]].to_numpy(float).T)
+
+    @property
+    def states(self) -> list[str]:
+        """Columns that together account for the CPUs' time: busy, then the idle states."""
+        shares = self.named("%")
+        views = ([name for name in shares if re.fullmatch(view, name)] for view in _STATE_VIEWS)
+        return [name for name in shares if name == "busy"] + next(filter(None, views), [])
+
+
+def intervals_of(run: Run, stored: StoredTrial) -> Intervals | None:
+    """None if turbostat has no part in the trial."""
+
+    def read() -> Intervals | None:
+        if tool_of(run, stored) == "turbostat":
+            return turbostat.read(log_text(stored))
+        if run.manifest.kind != "plan" or "turbostat" not in run.manifest.plan.get("probes", ()):
+            return None
+        return _within_window(turbostat.read(stored.raw.text(LOG)), stored)
+
+    return run.cached(("turbostat", stored.trial.index), read)
+
+
+def _within_window(log: Intervals, stored: StoredTrial) -> Intervals:
+    """The probe starts before the SMIs and ends after them; such intervals would dilute them."""
+    window, clocks = stored.raw.window(), parse_status(stored.raw.text(BEGIN))
+    try:
+        offset_s = float(clocks["time_of_day"]) - int(clocks["now_ns"]) / 1e9
+        ends = log.values["time_of_day"] - offset_s
+        begin_s = int(window.begin["now_ns"]) / 1e9 if window else np.nan
+        end_s = int(window.end["now_ns"]) / 1e9 if window else np.nan
+    except (KeyError, ValueError):
+        raise SmiscopeError(
+            f"{LOG} cannot be placed in the timed window; restore it and {BEGIN} from a copy."
+        ) from None
+    inside = (np.append(np.nan, ends[:-1]) >= begin_s) & (ends <= end_s)
+    if not inside.any():
+        raise SmiscopeError(
+            "No whole turbostat interval lies in the timed window; run the workload for longer."
+        )
+    return replace(log.only(inside), seconds=np.diff(ends, prepend=np.nan)[inside])
+
+
+def reading_of(run: Run, stored: StoredTrial) -> Reading | None:
+    log = intervals_of(run, stored)
+    if log is None:
+        return None
+    reading = turbostat.summarise(log)
+    if run.manifest.kind != "plan":
+        return reading
+    # Trials differ in how many intervals they hold, so counts become rates.
+    seconds = float(log.seconds.sum())
+    metrics = [
+        replace(m, value=m.value and m.value / seconds, unit="op/s", better=None)
+        if m.unit == "count" and m.name != "intervals"
+        else m
+        for m in reading.metrics
+    ]
+    metrics += cpuidle.metrics(stored.raw.text(BEGIN), stored.raw.text(END))
+    return replace(reading, metrics=tuple(metrics))
+
+
+def subjects(run: Run) -> list[Subject]:
+    return run.cached("power subjects", lambda: list(_subjects(run)))
+
+
+def _subjects(run: Run) -> Iterator[Subject]:
+    groups: defaultdict[tuple[str, str], list[tuple[StoredTrial, Intervals]]] = defaultdict(list)
+    for stored in run.finished:
+        try:
+            log = intervals_of(run, stored)
+        except SmiscopeError:  # The trial's own warning says why.
+            continue
+        if log is not None and run.manifest.kind == "import":
+            yield _imported(run, stored, log)
+        elif log is not None:
+            groups[stored.trial.target, stored.trial.workload].append((stored, log))
+    for (target, workload), trials in groups.items():
+        yield _planned(run, target, workload, trials)
+
+
+def _frame(stored: StoredTrial, log: Intervals) -> pd.DataFrame:
+    trial = {"trial": stored.trial.index, "condition": stored.trial.condition}
+    times = {"interval": np.arange(1, len(log) + 1), "seconds": log.seconds, "smis": log.smis}
+    shown = {name: log.values[name] for name, c in log.columns.items() if c.kind != "time"}
+    return pd.DataFrame(trial | times | shown)
+
+
+def _imported(run: Run, stored: StoredTrial, log: Intervals) -> Subject:
+    frame = points = _frame(stored, log)
+    label = "SMIs in the interval (count)"
+    if "smis_all_cpus" in frame:
+        points = frame.assign(smis=frame["smis_all_cpus"])
+        label = "SMIs in the interval, summed over CPUs (count)"
+    source = run.source(stored.trial.target)
+    return Subject(file_name(run, stored), source, log.columns, frame, points, "interval", label)
+
+
+def _planned(
+    run: Run, target: str, workload: str, trials: Sequence[tuple[StoredTrial, Intervals]]
+) -> Subject:
+    columns: dict[str, Column] = {}
+    rows = []
+    for stored, log in trials:
+        metrics = (reading_of(run, stored) or Reading()).metrics
+        values = {m.name: np.nan if m.value is None else m.value for m in metrics}
+        rows.append({"condition": stored.trial.condition, "smis": np.nan} | values)
+        columns |= {name: column for name, column in log.columns.items() if name in values}
+        for m in (m for m in metrics if m.name.startswith("cpuidle_") and m.unit == "%"):
+            heading = f"{m.name.removeprefix('cpuidle_').upper()} (cpuidle)"
+            columns[m.name] = Column(heading, m.name, "%")
+    intervals = pd.concat([_frame(stored, log) for stored, log in trials], ignore_index=True)
+    title, label = wording.subject(run, target, workload), "SMIs a second (1/s)"
+    return Subject(
+        title, run.source(target), columns, intervals, pd.DataFrame(rows), "trial", label
+    )
+
+
+def unavailable(subject: Subject) -> Notice | None:
+    """What a plan asked for and the machine does not have."""
+    shares = subject.named("%")
+    have = {
+        "C-state residency": any(re.fullmatch(r"cpu_c\d+|pkg_pc\d+", name) for name in shares),
+        "the running frequency": "bzy_mhz" in subject.named("MHz"),
+        "power": bool(subject.named("W")),
+        "the kernel's cpuidle view": any(name.startswith("cpuidle_") for name in shares),
+        "the SMI count": bool(subject.points["smis"].notna().any()),
+    }
+    missing = [name for name, present in have.items() if not present]
+    if not missing:
+        return None
+    return Notice(
+        f"Unavailable on this machine ({subject.source}): {wording.listed(missing)}.",
+        "They need an Intel processor outside a virtual machine, with a cpuidle driver.",
+    )

@@ -1,0 +1,100 @@
+# SPDX-License-Identifier: MIT
+"""`smiscope import`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.table import Table
+
+from smiscope.cli.terminal import err, out, warn
+from smiscope.model import SmiscopeError
+from smiscope_analysis.importers.files import Log, read_file, read_stream
+from smiscope_analysis.importers.runs import save_run
+
+
+@click.command("import")
+@click.argument(
+    "files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path)
+)
+@click.option(
+    "--out",
+    "folder",
+    metavar="RUN",
+    type=click.Path(path_type=Path),
+    help="Keep the logs as a run in this new folder, and write its report.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON: an object for each file.")
+def command(files: tuple[Path, ...], folder: Path | None, as_json: bool) -> None:
+    """Read other tools' output. The FILE - is standard input.
+
+    Knows turbostat, cyclictest, hwlatdetect, the hwlat tracer, rtla, netperf, lmbench, NBench,
+    openssl speed and fio. If any file cannot be read, nothing is imported.
+    """
+    logs, errors = [], []
+    for path in files:
+        try:
+            logs.append(_read(path))
+        except SmiscopeError as error:
+            errors.append(f"{click.format_filename(path)}: {error}")
+    if errors:
+        raise SmiscopeError("\n".join(errors))
+    if folder:
+        save_run(logs, folder)
+    if as_json:
+        click.echo(json.dumps([_as_json(log) for log in logs], indent=1))
+    elif not folder:
+        for log in logs:
+            _print(log)
+    logs.clear()  # The report reads them again, and they can be large.
+    if folder:
+        _report(folder, as_json)
+
+
+def _read(path: Path) -> Log:
+    if str(path) == "-":
+        return read_stream(click.get_binary_stream("stdin"), "standard input")
+    return read_file(path)
+
+
+def _as_json(log: Log) -> dict[str, Any]:
+    reading = log.combined()
+    return {
+        "file": log.name,
+        "tool": log.tool,
+        "smi_count": reading.smi_count,
+        "warnings": [f"{notice.text} {notice.remedy}".strip() for notice in reading.notices],
+        "metrics": [{"name": m.name, "value": m.value, "unit": m.unit} for m in reading.metrics],
+    }
+
+
+def _print(log: Log) -> None:
+    reading = log.combined()
+    smis = "unknown" if reading.smi_count is None else f"{reading.smi_count:,}"
+    out.print(f"{click.format_filename(log.name)}: {log.tool}, SMIs: {smis}", style="bold")
+    table = Table(box=None, show_header=False)
+    for justify in ("left", "right", "left"):
+        table.add_column(justify=justify, overflow="fold")
+    for metric in reading.metrics:
+        table.add_row(metric.name, _number(metric.value), metric.unit)
+    out.print(table)
+    warn(reading.notices)
+    out.print()
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "unknown"
+    return f"{value:,.0f}" if value >= 1e6 else f"{value:,.7g}"
+
+
+def _report(folder: Path, as_json: bool) -> None:
+    # Only a report needs pandas and matplotlib, which take a second to load.
+    from smiscope.cli.report import show
+    from smiscope_analysis.report import write_report
+
+    if as_json:
+        err.print(f"Report: {write_report(folder)}", soft_wrap=True)
+    else:
+        show(folder)
