@@ -29,7 +29,9 @@ def file_stem(name: str) -> str:
     return re.sub(r"[^a-z0-9_]+", "-", name.lower())[:80].strip("-") or "unnamed"
 
 
-def with_file_names(sections: Sequence[Section], taken_tables: Sequence[str]) -> list[Section]:
+def with_file_names(
+    sections: Mapping[str, Section], taken_tables: Sequence[str]
+) -> dict[str, Section]:
     """The sections, with every chart and table named as its file is, and no name used twice."""
     charts: set[str] = set()
     tables = set(taken_tables)
@@ -42,14 +44,14 @@ def with_file_names(sections: Sequence[Section], taken_tables: Sequence[str]) ->
         taken.add(stem)
         return stem
 
-    return [
-        replace(
+    return {
+        topic: replace(
             section,
             charts=tuple(replace(c, name=claim(c.name, charts)) for c in section.charts),
             tables=tuple(replace(t, name=claim(t.name, tables)) for t in section.tables),
         )
-        for section in sections
-    ]
+        for topic, section in sections.items()
+    }
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:

@@ -10,7 +10,7 @@ from smiscope_analysis import page, topics, wording
 from smiscope_analysis.circumstances import setup_section
 from smiscope_analysis.estimating import effect_table
 from smiscope_analysis.measuring import measured, trial_table
-from smiscope_analysis.notices import trial_notices
+from smiscope_analysis.trial_warnings import trial_notices
 from smiscope_analysis.parts import Section
 from smiscope_analysis.run import Run, load
 
@@ -21,18 +21,18 @@ _CAVEATS = {
 }
 
 
-def report_sections(run: Run) -> list[Section]:
+def report_sections(run: Run) -> dict[str, Section]:
     """Every topic that has something to show, with charts and tables named as their files are."""
 
-    def gather() -> list[Section]:
-        found = []
+    def gather() -> dict[str, Section]:
+        found = {}
         for topic, section in topics.hooks("section").items():
             try:
-                found.append(section(run))
+                found[topic] = section(run)
             except SmiscopeError as error:
-                found.append(Section(topic, notices=(Notice(str(error)),)))
-        found.append(setup_section(run))
-        return page.with_file_names([one for one in found if one], ("trials", "effects"))
+                found[topic] = Section(topic, notices=(Notice(str(error)),))
+        shown = {topic: one for topic, one in found.items() if one} | {"setup": setup_section(run)}
+        return page.with_file_names(shown, ("trials", "effects"))
 
     return run.cached("sections", gather)
 
@@ -40,7 +40,7 @@ def report_sections(run: Run) -> list[Section]:
 def report_notices(run: Run) -> list[Notice]:
     """Every warning, once."""
     said = {notice for one in measured(run) for notice in one.notices}
-    own = (notice for section in report_sections(run) for notice in section.notices)
+    own = (notice for section in report_sections(run).values() for notice in section.notices)
     return list(dict.fromkeys([*trial_notices(run), *(n for n in own if n not in said)]))
 
 
@@ -48,7 +48,7 @@ def write_report(run: Run | str | os.PathLike[str]) -> Path:
     """Replaces the tables, figures and page in the run's report folder. Returns the page."""
     run = run if isinstance(run, Run) else load(run)
     data = {"effects": effect_table(run), "trials": trial_table(run)}
-    sections, notices = report_sections(run), report_notices(run)
+    sections, notices = list(report_sections(run).values()), report_notices(run)
     folder = run.store.report_folder
     for pattern in ("index.html", "*.csv", "figures/*.png", "figures/*.svg"):
         for stale in folder.glob(pattern):

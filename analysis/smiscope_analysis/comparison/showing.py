@@ -198,7 +198,7 @@ def _facts_section(comparison: Comparison) -> Section:
     return Section("Machines", tables=tables)
 
 
-def sections(comparison: Comparison) -> list[Section]:
+def sections(comparison: Comparison) -> dict[str, Section]:
     rows = [
         {"Workload": row.subject, "Metric": row.metric.name}
         | ({"Condition": row.condition} if row.has_conditions else {})
@@ -206,13 +206,12 @@ def sections(comparison: Comparison) -> list[Section]:
         for row in shown_rows(comparison)
     ]
     table = Table("summary", "Main metrics", pd.DataFrame(rows), "differences.csv has them all.")
-    parts = [
-        Section(
-            "Differences", tuple(_findings(comparison)), tuple(_ratio_charts(comparison)), (table,)
-        ),
-        Section("Tails", charts=tuple(_tail_charts(comparison))),
-        _facts_section(comparison),
-    ]
+    charts = tuple(_ratio_charts(comparison))
+    parts = {
+        "differences": Section("Differences", tuple(_findings(comparison)), charts, (table,)),
+        "tails": Section("Tails", charts=tuple(_tail_charts(comparison))),
+        "machines": _facts_section(comparison),
+    }
     return page.with_file_names(parts, ["differences"])
 
 
@@ -228,4 +227,5 @@ def write_comparison(comparison: Comparison, folder: Path | None = None) -> Path
     )
     title = f"SMI comparison: {names[1]} against {names[0]}"
     data = {"differences": comparison.table}
-    return page.write_page(folder, title, subtitle, sections(comparison), comparison.notices, data)
+    parts = list(sections(comparison).values())
+    return page.write_page(folder, title, subtitle, parts, comparison.notices, data)

@@ -1,0 +1,85 @@
+# SPDX-License-Identifier: MIT
+"""What notebooks and scripts call. `source` is a run or a comparison."""
+
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from smiscope.assets import asset
+from smiscope.model import Notice, SmiscopeError
+from smiscope_analysis import figures, style
+from smiscope_analysis.comparison import Comparison, showing
+from smiscope_analysis.estimating import effect_table
+from smiscope_analysis.measuring import trial_table
+from smiscope_analysis.parts import Chart, Section
+from smiscope_analysis.report import report_notices, report_sections
+from smiscope_analysis.run import Run
+from smiscope_analysis.topics import hooks
+
+Source = Run | Comparison
+
+
+def trials(run: Run) -> pd.DataFrame:
+    """trials.csv: a row for each trial and metric, with the trial's dose."""
+    return trial_table(run)
+
+
+def effects(run: Run) -> pd.DataFrame:
+    """effects.csv: a row for each target, workload, metric and condition."""
+    return effect_table(run)
+
+
+def findings(source: Source, *topics: str) -> list[str]:
+    """The sentences that open the page; with `topics`, only theirs."""
+    return [text for section in _sections(source, topics) for text in section.findings]
+
+
+def notices(source: Source) -> list[Notice]:
+    """The warnings, each with `text` and `remedy`."""
+    return report_notices(source) if isinstance(source, Run) else source.notices
+
+
+def tables(source: Source, *topics: str) -> dict[str, pd.DataFrame]:
+    """The page's tables, by the names of their CSV files."""
+    return {t.name: t.frame.copy() for section in _sections(source, topics) for t in section.tables}
+
+
+def charts(source: Source, *topics: str) -> dict[str, Chart]:
+    """The page's figures, by the names of their files. Each has a `title` and a `caption`."""
+    return {chart.name: chart for section in _sections(source, topics) for chart in section.charts}
+
+
+def draw(source: Source, name: str, ax: Axes | None = None) -> Axes:
+    """Draws a figure, with its title and source, on `ax` or in a new pyplot figure."""
+    known = charts(source)
+    if name not in known:
+        choice = f"choose from {', '.join(known)}" if known else "it has none"
+        raise SmiscopeError(f"This has no figure called {name!r}; {choice}.")
+    if ax is not None:
+        figures.draw_on(known[name], ax)
+        return ax
+    from matplotlib import pyplot  # It picks a window system, which a report does not need.
+
+    with style.applied():
+        figure, ax = pyplot.subplots(figsize=figures.SIZE_INCHES, layout="constrained")
+        figures.draw_on(known[name], ax)
+        figures.make_room(figure, ax)
+    return ax
+
+
+def reference(name: str) -> Path:
+    """The folder of one of the reference runs that come with smiscope."""
+    folder = asset("results/reference")
+    names = sorted(path.name for path in folder.glob("*") if path.is_dir())
+    if name not in names:
+        raise SmiscopeError(f"No reference run is called {name!r}; use {', '.join(names)}.")
+    return folder / name
+
+
+def _sections(source: Source, topics: tuple[str, ...]) -> list[Section]:
+    found = report_sections(source) if isinstance(source, Run) else showing.sections(source)
+    known = [*hooks("section"), "setup"] if isinstance(source, Run) else list(found)
+    if unknown := [topic for topic in topics if topic not in known]:
+        raise SmiscopeError(f"There is no topic {unknown[0]!r}; use {', '.join(known)}.")
+    return [section for topic, section in found.items() if topic in topics or not topics]

@@ -1,0 +1,83 @@
+# SPDX-License-Identifier: MIT
+"""`smiscope notebooks`."""
+
+import os
+import shlex
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import click
+
+from smiscope.assets import asset
+from smiscope.cli.terminal import out
+from smiscope.model import SmiscopeError
+from smiscope.store import Store
+
+
+@click.command("notebooks")
+@click.argument("run", required=False, type=click.Path(path_type=Path))
+@click.argument("other", required=False, type=click.Path(path_type=Path))
+@click.option(
+    "--out",
+    "folder",
+    type=click.Path(path_type=Path, file_okay=False),
+    default="smiscope-notebooks",
+    show_default=True,
+    help="The folder for your copies of the notebooks.",
+)
+@click.option("--no-open", is_flag=True, help="Write the notebooks without starting Jupyter.")
+def command(run: Path | None, other: Path | None, folder: Path, no_open: bool) -> None:
+    """Copy the notebooks to a folder, point them at RUN, and open them in JupyterLab.
+
+    Without RUN they show the reference runs. The kernel comparison judges OTHER against RUN.
+    Copies that are already there keep your changes.
+    """
+    for path in filter(None, (run, other)):
+        Store.open(path)
+    _require("jupytext", *(() if no_open else ("jupyterlab",)))
+    folder.mkdir(parents=True, exist_ok=True)
+    for source in sorted(asset("notebooks").glob("*.py")):
+        copy = folder / f"{source.stem}.ipynb"
+        _write(source, copy, {"RUN": run, "OTHER": other} if run else {})
+        out.print(str(copy), soft_wrap=True)
+    if not no_open:
+        root = ["--allow-root"] if os.geteuid() == 0 else []
+        options = ["--ip=127.0.0.1", f"--notebook-dir={folder.resolve()}", *root]
+        os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", *options])
+
+
+def _require(*modules: str) -> None:
+    if absent := [name for name in modules if find_spec(name) is None]:
+        pip = shlex.join([sys.executable, "-m", "pip", "install", "ipykernel", *absent])
+        raise SmiscopeError(
+            f"The notebooks need {' and '.join(absent)}, from smiscope's extra `notebooks`. "
+            f"Install with: {pip}"
+        )
+
+
+def _write(source: Path, copy: Path, paths: dict[str, Path | None]) -> None:
+    """Makes the copy if there is none, and sets the paths in its cell of parameters."""
+    import jupytext
+
+    if copy.exists() and not paths:
+        return
+    try:
+        notebook = jupytext.read(copy if copy.exists() else source)
+    except ValueError as error:
+        raise SmiscopeError(
+            f"{copy} is not a notebook. Move it, or choose another --out."
+        ) from error
+    values = {name: repr(path and str(path.resolve())) for name, path in paths.items()}
+    for cell in notebook.cells:
+        if "parameters" in cell.metadata.get("tags", ()):
+            lines = ((line.partition("=")[0].strip(), line) for line in cell.source.splitlines())
+            cell.source = "\n".join(
+                f"{name} = {values[name]}" if name in values else line for name, line in lines
+            )
+    notebook.metadata.pop("jupytext", None)
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    notebook.metadata.setdefault("kernelspec", kernel)
+    draft = copy.with_name(f".{copy.name}")
+    jupytext.write(notebook, draft)
+    draft.replace(copy)

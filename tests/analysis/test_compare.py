@@ -1,0 +1,157 @@
+# SPDX-License-Identifier: MIT
+import json
+
+import pytest
+from click.testing import CliRunner
+from support.runs import COMMAND, EMULATED, LONG, plan_run, simple_run
+
+import smiscope_analysis as sa
+from smiscope.cli import main
+from smiscope.model import Metric, Reading, Result, SmiscopeError
+from smiscope_analysis import figures, topics
+from smiscope_analysis.distribution import Distribution
+
+LONGER = LONG | {"duration": "300ms"}
+
+
+@pytest.fixture
+def make(tmp_path):
+    def make(name, *args, **keys):
+        keys = {"conditions": [LONG], "seed": sum(name.encode())} | keys
+        return plan_run(tmp_path / name, *args, **keys)
+
+    return make
+
+
+@pytest.fixture
+def compare(monkeypatch):
+    """The command, without the time that drawing takes."""
+    monkeypatch.setattr(figures, "save", lambda chart, png, svg: png.touch())
+    return lambda *words: CliRunner().invoke(main, ["compare", *map(str, words)])
+
+
+def warnings(comparison):
+    return " ".join(notice.text for notice in sa.notices(comparison))
+
+
+def test_exit_status_follows_the_limit_and_the_direction(make, compare):
+    a, again, longer = make("a"), make("again"), make("longer", conditions=[LONGER])
+    assert compare(a, again, "--fail-above", "10%").exit_code == 0
+    failed = compare(a, longer, "--fail-above", "10%")
+    assert failed.exit_code == 3
+    assert "Fail: B is worse than A by more than 10% in elapsed" in failed.stdout
+    assert "The loads differ" in failed.stderr
+    assert compare(longer, a, "--fail-above", "10%").exit_code == 0
+    assert compare(a, longer, "--fail-above", "50%").exit_code == 0
+    assert compare(a, longer).exit_code == 0
+
+
+@pytest.mark.parametrize("limit", ["10", "0.1", "-5%", "nan%", "ten%", "5%%"])
+def test_a_limit_must_be_a_percentage(compare, limit):
+    result = compare("a", "b", "--fail-above", limit)
+    assert result.exit_code == 2
+    assert "like 10%" in result.stderr
+
+
+def test_json_is_all_that_is_printed(make, compare):
+    other = EMULATED.model_copy(update={"kernel": "6.12.0-rt", "hz": 1000})
+    result = compare(make("a", blocks=1), make("b", blocks=1, facts=other), "--json")
+    answer = json.loads(result.stdout, parse_constant=pytest.fail)
+    assert {fact["fact"]: fact["b"] for fact in answer["facts"]} == {
+        "kernel": "6.12.0-rt",
+        "hz": "1000",
+    }
+    assert [row["ci_low"] for row in answer["differences"]] == [None, None]
+    assert answer["verdict"] is None
+    assert "one trial" in answer["warnings"][0]
+
+
+@pytest.mark.parametrize("blocks", [1, 3])
+@pytest.mark.parametrize("before", [[LONG], []])
+def test_a_heavier_load_fails_under_any_name(make, before, blocks):
+    a = make("a", conditions=before, blocks=blocks)
+    b = make("b", conditions=[LONGER | {"name": "new"}], blocks=blocks, targets=["elsewhere"])
+    assert sa.compare(a, b, 0.1).verdict == "fail"
+
+
+def test_renamed_conditions_pair_by_their_load(make):
+    a = make("a", conditions=[LONG, LONGER | {"name": "x"}], blocks=1)
+    b = make("b", conditions=[LONGER | {"name": "y"}, LONG | {"name": "z"}], blocks=1)
+    comparison = sa.compare(a, b, 0.1)
+    assert comparison.pairing.conditions[1:] == (("x", "y"), ("long", "z"))
+    assert comparison.verdict == "pass"
+
+
+def test_noise_past_the_limit_is_a_warning_and_no_failure(make):
+    def scores(*values):
+        return lambda trial: {"stdout.txt": str(values[trial.block - 1])}
+
+    keys = {"pattern": "(.+)", "unit": "op/s", "better": "higher"}
+    plan = {"workloads": [COMMAND | keys], "conditions": []}
+    comparison = sa.compare(
+        make("a", scores(70, 100, 140), **plan), make("b", scores(60, 80, 110), **plan), 0.1
+    )
+    assert comparison.verdict == "pass"
+    assert "not beyond chance" in warnings(comparison)
+
+
+def test_comparing_nothing_is_an_error(make, compare):
+    a = make("a", blocks=1)
+    idle = make("idle", workloads=[{"name": "idle"}], blocks=1)
+    empty = make("empty", lambda trial: None)
+    failure = Result(status="failed", error="It hung.")
+    hung = make("hung", lambda trial: failure if trial.condition == "long" else {}, blocks=1)
+    for first, second, words in (
+        (a, idle, "no metric in common"),
+        (a, empty, "no trial with a result"),
+        (a, hung, "B has no result for command under long"),
+        (idle, idle, "better one way"),
+        (a, a / "nowhere", "is not a run"),
+    ):
+        result = compare(first, second, "--fail-above", "10%")
+        assert result.exit_code == 1
+        assert words in result.stderr
+    with pytest.raises(SmiscopeError, match="Choose from elapsed"):
+        sa.compare(a, a, 0.1, ("throughput",))
+
+
+def test_unlike_runs_are_warned_of(make):
+    silicon = EMULATED.model_copy(update={"platform": "hardware"})
+    b = make("b", facts=silicon, probes=["drift"], workloads=[COMMAND | {"run": "ls"}], blocks=1)
+    text = warnings(sa.compare(make("a", blocks=1), b))
+    for words in ("differ in platform", "probes differ", "run (true in A, ls in B)"):
+        assert words in text
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [(0, 600, "fail"), (600, 0, "pass"), (0, 0, "pass"), (7, 8, "pass"), (600, 900, "fail")],
+)
+def test_single_measurements_before_and_after(tmp_path, monkeypatch, before, after, verdict):
+    def measure(run, stored):
+        count = int(stored.raw.text("count"))
+        return Reading((Metric("smi_rate", count / 60, "op/s", "lower"),), smi_count=count)
+
+    monkeypatch.setattr(topics, "hooks", lambda n: {"detect": measure} if n == "measure" else {})
+    a, b = (
+        simple_run(tmp_path / name, "detect", [("detect", {"count": str(count)})])
+        for name, count in (("a", before), ("b", after))
+    )
+    assert sa.compare(a, b, 0.1).verdict == verdict
+
+
+def test_tails_are_overlaid_on_log_axes(make, monkeypatch):
+    def tails(run):
+        return {"gaps": Distribution.from_samples([4, 4, 100 * len(run.store.folder.name)])}
+
+    monkeypatch.setattr(topics, "hooks", lambda n: {"ticks": tails} if n == "tails" else {})
+    ax = sa.draw(sa.compare(make("a", blocks=1), make("bb", blocks=1)), "tails-ticks", axes())
+    assert (ax.get_xscale(), ax.get_yscale()) == ("log", "log")
+    assert {line.get_label(): line.get_xdata()[-1] for line in ax.lines} == {
+        "A: gaps": 100,
+        "B: gaps": 200,
+    }
+
+
+def axes():
+    return figures.Figure().add_subplot()
