@@ -109,10 +109,14 @@ def load(run: Run, condition: str) -> str:
         words += f", {each}{settings.burst} every {time(settings.period)}"
     if settings.timing == "random":
         words += " on average"
-    table = run.condition_table(condition)
-    phases = " in step" if table.get("phases") == "in-step" else " at independent phases"
-    places = {"peer": ", on the peers", "all": f", on all nodes{phases}"}
+    places = {"peer": ", on the peers", "all": f", on all nodes{phases(run, condition)}"}
     return words + places.get(run.place(condition), "")
+
+
+def phases(run: Run, condition: str) -> str:
+    """How the pauses of several nodes lie to each other, if the plan says."""
+    words = {"in-step": " in step", "independent": " at independent phases"}
+    return words.get(str(run.condition_table(condition).get("phases")), "")
 
 
 def listed(items: Sequence[object], most: int = 6) -> str:

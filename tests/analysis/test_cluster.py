@@ -2,12 +2,12 @@
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from support.runs import LONG, plan_run
 
 import smiscope_analysis as sa
 from smiscope.model import SmiscopeError
 from smiscope_analysis import cluster, literature
 from smiscope_analysis.sections import cluster as section
+from support.runs import LONG, plan_run
 
 
 def stepped_through(phases, pause, step, periods=30):
@@ -63,7 +63,7 @@ def test_an_mpi_run_is_drawn_with_the_model_and_the_published_figures(tmp_path, 
     ax = sa.draw(run, "cluster", Figure().add_subplot())
     lines = {line.get_label(): line.get_xydata().round(3).tolist() for line in ax.lines}
     assert lines["published"] == [[2, 90], [4, 61], [8, 47]]
-    assert lines["measured: independent phases"] == [[2, 81]]
+    assert lines["measured at independent phases"] == [[2, 81]]
     assert lines["model: step of 10 ms"][-1] == pytest.approx([100_000, 100 / 11], abs=0.1)
     assert sa.findings(run, "cluster")[0].startswith("Model, not measured")
     beside = sa.tables(run)["published"]

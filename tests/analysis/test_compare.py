@@ -3,13 +3,13 @@ import json
 
 import pytest
 from click.testing import CliRunner
-from support.runs import COMMAND, EMULATED, LONG, plan_run, simple_run
 
 import smiscope_analysis as sa
 from smiscope.cli import main
 from smiscope.model import Metric, Reading, Result, SmiscopeError
 from smiscope_analysis import figures, topics
 from smiscope_analysis.distribution import Distribution
+from support.runs import COMMAND, EMULATED, LONG, plan_run, simple_run
 
 LONGER = LONG | {"duration": "300ms"}
 

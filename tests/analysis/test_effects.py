@@ -2,12 +2,12 @@
 import math
 
 import pytest
-from support.runs import COMMAND, LONG, SHORT, ideal_window, plan_run, window
 
 import smiscope_analysis as sa
 from smiscope.model import MS, SECOND, Metric, Reading, Result, SmiscopeError
 from smiscope_analysis import topics
 from smiscope_analysis.distribution import Distribution
+from support.runs import COMMAND, LONG, SHORT, ideal_window, plan_run, window
 
 STALL = LONG | {"name": "held", "generator": "stall"}
 
@@ -127,7 +127,9 @@ def test_a_topics_quantiles_are_pooled_and_its_faults_become_warnings(tmp_path, 
     ],
 )
 def test_a_dose_that_is_not_the_planned_one_is_warned_of(tmp_path, status, words, count):
-    plan_run(tmp_path, lambda t: status if t.condition == "long" else {}, conditions=[LONG], blocks=1)
+    plan_run(
+        tmp_path, lambda t: status if t.condition == "long" else {}, conditions=[LONG], blocks=1
+    )
     assert words in warnings(tmp_path)
     assert effects(tmp_path).loc["long", "smi_count"] == count
 

@@ -4,9 +4,9 @@ import os
 
 import pytest
 from click.testing import CliRunner
-from support.runs import plan_run
 
 from smiscope.cli import main, notebooks
+from support.runs import plan_run
 
 
 def write(*words):

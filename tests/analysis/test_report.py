@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from matplotlib.figure import Figure
-from support.runs import COMMAND, LONG, SHORT, plan_run, simple_run
 
 import smiscope_analysis as sa
 from smiscope.cli import main
@@ -15,6 +14,7 @@ from smiscope.cli.terminal import out
 from smiscope.model import SmiscopeError
 from smiscope_analysis import figures, page
 from smiscope_analysis.parts import Section, Table
+from support.runs import COMMAND, LONG, SHORT, plan_run, simple_run
 
 SCRIPT = '<script src="//x">$\\frac{$</script>'
 FORMULA = "=1+$(id)/../../[red]\x1b"

@@ -100,7 +100,7 @@ def _draw(model: pd.DataFrame, share: float, ours: list[Effect], ax: Axes) -> No
         run = effect.series.run
         nodes = 1 + len(run.manifest.peers)
         in_step = nodes > 1 and run.condition_table(effect.condition).get("phases") == "in-step"
-        label = "measured" + (": in step" if in_step else ": independent phases") * (nodes > 1)
+        label = "measured" + wording.phases(run, effect.condition) * (nodes > 1)
         label += " (stall, not an SMI)" * run.stalls(effect.condition)
         value, low, high = 100 * np.array(astuple(speed(effect)))
         ax.vlines(nodes, low, high, color=style.PURPLE, linewidth=0.8, alpha=0.6)

@@ -99,7 +99,7 @@ def _same_experiment(run: Run, workload: str, condition: str, row: dict[Any, Any
     table, settings = run.workload_table(workload), run.settings(condition)
     if table.get("name") != row["workload"] or settings is None or settings.duration is None:
         return False
-    keys = {"phases": "independent"} | table | run.condition_table(condition)
+    keys = table | run.condition_table(condition)
     key, _, wanted = str(row["keys"]).partition("=")
     nodes = 1 + len(run.manifest.peers)
     return (
