@@ -1,21 +1,27 @@
 # SPDX-License-Identifier: MIT
 """Turns stored runs into tables, figures and reports. docs/api.md describes the public names."""
 
-from smiscope_analysis.api import (
-    charts,
-    draw,
-    effects,
-    findings,
-    notices,
-    reference,
-    tables,
-    trials,
-)
-from smiscope_analysis.cluster import cluster_speed
-from smiscope_analysis.comparison import Comparison, compare
-from smiscope_analysis.literature import published
-from smiscope_analysis.report import write_report
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from smiscope_analysis.run import Run, load
+
+if TYPE_CHECKING:
+    from smiscope_analysis.api import (
+        Comparison,
+        charts,
+        cluster_speed,
+        compare,
+        draw,
+        effects,
+        findings,
+        notices,
+        published,
+        reference,
+        tables,
+        trials,
+        write_report,
+    )
 
 __all__ = [
     "Comparison",
@@ -34,3 +40,14 @@ __all__ = [
     "trials",
     "write_report",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Loads pandas and matplotlib on first use, since the importers need neither."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.api"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

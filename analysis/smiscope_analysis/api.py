@@ -9,11 +9,16 @@ from matplotlib.axes import Axes
 from smiscope.assets import asset
 from smiscope.model import Notice, SmiscopeError
 from smiscope_analysis import figures, style
-from smiscope_analysis.comparison import Comparison, showing
+from smiscope_analysis.cluster import cluster_speed as cluster_speed
+from smiscope_analysis.comparison import Comparison as Comparison
+from smiscope_analysis.comparison import compare as compare
+from smiscope_analysis.comparison import showing
 from smiscope_analysis.estimating import effect_table
+from smiscope_analysis.literature import published as published
 from smiscope_analysis.measuring import trial_table
 from smiscope_analysis.parts import Chart, Section
 from smiscope_analysis.report import report_notices, report_sections
+from smiscope_analysis.report import write_report as write_report
 from smiscope_analysis.run import Run
 from smiscope_analysis.topics import hooks
 

@@ -27,7 +27,7 @@ def warnings(folder):
 
 def test_openssl_loses_the_time_in_smm(tmp_path):
     def files(trial):
-        return {"stderr.txt": "+R:1000:sha512:2.0\n"}
+        return {"stderr.txt": "+DT:sha512:2:16384\n+R:1000:sha512:2.0\n"}
 
     plan_run(tmp_path, files, workloads=[{"name": "openssl", "seconds": 2}])
     table = effects(tmp_path, "throughput")

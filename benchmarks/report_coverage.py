@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: MIT
+"""How often each kind of 95% interval holds the truth, in seeded simulations.
+
+Exits with 1 if a figure with three blocks or more is outside 93 to 97%.
+"""
+
+import sys
+from collections.abc import Callable
+
+import numpy as np
+
+from smiscope_analysis.distribution import Distribution
+from smiscope_analysis.speed import Step, slope
+from smiscope_analysis.stats import Interval, Sample, independent, paired
+
+EXPERIMENTS = 4_000
+BLOCKS = (2, 3, 5, 10)
+
+random = np.random.default_rng(0)
+
+
+def ratio(blocks: int) -> Interval:
+    """2% noise in each trial, and 20% drift between blocks."""
+    drift = random.lognormal(0, 0.2, blocks)
+    before, after = (drift * level * random.lognormal(0, 0.02, blocks) for level in (1, 0.9))
+    return paired(Sample(before), Sample(after), "ratio")
+
+
+def difference(blocks: int) -> Interval:
+    """Poisson counts."""
+    before, after = (random.poisson(mean, blocks).astype(float) for mean in (5, 50))
+    return paired(Sample(before), Sample(after), "difference")
+
+
+def quantile(blocks: int) -> Interval:
+    """The 99th percentile of 1,000 exponential latencies a trial, whose level varies by 5%."""
+
+    def side(level: float) -> Sample:
+        draws = random.exponential(level * random.lognormal(0, 0.05, (blocks, 1)), (blocks, 1_000))
+        parts = [Distribution.from_samples(row) for row in draws]
+        return Sample(np.array([part.quantile(0.99) for part in parts]), 0.99, parts)
+
+    return paired(side(1), side(2), "ratio")
+
+
+def cost(blocks: int) -> Interval:
+    """1 ms SMIs at three rates, with 1% noise in each trial."""
+    steps = []
+    for block in range(blocks):
+        baseline = random.lognormal(0, 0.01)
+        for rate_hz in (10, 50, 100):
+            speed = (1 - rate_hz / 1000) * random.lognormal(0, 0.01) / baseline
+            steps.append(Step(block, "load", speed, rate_hz, rate_hz / 1000))
+    return slope(steps, lambda step: step.rate_hz)
+
+
+def two_runs(blocks: int) -> Interval:
+    """One run twice as noisy as the other."""
+    a, b = random.lognormal(0, 0.02, blocks), 0.9 * random.lognormal(0, 0.04, blocks)
+    return independent(Sample(a), Sample(b), "ratio")
+
+
+CASES: dict[str, tuple[Callable[[int], Interval], float]] = {
+    "Ratio": (ratio, 0.9),
+    "Difference": (difference, 45),
+    "Pooled quantile": (quantile, 2),
+    "Cost of one SMI": (cost, 1e-3),
+    "Between two runs": (two_runs, 0.9),
+}
+
+
+def main() -> int:
+    print(f"{'Blocks':<18}", *(f"{blocks:>6}" for blocks in BLOCKS))
+    missed = False
+    for name, (simulate, truth) in CASES.items():
+        shares = {}
+        for blocks in BLOCKS:
+            intervals = (simulate(blocks) for _ in range(EXPERIMENTS))
+            shares[blocks] = sum(one.low <= truth <= one.high for one in intervals) / EXPERIMENTS
+        print(f"{name:<18}", *(f"{share:>6.1%}" for share in shares.values()))
+        missed |= any(not 0.93 <= share <= 0.97 for blocks, share in shares.items() if blocks > 2)
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
