@@ -20,7 +20,7 @@ from smiscope import __version__
 from smiscope.model import Facts, Manifest, Result, SmiscopeError, Trial, Window
 
 FORMAT = 1
-STDOUT, STDERR = "stdout.txt", "stderr.txt"
+STDOUT, STDERR, EVENTS_FILE = "stdout.txt", "stderr.txt", "events.txt"
 WINDOW_BEGIN, WINDOW_END = "window-begin.txt", "window-end.txt"
 
 
@@ -32,7 +32,7 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def _write_durably(path: Path, text: str) -> None:
+def write_durably(path: Path, text: str) -> None:
     """After a power cut the file is either as it was or whole."""
     draft = path.with_name(f".{path.name}.new")
     draft.write_text(text + "\n", encoding="utf-8")
@@ -101,14 +101,14 @@ class StoredTrial:
             shutil.rmtree(self.folder)
         self.raw.folder.mkdir(parents=True)
         record = self.trial.model_dump() | {"time": datetime.now(UTC).isoformat(timespec="seconds")}
-        _write_durably(self.folder / "started.json", json.dumps(record))
+        write_durably(self.folder / "started.json", json.dumps(record))
         _sync(self.folder.parent)
 
     def finish(self, result: Result) -> None:
         """Makes the raw files durable, then marks the trial as finished."""
         for path in self.folder.rglob("*"):
             _sync(path)
-        _write_durably(self.folder / "result.json", result.model_dump_json(indent=1))
+        write_durably(self.folder / "result.json", result.model_dump_json(indent=1))
 
 
 class Store:
@@ -152,10 +152,14 @@ class Store:
         store._save()
         return store
 
+    @staticmethod
+    def exists(folder: Path) -> bool:
+        return (folder / "manifest.json").is_file()
+
     @classmethod
     def open(cls, folder: Path) -> Self:
         path = folder / "manifest.json"
-        if not path.is_file():
+        if not cls.exists(folder):
             raise SmiscopeError(
                 f"{folder} is not a run: it has no manifest.json. Name a folder made by "
                 "`smiscope run`, `detect`, `scan` or `import --out`."
@@ -211,7 +215,7 @@ class Store:
             yield
 
     def _save(self) -> None:
-        _write_durably(self.folder / "manifest.json", self.manifest.model_dump_json(indent=1))
+        write_durably(self.folder / "manifest.json", self.manifest.model_dump_json(indent=1))
 
 
 def default_folder(name: str) -> Path:

@@ -2,7 +2,7 @@
 """Decides from a trial's raw files whether it counts."""
 
 from smiscope.model import Notice, Result, SmiscopeError, last_lines, parse_status
-from smiscope.store import STDERR, STDOUT, RawFiles
+from smiscope.store import EVENTS_FILE, STDERR, STDOUT, RawFiles
 from smiscope_workloads.base import Output, Workload
 
 _TIMED_OUT = "124"
@@ -59,7 +59,7 @@ def _finished_output(raw: RawFiles, where: str, timeout_s: float) -> Output:
     window = raw.window()
     if window is None:
         raise SmiscopeError(f"{stage} left no timed window.{said}")
-    if raw.has("events.txt") and window.end.get("state") != "running":
+    if raw.has(EVENTS_FILE) and window.end.get("state") != "running":
         raise SmiscopeError(
             f"The driver{where} stopped before the workload ended "
             f"({window.end.get('stopped_by')}). Lighten the load or lengthen its timeout."

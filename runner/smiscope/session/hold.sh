@@ -7,8 +7,8 @@ lock=/run/smiscope.lock
 
 exec 9>> $lock || exit
 if ! flock -n 9; then
-	read -r owner pid < $lock
-	if [ "$owner" != "$OWNER" ]; then
+	read -r holder pid < $lock
+	if [ "$holder" != "$OWNER" ]; then
 		echo "busy $pid"
 		exit
 	fi

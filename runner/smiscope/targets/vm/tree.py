@@ -52,7 +52,7 @@ def tree(say: Say) -> Path:
 
 def _bootstrap(root: Path, say: Say) -> None:
     # By way of tar, so that the files belong to this user and not to subordinate ids.
-    unpack = ["tar", "-x", "-p", "-f", "-", "--exclude=./dev/*", "--no-same-owner", "-C", root]
+    unpack = ["tar", "-x", "-p", "-f", "-", "--exclude=./dev/*", "--no-same-owner", f"-C{root}"]
     bootstrap = subprocess.Popen(
         ["setpriv", "--pdeathsig", "TERM", *_BOOTSTRAP],
         stdin=subprocess.DEVNULL,

@@ -1,0 +1,98 @@
+# SPDX-License-Identifier: MIT
+"""The length of the SMI that each blackbox code gives."""
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from smiscope.model import US, Metric, Reading, SmiscopeError
+from smiscope.store import EVENTS_FILE, StoredTrial
+from smiscope_analysis import style, wording
+from smiscope_analysis.parts import Chart, Section, Table
+from smiscope_analysis.run import Run
+
+ORDER = 5
+
+
+def measure(run: Run, stored: StoredTrial) -> Reading | None:
+    if run.manifest.kind != "scan":
+        return None
+    try:
+        events = pd.read_csv(stored.raw.path(EVENTS_FILE), sep=" ", na_values="unknown")
+        lengths_us, counted = events["length_ns"] / US, events["count_delta"].sum(skipna=False)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise SmiscopeError(f"{EVENTS_FILE} cannot be read: {error}") from error
+    return Reading(
+        (
+            Metric("length_median", lengths_us.median(), "us", "lower"),
+            Metric("length_min", lengths_us.min(), "us"),
+            Metric("length_max", lengths_us.max(), "us"),
+        ),
+        smi_count=None if pd.isna(counted) else int(counted),
+    )
+
+
+def _readings(run: Run) -> dict[str, Reading]:
+    """By code, for those that were timed."""
+
+    def read() -> dict[str, Reading]:
+        return {s.trial.condition: reading for s in run.finished if (reading := measure(run, s))}
+
+    return run.cached("scan", read)
+
+
+def length_table(run: Run) -> Table:
+    rows = []
+    for stored, result in run.outcomes:
+        row = {"Code": stored.trial.condition}
+        if reading := _readings(run).get(stored.trial.condition):
+            lengths = (wording.quantity(_value(metric), "us") for metric in reading.metrics)
+            row |= dict(zip(("Median", "Shortest", "Longest"), lengths, strict=True))
+            row["SMIs"] = wording.UNKNOWN if reading.smi_count is None else str(reading.smi_count)
+            row["Note"] = "raised no SMI" if reading.smi_count == 0 else ""
+        elif result:
+            row["Note"] = result.error or ""
+        else:
+            row["Note"] = "never came back" if stored.started else "not tried"
+        rows.append(row)
+    columns = ["Code", "Median", "Shortest", "Longest", "SMIs", "Note"]
+    frame = pd.DataFrame(rows, columns=columns).fillna("")
+    return Table("scan", f"SMI length by code, {run.manifest.plan['repeats']} tries each", frame)
+
+
+def _value(metric: Metric) -> float:
+    return float("nan") if metric.value is None else metric.value
+
+
+def section(run: Run) -> Section | None:
+    if run.manifest.kind != "scan":
+        return None
+    timed = {
+        int(code, 16): [_value(metric) for metric in reading.metrics]
+        for code, reading in _readings(run).items()
+        if reading.smi_count != 0
+    }
+    if not timed:
+        return Section("Command codes", ("No code raised an SMI.",), tables=(length_table(run),))
+
+    def draw(ax: Axes) -> None:
+        medians, shortest, longest = zip(*timed.values(), strict=True)
+        ax.vlines(list(timed), shortest, longest, color=style.BLUE)
+        ax.plot(list(timed), medians, "o", color=style.BLUE)
+        if max(longest) > 30 * min(shortest):
+            ax.set_yscale("log")
+        else:
+            ax.set_ylim(0, max(longest) * 1.1)
+        ax.set_xlim(max(min(timed) - 1, -0.5), min(max(timed) + 1, 255.5))
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        ax.xaxis.set_major_formatter(FuncFormatter(lambda code, _: f"{int(code):#04x}"))
+        ax.set(xlabel="Command code (hexadecimal)", ylabel="SMI length (us)")
+
+    slowest = max(timed, key=lambda code: timed[code][0])
+    finding = (
+        f"{len(timed)} of {len(run.outcomes)} codes were timed. The slowest is {slowest:#04x}, "
+        f"at {wording.quantity(timed[slowest][0], 'us')}."
+    )
+    caption = "The median of the tries; the line runs from the shortest to the longest."
+    chart = Chart("scan", "SMI length by command code", caption, run.source(), draw)
+    return Section("Command codes", (finding,), (chart,), (length_table(run),))
