@@ -62,9 +62,10 @@ class Audio(Timed):
         )
 
     def _play(self, seconds: int) -> str:
+        # Sound servers poll too. A blocking write gives up after any pause of about 100 ms.
         play = (
             f"LC_ALL=C aplay --device={shlex.quote(self.device)} --format=dat --file-type=raw "
-            f"--buffer-time={self.buffer // US} --duration={seconds} /dev/zero"
+            f"--nonblock --buffer-time={self.buffer // US} --duration={seconds} /dev/zero"
         )
         # A stream that dies while playing is a result. Any other error is a failure.
         return (

@@ -6,19 +6,16 @@ import shlex
 
 from pydantic import Field
 
-from smiscope.model import Build, Metric, Need, Reading, SmiscopeError
+from smiscope.model import Build, Metric, Need, Reading
 from smiscope_workloads.base import Job, Output, Site
 from smiscope_workloads.programs import GCC, build_from
 from smiscope_workloads.shell import count_of, fail, steps
 from smiscope_workloads.sizes import FullPath, Sized, Workers
 
-_FEW_OBJECTS = (
-    "lib/cmdline.o lib/zlib_inflate/inftrees.o lib/sort.o lib/list_sort.o lib/llist.o "
-    "lib/math/int_sqrt.o lib/math/gcd.o kernel/range.o"
-)
-_FEW_OBJECTS_S = 6
+_FEW_OBJECTS = "lib/cmdline.o lib/sort.o lib/list_sort.o lib/llist.o lib/math/gcd.o kernel/range.o"
+_FEW_OBJECTS_S = 5
 _DEFCONFIG_S = 1_500
-"""With one job, on a server of about 2020."""
+"""A guess, with one job; it sets the estimate and the timeout."""
 _MAKE_TARGET = r"^[\w./][\w./+-]*$"
 
 
@@ -86,8 +83,6 @@ class Compile(Sized):
         )
 
     def parse(self, output: Output) -> Reading:
-        if output.elapsed_s <= 0:
-            raise SmiscopeError("The build was not timed; see the trial's window files.")
         return Reading((Metric("elapsed", output.elapsed_s, "s", "lower"),))
 
 

@@ -97,4 +97,5 @@ def _parameters(site: Site, ranks_each: int) -> dict[str, str]:
     if ranks_each > (site.facts.cpus or 1):
         # Ranks that share a CPU must not spin while they wait.
         parameters |= {"mpi_yield_when_idle": "1", "hwloc_base_binding_policy": "none"}
+        parameters |= {"hwloc_default_binding_policy": "none"}
     return parameters
