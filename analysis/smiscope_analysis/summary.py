@@ -15,6 +15,8 @@ from smiscope_analysis.series import Series, all_series, leading
 
 MANY_TARGETS = 5
 """From this many on, targets are ranked instead of being shown one by one."""
+_BRIEF_METRICS = 10
+_BRIEF_TABLES = 6
 
 
 def headline(run: Run) -> list[Series]:
@@ -51,8 +53,8 @@ def effect_cells(effect: Effect) -> dict[str, str]:
     return cells
 
 
-def value_table(run: Run) -> pd.DataFrame:
-    """Every metric of a run that has nothing to set against a baseline."""
+def value_table(run: Run, most: int | None = None) -> pd.DataFrame:
+    """Each workload's first `most` metrics, for a run with nothing to set against a baseline."""
     rows = [
         {
             "Target": series.target,
@@ -63,7 +65,7 @@ def value_table(run: Run) -> pd.DataFrame:
             "Trials": str(len(effect.points)),
         }
         for group in all_series(run).values()
-        for series in group
+        for series in group[:most]
         for effect in effects_of(series).values()
     ]
     frame = pd.DataFrame(rows)
@@ -109,14 +111,20 @@ def _ranking(run: Run, own: list[Series], sign: int) -> pd.DataFrame:
 
 
 def brief(run: Run) -> list[Table]:
-    """What the terminal shows."""
+    """What the terminal shows: about a screenful, unless the run has many workloads."""
     if len(run.targets) >= MANY_TARGETS:
         return rankings(run)
     if not all_series(run):
         return []
     if run.manifest.kind != "plan" or len(run.conditions) < 2:
-        return [Table("values", run.manifest.name, value_table(run))]
+        values = value_table(run, _BRIEF_METRICS)
+        rest = sum(max(len(group) - _BRIEF_METRICS, 0) for group in all_series(run).values())
+        caption = f"effects.csv has {rest:,} more." if rest else ""
+        return [Table("values", wording.listed(run.workloads), values, caption)]
+    shown = headline(run)
+    if len(shown) > _BRIEF_TABLES:
+        shown = [series for series in shown if series.main]
     return [
         Table("effects", heading(one), pd.DataFrame(map(effect_cells, effects_of(one).values())))
-        for one in headline(run)
+        for one in shown
     ]

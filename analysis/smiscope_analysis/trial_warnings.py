@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Warnings about a run's trials, each said once and with the trials that it concerns."""
 
-import shlex
 from collections import defaultdict
 
 from smiscope.model import Notice
@@ -49,8 +48,7 @@ def _unfinished(run: Run, trials: list[Measured]) -> list[Notice]:
         text += f" {_name(run, cut)} began and did not end."
     if run.manifest.kind != "plan":
         return [Notice(text, "Measure again.")]
-    folder = shlex.quote(run.store.folder.resolve().name)
-    return [Notice(text, f"Repeat the `smiscope run` command with --resume and --out at {folder}.")]
+    return [Notice(text, "Finish it with `smiscope run PLAN --out RUN --resume`.")]
 
 
 def _failures(run: Run, trials: list[Measured]) -> list[Notice]:

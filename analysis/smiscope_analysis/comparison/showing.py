@@ -176,8 +176,12 @@ def _tail_charts(comparison: Comparison) -> Iterator[Chart]:
 
 def _draw_overlay(sides: dict[str, dict[str, Distribution]], keys: list[str], ax: Axes) -> None:
     lines = {
-        f"{letter}: {key}": (tails[key], style.color(number), "--" if letter == "A" else "-")
-        for letter, tails in sides.items()
+        f"{letter}: {key}": (
+            tails[key],
+            style.color(number if keys[1:] else side),
+            ("--", "-")[side],
+        )
+        for side, (letter, tails) in enumerate(sides.items())
         for number, key in enumerate(keys)
         if key in tails
     }

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from smiscope.model import Facts
 from smiscope_analysis import style, summary, wording
 from smiscope_analysis.comparison.difference import Difference, differences
 from smiscope_analysis.comparison.showing import notable
@@ -32,9 +33,10 @@ def section(run: Run) -> Section | None:
         by_metric.setdefault((series.workload, series.metric.name), []).append(series)
     rows = {target: _against_first(run, target) for target in run.targets[1:]}
     charted = [group for group in by_metric.values() if group[0].metric.better and group[0].main]
+    findings = [text for target, own in rows.items() for text in _findings(run, target, own)]
     return Section(
         "Targets side by side",
-        tuple(text for target, own in rows.items() for text in _findings(run, target, own)),
+        (*findings, *_differing_facts(run)),
         tuple(map(_chart, charted[:_MOST_CHARTS])),
         (_side_by_side(run, list(by_metric.values()), rows),),
     )
@@ -49,6 +51,13 @@ def _ends_of_rankings(tables: list[Table]) -> Iterator[str]:
                 f"{table.title}: from {worst['Target']} ({worst['Value']}) to {best['Target']} "
                 f"({best['Value']}), of {wording.counted(len(ranked), 'target')} measured."
             )
+
+
+def _differing_facts(run: Run) -> Iterator[str]:
+    reached = [run.facts(name) for name in run.targets if name in run.manifest.facts]
+    facts = [name for name in Facts.model_fields if len({getattr(f, name) for f in reached}) > 1]
+    if facts:
+        yield f"The targets differ in {wording.listed(facts, 8)}; the setup has the values."
 
 
 def _against_first(run: Run, target: str) -> list[Difference]:

@@ -28,7 +28,9 @@ def section(run: Run) -> Section | None:
     if not every:
         return None
     by_workload = {name: [s for s in every if s.workload == name] for name in run.workloads}
-    groups = {"": every} if len(run.targets) == 1 else by_workload
+    # One chart can tell workloads apart, but not also targets, or loads that differ only in place.
+    together = len(run.targets) == 1 and not run.manifest.peers
+    groups = {"": every} if together else by_workload
     charts = [_dose_chart(run, name, group) for name, group in groups.items() if _dosed(group)]
     few = len(run.targets) < summary.MANY_TARGETS
     charts += [_count_chart(series) for series in every if few and fits(series)]
@@ -90,7 +92,7 @@ def _draw_dose(group: list[Series], ax: Axes) -> None:
         share = 100 * effect.paused_share
         ax.vlines(share, low, high, color=color, linewidth=1)
         look = {"color": color, "markerfacecolor": "white" if stalls else color}
-        ax.plot(share, value, style.marker(number), label=style.plain(label, 60), **look)  # type: ignore[arg-type]
+        ax.plot(share, value, style.marker(number), label=style.plain(label, 72), **look)  # type: ignore[arg-type]
     held = "in SMM or stalled" if any(run.stalls(e.condition) for e in effects) else "in SMM"
     ax.set(xlabel=f"Time {held}, d (%)", ylabel=_SPEED, xlim=(0, reach))
     _keep_in_view(ax, [100 * speed(effect).value for effect in effects] + [100, 100 - reach])

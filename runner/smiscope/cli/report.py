@@ -9,15 +9,20 @@ from smiscope.cli.tables import Percent, print_notices, print_tables, printable
 from smiscope.cli.terminal import err, out
 from smiscope.model import SmiscopeError
 from smiscope_analysis import summary
-from smiscope_analysis.report import report_notices, write_report
+from smiscope_analysis.report import report_notices, report_sections, write_report
 from smiscope_analysis.run import TOLERANCE, load
+
+_MOST_FINDINGS = 4
 
 
 def show(path: Path, tolerance: float = TOLERANCE) -> None:
-    """Writes a run's report, then prints its main figures, its warnings and the page's path."""
+    """Writes a run's report, then prints its main figures, findings and warnings, and its path."""
     run = load(path, tolerance)
     page = write_report(run)
     print_tables(summary.brief(run))
+    said = [text for section in report_sections(run).values() for text in section.findings]
+    for text in said[:_MOST_FINDINGS]:
+        out.print(printable(text), end="\n\n")
     print_notices(report_notices(run))
     out.print(f"Source: {run.source()}")
     out.print(printable(f"Report: {page}"), soft_wrap=True)

@@ -41,17 +41,20 @@ def printable(text: str) -> str:
 
 
 def print_tables(tables: Sequence[Table]) -> None:
-    """Each under its title. Long names fold, so that no figure is ever cut."""
+    """Each under its title, without blank columns. Long names fold, so that nothing is cut."""
     for table in tables:
         shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
         shown.pad_edge = False
-        for name, numeric in zip(table.frame, numeric_columns(table.frame), strict=True):
+        frame = table.frame.loc[:, [any(map(str, column)) for _, column in table.frame.items()]]
+        for name, numeric in zip(frame, numeric_columns(frame), strict=True):
             header = Text(printable(str(name)))
             shown.add_column(header, justify="right" if numeric else "left", overflow="fold")
-        for row in table.frame.itertuples(index=False):
+        for row in frame.itertuples(index=False):
             shown.add_row(*(Text(printable(cell_text(cell))) for cell in row))
         out.print(printable(table.title), style="bold")
         out.print(shown)
+        if table.caption:
+            out.print(printable(table.caption), style="dim")
         out.print()
 
 
