@@ -1,0 +1,57 @@
+# SPDX-License-Identifier: MIT
+"""Timer jitter, from the probes `ticks` and `ticks-ftrace`. docs/jitter.md defines the terms."""
+
+from smiscope.model import Metric, Reading
+from smiscope.store import StoredTrial
+from smiscope_analysis.distribution import Distribution
+from smiscope_analysis.parts import Section
+from smiscope_analysis.run import Run
+from smiscope_analysis.sections.ticks.charts import charts
+from smiscope_analysis.sections.ticks.findings import findings
+from smiscope_analysis.sections.ticks.tables import tables
+from smiscope_analysis.sections.ticks.totals import Totals, case_name, cases_of, summary_of
+
+ORDER = 20
+
+
+def measure(run: Run, stored: StoredTrial) -> Reading | None:
+    summary = summary_of(run, stored)
+    if summary is None:
+        return None
+    totals = Totals.of([summary.cpus.values()])
+    metrics = (
+        Metric("tick_gap_max", totals.gaps.max_us, "us", "lower"),
+        Metric("jiffies_catchup_max", totals.catchup_max, "count", "lower"),
+        Metric("tick_gap_p50", totals.gaps.quantile(0.5), "us"),
+        Metric("tick_gap_p99", totals.gaps.quantile(0.99), "us", "lower"),
+        Metric("tick_gap_p999", totals.gaps.quantile(0.999), "us", "lower"),
+        Metric("ticks", totals.ticks, "count"),
+        Metric("ticks_late", totals.late, "count"),
+        Metric("ticks_late_smi", None if totals.late_unknown else totals.late_smi, "count"),
+        Metric("ticks_early", totals.early, "count"),
+        Metric("ticks_missed", totals.missed, "count", "lower"),
+        Metric("smis_slept_through", totals.slept_through, "count"),
+    )
+    return Reading(metrics, summary.notices)
+
+
+def distributions(run: Run, stored: StoredTrial) -> dict[str, Distribution]:
+    summary = summary_of(run, stored)
+    return {"tick_gap": summary.gaps} if summary else {}
+
+
+def tails(run: Run) -> dict[str, Distribution]:
+    cases = cases_of(run).items()
+    return {case_name(run, case): r.totals.gaps for case, r in cases if r.totals.gaps.total}
+
+
+def section(run: Run) -> Section | None:
+    cases = cases_of(run)
+    if not cases:
+        return None
+    return Section(
+        "Timer ticks",
+        findings=tuple(findings(run, cases)),
+        charts=tuple(charts(run, cases)),
+        tables=tuple(tables(run, cases)),
+    )

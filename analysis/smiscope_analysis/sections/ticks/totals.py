@@ -1,0 +1,111 @@
+# SPDX-License-Identifier: MIT
+"""Summaries added up over CPUs and blocks."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from smiscope.model import SmiscopeError
+from smiscope.store import StoredTrial
+from smiscope_analysis.distribution import Distribution
+from smiscope_analysis.run import Run
+from smiscope_analysis.sections.ticks.gaps import Verdict
+from smiscope_analysis.sections.ticks.recording import ABOUT
+from smiscope_analysis.sections.ticks.summary import CpuSummary, Summary, summarise
+
+
+class Case(NamedTuple):
+    """What the blocks of a run repeat."""
+
+    target: str
+    workload: str
+    condition: str
+
+
+@dataclass(frozen=True, eq=False)
+class Totals:
+    gaps: Distribution
+    ticks: int
+    late: int
+    late_smi: int
+    late_stall: int
+    late_other: int
+    late_unknown: int
+    early: int
+    sleeps: int
+    missed: int
+    catchup_max: int | None
+    slept_through: int | None
+
+    @classmethod
+    def of(cls, trials: Sequence[Iterable[CpuSummary]]) -> Self:
+        """From the chosen CPUs of each trial. An SMI that several slept through counts once."""
+        groups = [list(cpus) for cpus in trials]
+        cpus = [cpu for group in groups for cpu in group]
+        counts = [sum(int(cpu.verdicts[verdict]) for cpu in cpus) for verdict in Verdict]
+        slept = sum(max(cpu.slept_through or 0 for cpu in group) for group in groups)
+        return cls(
+            gaps=Distribution.pooled(cpu.gaps for cpu in cpus),
+            ticks=sum(cpu.ticks for cpu in cpus),
+            late=sum(counts[Verdict.LATE_SMI :]),
+            late_smi=counts[Verdict.LATE_SMI],
+            late_stall=counts[Verdict.LATE_STALL],
+            late_other=counts[Verdict.LATE_OTHER],
+            late_unknown=counts[Verdict.LATE_UNKNOWN],
+            early=counts[Verdict.EARLY],
+            sleeps=counts[Verdict.SLEEP],
+            missed=sum(cpu.missed for cpu in cpus),
+            catchup_max=max((cpu.catchup_max or 0 for cpu in cpus), default=0) or None,
+            slept_through=None if any(cpu.slept_through is None for cpu in cpus) else slept,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Repeats:
+    """The blocks of one case."""
+
+    trials: tuple[Summary, ...]
+    totals: Totals
+
+    @property
+    def worst(self) -> Summary:
+        """The trial with the largest gap."""
+        return max(self.trials, key=lambda trial: trial.gaps.max_us or 0)
+
+
+def summary_of(run: Run, stored: StoredTrial) -> Summary | None:
+    """None if the trial's ticks were not traced."""
+    if not stored.raw.has(ABOUT):
+        return None
+    hz = run.facts(stored.trial.target).hz
+    return run.cached(("ticks", stored.trial.index), lambda: summarise(stored.raw, hz))
+
+
+def cases_of(run: Run) -> dict[Case, Repeats]:
+    """In the plan's order."""
+    return run.cached("ticks", lambda: _gather(run))
+
+
+def _gather(run: Run) -> dict[Case, Repeats]:
+    found = defaultdict(list)
+    for stored in run.finished:
+        try:
+            summary = summary_of(run, stored)
+        except SmiscopeError:
+            continue  # `measure` raises it too, and the report shows it from there.
+        if summary:
+            trial = stored.trial
+            found[Case(trial.target, trial.workload, trial.condition)].append(summary)
+    order = (Case(t, w, c) for t in run.targets for w in run.workloads for c in run.conditions)
+    return {
+        case: Repeats(tuple(found[case]), Totals.of([s.cpus.values() for s in found[case]]))
+        for case in order
+        if case in found
+    }
+
+
+def case_name(run: Run, case: Case) -> str:
+    """Without the parts that every case of the run shares."""
+    parts = [case.target] * (len(run.targets) > 1) + [case.workload] * (len(run.workloads) > 1)
+    return ", ".join([*parts, run.label(case.condition)])
