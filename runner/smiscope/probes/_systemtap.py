@@ -56,4 +56,6 @@ def _build(session: Session, script: str, module: str) -> Build:
     listed = session.shell.run(f"grep -E ' ({'|'.join(probed)})$' /proc/kallsyms", check=False)
     names = sorted({line.split()[2] for line in listed.text.splitlines()})
     symbols = "".join(f"ffffffff81000000 T {name}\n" for name in names).encode()
-    return Build(module, sources | {"symbols": symbols}, _COMPILE.format(module=module, script=script))
+    return Build(
+        module, sources | {"symbols": symbols}, _COMPILE.format(module=module, script=script)
+    )

@@ -94,7 +94,9 @@ def judge(recording: Recording, cpu: Cpu) -> Gaps:
     kind, tsc = cpu.events.kind, cpu.events.tsc
     marks = np.flatnonzero(np.isin(kind, (Kind.TICK, Kind.RESTART, Kind.LOST)))
     before, tick = marks[:-1], marks[1:]
-    wanted = (kind[tick] == Kind.TICK) & (kind[before] != Kind.LOST) & recording.in_window(tsc[tick])
+    wanted = (
+        (kind[tick] == Kind.TICK) & (kind[before] != Kind.LOST) & recording.in_window(tsc[tick])
+    )
     before, tick = before[wanted], tick[wanted]
 
     gap_us = (tsc[tick] - tsc[before]) / recording.cycles_per_us

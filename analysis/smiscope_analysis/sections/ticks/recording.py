@@ -100,7 +100,9 @@ def _place(window: Window, trace: Trace) -> tuple[int, int, float]:
             "rate. See the trial's ticks.log, and repeat it."
         )
     cycles_per_ns = (last.tsc - first.tsc) / (last.monotonic_ns - first.monotonic_ns)
-    begin_tsc = first.tsc + round((int(window.begin["now_ns"]) - first.monotonic_ns) * cycles_per_ns)
+    begin_tsc = first.tsc + round(
+        (int(window.begin["now_ns"]) - first.monotonic_ns) * cycles_per_ns
+    )
     return begin_tsc, begin_tsc + round(window.elapsed_ns * cycles_per_ns), cycles_per_ns * 1000
 
 

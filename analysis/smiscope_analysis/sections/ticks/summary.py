@@ -96,7 +96,9 @@ def _advances(number: int, cpu: Cpu) -> pd.DataFrame:
     chosen = cpu.events.kind == Kind.JIFFIES
     columns = {"tsc": cpu.events.tsc, "jiffies": cpu.events.value, "smi_count": cpu.smis}
     columns["awake"] = ~cpu.stopped[:-1]
-    return pd.DataFrame({name: column[chosen] for name, column in columns.items()}).assign(cpu=number)
+    return pd.DataFrame({name: column[chosen] for name, column in columns.items()}).assign(
+        cpu=number
+    )
 
 
 def _catchups(recording: Recording, advances: pd.DataFrame) -> pd.DataFrame:
@@ -157,7 +159,9 @@ def _notices(raw: RawFiles, recording: Recording, *, silent_jiffies: bool) -> tu
         notices.append(Notice(text, "Leave the tracer's reader some CPU time and a faster disk."))
     if not trace.complete:
         text = f"The {tracer} tick trace is cut short, so the largest gap may be missing."
-        notices.append(Notice(text, "See the trial's ticks.log, and check the target's free space."))
+        notices.append(
+            Notice(text, "See the trial's ticks.log, and check the target's free space.")
+        )
     if skipped := re.search(r"skipped probes: ([1-9][0-9]*)", raw.text("ticks.log")):
         text = f"SystemTap skipped {skipped[1]} probe hits; each may show as a late tick."
         notices.append(Notice(text, "Repeat the run with the probe ticks-ftrace."))
