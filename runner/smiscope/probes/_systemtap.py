@@ -15,13 +15,15 @@ _BUFFER_MB = 2
 # A compile that fails is a result too, kept in the cache so that it is not paid for on every run.
 # A missing tool or header is not kept: installing it must take effect.
 _COMPILE = """
-command -v stap >/dev/null || {{ echo "stap is missing; install the package systemtap" >&2; exit 1; }}
-[ -e "$KDIR/Makefile" ] || {{ echo "the kernel's headers are missing" >&2; exit 1; }}
+stop() {{ echo "$1" >&2; exit 1; }}
+command -v stap >/dev/null || stop "stap is missing; install the package systemtap"
+[ -e "$KDIR/Makefile" ] || stop "the kernel's headers are missing"
+export KDIR KALLSYMS=symbols SYSTEMTAP_DIR="$PWD/cache"
 mkdir -p out
-if KDIR=$KDIR KALLSYMS=symbols SYSTEMTAP_DIR=$PWD/cache sh ./smistap -p4 -m {module} {script} >log 2>&1
+if sh ./smistap -p4 -m {module} {script} >log 2>&1
 then mv {module}.ko out/
 else
-    grep -q 'error: ' log || {{ cat log >&2; exit 1; }}
+    grep -q 'error: ' log || stop "$(cat log)"
     {{ stap -V 2>&1 | head -n 1; grep -m 1 'error: ' log; }} >out/failed
 fi
 """

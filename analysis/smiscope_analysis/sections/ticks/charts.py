@@ -92,8 +92,7 @@ def draw_gaps(ax: Axes, summary: Summary) -> None:
     ax.set_ylim(max(min(low, period_ms * 0.95), -high / 30), max(high, period_ms * 1.05))
     ax.set(xlabel="Time in the trial (s)", ylabel="Gap since the previous tick (ms)")
     ax.set_xlim(left=0)
-    if len(points):
-        ax.legend(loc="upper left", bbox_to_anchor=(0, -0.16), ncols=4, borderaxespad=0)
+    style.legend_below(ax)
 
 
 def _draw_targets(ax: Axes, run: Run, cases: Mapping[Case, Repeats]) -> None:
@@ -110,8 +109,7 @@ def _draw_targets(ax: Axes, run: Run, cases: Mapping[Case, Repeats]) -> None:
                 color, marker = style.color(number), style.marker(number)
                 ax.plot(x_ms, y, color=color, marker=marker, markevery=[2], label=label)
                 ax.plot(x_ms[1], y[1], color=color, marker="|", markersize=9)
-                label = ""
     ax.set_yticks(range(len(conditions)), [style.plain(run.label(name), 28) for name in conditions])
     ax.set(xscale="log", xlabel="Gap between ticks (ms)", ylim=(len(conditions) - 0.5, -0.5))
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    ax.legend(loc="upper left", bbox_to_anchor=(0, -0.16), ncols=2, borderaxespad=0)
+    style.legend_below(ax)

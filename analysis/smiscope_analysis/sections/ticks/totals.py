@@ -93,7 +93,7 @@ def _gather(run: Run) -> dict[Case, Repeats]:
         try:
             summary = summary_of(run, stored)
         except SmiscopeError:
-            continue  # `measure` raises it too, and the report shows it from there.
+            continue  # The report shows it from `measure`.
         if summary:
             trial = stored.trial
             found[Case(trial.target, trial.workload, trial.condition)].append(summary)
