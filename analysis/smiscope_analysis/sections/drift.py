@@ -145,7 +145,6 @@ def _draw(ax: Axes, run: Run, trials: pd.DataFrame) -> None:
                 label=style.plain(run.label(condition)),
             )
             most_s = max(most_s, own["paused_s"].sum())
-    look = {"color": style.BLACK, "linestyle": "--", "linewidth": 1}
-    ax.plot([0, most_s], [0, -most_s], label="if every pause were lost (model)", **look)
+    ax.plot([0, most_s], [0, -most_s], "k--", linewidth=1, label="if every pause were lost (model)")
     ax.set(xlabel="Time in pauses so far (s)", ylabel="System clock minus RTC (s)")
     style.legend_below(ax)

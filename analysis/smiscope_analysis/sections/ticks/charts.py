@@ -85,8 +85,8 @@ def draw_gaps(ax: Axes, summary: Summary) -> None:
         own = points[points["verdict"] == verdict]
         if len(own):
             count = sum(int(cpu.verdicts[verdict]) for cpu in summary.cpus.values())
-            look = {"color": color, "marker": marker, "markersize": size, "linestyle": ""}
-            ax.plot(own["time_s"], own["gap_us"] / 1000, label=f"{label} ({count:,})", **look)
+            x, y = own["time_s"], own["gap_us"] / 1000
+            ax.plot(x, y, marker, color=color, markersize=size, label=f"{label} ({count:,})")
     ax.axhline(period_ms, color=style.BLACK, linewidth=0.5, zorder=1)
     low, high = ax.get_ylim()
     ax.set_ylim(max(min(low, period_ms * 0.95), -high / 30), max(high, period_ms * 1.05))

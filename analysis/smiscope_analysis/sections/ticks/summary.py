@@ -94,7 +94,8 @@ def thin(points: pd.DataFrame, recording: Recording) -> pd.DataFrame:
 
 def _advances(number: int, cpu: Cpu) -> pd.DataFrame:
     chosen = cpu.events.kind == Kind.JIFFIES
-    columns = {"tsc": cpu.events.tsc, "jiffies": cpu.events.value, "smi_count": cpu.smis}
+    columns: dict[str, NDArray[np.generic]] = {"tsc": cpu.events.tsc, "jiffies": cpu.events.value}
+    columns["smi_count"] = cpu.smis
     columns["awake"] = ~cpu.stopped[:-1]
     return pd.DataFrame({name: column[chosen] for name, column in columns.items()}).assign(
         cpu=number

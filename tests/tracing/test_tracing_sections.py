@@ -1,0 +1,130 @@
+# SPDX-License-Identifier: MIT
+"""The report's parts on ticks, accounting and drift, from small modelled runs."""
+
+import pytest
+from matplotlib.figure import Figure
+from support.runs import LONG, START_NS, plan_run, window
+from support.ticking import simulate, tick_files
+
+from smiscope.model import BASELINE, MS, SECOND, SmiscopeError
+from smiscope_analysis import load
+from smiscope_analysis.sections import accounting, drift, ticks
+
+
+def run_of(tmp_path, files, **options):
+    return load(plan_run(tmp_path / "run", files, conditions=(LONG,), blocks=2, **options))
+
+
+def metrics(topic, run, condition):
+    stored = next(s for s in run.finished if s.trial.condition == condition)
+    return {metric.name: metric.value for metric in topic.measure(run, stored).metrics}
+
+
+def drawn(chart):
+    ax = Figure().add_subplot()
+    chart.draw(ax)
+    return ax
+
+
+def traced(trial):
+    pauses = [] if trial.condition == BASELINE else [(301 * MS, 104 * MS)]
+    noisy = [(601 * MS, 2 * MS)] if trial.target == "$noisy$" else []
+    tracer = "ftrace" if noisy else "systemtap"
+    cpus = [simulate(pauses + noisy), simulate(pauses, [(99 * MS, 800 * MS)], keeps_time=False)]
+    return tick_files(tracer, cpus, pauses)
+
+
+@pytest.mark.parametrize("topic", [ticks, accounting, drift])
+def test_a_run_without_the_probe_has_no_section(tmp_path, topic):
+    run = run_of(tmp_path, lambda trial: {})
+    assert topic.section(run) is None
+    assert topic.measure(run, run.finished[0]) is None
+
+
+def test_targets_stand_side_by_side_with_their_tracers_named(tmp_path):
+    run = run_of(tmp_path, traced, targets=("vm", "$noisy$"))
+    section = ticks.section(run)
+    tables = {table.name: table.frame for table in section.tables}
+    largest = tables["ticks-side-by-side"].query("figure == 'gap_max_us'")
+    assert largest[["vm", "$noisy$"]].values.tolist() == [[4000, 5001], [107_001, 107_001]]
+    assert tables["ticks"]["tracer"].unique().tolist() == ["SystemTap", "ftrace"]
+    assert tables["ticks-by-cpu"]["smis_slept_through"].tolist()[:4] == [0, 0, 0, 2]
+    assert any("vm is steadier" in finding for finding in section.findings)
+    assert set(ticks.tails(run)) == {f"{t}, {c}" for t in run.targets for c in run.conditions}
+    assert max(max(line.get_ydata()) for line in drawn(section.charts[-1]).lines) == 804
+    assert all(drawn(chart).lines for chart in section.charts[:2])
+
+
+def test_tick_metrics(tmp_path):
+    found = metrics(ticks, run_of(tmp_path, traced), "long")
+    assert next(iter(found.items())) == ("tick_gap_max", 107_001)
+    assert (found["jiffies_catchup_max"], found["ticks_late_smi"]) == (26, 1)
+
+
+def test_one_silent_trial_does_not_take_the_section_with_it(tmp_path):
+    run = run_of(tmp_path, lambda t: traced(t) | ({"ticks.bin": b""} if t.index == 1 else {}))
+    assert len(ticks.section(run).tables[0].frame) == 2
+    with pytest.raises(SmiscopeError, match="recorded no tick"):
+        ticks.measure(run, run.finished[0])
+
+
+def accounted(trial):
+    pauses = [] if trial.condition == BASELINE else [(n * 300 * MS, 100 * MS) for n in (1, 2)]
+    charged = SECOND - sum(length for _, length in pauses)
+    life = f"{START_NS} {START_NS + SECOND}"
+    text = (
+        f"clock {START_NS - SECOND} {START_NS - SECOND}\n# thread pid ...\n"
+        f"thread 7 7 {START_NS - 9} {START_NS - 1} 4000000 0 4000000 4000000 0 before\n"
+        f"thread 8 8 {life} {charged * 3 // 4} {charged // 4} {SECOND} {SECOND} 2 two words\n"
+        f"clock {START_NS + 2 * SECOND} {START_NS + 2 * SECOND}\n"
+    )
+    files = tick_files("systemtap", [], pauses)
+    return {name: files[name] for name in files if "ticks" not in name} | {"accounting.txt": text}
+
+
+def test_time_in_smm_is_billed_though_ticks_miss_it(tmp_path):
+    run = run_of(tmp_path, accounted)
+    assert list(metrics(accounting, run, "long").values()) == pytest.approx([1, 0.8, 1, 0.8])
+    section = accounting.section(run)
+    assert section.tables[0].frame["long"].tolist() == [600, 800, 1000, 750, 1000, 800]
+    assert "billed 1 s of CPU time and ran for 800 ms" in section.findings[0]
+    assert len(drawn(section.charts[0]).patches) == 8
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("clock 1 1\n", "cut short"), ("clock 1 1\nclock 9 9\n", "saw no thread")],
+)
+def test_empty_accounting_is_an_error(tmp_path, text, message):
+    run = run_of(tmp_path, lambda trial: {"accounting.txt": text})
+    with pytest.raises(SmiscopeError, match=message):
+        accounting.measure(run, run.finished[0])
+    assert accounting.section(run) is None
+
+
+def drifting(lost_ns, step_ns=0):
+    def files(trial):
+        if trial.condition == BASELINE:
+            return {"drift.txt": "begin: 50 1000 3000 7\nend: 55 5000001000 5000003000 7\n"}
+        end_ns = 5 * SECOND - lost_ns
+        text = f"begin: 50 1000 3000 7\nend: 55 {end_ns + 1000} {end_ns + 3000} {7 + step_ns}\n"
+        return window(4 * SECOND, 4, 400 * MS) | {"drift.txt": text}
+
+    return files
+
+
+@pytest.mark.parametrize(("lost_ns", "words"), [(MS, "kept time"), (384 * MS, "lost 768 ms")])
+def test_drift_is_told_from_crystal_error(tmp_path, lost_ns, words):
+    run = run_of(tmp_path, drifting(lost_ns))
+    assert list(metrics(drift, run, "long").values()) == [-lost_ns / 1000, 2]
+    section = drift.section(run)
+    assert words in section.findings[0]
+    assert drawn(section.charts[0]).lines[1].get_ydata()[-1] == -2 * lost_ns / SECOND
+
+
+def test_a_stepped_clock_and_a_missing_reading_are_reported(tmp_path):
+    run = run_of(tmp_path, drifting(0, step_ns=SECOND))
+    assert "was set" in drift.measure(run, run.finished[1]).notices[0].text
+    run.finished[0].raw.path("drift.txt").write_text("begin: 50 1000 3000 7\n")
+    with pytest.raises(SmiscopeError, match="lacks a reading"):
+        drift.measure(run, run.finished[0])
