@@ -78,7 +78,7 @@ def write_run(folder: Path, tracer: str, total: int) -> None:
     for name, now_ns in (WINDOW_BEGIN, 1), (WINDOW_END, total // CPUS * MS + SECOND):
         status = f"state: stopped\nnow_ns: {now_ns}\ntsc: {now_ns}\ntsc_khz: 1000000\n"
         stored.raw.path(name).write_text(f"{status}smi_count: {now_ns // SECOND * 10}\n")
-    stored.raw.path("ticks.txt").write_text(f"tracer: {tracer}\n")
+    stored.raw.path(f"ticks-{tracer}.txt").write_text("stopped:\n")
     (write_systemtap if tracer == "systemtap" else write_ftrace)(stored.raw.folder, total // CPUS)
     stored.finish(Result())
 

@@ -69,12 +69,12 @@ def tick_files(tracer, cpus, pauses=(), *, stall=False, stopped="", **status):
         f"{seq} {START_NS + start} {length} {int(not stall)} {START_NS + start}\n"
         for seq, (start, length) in enumerate(pauses, 1)
     )
-    files["ticks.txt"] = f"tracer: {tracer}\nstopped: {stopped}\n"
+    files[f"ticks-{tracer}.txt"] = f"stopped: {stopped}\n"
     if tracer == "systemtap":
         blocks = (block for cpu, own in enumerate(cpus) for block in systemtap_blocks(cpu, own))
         return files | {"ticks.bin": b"".join(blocks)}
     begin, end = START_NS - SECOND, START_NS + 2 * SECOND
-    files["ticks-ftrace.txt"] = (
+    files["ticks-ftrace.txt"] += (
         "id_tick: 1501\nid_jiffies: 1502\nid_stop: 1503\nid_restart: 1504\nvalue_offset: 16\n"
         f"clock_begin: {begin} {begin}\nclock_end: {end} {end}\n"
         f"read: {sum(map(len, cpus))}\nlost: 0\nskipped: 0\n"

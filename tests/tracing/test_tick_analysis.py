@@ -6,6 +6,12 @@ import struct
 
 import numpy as np
 import pytest
+
+from smiscope.model import MS, SECOND, US, SmiscopeError
+from smiscope.store import WINDOW_BEGIN, WINDOW_END, RawFiles
+from smiscope_analysis.sections.ticks import ftrace, systemtap
+from smiscope_analysis.sections.ticks.summary import summarise
+from smiscope_analysis.sections.ticks.totals import Totals
 from support.runs import START_NS
 from support.ticking import (
     JIFFIES,
@@ -18,12 +24,6 @@ from support.ticking import (
     tick_files,
 )
 
-from smiscope.model import MS, SECOND, US, SmiscopeError
-from smiscope.store import WINDOW_BEGIN, WINDOW_END, RawFiles
-from smiscope_analysis.sections.ticks import ftrace, systemtap
-from smiscope_analysis.sections.ticks.summary import summarise
-from smiscope_analysis.sections.ticks.totals import Totals
-
 LONG = [(301 * MS, 104 * MS)]
 both = pytest.mark.parametrize("tracer", ["systemtap", "ftrace"])
 
@@ -33,7 +33,9 @@ def analyse(tmp_path):
     def analyse(files, hz=250):
         for name, content in files.items():
             (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        summary = summarise(RawFiles(tmp_path), hz)
+        summary = summarise(
+            RawFiles(tmp_path), "ftrace" if "ticks-ftrace.txt" in files else "SystemTap", hz
+        )
         return summary, Totals.of([summary.cpus.values()])
 
     return analyse

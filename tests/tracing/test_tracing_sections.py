@@ -3,12 +3,12 @@
 
 import pytest
 from matplotlib.figure import Figure
-from support.runs import LONG, START_NS, plan_run, window
-from support.ticking import simulate, tick_files
 
 from smiscope.model import BASELINE, MS, SECOND, SmiscopeError
 from smiscope_analysis import load
 from smiscope_analysis.sections import accounting, drift, ticks
+from support.runs import LONG, START_NS, plan_run, window
+from support.ticking import simulate, tick_files
 
 
 def run_of(tmp_path, files, **options):

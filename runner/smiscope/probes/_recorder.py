@@ -1,32 +1,37 @@
 # SPDX-License-Identifier: MIT
 """Runs a tracer in the background of a trial."""
 
-import shlex
+from smiscope.probes.base import Instrument
 
 
-def start_recorder(name: str, command: str) -> str:
-    """Shell that returns once `command` has printed `recording`. Its errors go to NAME.log."""
-    return f"""
-mkfifo {name}.ready
-{command} </dev/null >{name}.ready 2>{name}.log &
-{name}_pid=$!
-read -r {name}_state <{name}.ready || :
-rm {name}.ready
-if [ "${name}_state" != recording ]; then
-    echo {shlex.quote(f"The {name} tracer did not start:")} >&2
-    cat {name}.log >&2
-    exit 1
+def recorder(name: str, command: str, last_words: str = ":") -> Instrument:
+    """`command` prints `recording` once it is, and finishes its files when it gets SIGTERM.
+
+    Its errors go to NAME.log. `last_words` is shell that runs just before it is stopped.
+    Two probes that ask for the same recorder share one.
+    """
+    pid = f"{name.replace('-', '_')}_pid"
+    start = f"""
+if [ -z "${{{pid}:-}}" ]; then
+    mkfifo {name}.ready
+    {command} </dev/null >{name}.ready 2>{name}.log &
+    {pid}=$!
+    read -r recorder_said <{name}.ready || :
+    rm {name}.ready
+    if [ "$recorder_said" != recording ]; then
+        echo "The recorder {name} did not start:" >&2
+        cat {name}.log >&2
+        exit 1
+    fi
 fi
 """
-
-
-def stop_recorder(name: str) -> str:
-    """Shell that returns once the tracer has written everything and cleaned up."""
-    return f"""
-if [ -n "${{{name}_pid:-}}" ]; then
-    kill "${name}_pid" 2>/dev/null || :
-    wait "${name}_pid" || :
-    {name}_pid=
+    stop = f"""
+if [ -n "${{{pid}:-}}" ]; then
+    {last_words}
+    kill "${pid}" 2>/dev/null || :
+    wait "${pid}" || :
+    {pid}=
+    [ -s {name}.log ] || rm -f {name}.log
 fi
-[ -s {name}.log ] || rm -f {name}.log
 """
+    return Instrument(start, stop)

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: MIT
 """Records each thread's CPU time three ways: by ticks, by the scheduler and by the TSC."""
 
-from smiscope.model import SmiscopeError
-from smiscope.probes._recorder import start_recorder, stop_recorder
+from smiscope.model import MachineLost, SmiscopeError
+from smiscope.probes._recorder import recorder
 from smiscope.probes._systemtap import staprun_command
 from smiscope.probes.base import Instrument
 from smiscope.session import Session
@@ -11,9 +11,11 @@ from smiscope.session import Session
 def prepare(session: Session) -> Instrument:
     try:
         command = staprun_command(session, "accounting", "accounting.txt")
+    except MachineLost:
+        raise
     except SmiscopeError as error:
         raise SmiscopeError(
             f"The probe accounting needs SystemTap, but {error}. Install a SystemTap that "
             "supports this kernel, or take the probe out of the plan."
         ) from error
-    return Instrument(start_recorder("accounting", command), stop_recorder("accounting"))
+    return recorder("accounting", command)

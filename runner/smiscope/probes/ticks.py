@@ -3,7 +3,7 @@
 
 from dataclasses import replace
 
-from smiscope.model import Notice, SmiscopeError
+from smiscope.model import MachineLost, Notice, SmiscopeError
 from smiscope.probes import ticks_ftrace
 from smiscope.probes._systemtap import staprun_command
 from smiscope.probes._ticks import tick_instrument
@@ -14,6 +14,8 @@ from smiscope.session import Session
 def prepare(session: Session) -> Instrument:
     try:
         return tick_instrument("systemtap", staprun_command(session, "ticks", "ticks.bin"))
+    except MachineLost:
+        raise
     except SmiscopeError as error:
         notice = Notice(
             f"Ticks were traced by ftrace, not SystemTap: {error}",

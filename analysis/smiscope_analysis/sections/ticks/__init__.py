@@ -9,16 +9,16 @@ from smiscope_analysis.run import Run
 from smiscope_analysis.sections.ticks.charts import charts
 from smiscope_analysis.sections.ticks.findings import findings
 from smiscope_analysis.sections.ticks.tables import tables
-from smiscope_analysis.sections.ticks.totals import Totals, case_name, cases_of, summary_of
+from smiscope_analysis.sections.ticks.totals import Totals, case_name, cases_of, summaries_of
 
 ORDER = 20
 
 
 def measure(run: Run, stored: StoredTrial) -> Reading | None:
-    summary = summary_of(run, stored)
-    if summary is None:
+    summaries = summaries_of(run, stored)
+    if not summaries:
         return None
-    totals = Totals.of([summary.cpus.values()])
+    totals = Totals.of([summaries[0].cpus.values()])
     metrics = (
         Metric("tick_gap_max", totals.gaps.max_us, "us", "lower"),
         Metric("jiffies_catchup_max", totals.catchup_max, "count", "lower"),
@@ -32,12 +32,11 @@ def measure(run: Run, stored: StoredTrial) -> Reading | None:
         Metric("ticks_missed", totals.missed, "count", "lower"),
         Metric("smis_slept_through", totals.slept_through, "count"),
     )
-    return Reading(metrics, summary.notices)
+    return Reading(metrics, tuple(notice for one in summaries for notice in one.notices))
 
 
 def distributions(run: Run, stored: StoredTrial) -> dict[str, Distribution]:
-    summary = summary_of(run, stored)
-    return {"tick_gap": summary.gaps} if summary else {}
+    return {"tick_gap": summary.gaps for summary in summaries_of(run, stored)[:1]}
 
 
 def tails(run: Run) -> dict[str, Distribution]:

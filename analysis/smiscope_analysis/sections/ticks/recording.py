@@ -2,6 +2,7 @@
 """A trial's tick trace, with what is needed to judge it: clock rates, the window and the pauses."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +14,6 @@ from smiscope_analysis.sections.ticks import ftrace, systemtap
 from smiscope_analysis.sections.ticks.pauses import Pauses, read_pauses
 from smiscope_analysis.sections.ticks.trace import Kind, Trace
 
-ABOUT = "ticks.txt"
-_TRACERS = {"systemtap": "SystemTap", "ftrace": "ftrace"}
 _USUAL_HZ = (100, 250, 300, 500, 600, 750, 1000, 2000)
 
 
@@ -47,16 +46,18 @@ class Recording:
         return (tsc - self.begin_tsc) / (self.cycles_per_us * 1e6)
 
 
-def read_recording(raw: RawFiles, hz: int | None) -> Recording:
+def tracers_of(raw: RawFiles) -> list[str]:
+    """Those that recorded the trial, the one that sees more first."""
+    return [name for name in ("SystemTap", "ftrace") if raw.has(f"ticks-{name.lower()}.txt")]
+
+
+def read_recording(raw: RawFiles, tracer: str, hz: int | None) -> Recording:
     """Raises SmiscopeError if the trace is silent or cannot be placed in time."""
-    about = parse_status(raw.text(ABOUT))
-    tracer = about.get("tracer", "")
-    if tracer not in _TRACERS:
-        raise SmiscopeError(f"{ABOUT} names an unknown tracer, {tracer!r}. Upgrade smiscope.")
-    trace = _read_systemtap(raw) if tracer == "systemtap" else _read_ftrace(raw)
+    about = parse_status(raw.text(f"ticks-{tracer.lower()}.txt"))
+    trace = _read_ftrace(raw, about) if tracer == "ftrace" else _read_systemtap(raw)
     if not any((events.kind == Kind.TICK).any() for events in trace.cpus.values()):
         raise SmiscopeError(
-            f"{_TRACERS[tracer]} attached but recorded no tick. See the trial's ticks.log; "
+            f"{tracer} attached but recorded no tick. See the trial's ticks-*.log; "
             "if a long trial stays silent too, the probed function is not called on this kernel."
         )
     window = raw.window()
@@ -65,7 +66,7 @@ def read_recording(raw: RawFiles, hz: int | None) -> Recording:
     begin_tsc, end_tsc, cycles_per_us = _place(window, trace)
     stopped = frozenset(map(int, re.findall(r"[0-9]+", about.get("stopped", ""))))
     return Recording(
-        tracer=_TRACERS[tracer],
+        tracer=tracer,
         trace=trace,
         hz=hz or _find_hz(trace, cycles_per_us),
         cycles_per_us=cycles_per_us,
@@ -82,10 +83,10 @@ def _read_systemtap(raw: RawFiles) -> Trace:
     return systemtap.read(raw.path("ticks.bin").read_bytes() if raw.has("ticks.bin") else b"")
 
 
-def _read_ftrace(raw: RawFiles) -> Trace:
+def _read_ftrace(raw: RawFiles, layout: Mapping[str, str]) -> Trace:
     named = (re.fullmatch(r"ticks-cpu([0-9]+)\.ftrace", path.name) for path in raw.folder.iterdir())
     files = ((int(name[1]), raw.path(name[0]).read_bytes()) for name in named if name)
-    return ftrace.read(parse_status(raw.text("ticks-ftrace.txt")), files)
+    return ftrace.read(layout, files)
 
 
 def _place(window: Window, trace: Trace) -> tuple[int, int, float]:
@@ -97,7 +98,7 @@ def _place(window: Window, trace: Trace) -> tuple[int, int, float]:
     if not (first and last and first.tsc < last.tsc and first.monotonic_ns < last.monotonic_ns):
         raise SmiscopeError(
             "The tick trace was cut short, and without the driver nothing else gives the TSC's "
-            "rate. See the trial's ticks.log, and repeat it."
+            "rate. See the trial's ticks-*.log, and repeat it."
         )
     cycles_per_ns = (last.tsc - first.tsc) / (last.monotonic_ns - first.monotonic_ns)
     begin_tsc = first.tsc + round(

@@ -47,8 +47,8 @@ class Summary:
     notices: tuple[Notice, ...]
 
 
-def summarise(raw: RawFiles, hz: int | None) -> Summary:
-    recording = read_recording(raw, hz)
+def summarise(raw: RawFiles, tracer: str, hz: int | None) -> Summary:
+    recording = read_recording(raw, tracer, hz)
     cpus, points, advances, sleeps = {}, [], [], []
     for number in recording.trace.cpus:
         cpu = follow(recording, number)
@@ -154,6 +154,7 @@ def _sleep_excerpt(number: int, cpu: Cpu, gaps: Gaps) -> pd.DataFrame:
 
 def _notices(raw: RawFiles, recording: Recording, *, silent_jiffies: bool) -> tuple[Notice, ...]:
     trace, tracer = recording.trace, recording.tracer
+    log = raw.text(f"ticks-{tracer.lower()}.log")
     notices = []
     if trace.lost:
         text = f"{tracer} lost {trace.lost:,} tick records, so the largest gap may be missing."
@@ -161,9 +162,9 @@ def _notices(raw: RawFiles, recording: Recording, *, silent_jiffies: bool) -> tu
     if not trace.complete:
         text = f"The {tracer} tick trace is cut short, so the largest gap may be missing."
         notices.append(
-            Notice(text, "See the trial's ticks.log, and check the target's free space.")
+            Notice(text, "See the trial's ticks-*.log, and check the target's free space.")
         )
-    if skipped := re.search(r"skipped probes: ([1-9][0-9]*)", raw.text("ticks.log")):
+    if skipped := re.search(r"skipped probes: ([1-9][0-9]*)", log):
         text = f"SystemTap skipped {skipped[1]} probe hits; each may show as a late tick."
         notices.append(Notice(text, "Repeat the run with the probe ticks-ftrace."))
     if silent_jiffies:

@@ -16,12 +16,13 @@ _COUNTS = ("smi_count", "smis_in_gap", "jiffies_added", "catchup_max", "smis_sle
 
 def tables(run: Run, cases: Mapping[Case, Repeats]) -> Iterator[Table]:
     rows = [
-        _names(run, case) | {"tracer": r.worst.tracer, "hz": r.worst.hz} | _row(r.totals)
-        for case, r in cases.items()
+        _names(run, case) | {"tracer": tracer, "hz": repeats.worst.hz} | _row(totals)
+        for case, repeats in cases.items()
+        for tracer, totals in repeats.by_tracer.items()
     ]
     overview = _tidy(pd.DataFrame(rows))
     if len({case.target for case in cases}) > 1:
-        yield _side_by_side(overview)
+        yield _side_by_side(overview.drop_duplicates(list(Case._fields)))
     yield Table(
         "ticks",
         "Ticks, over all CPUs and blocks",

@@ -4,6 +4,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple, Self
 
 from smiscope.model import SmiscopeError
@@ -11,7 +12,7 @@ from smiscope.store import StoredTrial
 from smiscope_analysis.distribution import Distribution
 from smiscope_analysis.run import Run
 from smiscope_analysis.sections.ticks.gaps import Verdict
-from smiscope_analysis.sections.ticks.recording import ABOUT
+from smiscope_analysis.sections.ticks.recording import tracers_of
 from smiscope_analysis.sections.ticks.summary import CpuSummary, Summary, summarise
 
 
@@ -67,6 +68,16 @@ class Repeats:
 
     trials: tuple[Summary, ...]
     totals: Totals
+    by_tracer: dict[str, Totals]
+
+    @classmethod
+    def of(cls, trials: Sequence[Sequence[Summary]]) -> Self:
+        by_tracer = defaultdict(list)
+        for summary in chain.from_iterable(trials):
+            by_tracer[summary.tracer].append(summary.cpus.values())
+        firsts = tuple(summaries[0] for summaries in trials)
+        totals = Totals.of([summary.cpus.values() for summary in firsts])
+        return cls(firsts, totals, {name: Totals.of(cpus) for name, cpus in by_tracer.items()})
 
     @property
     def worst(self) -> Summary:
@@ -74,12 +85,12 @@ class Repeats:
         return max(self.trials, key=lambda trial: trial.gaps.max_us or 0)
 
 
-def summary_of(run: Run, stored: StoredTrial) -> Summary | None:
-    """None if the trial's ticks were not traced."""
-    if not stored.raw.has(ABOUT):
-        return None
-    hz = run.facts(stored.trial.target).hz
-    return run.cached(("ticks", stored.trial.index), lambda: summarise(stored.raw, hz))
+def summaries_of(run: Run, stored: StoredTrial) -> list[Summary]:
+    """One from each tracer that recorded the trial. Figures come from the first."""
+    raw, hz = stored.raw, run.facts(stored.trial.target).hz
+    return run.cached(
+        ("ticks", stored.trial.index), lambda: [summarise(raw, t, hz) for t in tracers_of(raw)]
+    )
 
 
 def cases_of(run: Run) -> dict[Case, Repeats]:
@@ -91,18 +102,14 @@ def _gather(run: Run) -> dict[Case, Repeats]:
     found = defaultdict(list)
     for stored in run.finished:
         try:
-            summary = summary_of(run, stored)
+            summaries = summaries_of(run, stored)
         except SmiscopeError:
             continue  # The report shows it from `measure`.
-        if summary:
+        if summaries:
             trial = stored.trial
-            found[Case(trial.target, trial.workload, trial.condition)].append(summary)
+            found[Case(trial.target, trial.workload, trial.condition)].append(summaries)
     order = (Case(t, w, c) for t in run.targets for w in run.workloads for c in run.conditions)
-    return {
-        case: Repeats(tuple(found[case]), Totals.of([s.cpus.values() for s in found[case]]))
-        for case in order
-        if case in found
-    }
+    return {case: Repeats.of(found[case]) for case in order if case in found}
 
 
 def case_name(run: Run, case: Case) -> str:
