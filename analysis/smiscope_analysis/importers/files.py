@@ -2,6 +2,7 @@
 """From a file to the readings of the tools whose output it holds."""
 
 import json
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
@@ -29,6 +30,7 @@ TOOLS = {
 
 _SEARCHED_CHARS = 500_000
 """At each end of a file, for signs of a tool."""
+_NOT_TEXT = re.compile("[\\x00-\\x06\\ue000-\\uf8ff\\ufffd]")
 _FORMATS = (
     "smiscope reads turbostat, cyclictest, hwlatdetect, the hwlat tracer, rtla, netperf, lmbench, "
     "NBench, openssl speed and fio. Keep the output's headings, and its standard error too."
@@ -96,7 +98,7 @@ def _text(stream: BinaryIO) -> str:
             "It is empty. Several of these tools write to standard error; save that with `2>&1`."
         )
     start = text[:4096].rstrip("\0")  # A crash can leave zeros at the end of a log.
-    if not start or "\0" in start or start.count("\ufffd") > len(start) / 5:
+    if not start or len(_NOT_TEXT.findall(start)) > len(start) / 20 + 1:
         raise SmiscopeError("It is binary, not text. If it is compressed, unpack it first.")
     return text
 

@@ -2,6 +2,7 @@
 """`smiscope import`."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,7 @@ def command(files: tuple[Path, ...], folder: Path | None, as_json: bool) -> None
 
 def _read(path: Path) -> Log:
     if str(path) == "-":
-        return read_stream(click.get_binary_stream("stdin"), "standard input")
+        return read_stream(sys.stdin.buffer, "standard input")
     return read_file(path)
 
 

@@ -52,7 +52,7 @@ def parse(text: str) -> Reading:
     with checked_json("fio"):
         runs = [list(_json_jobs(found)) for found in json_objects(text, "fio version", notices)]
     if not runs:
-        lines, cut = whole_lines(text, _WHOLE)
+        lines, cut = whole_lines(text, _WHOLE, closes=True)
         notices += cut
         runs = _normal_runs(lines, notices) or [list(_terse_jobs(lines))]
     notices += [
@@ -68,10 +68,12 @@ def _json_jobs(document: Mapping[str, Any]) -> Iterator[_Job]:
     for entry in document.get("jobs", document.get("client_stats", ())):
         if entry.get("jobname") == "All clients":
             continue
-        job = _Job(str(entry.get("jobname")), int(entry.get("groupid", 0)), entry.get("error", 0))
+        job = _Job(
+            str(entry.get("jobname")), int(entry.get("groupid", 0)), int(entry.get("error", 0))
+        )
         for direction in (*_DIRECTIONS, "mixed"):
             side = entry.get(direction, {})
-            if not side.get("io_bytes"):
+            if not float(side.get("io_bytes", 0)):
                 continue
             if "bw_bytes" in side or "bw" in side:
                 bandwidth = side["bw_bytes"] if "bw_bytes" in side else float(side["bw"]) * 1024
@@ -88,7 +90,7 @@ def _json_latencies(direction: str, side: Mapping[str, Any]) -> dict[str, float]
     figures: dict[str, float] = {}
     for key, per_us in (("clat_ns", 1000), ("clat", 1), ("lat_ns", 1000), ("lat", 1)):
         times = side.get(key, {})
-        if not times.get("max"):
+        if not float(times.get("max", 0)):
             continue
         found = {name: times[name] for name in ("mean", "max") if name in times}
         for percent, value in times.get("percentile", {}).items():
@@ -146,7 +148,7 @@ def _read_normal_job(job: _Job, lines: Sequence[str]) -> None:
             iops = re.search(rf"iops={_AMOUNT}\s*,", line, re.I)
             found = {
                 "bandwidth": _bandwidth(line),
-                "iops": _scaled(*iops.groups()) if iops else None,
+                "iops": _scaled(iops[1], iops[2]) if iops else None,
             }
             runtime = re.search(r"(\d+)msec", line)
             job.runtime_ms[direction] = float(runtime[1]) if runtime else 0

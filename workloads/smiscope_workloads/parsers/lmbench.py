@@ -25,7 +25,10 @@ _LABELLED = re.compile(rf"\s*([A-Za-z].{{0,200}}?):\s+(\d+(?:\.\d+)?)\s+{_UNIT}(
 _POINT = re.compile(r"\s*(\d+(?:\.\d+)?)\s+(\d+(?:\.\d+)?)(\s+MB/sec)?", re.I)
 _FILES = re.compile(r"\s*(\d+k)\s+\d+\s+(\d+)\s+(\d+)", re.I)
 _TABLE = re.compile(rf"\s*(.{{1,60}}?) (?:- times )?in {_UNIT} - \w+ is better", re.I)
-_WHOLE = re.compile(r"seconds\s*$|/sec\s*$|\]\s*$|directory .*'|^\s*[\d.]+\s+\d+\.\d\d\s*$")
+_WHOLE = re.compile(r"seconds\s*$|/sec\s*$|\]\s*$|directory .*'")
+_WHOLE_POINT = re.compile(rf"{_WHOLE.pattern}|\s\d+\.\d\d\s*$")
+_TWO_DECIMALS_ABOVE = re.compile(r"(?:\d\.\d\d|bandwidth|aligned)\s*\n.*$")
+"""Some curves have two decimals and some three, so only the line above tells a whole point."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,8 @@ class _Curve:
 
 def parse(text: str) -> Reading:
     """Metrics named after lmbench's labels, such as `pipe_bandwidth` and `process_fork_exit`."""
-    lines, notices = whole_lines(text, _WHOLE)
+    whole = _WHOLE_POINT if _TWO_DECIMALS_ABOVE.search(text[-200:]) else _WHOLE
+    lines, notices = whole_lines(text, whole)
     metrics = [*_labelled(lines), *_curves(lines), *_summary(lines, notices)]
     if lines and _curve(lines[-1], ""):
         notices.append(cut_short("its last title has no points"))
@@ -114,7 +118,7 @@ def _summary(lines: Sequence[str], notices: list[Notice]) -> Iterator[Metric]:
             headings.append(line)
         elif spans and line[spans[0][1] : spans[0][1] + 1] == " ":
             names = _column_names(title[1], headings, spans)
-            for column, number in _cells(line, spans, notices):
+            for column, number in _cells(line, headings, spans, notices):
                 if names[column] != "mhz":
                     yield _metric(f"{slug(title[1])}_{names[column]}", number, title[2])
 
@@ -136,14 +140,17 @@ def _column_names(title: str, headings: Sequence[str], spans: Sequence[Span]) ->
     return names
 
 
-def _cells(line: str, spans: Sequence[Span], notices: list[Notice]) -> list[tuple[int, float]]:
+def _cells(
+    line: str, headings: Sequence[str], spans: Sequence[Span], notices: list[Notice]
+) -> list[tuple[int, float]]:
     """A row's numbers by column. Cells may be blank, so only their place tells which is which."""
     number = re.compile(r"(?<!\S)(\d+\.?\d*)([KM]?)(?!\S)")
     words = list(number.finditer(line.partition("No L")[0], spans[1][1]))
     columns = [_nearest(word, spans) for word in words]
-    if len(words) == len(spans) - 2:
+    spaced = any("  " in heading.strip() for heading in headings)
+    if spaced and len(words) == len(spans) - 2:
         columns = list(range(2, len(spans)))
-    elif len(set(columns)) < len(columns) or min(columns, default=2) < 2:
+    elif not spaced or len(set(columns)) < len(columns) or min(columns, default=2) < 2:
         notices.append(
             Notice(
                 f"The row {line.strip()[:40]!r} is out of line with its columns and was left out.",

@@ -21,7 +21,7 @@ def parse(text: str) -> Reading:
 
     Indexes are against an AMD K6/233, and those named `original_...` against a Pentium 90.
     """
-    lines, notices = whole_lines(text, _WHOLE)
+    lines, notices = whole_lines(text, _WHOLE, closes=True)
     metrics = []
     test, baseline, ended = "", "", True
     for line in lines:

@@ -60,7 +60,7 @@ Fields = dict[str, str]
 
 def parse(text: str) -> Reading:
     """`throughput` (as received) or `transaction_rate`, then whatever else was printed."""
-    lines, notices = whole_lines(text, _WHOLE)
+    lines, notices = whole_lines(text, _WHOLE, closes=True)
     runs = []
     for test in _tests(lines):
         found = [*_classic(test, notices), *_keyed(test), *_comma_separated(test), *_columns(test)]

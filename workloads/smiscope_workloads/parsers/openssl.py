@@ -116,8 +116,10 @@ def _bytes_row(
 def _key_row(
     name: str, columns: int, cells: Sequence[str], operations: Sequence[str], notices: list[Notice]
 ) -> Iterator[Metric]:
-    if len(cells) < columns:
-        notices.append(cut_short(f"{name} has {len(cells)} of {columns} rates"))
+    if len(cells) < max(columns, len(operations)):
+        notices.append(cut_short(f"the row of {name} lacks rates"))
+    if columns < len(operations):  # What looks like a rate is the start of a time.
+        return
     if len(operations) != columns:
         operations = [f"column{number}" for number in range(1, columns + 1)]
     # One key size is in up to three tables, which only their operations tell apart.

@@ -2,6 +2,7 @@
 """What all parsers share: pasted text made plain, a cut last line, and several runs in a file."""
 
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,13 +17,14 @@ from smiscope.model import Metric, Notice, Reading, SmiscopeError
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\x1bc")
 _QUOTE = re.compile(r"\n(?:> ?)+")
 _OBJECT = re.compile(r'\{\s*"')
-_CLOSING = re.compile(r"(?:[$#>]|```)\s*$")
+_CLOSING = re.compile(r"(?:[@:\]~].*[$#>]|^\$|</\w+>|```)\s*$")
 """A last line that is a prompt or closes a pasted block, and so is no sign of a cut."""
 
 
 def plain(text: str) -> str:
     """The text without terminal escapes, mail quoting and other systems' line ends."""
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ").replace("\ufeff", "")
+    text = text.replace("\0", "")  # Serial consoles and crashes leave them in logs.
     if "\x1b" in text:
         text = _ESCAPE.sub("", text)
     if text.startswith(">") or "\n>" in text:
@@ -39,22 +41,30 @@ def each_line(text: str) -> Iterator[str]:
         start = end
 
 
-def uncut(text: str, whole: re.Pattern[str], *, aligned: bool = False) -> tuple[str, list[Notice]]:
+def uncut(
+    text: str, whole: re.Pattern[str], *, aligned: bool = False, closes: bool = False
+) -> tuple[str, list[Notice]]:
     """Plain text, less a last line that may have been cut.
 
     A file that was cut and one that was saved without its last line break look alike, so such a
     line counts only if it has the shape `whole` or, in a table that is `aligned` to the right, is
-    laid out like the line above it.
+    laid out like the line above it. `closes` is for formats that show their own end.
     """
     text = plain(text)
     start = text.rfind("\n") + 1
     last = text[start:]
-    if not last.strip() or whole.search(last[-1000:]):
-        return text, []
+    if not last or _CLOSING.search(last[-1000:]):
+        return text[:start], []
     above = text[max(start - 2 * len(last) - 10, 0) : start].rstrip().rpartition("\n")[2]
-    if aligned and "  " in last and _layout(last) == _layout(above):
-        return text, []
-    return text[:start], [] if _CLOSING.search(last[-1000:]) else [cut_line(last)]
+    fits = aligned and "  " in last and _layout(last) == _layout(above)
+    if fits or last.isspace() or whole.search(last[-1000:]):
+        doubt = "The last line has no line break. If the file was cut off, results are missing."
+        return text, [] if closes else [Notice(doubt)]
+    cut = Notice(
+        f"The file seems cut off: its last line, ending {last.strip()[-30:]!r}, was left out.",
+        "If that line is whole, add a line break after it.",
+    )
+    return text[:start], [cut]
 
 
 def _layout(line: str) -> tuple[int, int]:
@@ -62,10 +72,10 @@ def _layout(line: str) -> tuple[int, int]:
 
 
 def whole_lines(
-    text: str, whole: re.Pattern[str], *, aligned: bool = False
+    text: str, whole: re.Pattern[str], *, aligned: bool = False, closes: bool = False
 ) -> tuple[list[str], list[Notice]]:
     """The lines of `uncut`."""
-    text, notices = uncut(text, whole, aligned=aligned)
+    text, notices = uncut(text, whole, aligned=aligned, closes=closes)
     return list(each_line(text)), notices
 
 
@@ -94,13 +104,6 @@ def checked_json(tool: str) -> Iterator[None]:
         raise SmiscopeError(
             f"The JSON is not as {tool} writes it ({error}). Use the file as it was written."
         ) from None
-
-
-def cut_line(line: str) -> Notice:
-    return Notice(
-        f"The file is cut off: its last line, ending {line.strip()[-30:]!r}, was left out.",
-        "If that line is whole, add a line break after it.",
-    )
 
 
 def cut_short(what: str) -> Notice:
@@ -135,7 +138,8 @@ def reading(
         repeat = seen[metric.name]
         name = metric.name if repeat == 1 else f"{metric.name}_run{repeat}"
         # Changing a unit leaves noise in a float's last digits.
-        value = metric.value and float(f"{metric.value:.14g}")
+        value = None if metric.value is None else float(f"{metric.value:.14g}")
+        value = value if value is not None and math.isfinite(value) else None
         named.append(replace(metric, name=name, value=value))
     notes = list(dict.fromkeys(notices))
     if all(metric.value is None for metric in named):

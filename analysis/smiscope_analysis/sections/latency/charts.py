@@ -14,6 +14,7 @@ from smiscope_analysis.run import Run
 from smiscope_analysis.sections.latency.logs import Curve
 
 _BINS_PER_DECADE = 24
+_LINEAR_BINS = 100
 _MOST_SIDE_BY_SIDE = len(style.LINESTYLES)
 _OVERFLOWS = " Overflows of the histogram are drawn at the maximum, so the tail is an upper bound."
 
@@ -48,7 +49,7 @@ def charts(run: Run, panel: str, curves: Sequence[Curve]) -> Iterator[Chart]:
             yield Chart(
                 f"latency-histogram-{subject}",
                 f"{subject}: latency histogram",
-                f"All threads or CPUs together. Bins widen with the latency.{note}",
+                f"All threads or CPUs together. On a logarithmic axis, bins widen.{note}",
                 run.source(target),
                 partial(_histogram, curves=own, colors=colors),
             )
@@ -68,19 +69,26 @@ def _histogram(ax: Axes, curves: Sequence[Curve], colors: dict[str, str]) -> Non
     # The tools count in whole steps, and a bin narrower than a step would stay empty.
     step = 1.0 if (values == values.round()).all() else 0.001
     least, most = max(values.min(), step), values.max() + step
-    count = max(int(np.log10(most / least) * _BINS_PER_DECADE), 1) + 1
-    edges = np.append(values.min(), np.geomspace(least, most, count))
-    edges = np.unique((edges / step).round()) * step
+    wide = most - least > _LINEAR_BINS * step and most / least > 10
+    if wide:
+        count = int(np.log10(most / least) * _BINS_PER_DECADE) + 1
+        edges = np.append(values.min(), np.geomspace(least, most, count))
+        edges = np.unique((edges / step).round()) * step
+    else:
+        width = np.ceil((most - values.min()) / step / _LINEAR_BINS) * step
+        edges = np.arange(values.min(), most + width, width)
     for label, one in shown.items():
         counts, _ = np.histogram(one.values_us, edges, weights=one.counts)
         ax.stairs(counts, edges, color=colors[label], label=style.plain(label, 72), linewidth=1.3)
-    if most / least > 20 and values.min() > 0:
+    if wide and values.min() > 0:
         ax.set_xscale("log")
-    elif most / least > 200:
+    elif wide:
         ax.set_xscale("symlog", linthresh=1, linscale=0.3)
         ax.set_xlim(left=0)
-    ax.set(yscale="log", xlabel="Latency (us)", ylabel="Samples in the bin (count)")
-    ax.set_ylim(bottom=0.5)
+    if max(one.total for one in shown.values()) > 100:
+        ax.set_yscale("log")
+        ax.set_ylim(bottom=0.5)
+    ax.set(xlabel="Latency (us)", ylabel="Samples in the bin (count)")
     style.legend_below(ax)
 
 

@@ -3,6 +3,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from smiscope.model import Reading
@@ -96,7 +97,7 @@ def _means(run: Run, found: list[Subject]) -> pd.DataFrame:
 def _findings(subject: Subject) -> Iterator[str]:
     points = subject.points
     idle = [name for name in subject.states if name != "busy"]
-    main = [max(idle, key=lambda name: float(points[name].mean()))] if idle else subject.states
+    main = [max(idle, key=lambda name: np.nanmean(points[name]))] if idle else subject.states
     watts = subject.named("W")
     main += ["pkg_power"] if "pkg_power" in watts else watts[:1]
     if subject.point == "interval":
@@ -132,7 +133,7 @@ def _in_words(one: Correlation, point: str) -> str:
     r, points = one.r, wording.counted(one.points, point)
     if not r.known:
         return f"r = {r.value:+.2f}, but {points} so alike or so few allow no interval."
-    verdict = "That shows no link."
+    verdict = "The interval includes 0, so no link is shown."
     if not r.low <= 0 <= r.high:
         verdict = f"It is {'higher' if r.value > 0 else 'lower'} where there are more SMIs."
     return (

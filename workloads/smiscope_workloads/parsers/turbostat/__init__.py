@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from smiscope.model import Metric, Notice, Reading, SmiscopeError
-from smiscope_workloads.parsers.text import each_line, reading, uncut
+from smiscope_workloads.parsers.text import cut_short, each_line, plain, reading, uncut
 from smiscope_workloads.parsers.turbostat.columns import Column
 from smiscope_workloads.parsers.turbostat.table import Reader, Table
 
@@ -18,7 +18,9 @@ SIGNATURE = re.compile(
     r"|\b(?:CPU|Core|IRQ|Seconds)\s+SMI\b|^\s*SMI\s*$",
     re.M | re.I,
 )
-_WHOLE = re.compile(r"\.\d\d\s*$|\d sec\s*$|\.\.\.\s*$")
+_WHOLE = re.compile(r"(?:\.\d\d|\d\s|sec|\.\.\.)\s*$")
+_SEPARATOR = re.compile(r'(?:%|MHz|Watt|SMI)"?([,;]).{0,2000}\n.{0,200}\d"?\1')
+"""Of a table that has been through a spreadsheet."""
 _PREAMBLE_CHARS = 1_000_000
 
 Floats = NDArray[np.float64]
@@ -85,10 +87,10 @@ def summarise(log: Intervals) -> Reading:
 
 
 def read(text: str) -> Intervals:
-    text, notices = uncut(text, _WHOLE)
+    text, notices = _table_text(plain(text))
     reader = Reader()
     reader.read(each_line(text))
-    notices += dict.fromkeys(reader.notices)
+    notices += reader.notices
     if not reader.tables:
         raise SmiscopeError(
             "turbostat's output has no whole row of figures under a header. Let it run for at "
@@ -103,10 +105,37 @@ def read(text: str) -> Intervals:
         )
     columns, values = _joined(reader.tables)
     smis = np.concatenate([np.frombuffer(table.smis) for table in reader.tables])
+    unread = [
+        c.heading
+        for name, c in columns.items()
+        if c.kind != "other" and np.isnan(values[name]).any()
+    ]
+    if unread and not notices:
+        notices.append(Notice(f"Cells that are no numbers count as unknown: {', '.join(unread)}."))
     seconds = _lengths(values, reader.elapsed_s, len(smis))
     _convert(columns, values, seconds, notices)
     smis = _machine_smis(smis, columns, values, text[:_PREAMBLE_CHARS], notices)
     return Intervals(columns, values, seconds, smis, tuple(notices))
+
+
+def _table_text(text: str) -> tuple[str, list[Notice]]:
+    """The text with blanks between its cells, and without a last cell that may have been cut."""
+    if separator := _SEPARATOR.search(text[:_PREAMBLE_CHARS]):
+        text = text.replace(separator[1], " ").replace('"', "")
+    *above, last = text[-_PREAMBLE_CHARS:].split("\n")
+    if not re.match(r"\s*[-\d]", last) or last.endswith("sec"):
+        return text, uncut(last, _WHOLE, closes=True)[1]
+    *_, cell = cells = last.split()
+    if not _WHOLE.search(last):
+        return text[: text.rindex(cell)], [
+            Notice(
+                f"The last value, {cell[:20]}, may be cut off and was left out.",
+                "If it is whole, add a line break after it.",
+            )
+        ]
+    # Rows come in a few lengths, and one that ends on a whole cell can still be cut.
+    usual = len(cells) in {len(line.split()) for line in above[-100:]}
+    return text, [] if usual else [cut_short("its last row is short")]
 
 
 def _joined(tables: Sequence[Table]) -> tuple[dict[str, Column], dict[str, Floats]]:

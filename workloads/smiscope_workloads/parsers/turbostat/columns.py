@@ -23,7 +23,7 @@ _HEADINGS: tuple[tuple[str, str, Kind], ...] = (
     (r"package|pkg?|die|l3|node|module|core?|cr|cpu|(?:x2)?apic", r"\g<0>", "place"),
     (r"time_of_day_seconds", "time_of_day", "time"),
     (r"time", "seconds", "time"),
-    (r"smi", "smi", "smi"),
+    (r"smi|count_0x034", "smi", "smi"),
     (r"busy%|%busy|%c0", "busy", "%"),
     (r"(?:cpu)?%(c\d+)", r"cpu_\1", "%"),
     (r"(?:pkg?)?%(pc\d+)", r"pkg_\1", "%"),
@@ -53,7 +53,8 @@ def _known(heading: str) -> Column | None:
 
 def header(line: str) -> tuple[Column, ...]:
     """The columns that a line names; none if it is not a header. `--add` makes unknown ones."""
-    words = [part for word in line.replace('"', "").split() for part in _FUSED.split(word)]
+    line = re.sub(r"(count|MSR) (0x)", r"\1_\2", line, flags=re.I)  # The old options -c and -m.
+    words = [part for word in line.split() for part in _FUSED.split(word)]
     if not all(len(word) < 40 and _WORD.fullmatch(word) for word in words):
         return ()
     known = [_known(word) for word in words]

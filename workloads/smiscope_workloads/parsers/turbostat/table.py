@@ -51,30 +51,39 @@ class Reader:
 
     def __init__(self) -> None:
         self.tables: list[Table] = []
-        self.notices: list[Notice] = []
+        self.notices: dict[Notice, None] = {}
         self.elapsed_s: list[float] = []
         """What each run with a command says that the command took."""
         self._header = lru_cache(maxsize=64)(header)
         self._totals: dict[str, int] = {}
         self._largest = 0
-        self._cpus: list[int] = []
+        self._last: tuple[Sequence[Column], Cells, list[str]] | None = None
+        """The latest interval: its columns, summary and CPUs' rows."""
+        self._fewer_cpus = False
+        self._orphans: set[int] = set()
+        """The lengths of lines of numbers that were under no header."""
         self._lists_cpus: bool | None = None
         self._place: int | None = None
         self._smi: int | None = None
 
     def read(self, lines: Iterable[str]) -> None:
         for columns, rows, wrapped in self._blocks(lines):
-            if not self.tables or self.tables[-1].columns != columns:
-                self._begin(columns)
-            if wrapped:
-                self._read_wrapped(rows)
-            elif self._place is None:
-                self._read_unlabelled(rows)
-            else:
-                self._read_labelled(rows, self._place)
+            if rows:
+                self._read_block(columns, rows, wrapped)
+            elif columns:
+                self._warn(cut_short("a header of turbostat has no rows"))
         self.tables = [table for table in self.tables if table.smis]
-        if len(self._cpus) > 1 and self._cpus[-1] < self._cpus[-2]:
-            self.notices.append(cut_short("the last interval lacks some CPUs' rows"))
+        if self.tables and len(self.tables[0].columns) in self._orphans:
+            self._warn(Notice("Rows that stand under no header were left out."))
+        if self._last and (self._fewer_cpus or _lacks_cpus(*self._last)):
+            self._warn(
+                Notice(
+                    "The last interval lacks some CPUs' rows: the log is cut off, or a selection."
+                )
+            )
+
+    def _warn(self, notice: Notice) -> None:
+        self.notices[notice] = None
 
     def _blocks(self, lines: Iterable[str]) -> Iterator[tuple[tuple[Column, ...], list[str], bool]]:
         """Each header's columns and rows, and whether the header ran over several lines."""
@@ -87,18 +96,26 @@ class Reader:
             elif line.lstrip()[0] in _ROW_START and "--" not in line:
                 if columns and (not interrupted or _belongs(line, rows, columns)):
                     rows.append(line)
+                else:
+                    self._orphans.add(len(line.split()))
             elif not (named := self._header(line)):
                 interrupted = True
             elif columns and not rows and not interrupted and not set(named) & set(columns):
                 columns, wrapped = columns + named, True
             else:
-                if rows:
-                    yield columns, rows, wrapped
+                yield columns, rows, wrapped
                 columns, rows, wrapped, interrupted = named, [], False, False
-        if rows:
-            yield columns, rows, wrapped
-        elif columns:
-            self.notices.append(cut_short("turbostat's last header has no rows"))
+        yield columns, rows, wrapped
+
+    def _read_block(self, columns: tuple[Column, ...], rows: Sequence[str], wrapped: bool) -> None:
+        if not self.tables or self.tables[-1].columns != columns:
+            self._begin(columns)
+        if wrapped:
+            self._read_wrapped(rows)
+        elif self._place is None:
+            self._read_unlabelled(rows)
+        else:
+            self._read_labelled(rows, self._place)
 
     def _begin(self, columns: tuple[Column, ...]) -> None:
         self.tables.append(Table(columns))
@@ -154,7 +171,7 @@ class Reader:
         if self._place is not None and "." in rows[0].split()[0] and self._place == 0:
             cells = chain(["-"] * sum(column.kind == "place" for column in columns), cells)
         self._add_summary(list(islice(cells, len(columns))), math.nan)
-        self.notices.append(
+        self._warn(
             Notice(
                 "The lines are wrapped, so only the first row under each header was read.",
                 "Import the log as turbostat wrote it.",
@@ -171,24 +188,45 @@ class Reader:
             # An SMI that falls between two CPUs' readings is in two intervals, but counts once.
             largest = max(self._largest, *(totals[key] for key, _ in counts))
             rise, self._largest = largest - self._largest, largest
-        self._cpus = [*self._cpus[-1:], len(cpus)]
+        self._fewer_cpus = self._last is not None and len(cpus) < len(self._last[2])
+        self._last = self.tables[-1].columns, summary, list(cpus.values())
         if not summary:
             summary = _summarised(self.tables[-1].columns, cpus.values())
-            self.notices.append(Notice("Summary rows are missing; the listed CPUs' rows stand in."))
+            self._warn(Notice("Summary rows are missing; the listed CPUs' rows stand in."))
         self._add_summary(summary, rise)
 
     def _add_summary(self, cells: Cells, smis: float) -> None:
         table = self.tables[-1]
         missing = len(table.columns) - len(cells)
-        if missing < 0:
+        if missing < 0 or (missing and _is_shifted(table.columns, cells)):
             raise SmiscopeError(
                 f"turbostat's header names {len(table.columns)} columns, but the row "
                 f"{' '.join(cells)[:60]!r} has {len(cells)}. Restore the header or the line breaks."
             )
-        if missing and (short := cut_short("a summary row lacks columns")) not in self.notices:
-            self.notices.append(short)
+        if missing:
+            self._warn(cut_short("a summary row lacks columns"))
         table.values.extend(map(_number, cells + ["-"] * missing))
         table.smis.append(smis)
+
+
+def _is_shifted(columns: Sequence[Column], cells: Cells) -> bool:
+    """Whether a short row lacks cells elsewhere than at its end, as its decimal points show."""
+    points = {"%": True, "W": True, "MHz": False, "count": False, "smi": False}
+    return any(
+        points.get(column.kind, "." in cell) != ("." in cell)
+        for column, cell in zip(columns, cells, strict=False)
+        if not math.isnan(_number(cell))
+    )
+
+
+def _lacks_cpus(columns: Sequence[Column], summary: Cells, rows: Iterable[str]) -> bool:
+    """Whether an interval's counts add up to less than its summary says."""
+    by_column = zip_longest(*(row.split() for row in rows), fillvalue="0")
+    return any(
+        sum(map(_number, cells)) < _number(total)
+        for column, total, cells in zip(columns, summary, by_column, strict=False)
+        if column.kind in ("count", "smi")
+    )
 
 
 def _belongs(line: str, rows: Sequence[str], columns: Sequence[Column]) -> bool:
@@ -212,7 +250,7 @@ def _is_one_interval(columns: Sequence[Column], rows: Sequence[str]) -> bool:
     verdicts = []
     for column, total, *cells in zip(columns, first, *others, strict=False):
         if column.name == "time_of_day":
-            return cells[0] <= total
+            return bool(cells[0] <= total)
         if column.kind in ("smi", "count", "W", "J") and (total or any(cells)):
             verdicts.append(abs(total - sum(cells)) <= 0.01 * len(rows) * (column.kind in "WJ"))
         elif column.name in ("busy", "avg_mhz"):
@@ -229,4 +267,4 @@ def _summarised(columns: Sequence[Column], rows: Iterable[str]) -> Cells:
         values = [_number(cell) for cell in cells if cell is not None]
         adds_up = column.kind in ("smi", "count", "W", "J")
         summary.append(str(sum(values) / (1 if adds_up else len(values))))
-    return summary
+    return summary + ["-"] * (len(columns) - len(summary))
