@@ -18,6 +18,7 @@ from smiscope_workloads.parsers.text import cut_short
 from smiscope_workloads.parsers.turbostat.columns import Column, header
 
 _ELAPSED = re.compile(r"\s*(\d+\.\d+)\s+sec")
+_NUMBERS = re.compile(r"[-\d.\s]+")
 _ROW_START = frozenset("-0123456789")
 _MOST_CPUS = 8192
 
@@ -96,7 +97,7 @@ class Reader:
             elif line.lstrip()[0] in _ROW_START and "--" not in line:
                 if columns and (not interrupted or _belongs(line, rows, columns)):
                     rows.append(line)
-                else:
+                elif _NUMBERS.fullmatch(line):
                     self._orphans.add(len(line.split()))
             elif not (named := self._header(line)):
                 interrupted = True
