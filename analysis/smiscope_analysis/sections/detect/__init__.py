@@ -12,17 +12,17 @@ from smiscope_analysis.distribution import Distribution
 from smiscope_analysis.parts import Chart, Section, Table
 from smiscope_analysis.run import Run
 from smiscope_analysis.sections.detect import charts, wording
-from smiscope_analysis.sections.detect.hosts import Answer, answers
+from smiscope_analysis.sections.detect.hosts import Answer, answers, ranking
 from smiscope_analysis.sections.detect.reading import UNSEEN, read_counts
 from smiscope_analysis.sections.detect.summary import lengths, summarise, watch_of
 
-__all__ = ["ORDER", "Answer", "answers", "measure", "section", "tails"]
+__all__ = ["ORDER", "Answer", "answers", "measure", "ranking", "section", "tails"]
 
 ORDER = 5
 
 _HOSTS_SHOWN = 3
 """The worst so many machines get findings and charts; the table has all."""
-_RANKING = [
+_COLUMNS = [
     *("target", "verdict", "smi_count", "rate_per_s", "p50_us", "p99_us", "max_us"),
     *("smm_fraction", "period_us", "burst", "unseen", "other_max_us", "coverage"),
 ]
@@ -33,7 +33,7 @@ def section(run: Run) -> Section | None:
         return None
     ranked = answers(run)
     shown = ranked[:_HOSTS_SHOWN]
-    frame = pd.DataFrame([answer.fields() for answer in ranked])[_RANKING]
+    frame = pd.DataFrame([answer.fields() for answer in ranked])[_COLUMNS]
     frame = frame.astype(dict.fromkeys(("smi_count", "burst", "unseen"), "Int64"))
     tables = [Table("detect", "Machines, the worst first", frame)]
     if tips := dict.fromkeys(tip for answer in shown for tip in answer.suggestions):

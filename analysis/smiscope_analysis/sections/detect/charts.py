@@ -10,8 +10,9 @@ from matplotlib.ticker import MaxNLocator
 
 from smiscope.model import SECOND, US
 from smiscope_analysis import style
-from smiscope_analysis.sections.detect.phrases import figure, span
+from smiscope_analysis.sections.detect.phrases import span
 from smiscope_analysis.sections.detect.reading import UNSEEN, Watch
+from smiscope_analysis.wording import number
 
 _KINDS = {
     "smi": ("SMI", style.VERMILION, "o"),
@@ -49,8 +50,8 @@ def draw_timeline(ax: Axes, watch: Watch, limit_us: float) -> None:
     ax.axhline(limit_us, color=style.BLACK, linestyle="--", lw=1, label=f"Limit, {span(limit_us)}")
     ax.set(xlabel="Time (s)", ylabel="Length (us)", yscale="log", ylim=(low, high))
     ax.set_xlim(0, watch.elapsed_ns / SECOND)
-    ax.yaxis.set_major_formatter(lambda value, _: figure(value))
-    _legend(ax)
+    ax.yaxis.set_major_formatter(lambda value, _: number(value))
+    style.legend_below(ax)
 
 
 def draw_histogram(ax: Axes, gaps: pd.DataFrame, limit_us: float) -> None:
@@ -64,8 +65,8 @@ def draw_histogram(ax: Axes, gaps: pd.DataFrame, limit_us: float) -> None:
     ax.set(xlabel="Length (us)", ylabel="Gaps (count)", xscale="log", yscale="log")
     ax.set(xlim=(edges[0], edges[-1]), ylim=(0.5, max(20, 2 * len(gaps))))
     for axis in ax.xaxis, ax.yaxis:
-        axis.set_major_formatter(lambda value, _: figure(value))
-    _legend(ax)
+        axis.set_major_formatter(lambda value, _: number(value))
+    style.legend_below(ax)
 
 
 def draw_counts(ax: Axes, counts: pd.DataFrame) -> None:
@@ -91,7 +92,3 @@ def _length_range(gaps: pd.DataFrame, limit_us: float) -> tuple[float, float]:
     """Whole decades that hold every gap and the limit, with room to spare."""
     decades = np.log10(np.append(_lengths_us(gaps), limit_us))
     return 10 ** np.floor(decades.min() - 0.1), 10 ** np.ceil(decades.max() + 0.1)
-
-
-def _legend(ax: Axes) -> None:
-    ax.legend(loc="upper left", bbox_to_anchor=(0, -0.16), ncols=3, borderaxespad=0)

@@ -1,16 +1,22 @@
 # SPDX-License-Identifier: MIT
 """The answer for each machine of a run, and their ranking."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
+
+import pandas as pd
 
 from smiscope.model import Notice, Result, parse_status
 from smiscope.model.detection import METHOD
 from smiscope.store import StoredTrial
+from smiscope_analysis.parts import Table
 from smiscope_analysis.run import Run
 from smiscope_analysis.sections.detect import wording
+from smiscope_analysis.sections.detect.phrases import percent, span
 from smiscope_analysis.sections.detect.summary import Summary, summarise
 from smiscope_analysis.sections.detect.verdict import Verdict, judge
+from smiscope_analysis.wording import UNKNOWN
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,27 @@ class Answer:
 def answers(run: Run) -> list[Answer]:
     """The worst machine first, and last those that gave nothing."""
     return sorted((_answer(run, stored, result) for stored, result in run.outcomes), key=_rank)
+
+
+def ranking(ranked: Sequence[Answer]) -> Table:
+    """A line per machine, short enough for a terminal."""
+
+    def shown(value: float | None, words: Callable[[float], str], missing: str = "-") -> str:
+        return missing if value is None else words(value)
+
+    rows = [
+        {
+            "Host": answer.summary.target,
+            "Verdict": answer.verdict.word or ("error" if answer.error else "none"),
+            "SMIs": shown(answer.summary.smi_count, "{:,}".format, UNKNOWN),
+            "Longest": shown(answer.summary.max_us, span),
+            "Lost": shown(answer.summary.smm_fraction, percent),
+            "Period": shown(answer.summary.period_us, span),
+            "Watched": shown(answer.summary.coverage, percent),
+        }
+        for answer in ranked
+    ]
+    return Table("detect-ranking", "Machines, the worst first", pd.DataFrame(rows))
 
 
 def _answer(run: Run, stored: StoredTrial, result: Result | None) -> Answer:

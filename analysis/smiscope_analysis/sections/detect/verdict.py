@@ -4,8 +4,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from smiscope_analysis.sections.detect.phrases import counted, percent, span
+from smiscope_analysis.sections.detect.phrases import percent, span
 from smiscope_analysis.sections.detect.summary import Summary
+from smiscope_analysis.wording import counted
 
 LEAST_EVIDENCE = 0.95
 """A pass needs this share of the SMIs within the limit or, without a count, of the time watched."""
@@ -45,11 +46,12 @@ def _judge_gaps(summary: Summary, coverage: float, limit: str) -> Verdict:
 def _judge_count(summary: Summary, smi_count: int, limit: str) -> Verdict:
     if not summary.elapsed_s:
         return Verdict(None, "The measurement ended before it began.")
+    rest = " The gaps over the limit have other causes." if summary.other_over_limit else ""
     if not smi_count:
-        return Verdict("pass", "The machine took no SMI.")
+        return Verdict("pass", f"The machine took no SMI.{rest}")
     if not summary.unbounded:
-        return Verdict("pass", f"No SMI was over {limit}.")
+        return Verdict("pass", f"No SMI was over {limit}.{rest}")
     doubt = f"{summary.unbounded:,} of {counted(smi_count, 'SMI')} went untimed"
     if summary.unbounded > (1 - LEAST_EVIDENCE) * smi_count:
         return Verdict(None, f"{doubt} and may have been over {limit}.")
-    return Verdict("pass", f"No SMI that was timed was over {limit}; {doubt}.")
+    return Verdict("pass", f"No SMI that was timed was over {limit}; {doubt}.{rest}")

@@ -4,9 +4,10 @@
 from collections.abc import Collection, Iterator
 
 from smiscope.model import Notice
-from smiscope_analysis.sections.detect.phrases import counted, figure, percent, span
+from smiscope_analysis.sections.detect.phrases import percent, span
 from smiscope_analysis.sections.detect.summary import Summary
 from smiscope_analysis.sections.detect.verdict import LEAST_EVIDENCE, Verdict
+from smiscope_analysis.wording import counted, number
 
 _DRIVERS = {
     "dcdbas": "Dell's management calls",
@@ -44,7 +45,7 @@ def notices(summary: Summary) -> Iterator[Notice]:
             "Run `smiscope detect` on the host.",
         )
     elif summary.platform == "emulated":
-        yield Notice("This machine is emulated: its SMIs are its own; the host's cannot be counted.")
+        yield Notice("This is an emulated virtual machine: the host's SMIs cannot be counted.")
     if summary.smi_count is not None and summary.other_over_limit and summary.other_max_us:
         yield Notice(
             f"{counted(summary.other_over_limit, 'gap')} over the limit, up to "
@@ -91,8 +92,8 @@ def suggestions(summary: Summary, modules: Collection[str]) -> Iterator[str]:
 def _count(summary: Summary) -> str:
     if summary.smi_count is None or summary.elapsed_s is None:
         return f"unknown: {summary.no_count or 'there is no usable counter.'}"
-    text = f"{summary.smi_count:,} in {figure(summary.elapsed_s, 5)} s"
-    return f"{text}, {figure(summary.rate_per_s)} a second" if summary.rate_per_s else text
+    text = f"{summary.smi_count:,} in {number(summary.elapsed_s)} s"
+    return f"{text}, {number(summary.rate_per_s, 3)} a second" if summary.rate_per_s else text
 
 
 def _lengths(summary: Summary) -> str | None:
@@ -129,7 +130,7 @@ def _other_gaps(summary: Summary) -> str | None:
         "neither SMI nor NMI": summary.other_gaps,
         "of unknown cause": summary.unknown_gaps,
     }
-    text = ", ".join(f"{number:,} {kind}" for kind, number in kinds.items() if number)
+    text = ", ".join(f"{gaps:,} {kind}" for kind, gaps in kinds.items() if gaps)
     if not text or summary.other_max_us is None:
         return "none"
     text += f"; longest {span(summary.other_max_us)}; {summary.other_over_limit:,} over the limit"

@@ -1,0 +1,126 @@
+# SPDX-License-Identifier: MIT
+"""`smiscope detect`."""
+
+import re
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import click
+from pydantic import ValidationError
+
+from smiscope.cli import LIMIT_EXCEEDED, options
+from smiscope.cli.detect_progress import supervising
+from smiscope.detecting import Request, create_run, measure_all
+from smiscope.detecting.request import DURATION_NS, THRESHOLD_NS, WINDOW_NS
+from smiscope.model import Settings, format_time, parse_time
+from smiscope.model.explain import explain
+from smiscope.store import default_folder
+from smiscope.targets import Target
+
+_CPU_RANGE = re.compile(r"([0-9]{1,4})(?:-([0-9]{1,4}))?")
+_LONGEST_CPU_LIST = 400
+
+
+class _Time(click.ParamType[int]):
+    name = "time"
+
+    def __init__(self, bounds_ns: tuple[int, int]) -> None:
+        self._least_ns, self._most_ns = bounds_ns
+
+    def convert(
+        self, value: object, param: click.Parameter | None, ctx: click.Context | None
+    ) -> int:
+        try:
+            time_ns = parse_time(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+        if not self._least_ns <= time_ns <= self._most_ns:
+            bounds = f"{format_time(self._least_ns)} to {format_time(self._most_ns)}"
+            self.fail(f"{value} is out of range; use {bounds}", param, ctx)
+        return time_ns
+
+
+def _settings(text: str) -> Settings:
+    words = re.sub(r"\s*=\s*", "=", text).strip()
+    try:
+        return Settings.from_words(re.sub(r"(?i)^start\s+", "", words))
+    except ValidationError as error:
+        raise ValueError("; ".join(explain(error, Settings))) from None
+
+
+def _cpu_list(text: str) -> str:
+    cpus = re.sub(r"\s*([,-])\s*", r"\1", text.strip().lower())
+    if cpus == "all":
+        return cpus
+    ranges = [_CPU_RANGE.fullmatch(part) for part in cpus.split(",")]
+    ends = [(int(r[1]), int(r[2] or r[1])) for r in ranges if r]
+    if len(ends) < len(ranges) or len(cpus) > _LONGEST_CPU_LIST or any(a > b for a, b in ends):
+        raise ValueError(f"{text[:60]!r} is not a list of CPUs; write one like 3, 2,4-7 or all")
+    return ",".join(f"{a}-{b}" if a < b else str(a) for a, b in ends)
+
+
+def _time_option(name: str, bounds_ns: tuple[int, int], text: str) -> click.Option:
+    default = format_time(getattr(Request, f"{name}_ns"))
+    names = [f"--{name}", f"{name}_ns"]
+    return click.Option(names, type=_Time(bounds_ns), default=default, show_default=True, help=text)
+
+
+@click.command(
+    params=[
+        _time_option("duration", DURATION_NS, "How long to measure. Ctrl-C ends it sooner."),
+        _time_option("limit", (THRESHOLD_NS[0], DURATION_NS[1]), "The longest SMI that passes."),
+        _time_option("threshold", THRESHOLD_NS, "The shortest gap kept, unless it is an SMI."),
+    ]
+)
+@options.target_option("local")
+@click.option(
+    "--cpus",
+    type=_cpu_list,
+    metavar="LIST",
+    help="The CPUs to watch, such as 2,4-7 or all.  [default: one that is not isolated]",
+)
+@click.option(
+    "--window",
+    "window_ns",
+    type=_Time(WINDOW_NS),
+    help="The longest time with interrupts off.  [default: 10ms; emulated, 100ms]",
+)
+@click.option("--count-only", is_flag=True, help="Only count: no module, and next to no load.")
+@click.option(
+    "--inject",
+    type=_settings,
+    metavar="SETTINGS",
+    help='Run a generator meanwhile: "generator=delay period=100ms duration=1ms".',
+)
+@click.option("--out", type=click.Path(path_type=Path), help="[default: results/detect-DATE-TIME]")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON: a list, for several targets.")
+@options.yes_option
+@options.allow_chipset_option
+@options.allow_code_option
+@options.allow_heavy_option
+@click.pass_context
+def command(
+    ctx: click.Context,
+    /,
+    targets: list[Target],
+    out: Path | None,
+    as_json: bool,
+    yes: bool,
+    **asked: Any,
+) -> None:
+    """Finds the SMIs that a machine takes: how many, how long and how regular.
+
+    It keeps one CPU busy, with interrupts off for a --window at a time. Exit status 3 means that
+    the limit was exceeded. Several targets give a table that ranks them.
+    """
+    request = Request(**asked)
+    names = [target.name for target in targets]
+    store = create_run(out or default_folder("detect"), request, names)
+    with supervising(request, len(targets), yes) as supervisor:
+        measure_all(store, targets, request, supervisor)
+    # Imported only now, so that pandas does not sit in a measured machine's memory.
+    answers = import_module("smiscope.cli.detect_summary").show(store.folder, as_json)
+    if any(answer.verdict.word == "fail" for answer in answers):
+        ctx.exit(LIMIT_EXCEEDED)
+    ctx.exit(1 if any(answer.error for answer in answers) else 0)

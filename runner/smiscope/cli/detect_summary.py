@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: MIT
+"""Prints what `detect` found, from the stored run."""
+
+import json
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+from rich.table import Table as Grid
+from rich.text import Text
+
+from smiscope.cli.tables import print_tables, printable
+from smiscope.cli.terminal import err, out, warn
+from smiscope.model import Notice
+from smiscope_analysis import Run, load
+from smiscope_analysis.sections.detect import Answer, answers, ranking
+from smiscope_analysis.sections.detect.wording import describe
+from smiscope_analysis.wording import listed
+
+_COLORS = {"pass": "bold green", "fail": "bold red", None: "bold yellow"}
+
+
+def show(folder: Path, as_json: bool) -> list[Answer]:
+    run = load(folder)
+    ranked = answers(run)
+    if as_json:
+        fields = [answer.fields() | {"run": str(folder)} for answer in ranked]
+        click.echo(json.dumps(fields if len(fields) > 1 else fields[0], indent=1))
+    else:
+        if len(ranked) > 1:
+            print_tables([ranking(ranked)])
+        _print_answer(run, ranked[0])
+    _print_trouble(ranked)
+    if not as_json:
+        where = shlex.quote(str(folder))
+        out.print(printable(f"Saved. For the charts: smiscope report {where}"), soft_wrap=True)
+    return ranked
+
+
+def _print_answer(run: Run, answer: Answer) -> None:
+    target = answer.summary.target
+    grid = Grid.grid(padding=(0, 2))
+    grid.add_column(style="bold", no_wrap=True)
+    grid.add_column(overflow="fold")
+    if injected := run.manifest.plan.get("inject"):
+        grid.add_row("Injected", Text(injected))
+    for heading, text in describe(answer.summary, answer.verdict):
+        style = _COLORS[answer.verdict.word] if heading == "Verdict" else ""
+        grid.add_row(heading, Text(printable(text), style))
+    for number, suggestion in enumerate(answer.suggestions):
+        grid.add_row("" if number else "Suggestions", Text(f"- {suggestion}"))
+    out.print(printable(f"{target} ({run.source(target)})"), style="bold")
+    out.print(grid)
+
+
+def _print_trouble(ranked: Sequence[Answer]) -> None:
+    """Each warning once, with the machines that it is about."""
+    hosts: dict[Notice, list[str]] = {}
+    for answer in ranked:
+        for notice in answer.notices:
+            hosts.setdefault(notice, []).append(answer.summary.target)
+    for notice, names in hosts.items():
+        where = f"{listed(names)}: " if len(ranked) > 1 else ""
+        warn([Notice(printable(where + notice.text), notice.remedy)])
+    for answer in ranked:
+        if answer.error:
+            err.print(printable(f"Error: {answer.summary.target}: {answer.error}"), soft_wrap=True)

@@ -1,0 +1,176 @@
+# SPDX-License-Identifier: MIT
+"""`detect` on real SMM, against SMIs whose length and timing are known."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from support.detections import detect_on
+
+TWO_CPUS = "vm:cpus=2,clock=real"
+
+
+@pytest.fixture
+def loaded(vm):
+    """Loads the module by hand, with parameters, for one test."""
+    shell = vm().shell
+    yield lambda parameters: shell.run(f"modprobe smidriver {parameters}")
+    shell.run("rmmod smidriver")
+
+
+@pytest.mark.vm
+@pytest.mark.parametrize(
+    ("period_ms", "length_us", "duration"),
+    [(1.5, 20, "1s"), (16, 100, "1.7s"), (32, 5000, "3.3s"), (64, 20, "6.5s")],
+)
+def test_timer_smis_are_recorded_one_by_one(vm, tmp_path, period_ms, length_us, duration):
+    inject = f"generator=chipset period={period_ms}ms duration={length_us}us"
+    found, gaps = detect_on(vm(), tmp_path, duration, inject)
+    assert found["smi_count"] == pytest.approx(found["elapsed_s"] * 1000 / period_ms, abs=1.5)
+    assert found["smi_gaps"] >= 0.99 * found["smi_count"]
+    assert found["gaps"] == found["smi_gaps"] == found["smi_count"] - found["unseen"]
+    lengths_us = gaps["length_ns"][gaps["label"] == "smi"].to_numpy() / 1000
+    assert lengths_us == pytest.approx(length_us, rel=0.02, abs=5)
+    assert (found["period_us"], found["burst"]) == (pytest.approx(period_ms * 1000, rel=0.01), 1)
+    assert found["verdict"] == ("pass" if length_us < 150 else "fail")
+
+
+@pytest.mark.vm
+def test_smis_under_the_threshold_count_and_short_windows_lose_none(vm, tmp_path):
+    inject = "generator=chipset period=1.5ms"
+    found, gaps = detect_on(vm(), tmp_path, "500ms", inject, window_ns=200_000)
+    assert found["unseen"] > 0
+    assert gaps["smis"].sum() == found["smi_count"]
+    assert found["gaps"] == found["smi_gaps"]
+    assert found["max_us"] < 10
+    assert found["period_us"] == pytest.approx(1500, rel=0.01)
+
+
+@pytest.mark.vm
+def test_bursts_raised_on_the_watched_cpu_are_timed_and_on_time(vm, tmp_path):
+    found, _ = detect_on(
+        vm(), tmp_path, "1.05s", "generator=delay period=100ms duration=1ms burst=3"
+    )
+    assert found["smi_gaps"] == found["smi_count"] >= 30
+    assert (found["p50_us"], found["verdict"]) == (pytest.approx(1000, rel=0.02), "fail")
+    assert (found["period_us"], found["burst"]) == (pytest.approx(100_000, rel=0.01), 3)
+
+
+@pytest.mark.vm
+def test_random_arrivals_are_irregular(vm, tmp_path):
+    found, _ = detect_on(
+        vm(), tmp_path, "1s", "generator=blackbox period=10ms timing=random seed=1"
+    )
+    assert found["smi_gaps"] == found["smi_count"] > 50
+    assert (found["period_us"], found["regularity"]) == (None, "irregular")
+
+
+@pytest.mark.vm
+def test_stalls_are_not_smis(vm, tmp_path):
+    found, _ = detect_on(vm(), tmp_path, "500ms", "generator=stall period=50ms duration=1ms")
+    assert (found["smi_count"], found["smi_gaps"]) == (0, 0)
+    assert found["other_period_us"] == pytest.approx(50_000, rel=0.01)
+
+
+@pytest.mark.vm
+def test_nmis_are_not_smis_and_an_early_stop_keeps_them(vm, tmp_path):
+    def send_nmis_then_stop(so_far, stop):
+        if so_far.elapsed_ns and not stop.is_set():
+            for _ in range(5):
+                vm().monitor("nmi")
+            stop.set()
+
+    asked = {"progress": send_nmis_then_stop, "threshold_ns": 2000}
+    found, _ = detect_on(vm(), tmp_path, "60s", **asked)
+    assert found["nmi_gaps"] >= 1
+    assert (found["smi_count"], found["smi_gaps"], found["other_gaps"]) == (0, 0, 0)
+    assert 3 <= found["elapsed_s"] < 30
+    assert "Interrupted" in found["warnings"][0]
+
+
+@pytest.mark.vm
+def test_without_a_counter_the_count_is_unknown(vm, loaded, tmp_path):
+    loaded("counter=none")
+    found, _ = detect_on(vm(), tmp_path, "500ms", "generator=delay period=50ms duration=1ms")
+    assert (found["smi_count"], found["smi_gaps"], found["verdict"]) == (None, 0, "fail")
+    assert found["unknown_gaps"] >= 9
+
+
+@pytest.mark.vm
+@pytest.mark.parametrize(
+    ("before", "counter"), [(":", "msr device"), ("modprobe msr; rm /dev/cpu/0/msr", "msr/smi")]
+)
+def test_counting_alone(vm, tmp_path, before, counter):
+    vm().shell.run(before)
+    try:
+        found, _ = detect_on(
+            vm(), tmp_path, "5s", "generator=blackbox period=50ms", count_only=True
+        )
+    finally:
+        vm().shell.run("modprobe -r msr")
+    assert counter in found["counter"]
+    assert found["elapsed_s"] == pytest.approx(5, rel=0.1)
+    assert found["rate_per_s"] == pytest.approx(20, rel=0.03)
+    assert (found["verdict"], found["max_us"]) == (None, None)
+
+
+@pytest.mark.vm
+def test_a_module_that_cannot_be_loaded_leaves_counting(vm, tmp_path):
+    block = "/run/modprobe.d/refuse.conf"
+    vm().shell.run(f"mkdir -p /run/modprobe.d; echo 'install smidriver /bin/false' > {block}")
+    try:
+        found, _ = detect_on(vm(), tmp_path, "2s")
+    finally:
+        vm().shell.run(f"rm {block}")
+    assert (found["smi_count"], found["verdict"]) == (0, None)
+    assert "Cannot load smidriver" in found["no_lengths"]
+
+
+@pytest.mark.vm(TWO_CPUS)
+@pytest.mark.parametrize("cpus", ["all", None])
+def test_a_broadcast_smi_is_one_smi(vm, tmp_path, cpus):
+    shell = vm(TWO_CPUS).shell
+
+    def raise_twenty_then_stop(so_far, stop):
+        if not stop.is_set():
+            once = "echo once generator=delay duration=2ms > /proc/smidriver/control; sleep 0.02"
+            shell.run(f"for _ in $(seq 20); do {once}; done")
+            stop.set()
+
+    found, _ = detect_on(vm(TWO_CPUS), tmp_path, "60s", cpus=cpus, progress=raise_twenty_then_stop)
+    assert found["cpus"] == ("0-1" if cpus else "1")
+    assert found["smi_count"] == found["smi_gaps"] + found["unseen"] == 20
+    assert found["smi_gaps"] == 20 if cpus else found["smi_gaps"] >= 15
+    assert found["p50_us"] >= 2000
+
+
+@pytest.mark.vm(TWO_CPUS)
+def test_a_paused_cpu_is_not_an_smi(vm, tmp_path):
+    guest = vm(TWO_CPUS)
+
+    def pause_then_stop(so_far, stop):
+        if so_far.elapsed_ns and not stop.is_set():
+            for _ in range(3):
+                pause_emulator(guest, 0.3)
+            stop.set()
+
+    found, _ = detect_on(guest, tmp_path, "60s", progress=pause_then_stop)
+    assert (found["smi_count"], found["smi_gaps"]) == (0, 0)
+    assert found["other_max_us"] >= 300_000
+
+
+def pause_emulator(guest, seconds):
+    """By signal, as the monitor's `stop` would stop the guest's clock too."""
+    pids = [guest.emulator.process.pid]
+    for pid in pids:
+        pids += map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+    (qemu,) = (pid for pid in pids if Path(f"/proc/{pid}/comm").read_text().startswith("qemu"))
+    os.kill(qemu, signal.SIGSTOP)
+    try:
+        time.sleep(seconds)
+    finally:
+        os.kill(qemu, signal.SIGCONT)
+    time.sleep(0.1)
