@@ -29,7 +29,7 @@ fi
 if [ -n "${{{pid}:-}}" ]; then
     {last_words}
     kill "${pid}" 2>/dev/null || :
-    wait "${pid}" || :
+    wait "${pid}" 2>/dev/null || :
     {pid}=
     [ -s {name}.log ] || rm -f {name}.log
 fi

@@ -36,7 +36,8 @@ def measure(run: Run, stored: StoredTrial) -> Reading | None:
 
 
 def distributions(run: Run, stored: StoredTrial) -> dict[str, Distribution]:
-    return {"tick_gap": summary.gaps for summary in summaries_of(run, stored)[:1]}
+    summaries = summaries_of(run, stored)
+    return {"tick_gap": summaries[0].gaps} if summaries else {}
 
 
 def tails(run: Run) -> dict[str, Distribution]:
