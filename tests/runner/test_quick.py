@@ -1,0 +1,39 @@
+# SPDX-License-Identifier: MIT
+"""The default plan, end to end, from a wheel and outside the checkout."""
+
+import os
+import subprocess
+import sys
+import zipfile
+
+import pandas as pd
+import pytest
+
+from support.cli import finish, start
+
+
+@pytest.mark.vm("own")
+def test_quick_from_a_wheel(wheel, tmp_path):
+    zipfile.ZipFile(wheel).extractall(tmp_path / "installed")
+    (tmp_path / "else where").mkdir()
+    outside = {
+        "cwd": tmp_path / "else where",
+        "env": os.environ | {"PYTHONPATH": str(tmp_path / "installed")},
+    }
+    where = "from smiscope.assets import asset; print(asset('firmware'))"
+    assert b"/installed/" in subprocess.check_output([sys.executable, "-c", where], **outside)
+
+    status, printed = finish(start("run", "quick", **outside))
+    (page,) = outside["cwd"].glob("results/quick-*/report/index.html")
+    assert status == 0
+    assert str(page.relative_to(outside["cwd"])) in printed
+    assert str(tmp_path) not in (page.parents[1] / "manifest.json").read_text()
+
+    effects = pd.read_csv(page.with_name("effects.csv")).set_index(["metric", "condition"])
+    for condition in ("short", "burst", "long"):
+        effect = effects.loc["throughput", condition]
+        assert effect.ratio == pytest.approx(1 - effect.smm_fraction, abs=0.01)
+        assert effect.ci_low <= effect.ratio <= effect.ci_high
+    assert effects.ratio["throughput", "long"] == pytest.approx(0.9, abs=0.01)
+    assert 100_000 <= effects.value["tick_gap_max", "long"] <= 106_000
+    assert effects.baseline["tick_gap_max", "long"] < 4_500

@@ -1,0 +1,134 @@
+# SPDX-License-Identifier: MIT
+import threading
+
+import click
+import pytest
+
+from smiscope.checkup import run_checks
+from smiscope.checkup.survey import Survey, workload_needs
+from smiscope.cli.options import confirm_injection
+from smiscope.model import Facts, Need, SmiscopeError
+from smiscope.scanning.codes import parse_codes
+from smiscope.session.needs import MODULE_BUILD, missing
+from smiscope.targets import fan_out, parse_targets
+from smiscope.targets.files import fetch, send
+from smiscope.targets.groups import name_peers
+from smiscope.targets.local import LocalShell
+
+HERE = LocalShell("here", as_root=False)
+
+
+def test_vm_options():
+    (target,) = parse_targets(["vm:Kernel=RT, cpus=2,clock=real,cmdline=isolcpus=1,2 nohz=off"])
+    options = target.options
+    assert (options.kernel, options.cpus, options.clock) == ("rt", 2, "real")
+    assert options.cmdline == "isolcpus=1,2 nohz=off"
+
+
+def test_node_ranges():
+    targets = parse_targets(["ssh://admin@node[08-10]:2222", "ssh://[::1]", "ssh://a,b"])
+    assert [(t.name, t.user, t.host, t.port) for t in targets] == [
+        ("ssh://admin@node08:2222", "admin", "node08", 2222),
+        ("ssh://admin@node09:2222", "admin", "node09", 2222),
+        ("ssh://admin@node10:2222", "admin", "node10", 2222),
+        ("ssh://[::1]", None, "::1", None),
+        ("ssh://a", None, "a", None),
+        ("ssh://b", None, "b", None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("node1", "ssh://"),
+        ("ssh://-oProxyCommand=x", "not a target"),
+        ("ssh://a:70000", "not a target"),
+        ("ssh://node[1-", "not a range"),
+        ("ssh://node[1-999999999]", "over 4096"),
+        ("vm:kernal=rt", 'did you mean "kernel"'),
+        ("vm:kernel=fast", "stable, rt, old, new"),
+        ("vm:cpus=0", "cpus"),
+        ("vm:cpus=1,cpus=2", "twice"),
+    ],
+)
+def test_bad_targets(text, message):
+    with pytest.raises(SmiscopeError, match=message):
+        parse_targets([text])
+
+
+@pytest.mark.parametrize(
+    ("target", "peer", "message"),
+    [
+        ("vm", "vm", "clock=real"),
+        ("vm:clock=real", "local", "only one"),
+        ("local", "local", "once"),
+    ],
+)
+def test_machines_that_cannot_be_linked(target, peer, message):
+    with pytest.raises(SmiscopeError, match=message):
+        name_peers(parse_targets([target]), parse_targets([peer]))
+
+
+def test_hosts_go_together_and_a_dead_one_stops_nothing():
+    everyone = threading.Barrier(3, timeout=10)
+
+    def work(target):
+        everyone.wait()
+        if target.host == "n2":
+            raise SmiscopeError("dead")
+        return target.host
+
+    results = fan_out(parse_targets(["ssh://n[1-3]"]), work)
+    assert [str(result) for _, result in results] == ["n1", "dead", "n3"]
+
+
+def test_files_with_odd_names_make_the_round_trip(tmp_path):
+    files = {"a b/$(c)'": b"\0\xff"}
+    send(HERE, files, f"{tmp_path}/it's there")
+    fetch(HERE, f"{tmp_path}/it's there", tmp_path / "back")
+    assert (tmp_path / "back/a b/$(c)'").read_bytes() == b"\0\xff"
+
+
+def test_missing_programs():
+    needs = [Need(program, "", "") for program in ("sh", "/b*n/sh", "no such; true", "/no/*")]
+    assert missing(HERE, needs) == needs[2:]
+
+
+def test_hardware_is_asked_first(monkeypatch):
+    hardware = Facts(platform="hardware")
+    confirm_injection("vm", Facts(platform="emulated"), "5ms", yes=False)
+    confirm_injection("server", hardware, "5ms", yes=True)
+    with pytest.raises(SmiscopeError, match=r"(?s)server.*5ms.*--yes"):
+        confirm_injection("server", hardware, "5ms", yes=False)
+    monkeypatch.setattr("sys.stdin.isatty", lambda: True)
+    monkeypatch.setattr("click.termui.visible_prompt_func", lambda _: "")
+    with pytest.raises(click.Abort):
+        confirm_injection("server", hardware, "5ms", yes=False)
+
+
+def test_code_lists():
+    assert parse_codes("0xFF, 0x10 - 0x12 16,0") == (255, 16, 17, 18, 0)
+    for bad in ("", "ff", "0x100", "5-1", "1-"):
+        with pytest.raises(ValueError, match="write"):
+            parse_codes(bad)
+
+
+def checks_of(found=(), absent=(), **facts):
+    known = Facts(**{"platform": "hardware", "cpu_vendor": "GenuineIntel"} | facts)
+    server = {"user": "0", "smi_port": "178", "bridge": "0x8086 0x8d44"} | dict(found)
+    return {check.name: check for check in run_checks(Survey(known, server, {}, False, absent))}
+
+
+def test_doctor_on_a_stock_server():
+    checks = checks_of(absent=workload_needs()["netperf"])
+    assert [checks[name].works for name in ("blackbox", "delay", "stall")] == [True, False, True]
+    assert (checks["chipset"].works, checks["chipset"].detail[:4]) == (None, "C610")
+    assert "apt-get install netperf" in checks["netperf"].fix
+    assert "dnf install netperf" in checks["netperf"].fix
+
+
+def test_doctor_names_what_stands_in_the_way():
+    assert "secure-boot.md" in checks_of(lockdown="integrity")["smidriver"].fix
+    assert "kernel-devel" in checks_of(absent=MODULE_BUILD)["smidriver"].fix
+    assert checks_of({"smi_port": "0"})["blackbox"].works is False
+    assert "0x790e" in checks_of({"bridge": "0x1022 0x790e"})["chipset"].detail

@@ -1,0 +1,142 @@
+# SPDX-License-Identifier: MIT
+"""The trial loop, doctor and scan, on the shared VM."""
+
+import json
+
+import pandas as pd
+import pytest
+
+from smiscope.checkup import run_checks, survey
+from smiscope.model import MachineLost, Need, SmiscopeError
+from smiscope.scanning.scan import open_scan, scan
+from smiscope.session import hold
+from smiscope.session.driver import load_driver
+from smiscope.store import Store
+from smiscope_analysis import load
+from smiscope_analysis.report import write_report
+from smiscope_analysis.sections.scan import length_table
+from smiscope_workloads.openssl import Openssl
+
+pytestmark = pytest.mark.vm
+
+AWKWARD_LOADS = {
+    "densest": 'period = "2ms"\nduration = "1us"',
+    "dense and heavy": 'period = "2ms"\nduration = "1.5ms"',
+    "uneven": 'period = "700ms"\nduration = "330ms"',
+    "over the end": 'period = "3.8s"\nduration = "900ms"',
+    "bursts": 'period = "100ms"\nduration = "200us"\nburst = 50',
+    "random": 'period = "50ms"\nduration = "10ms"\ntiming = "random"',
+}
+
+
+def test_openssl_loses_the_time_in_smm_under_any_load(vm, run_plan):
+    plan = 'blocks = 1\n[[workloads]]\nname = "openssl"\n' + "".join(
+        f'[[conditions]]\nname = "{name}"\ngenerator = "delay"\n{keys}\n'
+        for name, keys in AWKWARD_LOADS.items()
+    )
+    page = write_report(load(run_plan(plan, vm())))
+    effects = pd.read_csv(page.with_name("effects.csv")).set_index("condition")
+    for name in AWKWARD_LOADS:
+        effect = effects.loc[name]
+        print(name, effect.ratio, 1 - effect.smm_fraction)
+        assert effect.smi_count > 0
+        assert effect.ratio == pytest.approx(1 - effect.smm_fraction, abs=0.01)
+
+
+def test_failures_cost_no_other_trial_and_leave_nothing_behind(vm, run_plan, monkeypatch):
+    odd = 'it\'s "$(touch /tmp/ran)" `touch /tmp/ran`'
+    plan = f"""
+        blocks = 1
+        workloads = [
+            {{ name = "command", label = "fails", run = "echo no such file >&2; exit 7" }},
+            {{ name = "command", label = "stuck", run = "echo waiting; sleep 999", timeout = "3s" }},
+            {{ name = "openssl" }},
+            {{ name = "command", label = {json.dumps(odd)}, run = "sleep 99999d & sleep 1" }},
+        ]
+        conditions = [
+            {{ name = {json.dumps(odd)}, generator = "delay", period = "100ms", duration = "1ms" }},
+        ]
+    """
+    absent = Need("no-such-tool", "some-deb", "some-rpm")
+    monkeypatch.setattr(Openssl, "needs", lambda _: (absent,))
+    machine = vm()
+    trials = Store.open(run_plan(plan, machine)).trials()
+    errors = {stored.trial.workload: stored.result.error for stored in trials}
+    assert "status 7" in errors["fails"]
+    assert "no such file" in errors["fails"]
+    assert "timed out after 3 s" in errors["stuck"]
+    assert "waiting" in errors["stuck"]
+    assert "apt-get install some-deb" in errors["openssl"]
+    windows = {s.trial.condition: s.raw.window() for s in trials if s.trial.workload == odd}
+    assert (windows["baseline"].smi_count, errors[odd]) == (0, None)
+    assert windows[odd].smi_count == windows[odd].fired >= 10
+    left = "ls -d /tmp/ran /proc/smidriver /var/lib/smiscope*; pgrep -af 'slee[p] 999'"
+    assert machine.shell.run(left, check=False).text == ""
+
+
+def test_a_changed_clocksource_and_kernel_warnings_are_recorded(vm, run_plan):
+    source = "/sys/devices/system/clocksource/clocksource0/current_clocksource"
+    machine = vm()
+    usual = machine.shell.run(f"cat {source}").text.strip()
+    plan = f"""
+        blocks = 1
+        [[workloads]]
+        name = "command"
+        # The first pass is the warm-up.
+        run = '''
+            [ -e $WORK/warm ] || exec touch $WORK/warm
+            echo '<4>a made-up warning' > /dev/kmsg; echo acpi_pm > {source}
+        '''
+    """
+    try:
+        (stored,) = Store.open(run_plan(plan, machine)).trials()
+    finally:
+        machine.shell.run(f"echo {usual} > {source}")
+    texts = " ".join(notice.text for notice in stored.result.notices)
+    assert f"from {usual} to acpi_pm" in texts
+    assert "a made-up warning" in texts
+
+
+def test_one_run_at_a_time_holds_a_machine(vm):
+    machine = vm()
+    with hold(machine, print), pytest.raises(SmiscopeError, match="Another smiscope holds"):
+        hold(machine, print).__enter__()
+    with hold(machine, print) as session:
+        assert (session.facts.platform, session.facts.clock) == ("emulated", "exact")
+        assert session.facts.hz == 250
+
+
+def test_doctor_changes_nothing_and_agrees_with_the_driver(vm):
+    machine = vm()
+    checks = run_checks(survey(machine))
+    assert machine.shell.run("ls -d /proc/smidriver", check=False).status
+    assert {c.name for c in checks if c.works is False} == {"turbostat", "cpuidle"}
+    with hold(machine, print) as session:
+        status = load_driver(session, allow_chipset=True)
+    generators = {check.name: check.works for check in checks if check.area == "generator"}
+    assert generators == {name: status[f"can_{name}"] == "yes" for name in generators}
+
+
+def test_a_scan_names_and_then_skips_the_code_that_it_died_on(vm, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    codes = (0x00, 0x02, 0x10, 0x11)
+    with hold(vm(), print) as session:
+        load_driver(session, allow_codes=codes)
+        run = session.shell.run
+
+        def dying(script, **options):
+            if "code=0x10" in script:
+                raise MachineLost("vm has stopped answering.")
+            return run(script, **options)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(session.shell, "run", dying)
+            with pytest.raises(SmiscopeError, match="culprit is the code 0x10"):
+                scan(open_scan(tmp_path / "run", "vm", codes, 3), session, retry=False)
+        scan(open_scan(tmp_path / "run", "vm", codes, 3), session, retry=False)
+    done = load(tmp_path / "run")
+    table = length_table(done).frame.set_index("Code")
+    assert list(table["SMIs"]) == ["3", "", "", "3"]
+    assert "ACPI_ENABLE" in table["Note"]["0x02"]
+    assert "never came back from 0x10" in table["Note"]["0x10"]
+    assert (write_report(done).parent / "figures/scan.png").exists()
