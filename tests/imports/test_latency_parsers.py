@@ -74,6 +74,7 @@ def test_a_refreshing_screen_is_one_run_and_new_threads_are_another():
     "text",
     [
         cyclictest_summary(most=9000, pad=8),
+        cyclictest_summary(most=9000, pad=8).replace("Avg:       5", "Avg:12345678"),
         "# cyclictest -mN -h 9999\n" + cyclictest_histogram({3000: 1, 9000: 1}),
         cyclictest_json(nanoseconds=1),
     ],

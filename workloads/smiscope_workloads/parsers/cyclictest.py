@@ -140,8 +140,9 @@ def _in_nanoseconds(output: _Output, series: Iterable[Series], notices: list[Not
     if output.nanoseconds is not None:
         return output.nanoseconds
     for row in output.summaries.values():
-        if len(row[7]) == 8 and row[6].startswith(" ") and len(row[6]) in (5, 8):
-            return len(row[6]) == 8
+        widths = {len(cell) for cell in (row[5], row[6]) if cell.startswith(" ")}
+        if len(row[7]) >= 8 and widths in ({5}, {8}):
+            return widths == {8}
     least = min((part.min_us for part in series if part.min_us is not None), default=0)
     if least >= _PLAUSIBLE_MIN_US:
         notices.append(

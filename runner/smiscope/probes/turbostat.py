@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: MIT
+"""C-states, frequency and watts from turbostat, and the kernel's cpuidle counters."""
+
+from smiscope.model import Need, SmiscopeError, last_lines
+from smiscope.probes.base import Instrument
+from smiscope.session import Session
+
+_NEED = Need("turbostat", debian="linux-cpupower", fedora="kernel-tools")
+_ALL_COLUMNS = "--enable Time_Of_Day_Seconds"
+_BASIC_COLUMNS = "--show Time_Of_Day_Seconds,CPU,TSC_MHz,IRQ,SMI"
+
+# The two clocks let the report place turbostat's intervals in the timed window.
+_SNAPSHOT = """{
+    sed -n 's/^now at \\([0-9]*\\) nsecs$/now_ns: \\1/p; 5q' /proc/timer_list
+    date '+time_of_day: %s.%N'
+    for counter in name time usage; do
+        grep -Hs . /sys/devices/system/cpu/cpu[0-9]*/cpuidle/state[0-9]*/$counter || true
+    done
+}"""
+
+# An idle CPU's counters move only when it wakes, so each snapshot follows a reading by turbostat,
+# which visits every CPU.
+_START = """turbostat --quiet {options} --out turbostat.txt < /dev/null 2> turbostat-errors.txt &
+turbostat_pid=$! turbostat_waits=0
+until [ -s turbostat.txt ]; do
+    if ! kill -0 $turbostat_pid 2> /dev/null || [ $((turbostat_waits += 1)) -gt 300 ]; then
+        echo "turbostat printed no interval: $(tail -n 3 turbostat-errors.txt)" >&2
+        exit 1
+    fi
+    sleep 0.05
+done
+{snapshot} > cpuidle-begin.txt"""
+
+# On SIGINT turbostat ends its interval, prints it and exits.
+_STOP = """if [ -n "${{turbostat_pid-}}" ]; then
+    kill -INT $turbostat_pid 2> /dev/null
+    (sleep 5; kill -KILL $turbostat_pid) > /dev/null 2>&1 &
+    wait $turbostat_pid
+    kill $! 2> /dev/null
+    {snapshot} > cpuidle-end.txt
+fi"""
+
+
+def prepare(session: Session) -> Instrument:
+    session.require([_NEED])
+    facts = session.facts
+    options = f"--interval {0.25 if facts.platform == 'emulated' else 1} {_columns(session)}"
+    if facts.cpu_vendor not in (None, "GenuineIntel"):
+        options += " --hide SMI"  # It would print zeros for a counter that does not exist.
+    start = _START.format(options=options, snapshot=_SNAPSHOT)
+    return Instrument(start, _STOP.format(snapshot=_SNAPSHOT))
+
+
+def _columns(session: Session) -> str:
+    """Where APERF and MPERF read 0, turbostat's usual columns make it start over for ever."""
+    has_aperf = session.shell.run("grep -qw aperfmperf /proc/cpuinfo", check=False).status == 0
+    for columns in (_ALL_COLUMNS, _BASIC_COLUMNS) if has_aperf else (_BASIC_COLUMNS,):
+        once = f"turbostat --quiet --interval 0.1 --num_iterations 1 {columns}"
+        done = session.shell.run(f"timeout -s KILL 10 {once} < /dev/null", check=False)
+        if done.status == 0 and "Time_Of_Day_Seconds" in done.text:
+            return columns
+    raise SmiscopeError(
+        f"turbostat does not work on {session.machine.name}. It needs the module msr and a "
+        f"version from 2018 or later; or remove the probe from the plan.\n{last_lines(done.stderr)}"
+    )

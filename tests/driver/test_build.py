@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: MIT
+"""The kernel's own checkers. They run in the VM's tree, boot nothing, and are cached."""
+
+import dataclasses
+import re
+import tarfile
+
+import pytest
+
+from smiscope.model import Build
+from smiscope.targets.builder import driver_build
+from smiscope.targets.vm.kernels import DEBIAN_KERNELS, kernel
+from smiscope.targets.vm.tree import tree
+
+pytestmark = pytest.mark.vm("own")
+
+FETCH_CHECKPATCH = """apt-get download linux-source-6.12
+dpkg-deb --fsys-tarfile linux-source-*.deb | tar -xO --wildcards '*/linux-source-*.tar.xz' |
+    tar -xJ -C out --strip-components=2 --wildcards '*/scripts/checkpatch.pl' \
+        '*/scripts/spelling.txt' '*/scripts/const_structs.checkpatch'"""
+
+
+def built_files(name, build):
+    with tarfile.open(kernel(name, tree(print), print).builder.archive(build, print)) as tar:
+        files = (member for member in tar if member.isfile())
+        return {file.name.removeprefix("./"): tar.extractfile(file).read() for file in files}
+
+
+@pytest.mark.parametrize("name", DEBIAN_KERNELS)
+def test_no_warnings_from_the_compiler_or_sparse(name):
+    # Debian's newest headers lack the script that vouches for sparse, so C=1 alone would
+    # skip it, and its sparse predates __typeof_unqual__. BTF needs a vmlinux that 6.1 lacks.
+    script = """make -j"$(nproc)" KDIR="$KDIR" W=1 KBUILD_CHECKSRC=1 \
+        CF=-D__typeof_unqual__=__typeof__ CONFIG_DEBUG_INFO_BTF_MODULES= > out/log 2> out/warnings"""
+    build = dataclasses.replace(driver_build(), name="smidriver-warnings", script=script)
+    files = built_files(name, build)
+    warnings = files["warnings"].decode().splitlines()
+    assert [line for line in warnings if not re.search("checker-valid.sh|C=1 spec", line)] == []
+    assert files["log"].count(b"CHECK ") >= sum(name.endswith(".c") for name in build.sources)
+
+
+def test_checkpatch():
+    tools = built_files("stable", Build("checkpatch", {}, FETCH_CHECKPATCH, for_kernel=False))
+    script = "perl checkpatch.pl --no-tree --strict --terse -f *.[ch] > out/log 2>&1 || true"
+    sources = driver_build().sources
+    build = Build("smidriver-checkpatch", tools | dict(sources), script, for_kernel=False)
+    lines = built_files("stable", build)["log"].decode().splitlines()
+    assert [line for line in lines if "0 errors, 0 warnings, 0 checks" not in line] == []
+    assert len(lines) == sum(name.endswith((".c", ".h")) for name in sources)

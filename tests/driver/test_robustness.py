@@ -1,0 +1,93 @@
+# SPDX-License-Identifier: MIT
+"""Several CPUs, several users, and a machine that changes under the driver."""
+
+import pytest
+
+from smiscope.model import MS
+from support.driver_vm import EACH_KERNEL, TWO_CPUS, drive, target
+
+PARALLEL = target("cpus=2", "clock=real")
+
+
+@pytest.mark.vm(TWO_CPUS)
+@pytest.mark.parametrize("load", ["generator=delay duration=1ms", "generator=blackbox"])
+def test_every_cpu_takes_every_smi(vm, load):
+    script = f"""part before; rdmsr -a -u 0x34
+    taskset -c 1 sh -c 'echo start {load} period=20ms timeout=1s > /proc/smidriver/control'
+    sleep 1.2; part after; rdmsr -a -u 0x34; status end"""
+    out = drive(vm(TWO_CPUS), script)
+    rises = [b - a for a, b in zip(out.numbers("before"), out.numbers("after"), strict=True)]
+    assert rises == [out.status("end")["fired"]] * 2 == [50, 50]
+
+
+@pytest.mark.vm(PARALLEL)
+def test_a_stall_holds_the_other_cpu_too(vm):
+    script = """part longest; taskset -c 0 sh -c \
+        'sleep 0.5; echo once generator=stall duration=700ms > /proc/smidriver/control' &
+    taskset -c 1 bash -c 'last=${EPOCHREALTIME/./}; max=0
+        while kill -0 $0 2> /dev/null; do
+            now=${EPOCHREALTIME/./}; ((now - last > max)) && max=$((now - last)); last=$now
+        done; now=${EPOCHREALTIME/./}; echo $((now - last > max ? now - last : max))000' $! &
+    wait"""
+    assert drive(vm(PARALLEL), script).numbers("longest")[0] >= 700 * MS
+
+
+@pytest.mark.vm(PARALLEL)
+def test_concurrent_writers_and_readers(vm):
+    script = """writer() {
+        for i in $(seq 150); do
+            control start generator=$1 period=5ms; control once generator=$2 burst=2
+            echo 100 > $D/rate; ! control nonsense 2> /dev/null; control stop
+        done; echo wrote
+    }
+    reader() { perl -e 'until (-e "/tmp/written") { open F, "/proc/smidriver/$ARGV[0]" or die;
+        @lines = <F>; $lines[0] =~ /^$ARGV[1]/ or die } print "read\\n"' "$@"; }
+    rm -f /tmp/written; part done
+    reader status state: & reader events seq & reader rate '\\d' &
+    (writer 'delay duration=100us' blackbox & writer blackbox 'stall duration=100us' &
+        writer 'stall duration=100us' 'delay duration=50us' & wait; touch /tmp/written)
+    wait; status end"""
+    out = drive(vm(PARALLEL), script)
+    assert sorted(out["done"].split()) == ["read"] * 3 + ["wrote"] * 3
+    assert out.status("end")["state"] == "stopped"
+
+
+@pytest.mark.vm
+@pytest.mark.parametrize("target", [PARALLEL, *EACH_KERNEL[1:]])
+def test_load_start_unload_rounds(vm, target):
+    rounds = 100 if target == PARALLEL else 3
+    script = f"""set -- blackbox 'delay duration=200us' 'stall duration=200us'
+    for i in $(seq {rounds}); do
+        control start generator=$1 period=2ms; set -- "$2" "$3" "$1"
+        exec 3< $D/events; rmmod smidriver; exec 3<&-; insmod /opt/smiscope/smidriver.ko
+    done; rmmod smidriver; part msr; rdmsr -u 0x34; sleep 0.1; rdmsr -u 0x34"""
+    before, after = drive(vm(target), script).numbers("msr")
+    assert before == after
+
+
+@pytest.mark.vm(PARALLEL)
+def test_cpu_hotplug_stops_the_generator(vm):
+    script = "".join(
+        f"""control start generator=delay period=5ms duration=100us
+        echo {online} > /sys/devices/system/cpu/cpu1/online; status {online}
+        control once generator=stall duration=1ms; control once generator=blackbox; status {online}+
+        """
+        for online in (0, 1)
+    )
+    out = drive(vm(PARALLEL), script)
+    for online in "01":
+        assert out.status(online)["stopped_by"] == "hotplug"
+        assert out.status(f"{online}+")["fired"] == 1
+
+
+@pytest.mark.vm
+@pytest.mark.parametrize("target", EACH_KERNEL)
+def test_suspend_stops_the_generator_and_restores_the_chipset(vm, target):
+    script = """registers before; control start generator=chipset period=64ms duration=1ms
+    echo freezer > /sys/power/pm_test; echo 0 > /sys/module/suspend/parameters/pm_test_delay
+    echo freeze > /sys/power/state; echo none > /sys/power/pm_test
+    status resumed; registers after; control once generator=delay duration=1ms; status again"""
+    out = drive(vm(target), script, "allow_chipset=1")
+    assert out.status("resumed")["stopped_by"] == "suspend"
+    assert out["after"] == out["before"]
+    assert out.status("again")["smi_count"] == out.status("resumed")["smi_count"] + 1

@@ -1,0 +1,150 @@
+# SPDX-License-Identifier: MIT
+"""Every workload, for real, under real SMIs."""
+
+import json
+import math
+
+import pytest
+
+from smiscope_analysis import effects, load
+from smiscope_workloads import WORKLOADS
+from smiscope_workloads.base import Output
+
+LONG = {"name": "long", "generator": "delay", "period": "1s", "duration": "100ms"}
+REAL = "vm:clock=real"
+LEFT_BEHIND = "ss -Hltnu; cut -d ' ' -f 1 /proc/modules | sort; ls -A /var/tmp; pgrep -l 'lat_|nginx|netserver'; true"
+
+BRIEF = {"seconds": 1}
+CASES = [
+    ("openssl", BRIEF, "throughput", "B/s"),
+    ("idle", BRIEF, "elapsed", "s"),
+    ("compute", BRIEF | {"test": "memory", "workers": "all"}, "rate", "op/s"),
+    ("compute", BRIEF | {"test": "float"}, "rate", "op/s"),
+    ("netperf", BRIEF | {"test": "udp_stream", "message_bytes": 256}, "throughput", "bit/s"),
+    ("netperf", BRIEF | {"test": "tcp_rr"}, "transaction_rate", "op/s"),
+    ("netperf", BRIEF | {"test": "udp_rr"}, "transaction_rate", "op/s"),
+    ("http", BRIEF, "requests", "op/s"),
+    ("fio", BRIEF, "read_bandwidth", "B/s"),
+    ("lmbench", {"test": "pipe"}, "pipe_bandwidth", "B/s"),
+    ("lmbench", {"test": "udp"}, "udp_latency", "us"),
+    ("lmbench", {"test": "exec"}, "process_fork_execve", "us"),
+    ("mpi", BRIEF | {"test": "alltoall"}, "rate", "op/s"),
+]
+
+
+def plan(workloads, conditions=(), blocks=1):
+    tables = [("workloads", table) for table in workloads]
+    tables += [("conditions", table) for table in conditions]
+    return f"blocks = {blocks}\n" + "".join(
+        f"[[{kind}]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in table.items())
+        for kind, table in tables
+    )
+
+
+def trials_of(folder, all_ok=True):
+    """The metrics by workload and condition, of a run of one block."""
+    run, found = load(folder), {}
+    if all_ok:
+        assert [result.error for _, result in run.outcomes if result.error] == []
+    for stored in run.finished:
+        raw, table = stored.raw, run.workload_table(stored.trial.workload)
+        elapsed_s = raw.window().elapsed_ns / 1e9
+        output = Output(raw.text("stdout.txt"), raw.text("stderr.txt"), elapsed_s, raw.text)
+        metrics = WORKLOADS[table["name"]].model_validate(table).parse(output).metrics
+        found[stored.trial.workload, stored.trial.condition] = {m.name: m for m in metrics}
+    return found
+
+
+def test_no_workload_goes_untested():
+    tested_apart = {"audio", "command", "compile", "cyclictest", "frames"}
+    assert WORKLOADS.keys() <= {case[0] for case in CASES} | tested_apart
+
+
+@pytest.mark.vm(REAL)
+def test_each_workload_yields_its_metric_and_leaves_nothing(vm, run_plan):
+    machine = vm(REAL)
+    before = machine.shell.run(LEFT_BEHIND).text
+    tables = [{"name": case[0], "label": str(n)} | case[1] for n, case in enumerate(CASES)]
+    trials = trials_of(run_plan(plan(tables), machine))
+    for number, (name, _, metric, unit) in enumerate(CASES):
+        main = next(iter(trials[str(number), "baseline"].values()))
+        assert (name, main.name, main.unit) == (name, metric, unit)
+        assert 0 < main.value < math.inf
+    assert machine.shell.run(LEFT_BEHIND).text == before
+
+
+@pytest.mark.vm
+def test_long_smis_cost_a_tenth(vm, run_plan):
+    tables = [{"name": name} for name in ("compute", "netperf", "compile", "frames")]
+    trials = trials_of(run_plan(plan(tables, [LONG]), vm()))
+
+    def ratio(workload, metric):
+        return trials[workload, "long"][metric].value / trials[workload, "baseline"][metric].value
+
+    speeds = [
+        ratio("compute", "rate"),
+        ratio("netperf", "throughput"),
+        1 / ratio("compile", "elapsed"),
+    ]
+    assert speeds == pytest.approx([0.9] * 3, abs=0.03)
+    assert trials["frames", "long"]["time_below_30fps"].value == pytest.approx(10, abs=2)
+    assert trials["frames", "baseline"]["time_below_30fps"].value == 0
+
+
+@pytest.mark.vm
+def test_audio_suffers_and_its_driver_is_unloaded(vm, run_plan):
+    before = vm().shell.run(LEFT_BEHIND).text
+    trials = trials_of(run_plan(plan([{"name": "audio", "seconds": 2}], [LONG]), vm()))
+    quiet, paused = trials["audio", "baseline"], trials["audio", "long"]
+    assert (quiet["underruns"].value, quiet["stopped"].value) == (0, 0)
+    assert paused["elapsed"].value > quiet["elapsed"].value + 0.1
+    assert vm().shell.run(LEFT_BEHIND).text == before
+
+
+@pytest.mark.vm
+def test_a_failure_is_reported_and_costs_no_other_trial(vm, run_plan):
+    awkward = 'it\'s "a b" $(touch /tmp/hacked)'
+    failing = {
+        "/opt/absent/nbench": {"name": "compute", "test": "nbench", "folder": "/opt/absent"},
+        "no luck": {"name": "command", "run": "echo no luck >&2; exit 3"},
+        "timed out": {"name": "command", "run": "sleep 1000", "timeout": "1s"},
+        "raw_device = true": {"name": "fio", "file": "/dev/vda"},
+    }
+    tables = [table | {"label": said} for said, table in failing.items()]
+    number = {"pattern": "got (.*)", "unit": "count", "better": "higher"}
+    tables.append({"name": "command", "label": awkward, "run": "echo got 42"} | number)
+    folder = run_plan(plan(tables, [LONG | {"name": awkward}]), vm())
+    for stored, result in load(folder).outcomes:
+        if stored.trial.workload != awkward:
+            assert result.status == "failed"
+            assert stored.trial.workload in result.error
+    trials = trials_of(folder, all_ok=False)
+    assert {key: metrics["value"].value for key, metrics in trials.items()} == {
+        (awkward, "baseline"): 42,
+        (awkward, awkward): 42,
+    }
+    assert vm().shell.run("test -e /tmp/hacked", check=False).status == 1
+
+
+@pytest.mark.vm
+@pytest.mark.parametrize(
+    ("workload", "metric", "sides"),
+    [
+        ({"name": "netperf"}, "throughput", ("target", "peer")),
+        ({"name": "mpi", "test": "ring"}, "rate", ("target", "all")),
+    ],
+    ids=["netperf", "mpi"],
+)
+def test_between_two_machines(vm_pair, run_plan, workload, metric, sides):
+    target, peer = vm_pair
+    before = peer.shell.run(LEFT_BEHIND).text
+    conditions = [LONG | {"name": side, "on": side} for side in sides]
+    folder = run_plan(plan([workload | BRIEF], conditions, blocks=2), target, [peer])
+    for stored in load(folder).finished:
+        fired = [bool(raw.window().fired) for raw in (stored.raw, stored.peer_raw(1))]
+        side = stored.trial.condition
+        assert fired == [side in ("target", "all"), side in ("peer", "all")]
+    effects = effects(load(folder)).query("metric == @metric and condition != 'baseline'")
+    assert effects["n"].tolist() == [2, 2]
+    assert ((effects["ci_low"] < effects["ratio"]) & (effects["ratio"] < effects["ci_high"])).all()
+    assert peer.shell.run(LEFT_BEHIND).text == before

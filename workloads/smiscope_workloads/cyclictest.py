@@ -1,0 +1,142 @@
+# SPDX-License-Identifier: MIT
+"""Wake-up latency of a real-time thread on each CPU, at rest or under stress-ng."""
+
+import re
+import shlex
+from collections.abc import Collection
+
+from pydantic import Field, StrictBool, field_validator
+
+from smiscope.model import SECOND, US, Need, Notice, Reading, SmiscopeError, TimeNs
+from smiscope_workloads.base import Job, Output, Site
+from smiscope_workloads.parsers import cyclictest
+from smiscope_workloads.sizes import Timed
+
+_HISTOGRAM_US = 2_000
+_MOST_SPIKES = 500_000
+_MOST_CPUS = 8_192
+_STRESS = "--cpu 0 --switch 1 --vm 1 --vm-bytes 32M"
+_STRESS_LEAD_S = 1
+
+
+def _cpu_set(text: str) -> set[int]:
+    """The CPUs in a list such as `2,4-7`."""
+    cpus: set[int] = set()
+    for part in text.split(","):
+        ends = re.fullmatch(r"\s*(\d{1,4})\s*(?:-\s*(\d{1,4})\s*)?", part, re.ASCII)
+        if not ends or not int(ends[1]) <= int(ends[2] or ends[1]) < _MOST_CPUS:
+            raise ValueError(f'{text!r} is not a list of CPUs; write one like "2,4-7"')
+        cpus.update(range(int(ends[1]), int(ends[2] or ends[1]) + 1))
+    return cpus
+
+
+def _listed(cpus: Collection[int]) -> str:
+    return ",".join(map(str, sorted(cpus)))
+
+
+class Cyclictest(Timed):
+    default_seconds = (3, 60)
+
+    # A prime: with a round interval, periodic SMIs can fall between two wake-ups every time.
+    interval: TimeNs = Field(default=311 * US)
+    priority: int = Field(default=95, ge=1, le=99, strict=True)
+    cpus: str | None = None
+    isolate: StrictBool | None = None
+    stress: StrictBool | str = False
+
+    @field_validator("interval")
+    @classmethod
+    def _check_interval(cls, interval_ns: int) -> int:
+        if interval_ns % US or not 50 * US <= interval_ns <= SECOND:
+            raise ValueError("set it to whole microseconds between 50us and 1s")
+        return interval_ns
+
+    @field_validator("cpus", mode="before")
+    @classmethod
+    def _check_cpus(cls, cpus: object) -> str | None:
+        if cpus is None:
+            return None
+        text = ",".join(map(str, cpus)) if isinstance(cpus, list) else str(cpus)
+        _cpu_set(text)
+        return text
+
+    @field_validator("stress")
+    @classmethod
+    def _check_stress(cls, stress: bool | str) -> bool | str:
+        if isinstance(stress, str) and not "".join(shlex.split(stress)).startswith("-"):
+            raise ValueError('write true, false, or options for stress-ng such as "--cpu 2"')
+        return stress
+
+    def needs(self) -> tuple[Need, ...]:
+        stress = [Need("stress-ng", debian="stress-ng", fedora="stress-ng")] if self.stress else []
+        return (Need("cyclictest", debian="rt-tests", fedora="realtime-tests"), *stress)
+
+    def job(self, site: Site) -> Job:
+        seconds = self.seconds_at(site)
+        measured, others, notices = self._placement(site)
+        threads = len(measured) or site.facts.cpus or 1
+        place = ["--smp"]
+        if measured:
+            place = [f"--affinity={_listed(measured)}", f"--threads={threads}"]
+        if others:
+            place.append(f"--mainaffinity={_listed(others)}")
+        command = f"window_begin\n{self._cyclictest(seconds, threads, place)}\nwindow_end"
+        return Job(
+            self._under_stress(command, others) if self.stress else command,
+            expected_s=seconds + (_STRESS_LEAD_S if self.stress else 0),
+            warmup=self._cyclictest(1, threads, place),
+            notices=tuple(notices),
+        )
+
+    def _placement(self, site: Site) -> tuple[set[int], set[int], list[Notice]]:
+        """The CPUs to measure (none: all), and with `isolate` those for everything else."""
+        facts = site.facts
+        isolated = _cpu_set(facts.isolated_cpus) if facts.isolated_cpus else set()
+        present = set(range(facts.cpus or 1)) | isolated
+        measured = _cpu_set(self.cpus) if self.cpus else set()
+        if facts.cpus and not measured <= present:
+            raise SmiscopeError(
+                f"The machine has no CPU {max(measured - present)}. "
+                f"Set cpus within 0-{max(present)} in the workload {self.title!r}."
+            )
+        # Whoever booted with isolcpus= wants to know about those CPUs.
+        if not (bool(isolated) and not measured if self.isolate is None else self.isolate):
+            return measured or (present if isolated else set()), set(), []
+        measured = measured or isolated or {max(present)}
+        others = present - measured - isolated
+        if not others:
+            text = f"{self.title}: no CPU is left for other work, so nothing is isolated."
+            return measured, others, [Notice(text, "Use more CPUs, such as `vm:cpus=2`.")]
+        if measured <= isolated:
+            return measured, others, []
+        text = (
+            f"{self.title}: the load keeps off the measured CPUs, but the kernel still uses them."
+        )
+        return measured, others, [Notice(text, f"Boot with isolcpus={_listed(measured)}.")]
+
+    def _cyclictest(self, seconds: int, threads: int, place: list[str]) -> str:
+        # Each latency past the histogram is listed as a spike, so all quantiles are measured.
+        spikes = min(threads * (seconds * 1_000_000 // _HISTOGRAM_US + 1), _MOST_SPIKES)
+        return (
+            f"cyclictest --quiet --mlockall {' '.join(place)} --priority={self.priority} "
+            f"--interval={self.interval // US} --distance=0 --duration={seconds} "
+            f"--histogram={_HISTOGRAM_US} --spike={_HISTOGRAM_US - 1} --spike-nodes={spikes}"
+            " || exit"
+        )
+
+    def _under_stress(self, command: str, cpus: Collection[int]) -> str:
+        options = shlex.split(_STRESS if self.stress is True else str(self.stress))
+        confined = f"taskset -c {_listed(cpus)} " if cpus else ""
+        return f"""\
+{confined}stress-ng --temp-path "$WORK" --timeout 0 {shlex.join(options)} >stress-ng.txt 2>&1 &
+stress=$!
+sleep {_STRESS_LEAD_S}
+{command}
+if ! kill "$stress" 2>/dev/null; then
+    echo "stress-ng ended before cyclictest did; check the key stress: $(cat stress-ng.txt)" >&2
+    exit 1
+fi
+wait "$stress" || true"""
+
+    def parse(self, output: Output) -> Reading:
+        return cyclictest.read(output.stdout, microseconds=True).reading(by_place=False)
