@@ -117,7 +117,8 @@ class Store:
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self.folder = folder
         self.manifest = manifest
-        self._saving = threading.Lock()
+        self._saved = manifest
+        self._changing, self._saving = threading.Lock(), threading.Lock()
 
     @classmethod
     def create(
@@ -186,11 +187,13 @@ class Store:
         return [StoredTrial(t, folder / f"{t.index:04d}") for t in self.manifest.schedule]
 
     def record_facts(self, machine: str, facts: Facts) -> None:
-        """Safe to call from several threads."""
-        with self._saving:
+        """Safe to call from several threads, which then share one write of the manifest."""
+        with self._changing:
             known = self.manifest.facts | {machine: facts}
             self.manifest = self.manifest.model_copy(update={"facts": known})
-            self._save()
+        with self._saving:
+            if self._saved.facts.get(machine) != facts:
+                self._save()
 
     def discard_if_unused(self) -> bool:
         """Deletes a run in which no trial was ever started, so that its folder is free again."""
@@ -215,7 +218,9 @@ class Store:
             yield
 
     def _save(self) -> None:
-        write_durably(self.folder / "manifest.json", self.manifest.model_dump_json(indent=1))
+        manifest = self.manifest
+        write_durably(self.folder / "manifest.json", manifest.model_dump_json(indent=1))
+        self._saved = manifest
 
 
 def default_folder(name: str) -> Path:

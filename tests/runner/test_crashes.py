@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""One run that is killed, interrupted, crashed, and still finished."""
+"""Runs that are killed, interrupted, crashed or hung."""
 
 import os
 import signal
@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from smiscope.store import Store
+from smiscope.model import MachineLost
+from smiscope.store import Store, StoredTrial
 from support.cli import finish, start, wait_for
 
 PLAN = """
@@ -81,3 +82,24 @@ def test_nothing_is_lost_and_no_qemu_stays(tmp_path):
     assert finish(start(*command, "--resume"))[0] == 0
     check_finished()
     assert [stored.result.status for stored in Store.open(folder).trials()] == ["ok"] * 12
+
+
+@pytest.mark.vm
+def test_a_hung_guest_names_the_trial_and_shows_the_console(vm, run_plan, monkeypatch):
+    guest = vm()
+    guest.shell.run("echo '<2>last words' > /dev/kmsg")
+    begin = StoredTrial.start
+
+    def begin_and_freeze(stored):
+        begin(stored)
+        monkeypatch.setattr("smiscope.targets.ssh.ANSWER_WITHIN_S", 3)
+        guest.monitor("stop")
+
+    monkeypatch.setattr("smiscope.running.bench.QUIET_S", 0)
+    monkeypatch.setattr(StoredTrial, "start", begin_and_freeze)
+    try:
+        with pytest.raises(MachineLost, match=r"(?s)trial 1 \(command.*answering.*last words"):
+            run_plan('blocks = 1\n[[workloads]]\nname = "command"\nrun = "true"', guest)
+    finally:
+        guest.monitor("cont")
+    wait_for(lambda: guest.shell.run("ls /var/lib/smiscope-work", check=False).status, within_s=120)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from smiscope.cache import cache_folder, cached
-from smiscope.model import Result, SmiscopeError, Trial, Window
+from smiscope.model import Facts, Result, SmiscopeError, Trial, Window
 from smiscope.store import Store
 
 
@@ -63,6 +63,13 @@ def test_a_run_never_overwrites_and_has_one_writer(store):
     second = Store.open(store.folder)
     with store.writing(), pytest.raises(SmiscopeError, match="Another smiscope"), second.writing():
         pass
+
+
+def test_facts_from_many_threads_are_all_saved(store):
+    facts = {f"ssh://node{n}": Facts(cpus=n) for n in range(100)}
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(store.record_facts, facts, facts.values()))
+    assert Store.open(store.folder).manifest.facts == facts
 
 
 def test_an_unknown_count_is_not_zero():

@@ -10,7 +10,7 @@ class Need:
     """A program on the machine, with the packages that bring it."""
 
     program: str
-    """A name on PATH, or a path; `*` is expanded."""
+    """A name on PATH, or a path; `*` and `$(uname -r)` are expanded."""
     debian: str
     fedora: str
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Which programs a machine lacks, and how to get them."""
 
+import re
 import shlex
 from collections.abc import Iterable, Sequence
 
@@ -11,7 +12,7 @@ MODULE_BUILD = (
     Need("make", "make", "make"),
     Need("gcc", "gcc", "gcc"),
     Need(
-        "/lib/modules/$RELEASE/build/Makefile",
+        "/lib/modules/$(uname -r)/build/Makefile",
         "linux-headers-$(uname -r)",
         "kernel-devel-$(uname -r)",
     ),
@@ -23,14 +24,15 @@ def missing(shell: Shell, needs: Iterable[Need]) -> list[Need]:
     if not needs:
         return []
     tests = "\n".join(f"{_test(need.program)} || echo {n}" for n, need in enumerate(needs))
-    answer = shell.run(f"RELEASE=$(uname -r)\n{tests}")
+    answer = shell.run(tests)
     return [needs[int(number)] for number in answer.text.split()]
 
 
 def _test(program: str) -> str:
     if "/" not in program:
         return f"command -v {shlex.quote(program)} > /dev/null"
-    pattern = "*".join(map(shlex.quote, program.split("*"))).replace("$RELEASE", "'$RELEASE'")
+    pieces = re.split(r"(\*|\$\(uname -r\))", program)
+    pattern = "".join(piece if n % 2 else shlex.quote(piece) for n, piece in enumerate(pieces))
     return f'{{ set -- {pattern}; [ -e "$1" ]; }}'
 
 
