@@ -9,12 +9,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from smiscope.model import SECOND, Notice, Result, Settings, SmiscopeError
+from smiscope.model import SECOND, Notice, Result, Settings
 from smiscope.probes.base import Instrument
 from smiscope.running.outcome import judge
 from smiscope.running.script import PEER_COMMAND, TRIAL_FOLDER, Steps, trial_script
 from smiscope.session import Session
-from smiscope.session.needs import install_advice
 from smiscope.store import RawFiles
 from smiscope.targets.files import fetch
 from smiscope.targets.shell import QUIET_S, ending
@@ -48,8 +47,7 @@ class Bench:
         target = self.sessions[0]
         job = workload.job(self.site)
         for session in self.sessions if workload.uses_peers else [target]:
-            if absent := session.missing(workload.needs()):
-                raise SmiscopeError(f"{session.machine.name} {install_advice(absent)}")
+            session.require(workload.needs())
             for build in job.builds:
                 session.deliver(build)
         target.say(f"Warming up {workload.title} on {target.machine.name}")

@@ -18,6 +18,16 @@ MODULE_BUILD = (
     ),
 )
 
+_UBUNTU_TOOLS = "on Ubuntu, linux-tools-$(uname -r) instead"
+_NOT_FREE = "may need the component non-free (Debian) or multiverse (Ubuntu)"
+_DEBIAN_REMARKS = {
+    "linux-cpupower": _UBUNTU_TOOLS,
+    "linux-perf": _UBUNTU_TOOLS,
+    "lmbench": _NOT_FREE,
+    "netperf": _NOT_FREE,
+}
+_FEDORA_REMARKS = {"netperf": "on RHEL, from EPEL or from source"}
+
 
 def missing(shell: Shell, needs: Iterable[Need]) -> list[Need]:
     needs = list(dict.fromkeys(needs))
@@ -37,19 +47,19 @@ def _test(program: str) -> str:
 
 
 def install_advice(needs: Sequence[Need]) -> str:
-    """`lacks ...`, with the commands that install it."""
+    """`lacks ...`, then a line for each family of distributions, which can be pasted."""
     lines = [f"lacks {', '.join(need.program for need in needs)}."]
-    for family, install, packages in (
-        ("Debian/Ubuntu", "apt-get install", [need.debian for need in needs]),
-        ("Fedora/RHEL", "dnf install", [need.fedora for need in needs]),
+    for family, install, packages, remarks in (
+        ("Debian/Ubuntu", "apt-get install", [need.debian for need in needs], _DEBIAN_REMARKS),
+        ("Fedora/RHEL", "dnf install", [need.fedora for need in needs], _FEDORA_REMARKS),
     ):
-        steps = [f"sudo {install} {' '.join(dict.fromkeys(filter(None, packages)))}"] * any(
-            packages
-        )
-        steps += [
-            f"build {need.program} from source, as it is not packaged"
+        packaged = list(dict.fromkeys(filter(None, packages)))
+        notes = [remarks[package] for package in packaged if package in remarks]
+        notes += [
+            f"{need.program} is not packaged; build it from source"
             for need, package in zip(needs, packages, strict=True)
             if not package
         ]
-        lines.append(f"{family}: {'; '.join(steps)}.")
-    return " ".join(lines)
+        command = [f"sudo {install} {' '.join(packaged)}"] if packaged else []
+        lines.append(f"  {family}: {'  # '.join([*command, *dict.fromkeys(notes)])}")
+    return "\n".join(lines)
