@@ -5,7 +5,15 @@ import pytest
 
 from smiscope.model import SmiscopeError
 from smiscope_workloads.parsers import fio, lmbench, netperf, openssl
-from support.logs import LMBENCH_SUMMARY, NETPERF_STREAM, fio_job, fio_json, values, warnings
+from support.logs import (
+    FIO_NORMAL,
+    LMBENCH_SUMMARY,
+    NETPERF_STREAM,
+    fio_job,
+    fio_json,
+    values,
+    warnings,
+)
 
 RR = "MIGRATED TCP REQUEST/RESPONSE TEST from a to b\n"
 
@@ -34,6 +42,18 @@ RR = "MIGRATED TCP REQUEST/RESPONSE TEST from a to b\n"
             "                      Microseconds\n700.25     Trans/s    14.50\n",
             {"transaction_rate": 700.25, "latency_mean": 14.5},
         ),
+        (
+            RR + "Send Recv Size Size Time 10^6bits local remote\n"
+            "bytes bytes bytes bytes secs. per sec % S % S us/KB us/KB\n"
+            "16384 87380 1 1 10.00 0.50 12.00 13.00 9.100 9.900\n",
+            {"throughput": 0.5e6, "local_cpu": 12, "remote_cpu": 13},
+        ),
+        (
+            RR + "Throughput Throughput\n           Units\n7.25       Trans/s\n\n"
+            "Mean\nLatency\nMicroseconds\n14.50\n",
+            {"transaction_rate": 7.25, "latency_mean": 14.5},
+        ),
+        (RR + "700.25\n", {"transaction_rate": 700.25}),
         (NETPERF_STREAM * 2, {"throughput": 941.25e6, "throughput_run2": 941.25e6}),
     ],
 )
@@ -110,11 +130,38 @@ def test_fio_2_counts_in_kibibytes_and_microseconds():
     assert "error 5" in warnings(fio.parse(normal))
 
 
-def test_fio_terse():
+@pytest.mark.parametrize(("head", "rest"), [("2", 9), ("3;fio-3.39", 9), ("5;fio-3.39", 15)])
+def test_fio_terse(head, rest):
     def side(kib):
         percentiles = ["99.000000%=61", *["0%=0"] * 19]
-        return [kib, 100, 25, 2000, 0, 0, 0.0, 0.0, 2, 70, 5.5, 1.0, *percentiles, *[0] * 9]
+        return [kib, 100, 25, 2000, 0, 0, 0.0, 0.0, 2, 70, 5.5, 1.0, *percentiles, *[0] * rest]
 
-    line = ";".join(map(str, [3, "fio-3.39", "a", 0, 0, *side(0), *side(200), "1.0%"]))
+    line = ";".join(map(str, [head, "a", 0, 0, *side(0), *side(200), "1.0%", "vda"]))
     found = values(fio.parse(line + "\n"))
     assert (found["write_bandwidth"], found["write_latency_p99"]) == (102_400, 61)
+
+
+def test_of_fios_interim_reports_the_last_counts():
+    later = FIO_NORMAL.replace("12.5k", "13.0k")
+    assert fio.parse(FIO_NORMAL + later) == fio.parse(later)
+    assert "write_iops_run2" in values(fio.parse(FIO_NORMAL + later.replace("pid=9", "pid=10")))
+    first, last = (fio_json(fio_job(bandwidth=n) | {"job_start": 5000}) for n in (100, 200))
+    assert fio.parse(first + last) == fio.parse(last)
+
+
+def test_fio_with_clients_gives_their_total_once():
+    total = "All clients: (groupid=0, jobs=2): err= 0: pid=0\n write: IOPS=25k, BW=100Mi (105M)\n"
+    found = values(fio.parse(FIO_NORMAL + total))
+    assert found == {"write_bandwidth": 100 * 2**20, "write_iops": 25_000}
+
+
+@pytest.mark.parametrize("lines", [slice(1, 2), slice(-2, None), slice(-1, None)])
+def test_fio_in_the_parts_that_people_post(lines):
+    part = "".join(FIO_NORMAL.splitlines(keepends=True)[lines])
+    assert fio.SIGNATURE.search(part)
+    assert values(fio.parse(part))["write_bandwidth"] == 50 * 2**20
+
+
+def test_a_blank_cell_does_not_move_the_next_row_of_lmbench_up():
+    found = values(lmbench.parse(LMBENCH_SUMMARY + "other     Linux 6.12.0  1400 2000\n"))
+    assert found["local_communication_bandwidths_af_unix_run2"] == 2000e6

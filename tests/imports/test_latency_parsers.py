@@ -2,6 +2,7 @@
 """cyclictest, rtla and hwlat."""
 
 import math
+import textwrap
 from collections import Counter
 
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from smiscope_workloads.parsers import cyclictest, hwlat, rtla
 from support.logs import (
+    HWLAT_TRACE,
     HWLATDETECT,
     TIMERLAT_HIST,
     cyclictest_histogram,
@@ -116,3 +118,32 @@ def test_hwlatdetect_counts_a_broadcast_once_and_an_unread_counter_as_unknown():
     assert (quiet.smi_count, values(quiet)) == (0, {"gap_max": None, "gap_samples": 0})
     assert hwlat.parse("rdmsr: CPU 0 cannot read MSR 0x00000034\n" + summary).smi_count is None
     assert hwlat.parse(summary.replace("run: 0", "run: 64")).smi_count is None
+
+
+def test_early_versions_pad_microseconds_as_later_ones_pad_nanoseconds():
+    row = "T: 0 (  700) P:80 I:    5000 C:    1000 Min:      11 Act:      12 Avg:      13 Max:      77\n"  # noqa: E501
+    assert values(cyclictest.parse(row))["latency_max"] == 77
+
+
+@pytest.mark.parametrize("mailed", ["Max:  1234=\n5", "Max:=\n=20\n  12345", "\nMax: 12345"])
+def test_a_row_that_a_mailer_split_is_read_whole(mailed):
+    row = cyclictest_summary(cycles=10**10, most=12345).replace("Max:   12345", mailed)
+    assert values(cyclictest.parse(row))["latency_max"] == 12345
+
+
+def test_a_thread_is_never_dropped_in_silence():
+    negative = cyclictest_summary(1, 701, most=900).replace("Min:      3", "Min:     -3")
+    assert values(cyclictest.parse(cyclictest_summary() + negative))["latency_max"] == 900
+    damaged = negative.replace("Avg", "Abc")
+    assert "thread 1 is damaged" in warnings(cyclictest.parse(cyclictest_summary() + damaged))
+
+
+def test_rtla_top_wrapped_by_a_mailer():
+    text = timerlat_top()
+    wrapped = "".join(textwrap.fill(line, 70) + "\n" for line in text.splitlines())
+    assert rtla.parse(wrapped) == rtla.parse(text)
+
+
+def test_a_trace_that_was_read_twice_counts_each_sample_once():
+    samples = HWLAT_TRACE.split("\n", 2)[2]
+    assert values(hwlat.parse(samples * 2))["gap_samples"] == 2

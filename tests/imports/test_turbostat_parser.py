@@ -60,6 +60,7 @@ def test_intervals_under_one_header():
     "text",
     [
         "CPUID(0): AuthenticAMD 0x10 CPUID levels\n" + turbostat_interval(),
+        "Avg_MHz\tSMI\tC1%\tC2%\n40\t0\t2.00\t97.00\n",
         "Busy%\tSMI\tCorWatt\tPkgWatt\n1.00\t0\t2.00\t50.00\n",
     ],
 )
@@ -117,3 +118,10 @@ def test_rows_lost_at_either_end_are_noticed():
 def test_a_shifted_row_is_refused(change):
     with pytest.raises(SmiscopeError, match="header names 12 columns"):
         turbostat.parse(turbostat_interval().replace(*change))
+
+
+def test_the_smi_column_alone_by_cpu_or_by_interval():
+    by_cpu = turbostat.parse("SMI\n0\n0\n0\nSMI\n4\n2\n2\n")
+    assert (by_cpu.smi_count, values(by_cpu)["intervals"]) == (2, 2)
+    summaries = turbostat.parse("SMI\n8\n0\n8\n")
+    assert (summaries.smi_count, values(summaries)["intervals"]) == (None, 3)

@@ -20,18 +20,24 @@ from smiscope_workloads.parsers.text import (
 
 SIGNATURE = re.compile(
     r"T:\s*\d+\s+\(\s*\d+\)\s+P:|#\s*Histogram\s*$|#\s*(?:Max|Min)\s+Latencies:|\"resolution_in_ns\""
-    r"|^[ \t]*\d+:[ \t]+\d+:[ \t]*\d+(?:[ \t]+\d+)?[ \t]*$",
+    r"|^[ \t]*\d+:[ \t]+\d+:[ \t]*\d+(?:[ \t]+\d+)?[ \t]*$|^[ \t]*000\d{3}(?:[ \t]+\d{6,})+\s*$",
     re.M,
 )
 _WHOLE = re.compile(r"(?:Max|SMI):[ \d]{7}\d\s*$|# Thread|number:|#.* 0\d{4}\s*$")
+_THREAD = re.compile(r"T:\s*(\d+)\s+\(\s*(\d+)\)", re.I)
 _SUMMARY = re.compile(
-    r"T:\s*(\d+)\s+\(\s*(\d+)\).*?C:\s*(\d+)\s+Min:\s*(\d+)\s+Act:(\s*-?\d+)\s+Avg:(\s*\d+)"
-    r"\s+Max:(\s*\d+)(?:\s+SMI:\s*(\d+))?",
+    rf"{_THREAD.pattern}.*?C:\s*(\d+)\s+Min:\s*(-?\d+)\s+Act:(\s*-?\d+)\s+Avg:(\s*-?\d+)"
+    r"\s+Max:(\s*-?\d+)(?:\s+SMI:\s*(\d+))?",
     re.I,
 )
+_WRAP = re.compile(
+    r"(?<=Min:|Act:|Avg:|Max:|SMI:)[ \t]*\n(?=\s*-?\d)|\n(?=\s*(?:Act|Avg|Max|SMI):)"
+)
 _VERBOSE = re.compile(r"\s*(\d+):(\s+\d+|\d{8,}):\s*(\d+)(?:\s+(\d+))?")
-_BUCKET = re.compile(r"\s*\d{6,}(?:\s+\d+)+")
-_FOOTER = re.compile(r"#\s*(total|min|avg|max|histogram overflows|smis)\b[a-z ]*:([\s\d]+)$", re.I)
+_BUCKET = re.compile(r"\s*(?:\d{6,}|0\d{4})(?:\s+\d+)+")
+_FOOTER = re.compile(
+    r"#\s*(total|min|avg|max|histogram overflows|smis)\b[a-z ]*:([-/\s\d]+)$", re.I
+)
 _SPIKE = re.compile(r"T:\s*(\d+) Spike:\s*(\d+): TS:\s*(\d+)")
 _ASKS_FOR_NS = re.compile(r"cyclictest\s.*?(?:--nsecs|(?<!\S)-[mnqrsMRSuvx]*N)")
 _PLAUSIBLE_MIN_US = 500
@@ -74,8 +80,13 @@ def read(text: str, *, microseconds: bool = False) -> Log:
         documents = json_objects(plain(text), "resolution_in_ns", notices)
         tests = [_from_json(document, notices) for document in documents]
     if not tests:
-        text, cut = uncut(text, _WHOLE, aligned=True)
+        text, cut = uncut(_WRAP.sub(" ", plain(text)), _WHOLE, aligned=True)
         notices += cut
+        notices += [
+            Notice(f"A row of thread {row[1]} is damaged and was left out.")
+            for row in re.finditer(rf"{_THREAD.pattern}.*", text)
+            if not _SUMMARY.match(row[0])
+        ]
         for output in _outputs(each_line(text)):
             output.nanoseconds = False if microseconds else output.nanoseconds
             tests.append(_from_text(output, notices))
@@ -110,7 +121,7 @@ def _outputs(lines: Iterable[str]) -> list[_Output]:
             current(last.ended).spikes.append((int(row[1]), int(row[2]), int(row[3])))
         elif row := _FOOTER.search(line):
             key = row[1].lower()
-            current(key in last.footer).footer[key] = list(map(int, row[2].split()))
+            current(key in last.footer).footer[key] = list(map(int, re.findall(r"-?\d+", row[2])))
         elif _ASKS_FOR_NS.search(line[:1000]):
             current(True).nanoseconds = True
     return outputs
@@ -136,12 +147,15 @@ def _from_text(output: _Output, notices: list[Notice]) -> Test:
 
 
 def _in_nanoseconds(output: _Output, series: Iterable[Series], notices: list[Notice]) -> bool:
-    """cyclictest names no unit, but with `--nsecs` it pads Act and Avg to 8 columns, not 5."""
+    """cyclictest names no unit, but with `--nsecs` it pads Act and Avg to 8 columns, not 5.
+
+    Early versions, and Xenomai's, pad them to 8 in us too; they also pad the interval.
+    """
     if output.nanoseconds is not None:
         return output.nanoseconds
     for row in output.summaries.values():
         widths = {len(cell) for cell in (row[5], row[6]) if cell.startswith(" ")}
-        if len(row[7]) >= 8 and widths in ({5}, {8}):
+        if len(row[7]) >= 8 and widths in ({5}, {8}) and re.search(r" I:\d{1,7} ", row[0]):
             return widths == {8}
     least = min((part.min_us for part in series if part.min_us is not None), default=0)
     if least >= _PLAUSIBLE_MIN_US:

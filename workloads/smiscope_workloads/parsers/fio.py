@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""fio 2 and 3: JSON, the normal output, and terse version 3."""
+"""fio 2 and 3: JSON, the normal output, and the terse versions."""
 
 import re
 from collections import Counter, defaultdict
@@ -18,15 +18,23 @@ from smiscope_workloads.parsers.text import (
     whole_lines,
 )
 
-SIGNATURE = re.compile(r'"fio version"|\(groupid=\d+, jobs=\d+\)|^ *3;fio-|Run status group', re.M)
+SIGNATURE = re.compile(
+    r'"fio version"|\(groupid=\d+, jobs=\d+\)|^ *[345];fio-|^ *2;.{0,999}%=\d|Run status group'
+    r"|(?:read|write) ?: (?:IOPS|io|bw)=",
+    re.M | re.I,
+)
 _DIRECTIONS = ("read", "write", "trim")
 _QUANTILES = {50.0: "p50", 99.0: "p99", 99.9: "p999", 99.99: "p9999"}
 _US = {"nsec": 1e-3, "usec": 1.0, "msec": 1e3, "sec": 1e6}
 _AMOUNT = r"(\d+(?:\.\d+)?)\s*([kKMGT]?)"
 _WHOLE = re.compile(r"(?:%|msec\)?)\s*$")
-_JOB = re.compile(r"\s*(.*): \(groupid=(\d+), jobs=\d+\): err=\s*(\d+)")
+_JOB = re.compile(r"\s*(.*): \(groupid=(\d+), jobs=\d+\): err=\s*(\d+)(?:.*pid=\s*(\d+))?")
+_TERSE = re.compile(r"\s*(?:2|([345]);fio-[^;]*);([^;]*);(\d+);(\d+)((?:;[\d.]+(?:%(?:=\d+)?)?)+);")
+_GROUP_RATES = re.compile(r"\s*(READ|WRITE|TRIM|MIXED): (?:bw|io)=")
+_ALL_CLIENTS = "All clients"
 _RATES = re.compile(r"\s*(read|write|trim|mixed)\s*: (?:IOPS|io)=")
-_BANDWIDTH = re.compile(rf"\b(?:BW|bw|aggrb)=\s*{_AMOUNT}(i?)(B|bit)/s")
+_BANDWIDTH = re.compile(rf"\b(?:BW|bw|aggrb)=\s*{_AMOUNT}(i?)(?:(B|bit)/s| \()")
+"""Totals over clients have no unit after the prefix."""
 _LATENCY = re.compile(rf"\s*(c?lat|sync) \((\w+)\): min=.*max=\s*{_AMOUNT},\s*avg=\s*([\d.]+),")
 
 
@@ -35,6 +43,8 @@ class _Job:
     name: str
     group: int
     error: int
+    process: str = ""
+    """The same in each report of `--status-interval`; empty if unknown."""
     figures: dict[str, float] = field(default_factory=dict)
     """By metric name."""
     runtime_ms: dict[str, float] = field(default_factory=dict)
@@ -55,6 +65,7 @@ def parse(text: str) -> Reading:
         lines, cut = whole_lines(text, _WHOLE, closes=True)
         notices += cut
         runs = _normal_runs(lines, notices) or [list(_terse_jobs(lines))]
+    runs = _final(runs)
     notices += [
         Notice(f"fio's job {job.name} ended with error {job.error}.", "Its figures are partial.")
         for run in runs
@@ -64,13 +75,20 @@ def parse(text: str) -> Reading:
     return reading("fio", join_runs(list(_metrics(run)) for run in runs), notices)
 
 
+def _final(reports: Sequence[list[_Job]]) -> list[list[_Job]]:
+    """`--status-interval` reports the totals so far again and again; the last report counts."""
+    kept: list[list[_Job]] = []
+    for jobs in filter(None, reports):
+        if kept and jobs[0].process and jobs[0].process == kept[-1][0].process:
+            kept.pop()
+        kept.append(jobs)
+    return kept
+
+
 def _json_jobs(document: Mapping[str, Any]) -> Iterator[_Job]:
     for entry in document.get("jobs", document.get("client_stats", ())):
-        if entry.get("jobname") == "All clients":
-            continue
-        job = _Job(
-            str(entry.get("jobname")), int(entry.get("groupid", 0)), int(entry.get("error", 0))
-        )
+        group, error = int(entry.get("groupid", 0)), int(entry.get("error", 0))
+        job = _Job(str(entry.get("jobname")), group, error, _start(document, entry))
         for direction in (*_DIRECTIONS, "mixed"):
             side = entry.get(direction, {})
             if not float(side.get("io_bytes", 0)):
@@ -84,6 +102,15 @@ def _json_jobs(document: Mapping[str, Any]) -> Iterator[_Job]:
             job.figures |= _json_latencies(direction, side)
         job.figures |= _json_latencies("sync", entry.get("sync", {}))
         yield job
+
+
+def _start(document: Mapping[str, Any], entry: Mapping[str, Any]) -> str:
+    """When a job began. Before fio 3.36 that has to be worked out, and may be a second off."""
+    if entry.get("job_start"):
+        return str(entry["job_start"])
+    if "timestamp_ms" not in document or not entry.get("job_runtime"):
+        return ""
+    return str(round((document["timestamp_ms"] - entry["job_runtime"]) / 1000))
 
 
 def _json_latencies(direction: str, side: Mapping[str, Any]) -> dict[str, float]:
@@ -119,24 +146,46 @@ def _normal_runs(lines: Sequence[str], notices: list[Notice]) -> list[list[_Job]
     details: list[tuple[_Job, list[str]]] = []
     group: int | None = None
     for line in lines:
-        if head := _JOB.match(line):
-            if group is not None or not runs:
+        if job := _new_job(line, details[-1][1] if details and group is None else None):
+            if not runs or (job.name != _ALL_CLIENTS and (group is not None or not job.name)):
                 runs.append([])
-            runs[-1].append(_Job(head[1], int(head[2]), int(head[3])))
-            details.append((runs[-1][-1], []))
+            runs[-1].append(job)
+            details.append((job, [line]))
             group = None
         elif status := re.match(r"\s*Run status group (\d+)", line):
             group = int(status[1])
+        elif (rates := _GROUP_RATES.match(line)) and (total := _bandwidth(line)):
+            group = group or 0
+            _add_group_total(runs, group, rates[1].lower(), total)
         elif details and group is None:
             details[-1][1].append(line)
-        elif runs and (total := _bandwidth(line)):
-            for job in (job for job in runs[-1] if job.group == group):
-                job.group_bandwidth[line.partition(":")[0].strip().lower()] = total
     for job, job_lines in details:
         _read_normal_job(job, job_lines)
-    if runs and group is None:
+    if runs and group is None and runs[-1][-1].name != _ALL_CLIENTS:
         notices.append(cut_short("fio's closing run status is missing"))
     return runs
+
+
+def _new_job(line: str, open_job: Sequence[str] | None) -> _Job | None:
+    """The job that a line begins. People also post a job's figures without its heading."""
+    if head := _JOB.match(line):
+        return _Job(head[1], int(head[2]), int(head[3]), (head[4] or "").lstrip("0"))
+    if not (rates := _RATES.match(line)):
+        return None
+    taken = (found[1] for found in map(_RATES.match, open_job or ()) if found)
+    return _Job("", 0, 0) if open_job is None or rates[1] in taken else None
+
+
+def _add_group_total(runs: list[list[_Job]], group: int, direction: str, total: float) -> None:
+    jobs = [job for run in runs[-1:] for job in run if job.group == group]
+    if not runs or any(direction in job.group_bandwidth for job in jobs):
+        jobs = []
+        runs.append([])
+    if not jobs:  # Only the closing lines were posted.
+        jobs = [_Job(f"group{group}", group, 0)]
+        runs[-1] += jobs
+    for job in jobs:
+        job.group_bandwidth[direction] = total
 
 
 def _read_normal_job(job: _Job, lines: Sequence[str]) -> None:
@@ -168,14 +217,13 @@ def _read_normal_job(job: _Job, lines: Sequence[str]) -> None:
 
 
 def _terse_jobs(lines: Sequence[str]) -> Iterator[_Job]:
-    """After five fields about the job come 41 for reads and 41 for writes, in KiB and us."""
-    for line in lines:
-        if not re.match(r"\s*3;fio-[^;]*;[^;]*;\d+;\d+(?:;\d+(?:\.\d+)?(?:%(?:=\d+)?)?){83}", line):
-            continue
-        cells = line.replace("%;", ";").split(";")
-        job = _Job(cells[2], int(cells[3]), int(cells[4]))
-        for direction, side in (("read", cells[5:46]), ("write", cells[46:87])):
-            if side[0] == "0":
+    """Each direction has 41 fields, or in version 5 has 47, in KiB and us."""
+    for row in filter(None, map(_TERSE.match, lines)):
+        cells, width = row[5].split(";")[1:], 47 if row[1] == "5" else 41
+        job = _Job(row[2], int(row[3]), int(row[4]))
+        for number, direction in enumerate(_DIRECTIONS[: 2 if row[1] == "3" else 3]):
+            side = cells[number * width :][:width]
+            if len(side) < width or side[0] == "0" or "%=" not in side[12]:
                 continue
             found = {"bandwidth": float(side[1]) * 1024, "iops": float(side[2])}
             found |= {"latency_mean": float(side[10]), "latency_max": float(side[9])}
@@ -194,6 +242,8 @@ def _metric(prefix: str, name: str, value: float) -> Metric:
 
 
 def _metrics(jobs: Sequence[_Job]) -> Iterator[Metric]:
+    if total := [job for job in jobs if job.name == _ALL_CLIENTS]:
+        jobs = total[-1:]
     groups: defaultdict[int, list[_Job]] = defaultdict(list)
     for job in jobs:
         groups[job.group].append(job)
@@ -205,7 +255,9 @@ def _metrics(jobs: Sequence[_Job]) -> Iterator[Metric]:
     for job in jobs:
         seen[job.name] += 1
         prefix = f"{job.name}.{seen[job.name]}_" if clones[job.name] > 1 else f"{job.name}_"
-        for name, value in job.figures.items():
+        totals = {f"{way}_bandwidth": total for way, total in job.group_bandwidth.items()}
+        alone = len(groups[job.group]) == 1
+        for name, value in (job.figures | totals | job.figures if alone else job.figures).items():
             yield _metric(prefix if len(jobs) > 1 else "", name, value)
 
 

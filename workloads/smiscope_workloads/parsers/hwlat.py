@@ -10,7 +10,8 @@ from smiscope_workloads.parsers.text import cut_short, uncut
 
 SIGNATURE = re.compile(
     r"hwlatdetect:\s+test duration|tracer:\s+hwlat|inner/outer\(us\)|,\s+inner:\s*\d"
-    r"|Samples\s+exceeding\s+threshold",
+    r"|Samples\s+exceeding\s+threshold|^[ \t]*\d{10}\.0\d{9}[ \t]+\d",
+    re.M,
 )
 _WHOLE = re.compile(r"cpu:\s*\d+\s*$|\.\d{9}(?: (?:nmi-\w+|count):\d+)*\s*$|\]\s*$|us\s*$")
 _START = re.compile(r"(?=hwlatdetect:\s+test duration|#\s*tracer:\s+hwlat)")
@@ -40,11 +41,13 @@ def _number(label: str, text: str) -> int | None:
 
 
 def _test(text: str, notices: list[Notice]) -> Test | None:
-    events = tuple(
-        (float(found["time"]), float(max(int(found["a"]), int(found["b"] or 0))))
+    # By time, as a trace that was read twice repeats its samples.
+    samples = {
+        found["time"]: float(max(int(found["a"]), int(found["b"] or 0)))
         for pattern in _SAMPLES
         for found in pattern.finditer(text)
-    )
+    }
+    events = tuple((float(time), gap_us) for time, gap_us in samples.items())
     gaps = Counter(gap_us for _, gap_us in events)
     longest = max([*gaps, _number("Max Latency:", text) or 0]) or None
     recorded = _number("Samples recorded:", text)
@@ -91,8 +94,14 @@ def _smi_count(text: str, notices: list[Notice]) -> int | None:
                 "Keep hwlatdetect's lines for each CPU.",
             )
         )
-    elif total == 0 and "cannot read MSR" in text:
+    elif total == 0 and "rdmsr:" in text:
         notices.append(Notice("hwlatdetect could not read the SMI counter; its 0 means unknown."))
     elif total == 0:
+        notices.append(
+            Notice(
+                "hwlatdetect also prints 0 SMIs where it cannot read the counter, as on AMD.",
+                "`smiscope doctor` shows whether the machine has one.",
+            )
+        )
         return 0
     return None

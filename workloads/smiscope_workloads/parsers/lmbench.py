@@ -107,9 +107,10 @@ def _summary(lines: Sequence[str], notices: list[Notice]) -> Iterator[Metric]:
     title: re.Match[str] | None = None
     headings: list[str] = []
     spans: list[Span] = []
+    row = 0
     for line in map(str.expandtabs, lines):
         if "is better" in line or "Basic system parameters" in line:
-            title, headings, spans = _TABLE.match(line), [], []
+            title, headings, spans, row = _TABLE.match(line), [], [], 0
         elif title is None:
             continue
         elif re.fullmatch(r"\s*-+(?: +-+){2,}", line):
@@ -118,9 +119,11 @@ def _summary(lines: Sequence[str], notices: list[Notice]) -> Iterator[Metric]:
             headings.append(line)
         elif spans and line[spans[0][1] : spans[0][1] + 1] == " ":
             names = _column_names(title[1], headings, spans)
+            row += 1
+            run = f"_run{row}" if row > 1 else ""  # By row, since a row above may have blanks.
             for column, number in _cells(line, headings, spans, notices):
                 if names[column] != "mhz":
-                    yield _metric(f"{slug(title[1])}_{names[column]}", number, title[2])
+                    yield _metric(f"{slug(title[1])}_{names[column]}{run}", number, title[2])
 
 
 def _nearest(word: re.Match[str], spans: Sequence[Span]) -> int:

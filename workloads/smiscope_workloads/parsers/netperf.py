@@ -3,7 +3,7 @@
 
 import csv
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from smiscope.model import Metric, Notice, Reading, Unit
 from smiscope_workloads.parsers.text import cut_short, join_runs, reading, whole_lines
@@ -63,7 +63,9 @@ def parse(text: str) -> Reading:
     lines, notices = whole_lines(text, _WHOLE, closes=True)
     runs = []
     for test in _tests(lines):
-        found = [*_classic(test, notices), *_keyed(test), *_comma_separated(test), *_columns(test)]
+        found = [*_classic(test, notices), *_keyed(test), *_comma_separated(test)]
+        found += _merged(_columns(test))
+        found = found or _terse(test)
         metrics = [list(_metrics(fields, test[0], notices)) for fields in found]
         if not any(metrics) and _BANNER.search(test[0]):
             notices.append(cut_short("a netperf test has no result"))
@@ -85,9 +87,11 @@ def _tests(lines: Sequence[str]) -> list[list[str]]:
 def _classic(lines: Sequence[str], notices: list[Notice]) -> Iterator[Fields]:
     """The count of sizes before the elapsed time tells the three tables apart."""
     sizes, units = 0, ""
-    for line, following in zip(lines, [*lines[1:], ""], strict=True):
+    for above, line, following in zip(["", *lines[:-1]], lines, [*lines[1:], ""], strict=True):
         if header := _UNITS_LINE.fullmatch(line):
+            # With CPU columns, a request/response test has half of its unit in the line above.
             sizes, units = len(header[1].split()), header[2]
+            units = f"{above} {units}" if _bits_per_unit(above) else units
             continue
         cells = line.split()
         at = 5 if sizes == 2 else sizes + 1
@@ -166,6 +170,22 @@ def _columns(lines: Sequence[str]) -> Iterator[Fields]:
             names = [" ".join(heading[a:b] for heading in headings) for a, b in spans]
             yield _by_heading(names, line.split())
             headings = []
+
+
+def _merged(tables: Iterable[Fields]) -> list[Fields]:
+    """`-O` prints a test with many selectors as several tables."""
+    tests: list[Fields] = []
+    for table in filter(None, tables):
+        if not tests or table.keys() & tests[-1].keys():
+            tests.append({})
+        tests[-1] |= table
+    return tests
+
+
+def _terse(lines: Sequence[str]) -> list[Fields]:
+    """With `-v 0` a test prints its rate alone."""
+    rates = [line.strip() for line in lines[1:2] if re.fullmatch(r"\s*\d+\.\d\d", line)]
+    return [{"THROUGHPUT": rate} for rate in rates]
 
 
 def _bits_per_unit(units: str) -> float | None:

@@ -10,7 +10,7 @@ from smiscope.model import Metric, Notice, Reading
 from smiscope_workloads.parsers.text import cut_short, reading, slug, whole_lines
 
 SIGNATURE = re.compile(
-    r"1000s of bytes per second|^ *type\s+\d+ bytes|\+F\d*:\d+:|\+DT:\S|sign/s\s+verify/s"
+    r"1000s of bytes per second|^ *type\s+\d+ bytes|\+F\d*:\d+:|\+DT:\S|sign/s\s+verify/s|encaps/s"
     r"|\bop\s+op/s|Doing .{1,60} for \d+s on \d+ size|\d\.\d\dk +\d+\.\d\dk\s*$",
     re.M,
 )

@@ -41,10 +41,24 @@ def parse(text: str) -> Reading:
 def read(text: str) -> Log:
     lines, notices = whole_lines(text, _WHOLE, aligned=True)
     tests = []
-    for table in _final(_tables(lines), cleared="\x1bc" in text):
+    for table in _final(_tables(_unwrapped(lines)), cleared="\x1bc" in text):
         build = {"hist": _histogram, "timer": _timer_top, "noise": _noise_top}[table.style]
         tests.append(build(table, notices))
     return Log("rtla", tuple(test for test in tests if test.series), tuple(notices))
+
+
+def _unwrapped(lines: Sequence[str]) -> list[str]:
+    """Mailers wrap timerlat top's long lines. A row goes on until its last group is whole."""
+    joined: list[str] = []
+    for line in lines:
+        last = joined[-1] if joined else ""
+        row = _TOP_ROW.match(last) and "|" in last and re.fullmatch(r"[-\d\s|]*\s[-\d\s|]*", line)
+        heading = _style(last) == "timer" and re.fullmatch(r"(?:\s|\||cur|min|avg|max)+", line)
+        if heading or (row and len(last.rpartition("|")[2].split()) < 4):
+            joined[-1] += f" {line}"
+        else:
+            joined.append(line)
+    return joined
 
 
 def _style(line: str) -> str | None:
@@ -143,7 +157,9 @@ def _histogram(table: _Table, notices: list[Notice]) -> Test:
     buckets, footer = _histogram_rows(table, len(columns))
     if not columns:  # No CPU saw anything above the threshold.
         return Test((Series("noise", "all", 0),) if "over" in footer else (), _duration(table))
-    if len(footer.get("over", ())) < len(columns) or ("count" in footer and "max" not in footer):
+    if "index" not in table.heading.lower():
+        notices.append(Notice("The histogram has no Index column.", "Leave out --no-index."))
+    elif len(footer.get("over", ())) < len(columns) or ("count" in footer and "max" not in footer):
         notices.append(cut_short("the histogram's closing rows are missing"))
     width = math.gcd(*buckets)
     series = []

@@ -16,6 +16,8 @@ from smiscope.model import Metric, Notice, Reading, SmiscopeError
 
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\x1bc")
 _QUOTE = re.compile(r"\n(?:> ?)+")
+_SOFT_BREAK = re.compile(r"=\n(?<=[^\n]{70}[^=\n]=\n)")
+"""Where a mailer split a long line, even inside a number."""
 _OBJECT = re.compile(r'\{\s*"')
 _CLOSING = re.compile(r"(?:[@:\]~].*[$#>]|^\$|</\w+>|```)\s*$")
 """A last line that is a prompt or closes a pasted block, and so is no sign of a cut."""
@@ -27,6 +29,9 @@ def plain(text: str) -> str:
     text = text.replace("\0", "")  # Serial consoles and crashes leave them in logs.
     if "\x1b" in text:
         text = _ESCAPE.sub("", text)
+    if "=\n" in text and _SOFT_BREAK.search(text):
+        # Not quopri, which would take fio's `min=12` for an escape if the file only looks mailed.
+        text = re.sub(r"=(?:20|09)\n", "\n", _SOFT_BREAK.sub("", text)).replace("=3D", "=")
     if text.startswith(">") or "\n>" in text:
         text = _QUOTE.sub("\n", "\n" + text)[1:]
     return text

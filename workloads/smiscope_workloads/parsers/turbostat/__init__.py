@@ -221,6 +221,12 @@ def _machine_smis(
 
 
 def _is_amd(names: Sequence[str], preamble: str) -> bool:
-    """With `--quiet` the order tells: only AMD meters each core, which puts CorWatt first."""
+    """With `--quiet` the columns tell.
+
+    Only AMD meters each core, which puts CorWatt first, and has a C2 but no residency counters.
+    """
+    if vendor := re.search("GenuineIntel|AuthenticAMD|HygonGenuine", preamble):
+        return vendor[0] != "GenuineIntel"
     power = [name[:3] for name in names if re.fullmatch(r"(?:cor|pkg)_(?:power|energy)", name)]
-    return power == ["cor", "pkg"] or "AuthenticAMD" in preamble or "HygonGenuine" in preamble
+    intel = any(re.match(r"cpu_c\d|pkg_pc|idle_c1e", name) for name in names)
+    return power == ["cor", "pkg"] or ({"idle_c2", "avg_mhz"} <= set(names) and not intel)

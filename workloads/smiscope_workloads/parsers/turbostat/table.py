@@ -64,6 +64,8 @@ class Reader:
         self._orphans: set[int] = set()
         """The lengths of lines of numbers that were under no header."""
         self._lists_cpus: bool | None = None
+        self._undecided: list[Sequence[str]] = []
+        """Unlabelled blocks that do not show whether their rows are CPUs or intervals."""
         self._place: int | None = None
         self._smi: int | None = None
 
@@ -73,6 +75,7 @@ class Reader:
                 self._read_block(columns, rows, wrapped)
             elif columns:
                 self._warn(cut_short("a header of turbostat has no rows"))
+        self._decide(len(self._undecided) > 1)
         self.tables = [table for table in self.tables if table.smis]
         if self.tables and len(self.tables[0].columns) in self._orphans:
             self._warn(Notice("Rows that stand under no header were left out."))
@@ -119,6 +122,7 @@ class Reader:
             self._read_labelled(rows, self._place)
 
     def _begin(self, columns: tuple[Column, ...]) -> None:
+        self._decide(len(self._undecided) > 1)
         self.tables.append(Table(columns))
         kinds = [column.kind for column in columns]
         self._place = kinds.index("place") if "place" in kinds else None
@@ -152,13 +156,23 @@ class Reader:
 
     def _read_unlabelled(self, rows: Sequence[str]) -> None:
         """`--Summary` prints a row for each interval; `--show` without CPU, one for each CPU."""
-        columns = self.tables[-1].columns
+        self._undecided.append(rows)
         if self._lists_cpus is None and len(rows) > 1:
-            self._lists_cpus = _is_one_interval(columns, rows)
-        if not self._lists_cpus:
-            for row in rows:
-                self._add_summary(row.split(), math.nan)
-            return
+            self._lists_cpus = _is_one_interval(self.tables[-1].columns, rows)
+        if self._lists_cpus is not None:
+            self._decide(self._lists_cpus)
+
+    def _decide(self, lists_cpus: bool) -> None:
+        """Where the figures never tell, a repeated header does: `--Summary` prints it once."""
+        for rows in self._undecided:
+            if lists_cpus and len(rows) > 1:
+                self._add_unlabelled(rows)
+            else:
+                for row in rows:
+                    self._add_summary(row.split(), math.nan)
+        self._undecided = []
+
+    def _add_unlabelled(self, rows: Sequence[str]) -> None:
         cpus = {str(number): row for number, row in enumerate(rows[1:])}
         smis = {}
         if self._smi is not None:
@@ -241,8 +255,8 @@ def _belongs(line: str, rows: Sequence[str], columns: Sequence[Column]) -> bool:
     return not rows or _shape(cells) in shapes
 
 
-def _is_one_interval(columns: Sequence[Column], rows: Sequence[str]) -> bool:
-    """Whether the first of some unlabelled rows sums up the others."""
+def _is_one_interval(columns: Sequence[Column], rows: Sequence[str]) -> bool | None:
+    """Whether the first of some unlabelled rows sums up the others; None if they do not show."""
     if len(rows) > _MOST_CPUS:
         return False
     first, *others = ([_number(cell) for cell in row.split()] for row in rows)
@@ -252,12 +266,15 @@ def _is_one_interval(columns: Sequence[Column], rows: Sequence[str]) -> bool:
     for column, total, *cells in zip(columns, first, *others, strict=False):
         if column.name == "time_of_day":
             return bool(cells[0] <= total)
+        if column.kind == "smi" and len(columns) == 1 and any(cells):
+            # Equal intervals add up by chance, but CPUs take their SMIs together.
+            verdicts.append(len(cells) > 1 and min(cells) >= max(cells) // 2)
         if column.kind in ("smi", "count", "W", "J") and (total or any(cells)):
             verdicts.append(abs(total - sum(cells)) <= 0.01 * len(rows) * (column.kind in "WJ"))
         elif column.name in ("busy", "avg_mhz"):
             tolerance = 0.02 if column.name == "busy" else 1
             verdicts.append(abs(total - sum(cells) / len(cells)) <= tolerance + 0.002 * total)
-    return bool(verdicts) and all(verdicts)
+    return all(verdicts) if verdicts else None
 
 
 def _summarised(columns: Sequence[Column], rows: Iterable[str]) -> Cells:
