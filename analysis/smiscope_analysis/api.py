@@ -66,8 +66,10 @@ def draw(source: Source, name: str, ax: Axes | None = None) -> Axes:
         return ax
     from matplotlib import pyplot  # It picks a window system, which a report does not need.
 
+    # Outside the style: Jupyter's backend changes settings as it starts, which must outlast this.
+    figure = pyplot.figure(figsize=figures.SIZE_INCHES, layout="constrained")
     with style.applied():
-        figure, ax = pyplot.subplots(figsize=figures.SIZE_INCHES, layout="constrained")
+        ax = figure.add_subplot()
         figures.draw_on(known[name], ax)
         figures.make_room(figure, ax)
     return ax
