@@ -7,6 +7,8 @@ from matplotlib.figure import Figure
 from smiscope.model import BASELINE, MS, SECOND, SmiscopeError
 from smiscope_analysis import load
 from smiscope_analysis.sections import accounting, drift, ticks
+from smiscope_analysis.sections.ticks.findings import locked_phases
+from smiscope_analysis.sections.ticks.totals import cases_of
 from support.runs import LONG, START_NS, plan_run, window
 from support.ticking import simulate, tick_files
 
@@ -59,6 +61,24 @@ def test_tick_metrics(tmp_path):
     found = metrics(ticks, run_of(tmp_path, traced), "long")
     assert next(iter(found.items())) == ("tick_gap_max", 107_001)
     assert (found["jiffies_catchup_max"], found["ticks_late_smi"]) == (26, 1)
+
+
+@pytest.mark.parametrize(
+    ("keys", "locked"),
+    [
+        ({"period": "2ms"}, True),
+        ({"period": "1s"}, True),
+        ({"period": "2.5ms"}, True),
+        ({"period": "2.01ms"}, False),
+        ({"period": "2ms", "timing": "random"}, False),
+        ({"period": "1s", "duration": "5ms"}, False),
+    ],
+)
+def test_warns_when_short_pauses_keep_their_phase_against_the_tick(tmp_path, keys, locked):
+    load_table = LONG | {"duration": "110us"} | keys
+    run = load(plan_run(tmp_path / "run", traced, conditions=[load_table], blocks=1))
+    notices = locked_phases(run, cases_of(run))
+    assert ["locks in phase" in notice.text for notice in notices] == [True] * locked
 
 
 def test_one_silent_trial_does_not_take_the_section_with_it(tmp_path):

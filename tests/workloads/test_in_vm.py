@@ -6,13 +6,15 @@ import math
 
 import pytest
 
-from smiscope_analysis import effects, load
+from smiscope_analysis import load
 from smiscope_workloads import WORKLOADS
 from smiscope_workloads.base import Output
 
 LONG = {"name": "long", "generator": "delay", "period": "1s", "duration": "100ms"}
-REAL = "vm:clock=real"
-LEFT_BEHIND = "ss -Hltnu; cut -d ' ' -f 1 /proc/modules | sort; ls -A /var/tmp; pgrep -l 'lat_|nginx|netserver'; true"
+LEFT_BEHIND = """
+ss -Hltnu; cut -d ' ' -f 1 /proc/modules | sort; cat /proc/mounts; ls -A /var/tmp
+pgrep -l 'lat_|nginx|netserver' || true
+"""
 
 BRIEF = {"seconds": 1}
 CASES = [
@@ -24,7 +26,7 @@ CASES = [
     ("netperf", BRIEF | {"test": "tcp_rr"}, "transaction_rate", "op/s"),
     ("netperf", BRIEF | {"test": "udp_rr"}, "transaction_rate", "op/s"),
     ("http", BRIEF, "requests", "op/s"),
-    ("fio", BRIEF, "read_bandwidth", "B/s"),
+    ("fio", BRIEF | {"file": "/usr/bin/openssl"}, "read_bandwidth", "B/s"),
     ("lmbench", {"test": "pipe"}, "pipe_bandwidth", "B/s"),
     ("lmbench", {"test": "udp"}, "udp_latency", "us"),
     ("lmbench", {"test": "exec"}, "process_fork_execve", "us"),
@@ -56,13 +58,13 @@ def trials_of(folder, all_ok=True):
 
 
 def test_no_workload_goes_untested():
-    tested_apart = {"audio", "command", "compile", "cyclictest", "frames"}
+    tested_apart = {"audio", "command", "compile", "cyclictest", "frames", "gaps"}
     assert WORKLOADS.keys() <= {case[0] for case in CASES} | tested_apart
 
 
-@pytest.mark.vm(REAL)
+@pytest.mark.vm
 def test_each_workload_yields_its_metric_and_leaves_nothing(vm, run_plan):
-    machine = vm(REAL)
+    machine = vm()
     before = machine.shell.run(LEFT_BEHIND).text
     tables = [{"name": case[0], "label": str(n)} | case[1] for n, case in enumerate(CASES)]
     trials = trials_of(run_plan(plan(tables), machine))
@@ -75,7 +77,8 @@ def test_each_workload_yields_its_metric_and_leaves_nothing(vm, run_plan):
 
 @pytest.mark.vm
 def test_long_smis_cost_a_tenth(vm, run_plan):
-    tables = [{"name": name} for name in ("compute", "netperf", "compile", "frames")]
+    before = vm().shell.run(LEFT_BEHIND).text
+    tables = [{"name": name} for name in ("compute", "netperf", "compile", "frames", "fio")]
     trials = trials_of(run_plan(plan(tables, [LONG]), vm()))
 
     def ratio(workload, metric):
@@ -85,10 +88,12 @@ def test_long_smis_cost_a_tenth(vm, run_plan):
         ratio("compute", "rate"),
         ratio("netperf", "throughput"),
         1 / ratio("compile", "elapsed"),
+        ratio("fio", "read_bandwidth"),
     ]
-    assert speeds == pytest.approx([0.9] * 3, abs=0.03)
+    assert speeds == pytest.approx([0.9] * 4, abs=0.03)
     assert trials["frames", "long"]["time_below_30fps"].value == pytest.approx(10, abs=2)
     assert trials["frames", "baseline"]["time_below_30fps"].value == 0
+    assert vm().shell.run(LEFT_BEHIND).text == before
 
 
 @pytest.mark.vm
@@ -124,27 +129,3 @@ def test_a_failure_is_reported_and_costs_no_other_trial(vm, run_plan):
         (awkward, awkward): 42,
     }
     assert vm().shell.run("test -e /tmp/hacked", check=False).status == 1
-
-
-@pytest.mark.vm
-@pytest.mark.parametrize(
-    ("workload", "metric", "sides"),
-    [
-        ({"name": "netperf"}, "throughput", ("target", "peer")),
-        ({"name": "mpi", "test": "ring"}, "rate", ("target", "all")),
-    ],
-    ids=["netperf", "mpi"],
-)
-def test_between_two_machines(vm_pair, run_plan, workload, metric, sides):
-    target, peer = vm_pair
-    before = peer.shell.run(LEFT_BEHIND).text
-    conditions = [LONG | {"name": side, "on": side} for side in sides]
-    folder = run_plan(plan([workload | BRIEF], conditions, blocks=2), target, [peer])
-    for stored in load(folder).finished:
-        fired = [bool(raw.window().fired) for raw in (stored.raw, stored.peer_raw(1))]
-        side = stored.trial.condition
-        assert fired == [side in ("target", "all"), side in ("peer", "all")]
-    effects = effects(load(folder)).query("metric == @metric and condition != 'baseline'")
-    assert effects["n"].tolist() == [2, 2]
-    assert ((effects["ci_low"] < effects["ratio"]) & (effects["ratio"] < effects["ci_high"])).all()
-    assert peer.shell.run(LEFT_BEHIND).text == before

@@ -106,8 +106,11 @@ def test_fio_reads_the_users_file_through_a_link(tmp_path):
 
 
 def test_fio_warns_on_the_exact_clock():
-    assert "clock=real" in workload("fio").job(EMULATED).notices[0].remedy
-    assert not workload("fio").job(HARDWARE).notices
+    assert "mean little" in workload("fio", file="/data").job(EMULATED).notices[0].text
+    assert "modelled disk" in workload("fio").job(EMULATED).notices[0].text
+    real = workload("fio").job(HARDWARE)
+    assert not real.notices
+    assert "modprobe" not in real.before + real.after
 
 
 @pytest.mark.parametrize("packed", [False, True])

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""ALSA plays silence through a short buffer: underruns, and what the kernel has to say."""
+"""ALSA plays silence through a short buffer: time lost, underruns and kernel warnings."""
 
 import re
 import shlex
@@ -81,9 +81,10 @@ class Audio(Timed):
         stopped = "write error" in log
         warnings = len(output.file("kernel-log.txt").splitlines())
         metrics = (
+            # It comes first: USB audio falls silent in a pause, and then goes on with no underrun.
+            Metric("elapsed", None if stopped else output.elapsed_s, "s", "lower"),
             Metric("underruns", len(re.findall("underrun!!!", log)), "count", "lower"),
             Metric("kernel_warnings", warnings, "count", "lower"),
             Metric("stopped", int(stopped), "count", "lower"),
-            Metric("elapsed", output.elapsed_s, "s", None if stopped else "lower"),
         )
         return Reading(metrics, (_STOPPED,) if stopped else ())

@@ -2,6 +2,7 @@
 """Sequential reads from a file, past the page cache. Nothing of the user's is ever written."""
 
 import shlex
+from dataclasses import replace
 
 from pydantic import Field
 
@@ -13,8 +14,22 @@ from smiscope_workloads.sizes import FullPath, Timed
 
 _SKIPPING_CLOCK = Notice(
     "The exact clock skips ahead while the guest waits for its disk, so fio's figures mean little.",
-    "Run it with --target vm:clock=real, or on hardware.",
+    "Leave out `file`, or run it with --target vm:clock=real.",
 )
+_MODELLED = Notice(
+    "On the exact clock, fio reads a file on a modelled disk that answers in 500 us.",
+    "For QEMU's virtual disk, use --target vm:clock=real.",
+)
+# The exact clock skips ahead while the guest waits for the host. This disk answers by a timer of
+# the guest's, which runs on through SMM as a real disk does.
+_MOUNT = "/run/smiscope-fio"
+_ATTACH = steps(
+    "modprobe null_blk gb=1 memory_backed=1 irqmode=2 completion_nsec=500000",
+    "mke2fs -q -t ext4 -b 4096 -N 16 -O ^has_journal /dev/nullb0 100M",
+    f"mkdir -p {_MOUNT} && mount /dev/nullb0 {_MOUNT}",
+)
+_DETACH = f"umount {_MOUNT} && rmdir {_MOUNT}; modprobe -r null_blk"
+_MODELLED_BYTES = 2**22
 # fio gives `:` and `$` in a file's name a meaning, so it is handed a link instead.
 _LINK = "fio-input"
 
@@ -31,20 +46,21 @@ class Fio(Timed):
 
     def job(self, site: Site) -> Job:
         seconds = self.seconds_at(site)
+        job = Job(self._read(seconds), expected_s=seconds, warmup=self._read(1))
+        exact = site.facts.clock == "exact"
+        if self.file:
+            path = shlex.quote(self.file)
+            before = steps(self._check(path), _link(path))
+            return replace(job, before=before, notices=(_SKIPPING_CLOCK,) * exact)
+        if exact:
+            size = max(_MODELLED_BYTES, self.block_bytes)
+            fill = f"dd if=/dev/zero of={_MOUNT}/data bs={size} count=1 oflag=direct status=none"
+            before = steps(_ATTACH, fill, _link(f"{_MOUNT}/data"))
+            return replace(job, before=before, after=_DETACH, notices=(_MODELLED,))
         own = f"fio-{self.by_size(site, '64M', '2G')}"
-        path = shlex.quote(self.file) if self.file else f'"$WORK/{own}"'
-        return Job(
-            self._read(seconds),
-            expected_s=seconds,
-            setup="" if self.file else _make(own),
-            before=steps(self._check(path), f'ln -sfn {path} "$WORK/{_LINK}"'),
-            warmup=self._read(1),
-            notices=(_SKIPPING_CLOCK,) if site.facts.clock == "exact" else (),
-        )
+        return replace(job, setup=_make(own), before=_link(f'"$WORK/{own}"'))
 
     def _check(self, path: str) -> str:
-        if not self.file:
-            return ""
         device = fail(f"{self.file} is a raw device. To read it, add raw_device = true.")
         unusable = fail(f"{self.file} is not a file with data on the target. Correct `file`.")
         return (
@@ -58,12 +74,16 @@ class Fio(Timed):
         read = (
             f"fio --readonly --eta=never --name=read --filename={_LINK} --allow_file_create=0 "
             f"--rw=read --bs={self.block_bytes} --direct=1 --ioengine=psync "
-            f"--time_based --runtime={seconds} {marks}"
+            f"--output-format=json --time_based --runtime={seconds} {marks}"
         )
         return between_lines(f'(cd "$WORK" && {read} 4>&2)', begin="prerun", end="postrun")
 
     def parse(self, output: Output) -> Reading:
         return fio.parse(output.stdout)
+
+
+def _link(path: str) -> str:
+    return f'ln -sfn {path} "$WORK/{_LINK}"'
 
 
 def _make(name: str) -> str:

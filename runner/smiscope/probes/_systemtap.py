@@ -13,7 +13,7 @@ _BUFFER_MB = 2
 """For each CPU: over a minute of records at HZ=1000, should the reader be kept from running."""
 
 # A compile that fails is a result too, kept in the cache so that it is not paid for on every run.
-# A missing tool or header is not kept: installing it must take effect.
+# A missing tool or header, or a lack of room, is not kept: mending it must take effect.
 _COMPILE = """
 stop() {{ echo "$1" >&2; exit 1; }}
 command -v stap >/dev/null || stop "stap is missing; install the package systemtap"
@@ -24,6 +24,7 @@ if sh ./smistap -p4 -m {module} {script} >log 2>&1
 then mv {module}.ko out/
 else
     grep -q 'error: ' log || stop "$(cat log)"
+    ! grep -E 'No space left|Killed|out of memory|Cannot allocate' log >&2 || exit 1
     {{ stap -V 2>&1 | head -n 1; grep -m 1 'error: ' log; }} >out/failed
 fi
 """

@@ -7,7 +7,7 @@ from smiscope_analysis.distribution import Distribution
 from smiscope_analysis.parts import Section
 from smiscope_analysis.run import Run
 from smiscope_analysis.sections.ticks.charts import charts
-from smiscope_analysis.sections.ticks.findings import findings
+from smiscope_analysis.sections.ticks.findings import findings, locked_phases
 from smiscope_analysis.sections.ticks.tables import tables
 from smiscope_analysis.sections.ticks.totals import Totals, case_name, cases_of, summaries_of
 
@@ -54,4 +54,5 @@ def section(run: Run) -> Section | None:
         findings=tuple(findings(run, cases)),
         charts=tuple(charts(run, cases)),
         tables=tuple(tables(run, cases)),
+        notices=tuple(locked_phases(run, cases)),
     )

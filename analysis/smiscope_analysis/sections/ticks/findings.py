@@ -2,8 +2,9 @@
 """What the tick traces say, in sentences."""
 
 from collections.abc import Iterator, Mapping
+from fractions import Fraction
 
-from smiscope.model import BASELINE
+from smiscope.model import BASELINE, SECOND, US, Notice
 from smiscope_analysis.run import Run
 from smiscope_analysis.sections.ticks.gaps import TOLERANCE_US
 from smiscope_analysis.sections.ticks.totals import Case, Repeats, Totals, case_name
@@ -64,3 +65,19 @@ def _steadiest(baselines: Mapping[Case, Repeats]) -> Iterator[str]:
             f"Without injected SMIs, the longest delay of a tick ranged from {least:,.0f} us "
             f"({best}) to {most:,.0f} us ({worst}): {verdict}."
         )
+
+
+def locked_phases(run: Run, cases: Mapping[Case, Repeats]) -> Iterator[Notice]:
+    """Regular pauses fall on a few points of the tick's period, and short ones can miss it."""
+    loads = dict.fromkeys((case.condition, repeats.worst.hz) for case, repeats in cases.items())
+    for condition, hz in loads:
+        load = run.settings(condition)
+        if load is None or load.timing != "fixed" or load.busy_ns * hz >= SECOND:
+            continue
+        step_ns = SECOND / hz / Fraction(load.period * hz, SECOND).denominator
+        if step_ns > max(load.busy_ns, TOLERANCE_US * US) / 2:
+            yield Notice(
+                f'The period of "{run.label(condition)}" locks in phase with the tick of {hz} Hz, '
+                "so in a trial its pauses delay the tick every time or never.",
+                'For tick figures, give the condition timing = "random".',
+            )
