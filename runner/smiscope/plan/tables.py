@@ -61,9 +61,7 @@ class Head(BaseModel):
 
     @field_validator("probes")
     @classmethod
-    def _check_probes(cls, probes: list[str]) -> list[str]:
-        if {"ticks", "ticks-ftrace"} <= set(probes):
-            raise ValueError("ticks and ticks-ftrace record the same thing; keep one")
+    def _each_probe_once(cls, probes: list[str]) -> list[str]:
         return list(dict.fromkeys(probes))
 
 
