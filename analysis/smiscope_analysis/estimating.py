@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from smiscope.model import BASELINE
-from smiscope_analysis import stats
+from smiscope_analysis import stats, wording
 from smiscope_analysis.run import Run
 from smiscope_analysis.series import Point, Series, all_series, samples_alike
 from smiscope_analysis.stats import Interval
@@ -41,6 +41,12 @@ class Effect:
         """The mean over the trials of one of the dose's columns."""
         values = [point.measured.dose_columns()[column] for point in self.points]
         return sum(values) / len(values) if values else math.nan
+
+    def in_words(self) -> str:
+        """`fell from 8.8 MB/s to 7.9 MB/s (-10%, 95% interval -11% to -9%)`."""
+        return wording.movement(
+            self.baseline, self.value, self.change, self.series.scale, self.series.metric.unit
+        )
 
     @property
     def paused_share(self) -> float:

@@ -19,6 +19,8 @@ _LEGEND_ROW_INCHES = 0.19
 def draw_on(chart: Chart, ax: Axes) -> None:
     with style.applied():
         chart.draw(ax)
+        for axis in (ax.xaxis, ax.yaxis):
+            style.plain_log_ticks(axis)
         lines = textwrap.wrap(chart.title, 76, max_lines=2, placeholder="...")
         ax.set_title("\n".join(style.plain(line, 80) for line in lines), loc="left", pad=17)
         ax.annotate(

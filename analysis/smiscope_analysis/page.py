@@ -5,6 +5,7 @@ import base64
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -18,10 +19,16 @@ from smiscope_analysis.parts import Chart, Section, Table
 
 MOST_ROWS = 200
 """A longer table is cut on the page, and whole in its CSV file."""
+_OPEN_ROWS = 24
+"""A longer table is folded, so that it does not bury what follows."""
+_GROUPING = ("target", "workload", "file", "source", "metric")
+"""Leading columns in which a repeated name is shown once."""
+_UNIT_SUFFIX = re.compile(r" (ns|us|ms|s)$")
+_CAPITALS = re.compile(r"\b(cpu|smi|smm|hz|tsc|irq)(?=s?\b)")
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _SIGNED_NUMBER = re.compile(r"[+-][0-9][0-9,.]*(e[+-]?[0-9]+)?%?")
-_NUMERIC_CELL = re.compile(r"([+\-x]?[0-9][^ ]*( [^ ]+)?( to .*|, peer .*)?|unknown)?")
+_NUMERIC_CELL = re.compile(r"([+\-x]?[0-9][0-9,.e+%-]*( [^ ]+)?( to .*|, .*)?|unknown)?")
 
 
 def file_stem(name: str) -> str:
@@ -102,6 +109,7 @@ def write_page(
         image=lambda chart: _image(chart, folder / "figures"),
         cells=_cells,
         most_rows=MOST_ROWS,
+        open_rows=_OPEN_ROWS,
     )
     path = folder / "index.html"
     path.write_text(html, encoding="utf-8", errors="backslashreplace")
@@ -133,6 +141,23 @@ def numeric_columns(frame: pd.DataFrame) -> list[bool]:
 def _cells(table: Table) -> list[list[tuple[str, bool]]]:
     """The header and the rows that are shown, as text and alignment."""
     shown = table.frame.head(MOST_ROWS)
-    rows = [map(str, shown.columns), *(map(cell_text, r) for r in shown.itertuples(index=False))]
+    if "target" in shown and table.frame["target"].nunique() == 1:
+        shown = shown.drop(columns="target")
+    headings = [str(name) for name in shown.columns]
+    rows = [list(map(cell_text, row)) for row in shown.itertuples(index=False)]
+    for above, row in reversed(list(pairwise(rows))):
+        for place, name in enumerate(headings[:-1]):
+            if name.lower() not in _GROUPING or above[place] != row[place]:
+                break
+            row[place] = ""
+    if all(re.fullmatch(r"[a-z0-9_]+", name) for name in headings):
+        headings = list(map(_heading, headings))
     numeric = numeric_columns(shown)
-    return [list(zip(row, numeric, strict=True)) for row in rows]
+    return [list(zip(row, numeric, strict=True)) for row in (headings, *rows)]
+
+
+def _heading(column: str) -> str:
+    """`smi_gap_us` as `SMI gap (us)`."""
+    words = _UNIT_SUFFIX.sub(r" (\1)", column.replace("_", " "))
+    words = _CAPITALS.sub(lambda found: found[0].upper(), words)
+    return words[0].upper() + words[1:]

@@ -60,6 +60,11 @@ def write_report(run: Run | str | os.PathLike[str]) -> Path:
 def _subtitle(run: Run) -> str:
     manifest = run.manifest
     good = sum(one.status == "ok" for one in measured(run))
+    if manifest.kind == "import":
+        return (
+            f"From other tools' output, imported on {manifest.created.astimezone(UTC):%Y-%m-%d} "
+            f"by smiscope {manifest.smiscope}."
+        )
     platforms = {run.facts(target).platform for target in run.targets}
     caveat = _CAVEATS.get(platforms.pop(), "") if len(platforms) == 1 else ""
     return (

@@ -7,6 +7,8 @@ from typing import Any
 import matplotlib as mpl
 from cycler import cycler
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import LogFormatterSciNotation
 from matplotlib.transforms import ScaledTranslation
 
 from smiscope.model import BASELINE
@@ -71,6 +73,24 @@ def condition_color(run: Run, condition: str) -> str:
 
 def target_color(run: Run, target: str) -> str:
     return color(run.targets.index(target))
+
+
+class _PlainLog(LogFormatterSciNotation):
+    """Labels the same ticks as its parent, as ordinary numbers."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        usual = super().__call__(x, pos)
+        if not usual or not (x == 0 or 1e-5 < abs(x) < 1e8):
+            return usual
+        return f"{x:,.10g}"
+
+
+def plain_log_ticks(axis: Axis) -> None:
+    """`1,000` in place of a power of ten, unless the chart chose its own labels."""
+    if type(axis.get_major_formatter()) is LogFormatterSciNotation:
+        axis.set_major_formatter(_PlainLog())
+        if axis.get_scale() == "log":
+            axis.set_minor_formatter(_PlainLog(labelOnlyBase=False, minor_thresholds=(1.2, 0.4)))
 
 
 def legend_below(ax: Axes) -> None:

@@ -114,7 +114,7 @@ def brief(run: Run) -> list[Table]:
     """What the terminal shows: about a screenful, unless the run has many workloads."""
     if len(run.targets) >= MANY_TARGETS:
         return rankings(run)
-    if not all_series(run):
+    if not all_series(run) or run.manifest.kind == "import":  # Its findings say it better.
         return []
     if run.manifest.kind != "plan" or len(run.conditions) < 2:
         values = value_table(run, _BRIEF_METRICS)

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from smiscope.model import Notice
 from smiscope_analysis import wording
+from smiscope_analysis.importers.runs import file_name
 from smiscope_analysis.measuring import Measured, measured
 from smiscope_analysis.run import Run
 
@@ -29,6 +30,8 @@ def trial_notices(run: Run) -> list[Notice]:
 
 def _name(run: Run, trials: list[Measured]) -> str:
     """`Trials 3 and 9 (openssl, long)`: their numbers, and what they have in common."""
+    if run.manifest.kind == "import":
+        return wording.listed([file_name(run, one.stored) for one in trials])
     shared = []
     for key, every in (("target", run.targets), ("workload", ()), ("condition", run.conditions)):
         names = list(dict.fromkeys(getattr(one.trial, key) for one in trials))

@@ -26,6 +26,8 @@ def quantity(value: float, unit: str, digits: int = 4) -> str:
     """`104.2 ms`, `1.25 GB/s`."""
     size, name = scaled_unit(value, unit)
     text = number(value / size, digits)
+    if unit == "%" and text == "100" and value < 100 - 1e-9:
+        text = number(value, 2 + math.ceil(-math.log10(100 - value)))
     if math.isnan(value) or unit in ("count", "index"):
         return text
     return f"{text}%" if unit == "%" else f"{text} {name}"
@@ -68,6 +70,21 @@ def change_in_words(interval: Interval, scale: Scale, unit: str) -> str:
     """`-10.02% (95% interval -10.11% to -9.93%)`."""
     value, ends = change(interval, scale, unit)
     return f"{value} (95% interval {ends})" if ends else f"{value} (no interval)"
+
+
+def movement(before: float, after: float, interval: Interval, scale: Scale, unit: str) -> str:
+    """`fell from 8.8 MB/s to 7.9 MB/s (-10%, 95% interval -11% to -9%)`.
+
+    A change that its interval leaves in doubt is not called a rise or a fall.
+    """
+    if before == after:
+        return f"stayed at {quantity(after, unit)}"
+    value, ends = change(interval, scale, unit)
+    verb = "rose" if after > before else "fell"
+    if interval.low <= (1 if scale == "ratio" else 0) <= interval.high:
+        verb = "did not clearly change, going"
+    doubt = f"95% interval {ends}" if ends else "no interval"
+    return f"{verb} from {quantity(before, unit)} to {quantity(after, unit)} ({value}, {doubt})"
 
 
 def estimate(interval: Interval, unit: str, digits: int = 4) -> str:

@@ -12,7 +12,7 @@ import smiscope_analysis as sa
 from smiscope.cli import main
 from smiscope.cli.terminal import out
 from smiscope.model import SmiscopeError
-from smiscope_analysis import figures, page
+from smiscope_analysis import figures, page, wording
 from smiscope_analysis.parts import Section, Table
 from support.runs import COMMAND, LONG, SHORT, plan_run, simple_run
 
@@ -124,3 +124,18 @@ def test_a_figure_has_units_and_a_source_and_unknown_names_list_the_known(tmp_pa
         sa.draw(run, "nothing")
     with pytest.raises(SmiscopeError, match="no topic 'nothing'"):
         sa.charts(run, "nothing")
+
+
+def test_tables_get_readable_headings_and_long_ones_are_folded(tmp_path):
+    frame = pd.DataFrame({"target": "vm", "workload": "fio", "smi_gap_us": range(30)})
+    parts = [Section("Gaps", tables=(Table("gaps", "Gaps", frame),)), Section("Setup")]
+    html = Elements(page.write_page(tmp_path, "", "", parts, [], {}))
+    assert "WorkloadSMI gap (us)" in html.text
+    assert (html.text.count("fio"), html.text.count("vm"), "details" in html.tags) == (1, 0, True)
+    assert pd.read_csv(tmp_path / "gaps.csv").equals(frame)
+
+
+def test_a_share_just_short_of_the_whole_is_not_rounded_up_to_it():
+    assert [wording.quantity(x, "%") for x in (99.99997, 100, 99.5)] == [
+        *("99.99997%", "100%", "99.5%")
+    ]

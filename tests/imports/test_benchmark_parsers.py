@@ -165,3 +165,15 @@ def test_fio_in_the_parts_that_people_post(lines):
 def test_a_blank_cell_does_not_move_the_next_row_of_lmbench_up():
     found = values(lmbench.parse(LMBENCH_SUMMARY + "other     Linux 6.12.0  1400 2000\n"))
     assert found["local_communication_bandwidths_af_unix_run2"] == 2000e6
+
+
+def test_a_netperf_row_without_its_line_break_loses_only_its_last_cell():
+    reading = netperf.parse(RR + "Transaction Rate Tran/s,Maximum Latency Microseconds\n70.250,41")
+    assert values(reading) == {"transaction_rate": 70.25}
+    assert "may be cut off" in warnings(reading)
+
+
+def test_lmbench_cut_between_two_lines_is_noticed():
+    raw = "[lmbench3.0 results for Linux box]\n" + "Simple read: 0.2500 microseconds\n" * 6
+    assert "cut off" in warnings(lmbench.parse(raw))
+    assert "cut off" not in warnings(lmbench.parse(raw + "[Mon Jan  1 00:00:00 UTC 2024]\n"))

@@ -48,7 +48,8 @@ def test_an_imported_log_is_plotted_and_correlated(tmp_path):
     section = imported(tmp_path, text)
     overview, residency = section.findings
     assert f"{smis.sum()} SMIs in 30 intervals" in overview
-    assert "(CPU%c6): r = -0.99 (95% interval" in residency or "(CPU%c1): r = +0.99" in residency
+    assert residency.startswith("Residency (CPU%c6) is lower where there are more SMIs")
+    assert "r = -0.99 (95% interval" in residency
     correlations = section.tables[0].frame.set_index("Column")
     assert correlations.loc["CPU%c6", "High"] < -0.95
     assert "PkgWatt" not in correlations.index
@@ -91,6 +92,7 @@ def test_a_trial_counts_only_its_window_and_has_the_kernels_view(tmp_path):
     section = power.section(run)
     means = section.tables[0].frame.set_index("Column")
     assert list(means.loc["CPU%c6 (%)", [BASELINE, "long"]]) == [90, 68]
-    assert "6 trials" in section.findings[0]
+    assert "fell from 90% to 68% (-22 points, 95% interval -24.5 to -19.5" in section.findings[0]
+    assert "6 trials" in section.findings[1]
     assert not section.notices
     assert [bar.get_width() for bar in drawn(section, "states").patches[-2:]] == [90, 68]

@@ -91,12 +91,10 @@ def _finding(series: Series) -> str | None:
     metric = series.metric
     sign = 1 if metric.better == "lower" else -1
     worst = max(loaded, key=lambda effect: sign * effect.change.value)
-    before, after = (wording.quantity(x, metric.unit) for x in (worst.baseline, worst.value))
+    subject = wording.subject(series.run, series.target, series.workload)
     return (
-        f"{wording.subject(series.run, series.target, series.workload)}: "
-        f"{'at its worst, ' if len(loaded) > 1 else ''}under {_named(worst)}, {metric.name} "
-        f"was {after} against {before} in the baseline, a change of "
-        f"{wording.change_in_words(worst.change, series.scale, metric.unit)}. "
+        f"{subject}: {metric.name} {worst.in_words()} under "
+        f"{'the worst load, ' if len(loaded) > 1 else ''}{_named(worst)}. "
         f"{_tolerance_finding(series, loaded)}"
     ).strip()
 
@@ -110,10 +108,14 @@ def _tolerance_finding(series: Series, loaded: list[Effect]) -> str:
     if not dosed:
         return ""
     best = heaviest_within(dosed, tolerance)
+    if best is None and len(dosed) == 1 and loss(dosed[0]).value > tolerance:
+        return f"That is past the tolerance of {bound}."
     if best is None:
         if any(loss(effect).value <= tolerance for effect in dosed):
             return f"The trials vary too much to show that any load stays within {bound}."
         return f"No tested load stays within {bound} of the baseline."
+    if len(dosed) == 1:
+        return f"That is within the tolerance of {bound}."
     text = f"The heaviest tested load that stays within {bound} of the baseline is {_named(best)}."
     lighter = [
         f'"{effect.condition}"'

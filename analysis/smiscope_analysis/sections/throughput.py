@@ -40,8 +40,8 @@ def section(run: Run) -> Section | None:
         "Cost of one SMI",
         pd.DataFrame([_row(fit) for series in every for fit in fits(series)]),
         "Lost speed fitted against the SMI rate, for each length of SMI, with 95% intervals. "
-        "loss_per_smm is lost speed over time in SMM: below 1 the workload hides part of each "
-        "SMI, and above 1 an SMI costs more than its length.",
+        "The cost is the work lost to one SMI. Loss per SMM is lost speed over time in SMM: below "
+        "1 the workload hides part of each SMI, and above 1 an SMI costs more than its length.",
     )
     return Section(
         "Throughput",

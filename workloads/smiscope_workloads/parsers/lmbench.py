@@ -48,6 +48,10 @@ def parse(text: str) -> Reading:
     metrics = [*_labelled(lines), *_curves(lines), *_summary(lines, notices)]
     if lines and _curve(lines[-1], ""):
         notices.append(cut_short("its last title has no points"))
+    elif "[lmbench" in text and not any(line.endswith("]") for line in lines[-5:]):
+        notices.append(cut_short("the results file lacks its closing lines"))
+    elif "S U M M A R Y" in text and not any("Memory latencies" in line for line in lines):
+        notices.append(cut_short("the summary lacks its last table"))
     return reading("lmbench", metrics, notices)
 
 

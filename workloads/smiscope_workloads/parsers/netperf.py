@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from smiscope.model import Metric, Notice, Reading, Unit
-from smiscope_workloads.parsers.text import cut_short, join_runs, reading, whole_lines
+from smiscope_workloads.parsers.text import cut_short, join_runs, plain, reading, whole_lines
 
 SIGNATURE = re.compile(
     r" TEST (?:from|to) \S|^ *bytes\s+bytes\s.*secs|^ *(?:THROUGHPUT|TRANSACTION_RATE|\w+_LATENCY)="
@@ -61,6 +61,9 @@ Fields = dict[str, str]
 def parse(text: str) -> Reading:
     """`throughput` (as received) or `transaction_rate`, then whatever else was printed."""
     lines, notices = whole_lines(text, _WHOLE, closes=True)
+    if notices and (cells := plain(text).rpartition("\n")[2].rpartition(","))[1]:
+        lines.append(f"{cells[0]},")  # Of a row of `-o`, only the last cell is in doubt.
+        notices = [Notice("The last value may be cut off and was left out.", notices[0].remedy)]
     runs = []
     for test in _tests(lines):
         found = [*_classic(test, notices), *_keyed(test), *_comma_separated(test)]

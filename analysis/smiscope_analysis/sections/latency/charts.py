@@ -88,6 +88,8 @@ def _histogram(ax: Axes, curves: Sequence[Curve], colors: dict[str, str]) -> Non
     if max(one.total for one in shown.values()) > 100:
         ax.set_yscale("log")
         ax.set_ylim(bottom=0.5)
+    else:
+        ax.locator_params(axis="y", integer=True)
     ax.set(xlabel="Latency (us)", ylabel="Samples in the bin (count)")
     style.legend_below(ax)
 

@@ -1,19 +1,23 @@
 # SPDX-License-Identifier: MIT
 """SMIs against C-state residency and power: the probe `turbostat`, and imported turbostat logs."""
 
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from smiscope.model import Reading
+from smiscope.model import BASELINE, Reading
 from smiscope.store import StoredTrial
 from smiscope_analysis import wording
+from smiscope_analysis.estimating import effects_of
 from smiscope_analysis.parts import Section, Table
 from smiscope_analysis.run import Run
 from smiscope_analysis.sections.power.charts import charts
 from smiscope_analysis.sections.power.correlation import Correlation, correlate
 from smiscope_analysis.sections.power.logs import Subject, reading_of, subjects, unavailable
+from smiscope_analysis.series import Series
 
 ORDER = 60
 
@@ -39,11 +43,16 @@ def section(run: Run) -> Section | None:
     if len(drawn) < len(found):
         caption += f" Only the first {len(drawn)} logs or workloads are drawn."
     intervals = pd.concat({one.title: one.intervals for one in found}, names=["source"])
-    tables = (
+    tables: tuple[Table, ...] = (
         Table("power-conditions", "Means by condition", _means(run, found)),
         Table("power-correlations", "Correlations with SMIs", _table(found), _CORRELATIONS),
         Table("power-intervals", "Intervals", intervals.reset_index(level=0), caption),
     )
+    if len(found) == 1:
+        tables = tuple(
+            replace(table, frame=table.frame.drop(columns=["Source", "source"], errors="ignore"))
+            for table in tables
+        )
     notices = (unavailable(one) for one in found if one.point == "trial")
     return Section(
         "C-states and power",
@@ -102,41 +111,57 @@ def _findings(subject: Subject) -> Iterator[str]:
     main += ["pkg_power"] if "pkg_power" in watts else watts[:1]
     if subject.point == "interval":
         yield _overview(subject, main)
+    elif not main:
+        yield subject.about(
+            "this machine reports no C-state residency and no power, so the run cannot show what "
+            "SMIs do to them."
+        )
     for name in main:
+        column = subject.columns[name]
+        what = f"{'residency' if column.kind == '%' else 'power'} ({column.heading})"
+        if column.kind == "%" and name in subject.series:  # The effects' findings have the watts.
+            yield from _largest_change(subject, what, subject.series[name])
         if one := _correlation(subject, name):
-            what = "residency" if subject.columns[name].kind == "%" else "power"
-            yield (
-                f"{subject.title}: SMIs against {what} ({subject.columns[name].heading}): "
-                f"{_in_words(one, subject.point)}"
-            )
+            yield subject.about(_in_words(one, what, subject.point))
+
+
+def _largest_change(subject: Subject, what: str, series: Series) -> Iterator[str]:
+    effects = [effect for name, effect in effects_of(series).items() if name != BASELINE]
+    if known := [effect for effect in effects if not math.isnan(effect.change.value)]:
+        most = max(known, key=lambda effect: abs(effect.value - effect.baseline))
+        load = f'"{most.condition}" ({wording.load(series.run, most.condition)})'
+        which = ", the load that moved it most" if len(known) > 1 else ""
+        yield subject.about(f"{what} {most.in_words()} under {load}{which}.")
 
 
 def _overview(subject: Subject, main: list[str]) -> str:
     smis, count = subject.intervals["smis"], len(subject.intervals)
-    total = "an unknown number of SMIs"
+    intervals = wording.counted(count, "interval")
+    text = f"the log has {intervals} and no count of the machine's SMIs."
     if smis.notna().any():
-        total = wording.counted(int(smis.sum()), "SMI")
-    text = f"{subject.title} (turbostat): {total} in {wording.counted(count, 'interval')}"
-    if count > 1 and smis.sum():
-        text += f", of which {(smis > 0).sum():,} had any"
+        text = f"the log has {wording.counted(int(smis.sum()), 'SMI')} in {intervals}"
+        text += f", all in {(smis > 0).sum():,} of them." if 0 < (smis > 0).sum() < count else "."
     means = [
-        f"{column.heading} {wording.quantity(subject.mean(column.name), column.kind)}"
+        f"{column.heading} was {wording.quantity(subject.mean(column.name), column.kind)}"
         for column in (subject.columns[name] for name in main)
     ]
-    text += f"; on average {wording.listed(means)}." if means else "."
+    text += f" On average, {wording.listed(means)}." if means else ""
     if count > 1 and subject.points["smis"].nunique() == 1:
         text += " The SMI count never changes, so it has no correlation with anything."
-    return text
+    return subject.about(text)
 
 
-def _in_words(one: Correlation, point: str) -> str:
+def _in_words(one: Correlation, what: str, point: str) -> str:
     r, points = one.r, wording.counted(one.points, point)
     if not r.known:
-        return f"r = {r.value:+.2f}, but {points} so alike or so few allow no interval."
-    verdict = "The interval includes 0, so no link is shown."
+        return (
+            f"{what} correlates with SMIs at r = {r.value:+.2f}, but {points} so alike or so few "
+            "allow no interval."
+        )
+    verdict = "shows no clear link with SMIs"
     if not r.low <= 0 <= r.high:
-        verdict = f"It is {'higher' if r.value > 0 else 'lower'} where there are more SMIs."
+        verdict = f"is {'higher' if r.value > 0 else 'lower'} where there are more SMIs"
     return (
-        f"r = {r.value:+.2f} (95% interval {r.low:+.2f} to {r.high:+.2f}; {points}, worth "
-        f"{one.independent:,.0f} independent ones). {verdict}"
+        f"{what} {verdict}: the correlation is r = {r.value:+.2f} (95% interval {r.low:+.2f} to "
+        f"{r.high:+.2f}, from {points})."
     )

@@ -22,8 +22,17 @@ _RESIDENCY = "Residency (% of time)"
 def charts(run: Run, subject: Subject) -> Iterator[Chart]:
     states, points = subject.states, subject.points
     chart = partial(_chart, subject)
+    timeline = subject.point == "interval" and len(points) > 1
+    if timeline:
+        caption = "turbostat's intervals in order."
+        if len(points) > _MOST_STEPS:
+            caption += " Each step shows its intervals' mean residency and their largest SMI count."
+        yield chart("timeline", "the log over time", caption, partial(_timeline, subject=subject))
     if points["smis"].nunique() > 1 and len(points) > 2:
-        caption = f"A point for each {subject.point}, and a least-squares line for each column."
+        caption = (
+            f"A point for each {subject.point}, and a least-squares line for each column. The "
+            "legend gives Pearson's r with its 95% interval."
+        )
         frequency = [name for name in subject.named("MHz") if name == "bzy_mhz"]
         for name, what, names, axis in (
             ("residency", "C-state residency", states, _RESIDENCY),
@@ -38,12 +47,7 @@ def charts(run: Run, subject: Subject) -> Iterator[Chart]:
         yield chart(
             "smis", "SMIs in each interval", caption, partial(_smis, run=run, subject=subject)
         )
-    if subject.point == "interval" and len(points) > 1:
-        caption = "turbostat's intervals in order."
-        if len(points) > _MOST_STEPS:
-            caption += " Each step shows its intervals' mean residency and their largest SMI count."
-        yield chart("timeline", "over time", caption, partial(_timeline, subject=subject))
-    elif states:
+    if states and not timeline:
         caption = "The mean over all CPUs."
         yield chart(
             "states", "time in each state", caption, partial(_bars, run=run, subject=subject)
@@ -51,8 +55,8 @@ def charts(run: Run, subject: Subject) -> Iterator[Chart]:
 
 
 def _chart(subject: Subject, name: str, title: str, caption: str, draw: partial[None]) -> Chart:
-    title = f"{subject.title}: {title}"
-    return Chart(f"power-{name}-{subject.title}", title, caption, subject.source, draw)
+    name = f"power-{name}" if subject.alone else f"power-{name}-{subject.title}"
+    return Chart(name, subject.about(title), caption, subject.source, draw)
 
 
 def _heading(subject: Subject, name: str) -> str:
@@ -63,16 +67,20 @@ def _scatter(ax: Axes, subject: Subject, names: Sequence[str], axis: str) -> Non
     for number, name in enumerate(names):
         x, y = subject.points[["smis", name]].dropna().to_numpy(float).T
         color, many = style.color(number), len(x) > _MOST_VECTOR_POINTS
+        found, label = correlate(x, y), _heading(subject, name)
+        if found:
+            r = found.r
+            label += f": r = {r.value:+.2f}" + f" ({r.low:+.2f} to {r.high:+.2f})" * r.known
         ax.plot(
             *np.unique([x, y], axis=1),
             style.marker(number),
             color=color,
             alpha=0.3 if many else 0.7,
             markersize=2 if many else 4.5,
-            label=_heading(subject, name),
+            label=label,
             rasterized=many,
         )
-        if correlate(x, y):
+        if found:
             ends = np.array([x.min(), x.max()])
             ax.plot(ends, np.polyval(np.polyfit(x, y, 1), ends), color=color, linewidth=1)
     ax.locator_params(axis="x", integer=subject.point == "interval")

@@ -4,7 +4,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from smiscope_analysis import wording
 from smiscope_analysis.importers.runs import file_name, log_text, tool_of
 from smiscope_analysis.run import Run
 from smiscope_analysis.sections.power import cpuidle
+from smiscope_analysis.series import Series, all_series
 from smiscope_workloads.parsers import turbostat
 from smiscope_workloads.parsers.turbostat import Intervals
 from smiscope_workloads.parsers.turbostat.columns import Column
@@ -40,6 +41,13 @@ class Subject:
     point: str
     """`interval` or `trial`."""
     smi_label: str
+    series: Mapping[str, Series] = field(default_factory=dict)
+    """In a plan, each column's trials."""
+    alone: bool = False
+    """Whether it is the run's only log, which the page's title already names."""
+
+    def about(self, text: str) -> str:
+        return text[0].upper() + text[1:] if self.alone else f"{self.title}: {text}"
 
     def named(self, kind: str) -> list[str]:
         """The columns of a kind that have values."""
@@ -106,6 +114,8 @@ def reading_of(run: Run, stored: StoredTrial) -> Reading | None:
         for m in reading.metrics
     ]
     metrics += cpuidle.metrics(stored.raw.text(BEGIN), stored.raw.text(END))
+    # The first is the probe's main metric, which on a machine without meters is the SMI rate.
+    metrics.sort(key=lambda m: (m.name != "pkg_power", m.unit not in ("W", "%"), m.name != "smis"))
     return replace(reading, metrics=tuple(metrics))
 
 
@@ -142,7 +152,8 @@ def _imported(run: Run, stored: StoredTrial, log: Intervals) -> Subject:
         points = frame.assign(smis=frame["smis_all_cpus"])
         label = "SMIs in the interval, summed over CPUs (count)"
     source = run.source(stored.trial.target)
-    return Subject(file_name(run, stored), source, log.columns, frame, points, "interval", label)
+    title, alone = file_name(run, stored), len(run.manifest.schedule) == 1
+    return Subject(title, source, log.columns, frame, points, "interval", label, alone=alone)
 
 
 def _planned(
@@ -159,10 +170,10 @@ def _planned(
             heading = f"{m.name.removeprefix('cpuidle_').upper()} (cpuidle)"
             columns[m.name] = Column(heading, m.name, "%")
     intervals = pd.concat([_frame(stored, log) for stored, log in trials], ignore_index=True)
-    title, label = wording.subject(run, target, workload), "SMIs a second (1/s)"
-    return Subject(
-        title, run.source(target), columns, intervals, pd.DataFrame(rows), "trial", label
-    )
+    title, label = wording.subject(run, target, workload), "SMI rate (1/s)"
+    points, series = pd.DataFrame(rows), all_series(run).get((target, workload), [])
+    by_name = {one.metric.name: one for one in series}
+    return Subject(title, run.source(target), columns, intervals, points, "trial", label, by_name)
 
 
 def unavailable(subject: Subject) -> Notice | None:
