@@ -30,6 +30,9 @@ def test_turbostat_counts_the_smis_and_the_rest_is_called_unavailable(vm, run_pl
     rates = {key[1]: values(one.readings["power"]) for key, one in results(folder).items()}
     assert rates["baseline"]["smis"] == 0
     assert rates["smi"]["smis"] == pytest.approx(100, abs=1)
+    intervals = power.logs.subjects(load(folder))[0].intervals.query("condition == 'smi'")
+    assert len(intervals) >= 6
+    assert intervals["smis"].between(24, 27).all(), "an interval lies outside the window"
     assert "busy" not in rates["smi"]
     (notice,) = power.section(load(folder)).notices
     assert "C-state residency, the running frequency, power and the kernel's" in notice.text

@@ -111,6 +111,16 @@ def test_time_in_smm_is_billed_though_ticks_miss_it(tmp_path):
     assert len(drawn(section.charts[0]).patches) == 8
 
 
+def test_threads_are_placed_by_the_tsc_whatever_the_drivers_clock_says(tmp_path):
+    def files(trial):
+        own = accounted(trial)
+        for name in "window-begin.txt", "window-end.txt":
+            own[name] = own[name].replace("now_ns: ", "now_ns: 9")
+        return own
+
+    assert metrics(accounting, run_of(tmp_path, files), "long")["cpu_time_billed"] == 1
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [("clock 1 1\n", "cut short"), ("clock 1 1\nclock 9 9\n", "saw no thread")],

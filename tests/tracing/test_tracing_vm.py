@@ -101,8 +101,7 @@ def test_a_clock_that_counts_ticks_loses_each_smi(vm, run_plan):
     assert " lost " in drift.section(run).findings[0]
 
 
-def by_hand(machine, script, option):
-    """What the script prints around one SMI of 104 ms on a busy CPU."""
+def hand_build():
     names = "sched_tick do_timer calc_global_load calc_load_nohz_start calc_load_nohz_stop"
     sources = read_sources("stap-scripts", "smistap", "scheduler_tick.stp", "do_timer.stp", "*/*")
     sources["symbols"] = "".join(f"0 T {name}\n" for name in names.split()).encode()
@@ -111,8 +110,13 @@ def by_hand(machine, script, option):
         for name in scheduler_tick do_timer; do sh smistap -p4 -m "hand_$name" $name.stp; done
         mv *.ko out/
     """
+    return Build("by-hand", sources, compile_both)
+
+
+def by_hand(machine, script, option):
+    """What the script prints around one SMI of 104 ms on a busy CPU."""
     with hold(machine, print) as session:
-        folder = session.deliver(Build("by-hand", sources, compile_both))
+        folder = session.deliver(hand_build())
         text = session.shell.run(f"""
             cd {folder}
             cat >load <<'END'

@@ -20,8 +20,6 @@ class Site:
     """The target, as its peers reach it."""
     peers: tuple[str, ...] = ()
     """The peers, as the target reaches them."""
-    remote_shell: str = "ssh"
-    """The command by which the target logs in to a peer."""
 
     @property
     def small(self) -> bool:

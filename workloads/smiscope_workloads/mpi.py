@@ -80,13 +80,8 @@ def _parameters(site: Site, ranks_each: int) -> dict[str, str]:
     """Open MPI's settings. They go in the environment, so that `options` can override them."""
     parameters: dict[str, str] = {}
     if site.peers:
-        parameters |= {
-            "plm_rsh_agent": site.remote_shell,
-            "plm_ssh_agent": site.remote_shell,
-            # Only the target is known to be able to log in to the peers.
-            "plm_rsh_no_tree_spawn": "1",
-            "plm_ssh_no_tree_spawn": "1",
-        }
+        # Only the target is known to be able to log in to the peers.
+        parameters |= {"plm_rsh_no_tree_spawn": "1", "plm_ssh_no_tree_spawn": "1"}
     if site.peers and site.small:
         # Emulated machines all have one more address, the same on each, which leads nowhere.
         network = f"{site.address.rpartition('.')[0]}.0/24"

@@ -51,7 +51,13 @@ def read_accounts(raw: RawFiles) -> dict[str, float]:
     cycles_per_ns = (last_tsc - first_tsc) / (last_ns - first_ns)
 
     threads = pd.DataFrame(_THREAD.findall(text), columns=_FIELDS).astype(float)
-    begin_ns, end_ns = int(window.begin["now_ns"]), int(window.end["now_ns"])
+    # The driver's now_ns is on another clock than the threads' times, but its TSC is not.
+    begin_ns, end_ns = (
+        first_ns + (int(edge["tsc"]) - first_tsc) / cycles_per_ns
+        if "tsc" in edge
+        else int(edge["now_ns"])
+        for edge in (window.begin, window.end)
+    )
     threads = threads[(threads["ended"] > begin_ns) & (threads["born"] < end_ns)]
     if threads.empty:
         raise SmiscopeError(

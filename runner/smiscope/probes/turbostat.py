@@ -9,9 +9,11 @@ _NEED = Need("turbostat", debian="linux-cpupower", fedora="kernel-tools")
 _ALL_COLUMNS = "--enable Time_Of_Day_Seconds"
 _BASIC_COLUMNS = "--show Time_Of_Day_Seconds,CPU,TSC_MHz,IRQ,SMI"
 
-# The two clocks let the report place turbostat's intervals in the timed window.
+# The two clocks let the report place turbostat's intervals in the timed window. now_ns must
+# come from where the window's does: the driver's is CLOCK_MONOTONIC_RAW, and timer_list's is not.
 _SNAPSHOT = """{
-    sed -n 's/^now at \\([0-9]*\\) nsecs$/now_ns: \\1/p; 5q' /proc/timer_list
+    grep -s '^now_ns:' /proc/smidriver/status ||
+        sed -n 's/^now at \\([0-9]*\\) nsecs$/now_ns: \\1/p; 5q' /proc/timer_list
     date '+time_of_day: %s.%N'
     for counter in name time usage; do
         grep -Hs . /sys/devices/system/cpu/cpu[0-9]*/cpuidle/state[0-9]*/$counter || true
