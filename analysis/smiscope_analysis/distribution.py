@@ -92,6 +92,9 @@ def draw_tails(
     ax.set(xlabel=xlabel, ylabel="Share of samples at or above (0 to 1)")
     if ax.lines:
         ax.set(xscale="log", yscale="log")
+        # Below the medians every line lies flat at the top, however far it reaches.
+        medians = [tail.quantile(0.5) or 0 for tail in tails.values() if tail.total]
+        ax.set_xlim(left=max(ax.get_xlim()[0], min(medians) / 3))
         style.legend_below(ax)
 
 

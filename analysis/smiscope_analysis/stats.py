@@ -28,10 +28,11 @@ class Interval:
     high: float = math.nan
 
     @classmethod
-    def student(cls, value: float, variance: float, freedom: float) -> Self:
+    def student(cls, value: float, variance: float, freedom: float, among: int = 1) -> Self:
+        """`among`: how many intervals share the 5% chance of a miss."""
         if freedom < 1 or math.isnan(variance):
             return cls(value)
-        margin = float(stdtrit(freedom, (1 + CONFIDENCE) / 2)) * math.sqrt(variance)
+        margin = float(stdtrit(freedom, 1 - (1 - CONFIDENCE) / 2 / among)) * math.sqrt(variance)
         return cls(value, value - margin, value + margin)
 
     @property
@@ -124,21 +125,23 @@ def paired(baseline: Sample, other: Sample, scale: Scale) -> Interval:
     return _change(baseline, other, scale, variance, len(other) - 1)
 
 
-def independent(first: Sample, second: Sample, scale: Scale) -> Interval:
+def independent(first: Sample, second: Sample, scale: Scale, among: int = 1) -> Interval:
     """`second` over, or less, `first`, for trials that share no blocks: Welch's interval."""
     if min(len(first), len(second)) < 2:
         return _change(first, second, scale, math.nan, 0)
     one, two = first.variance(scale), second.variance(scale)
     spread = one**2 / (len(first) - 1) + two**2 / (len(second) - 1)
     freedom = max((one + two) ** 2 / spread, 1) if spread else 1
-    return _change(first, second, scale, one + two, freedom)
+    return _change(first, second, scale, one + two, freedom, among)
 
 
-def _change(base: Sample, other: Sample, scale: Scale, variance: float, freedom: float) -> Interval:
+def _change(
+    base: Sample, other: Sample, scale: Scale, variance: float, freedom: float, among: int = 1
+) -> Interval:
     before, after = base.figure(scale), other.figure(scale)
     if scale == "difference":
-        return Interval.student(after - before, variance, freedom)
-    return Interval.student(0, variance, freedom).exp().mapped(after / before)
+        return Interval.student(after - before, variance, freedom, among)
+    return Interval.student(0, variance, freedom, among).exp().mapped(after / before)
 
 
 def _scaled(values: Floats, scale: Scale) -> Floats:

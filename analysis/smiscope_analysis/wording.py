@@ -67,9 +67,9 @@ def change(interval: Interval, scale: Scale, unit: str) -> tuple[str, str]:
 
 
 def change_in_words(interval: Interval, scale: Scale, unit: str) -> str:
-    """`-10.02% (95% interval -10.11% to -9.93%)`."""
+    """`-10.02%, 95% interval -10.11% to -9.93%`."""
     value, ends = change(interval, scale, unit)
-    return f"{value} (95% interval {ends})" if ends else f"{value} (no interval)"
+    return f"{value}, 95% interval {ends}" if ends else f"{value}, no interval"
 
 
 def movement(before: float, after: float, interval: Interval, scale: Scale, unit: str) -> str:
@@ -79,12 +79,11 @@ def movement(before: float, after: float, interval: Interval, scale: Scale, unit
     """
     if before == after:
         return f"stayed at {quantity(after, unit)}"
-    value, ends = change(interval, scale, unit)
     verb = "rose" if after > before else "fell"
     if interval.low <= (1 if scale == "ratio" else 0) <= interval.high:
         verb = "did not clearly change, going"
-    doubt = f"95% interval {ends}" if ends else "no interval"
-    return f"{verb} from {quantity(before, unit)} to {quantity(after, unit)} ({value}, {doubt})"
+    size = change_in_words(interval, scale, unit)
+    return f"{verb} from {quantity(before, unit)} to {quantity(after, unit)} ({size})"
 
 
 def estimate(interval: Interval, unit: str, digits: int = 4) -> str:

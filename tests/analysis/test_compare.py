@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 import json
+import random
 
 import pytest
 from click.testing import CliRunner
@@ -138,6 +139,39 @@ def test_single_measurements_before_and_after(tmp_path, monkeypatch, before, aft
         for name, count in (("a", before), ("b", after))
     )
     assert sa.compare(a, b, 0.1).verdict == verdict
+
+
+def measuring(monkeypatch, metrics):
+    """A probe that gives `metrics(run's name, trial)`."""
+
+    def measure(run, stored):
+        return Reading(tuple(metrics(run.store.folder.name, stored.trial)))
+
+    monkeypatch.setattr(topics, "hooks", lambda n: {"probe": measure} if n == "measure" else {})
+
+
+@pytest.mark.parametrize(("gap_us", "verdict"), [(8_900, "pass"), (9_300, "fail")])
+def test_one_trials_tick_gap_may_differ_by_a_period(make, monkeypatch, gap_us, verdict):
+    def gaps(name, trial):
+        loaded = {"a": 5_100, "b": gap_us}[name] * (trial.condition == "long")
+        return [Metric("tick_gap_max", loaded or 4_000, "us", "lower")]
+
+    measuring(monkeypatch, gaps)
+    assert sa.compare(make("a", blocks=1), make("b", blocks=1), 0.1).verdict == verdict
+
+
+def test_many_noisy_figures_seldom_fail_two_like_runs(make, monkeypatch):
+    """Judged one by one, twenty such figures would fail a third of these comparisons."""
+    generator = random.Random(1)
+    measuring(
+        monkeypatch,
+        lambda *_: [
+            Metric(f"m{n}", generator.lognormvariate(0, 0.3), "us", "lower") for n in range(20)
+        ],
+    )
+    a, b = (make(name, conditions=[]) for name in "ab")
+    names = tuple(f"m{n}" for n in range(20))
+    assert sum(sa.compare(a, b, 0.1, names).verdict == "fail" for _ in range(40)) <= 3
 
 
 def test_tails_are_overlaid_on_log_axes(make, monkeypatch):

@@ -89,7 +89,7 @@ def compare(
     lost = caveats.lost(a, b, pairing, metrics)
     if metrics:
         found = _only(found, metrics)
-    rows = {row: None if limit is None else judge(row, limit, bool(metrics)) for row in found}
+    rows = dict.fromkeys(found) if limit is None else judge(found, limit, bool(metrics))
     return Comparison(a, b, limit, pairing, rows, tuple(lost))
 
 

@@ -12,7 +12,7 @@ from smiscope_analysis.comparison.pairing import Pair, title
 from smiscope_analysis.estimating import change_columns
 from smiscope_analysis.run import Run
 from smiscope_analysis.series import Point, Series, all_series, samples_alike
-from smiscope_analysis.stats import Interval, Scale
+from smiscope_analysis.stats import Interval, Sample, Scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +20,7 @@ class Side:
     series: Series
     condition: str
     points: Sequence[Point]
+    sample: Sample
     value: float
 
 
@@ -38,12 +39,19 @@ class Difference:
     @property
     def worsening(self) -> Interval:
         """How much worse B is, as a share of A; infinite when A is zero and B is worse."""
+        return self._worsening(self.change)
+
+    def worsening_among(self, figures: int) -> Interval:
+        """The same, with an interval so wide that those of so many figures hold together."""
+        return self._worsening(stats.independent(self.a.sample, self.b.sample, self.scale, figures))
+
+    def _worsening(self, change: Interval) -> Interval:
         sign = -1 if self.metric.better == "higher" else 1
         if self.scale == "ratio":
-            return self.change.mapped(sign, -sign)
+            return change.mapped(sign, -sign)
         if self.a.value:
-            return self.change.mapped(sign / abs(self.a.value))
-        worse = self.change.mapped(sign)
+            return change.mapped(sign / abs(self.a.value))
+        worse = change.mapped(sign)
         return Interval(*(end and end * math.inf for end in (worse.value, worse.low, worse.high)))
 
     @property
@@ -65,15 +73,15 @@ class Difference:
 
     @property
     def name(self) -> str:
-        """`throughput of openssl under long`."""
-        under = f" under {self.condition}" if self.has_conditions else ""
+        """`throughput of openssl under "long"`."""
+        under = f' under "{self.condition}"' if self.has_conditions else ""
         return f"{self.metric.name} of {self.subject}{under}"
 
     def in_words(self) -> str:
-        """`4 ms to 104 ms, x26 (95% interval ...)`."""
+        """`104 ms against 4 ms (x26, 95% interval ...)`."""
         unit = self.metric.unit
         a, b = (wording.quantity(side.value, unit) for side in (self.a, self.b))
-        return f"{a} to {b}, {wording.change_in_words(self.change, self.scale, unit)}"
+        return f"{b} against {a} ({wording.change_in_words(self.change, self.scale, unit)})"
 
     def columns(self) -> dict[str, Any]:
         a, b = self.a, self.b
@@ -113,8 +121,8 @@ def _difference(before: Series, after: Series, names: Pair) -> Difference:
     points = list(before.points[names[0]].values()), list(after.points[names[1]].values())
     first, second = samples_alike((before, points[0]), (after, points[1]))
     return Difference(
-        Side(before, names[0], points[0], first.figure(scale)),
-        Side(after, names[1], points[1], second.figure(scale)),
+        Side(before, names[0], points[0], first, first.figure(scale)),
+        Side(after, names[1], points[1], second, second.figure(scale)),
         scale,
         stats.independent(first, second, scale),
     )

@@ -2,6 +2,7 @@
 """When a difference fails a limit. Noise must not fail it, and a real regression must."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 from smiscope_analysis.comparison.difference import Difference
@@ -14,19 +15,35 @@ _ROUNDING = 1e-9
 _NORMAL_95 = 1.96
 
 
-def judge(row: Difference, limit: float, named: bool = False) -> Verdict | None:
-    """None for a metric that is not judged. `named`: whether the user asked for this one."""
-    main = named or row.b.series.main
+def judge(
+    rows: Sequence[Difference], limit: float, named: bool
+) -> dict[Difference, Verdict | None]:
+    """None for a metric that is not judged. `named`: whether the user chose the metrics."""
+    main = {row for row in rows if named or row.b.series.main}
     # Side counts, such as late ticks or retransmissions, swing by multiples between like runs.
-    if row.metric.better is None or (row.metric.unit == "count" and not main):
-        return None
-    worse = row.worsening
-    if worse.value <= limit + _ROUNDING:
+    judged = [r for r in rows if r.metric.better and (r.metric.unit != "count" or r in main)]
+    # Each figure that is noisy enough to pass the limit by chance is a chance of a false alarm.
+    noisy = sum(row.worsening.high - row.worsening.low > limit for row in judged if row in main)
+    verdicts = {row: _verdict(row, limit, row in main, max(noisy, 1)) for row in judged}
+    return {row: verdicts.get(row) for row in rows}
+
+
+def _verdict(row: Difference, limit: float, main: bool, noisy: int) -> Verdict:
+    if row.worsening.value <= limit + _ROUNDING:
         return "pass"
-    if not worse.known:
-        return "unsure" if _within_counting_noise(row) else "fail"
+    if not row.worsening.known:
+        return "unsure" if _within_counting_noise(row) or _within_a_tick(row) else "fail"
     # Among dozens of side metrics one would often differ by chance, so they need more.
-    return "fail" if worse.low > (0 if main else limit) else "unsure"
+    return "fail" if row.worsening_among(noisy).low > (0 if main else limit) else "unsure"
+
+
+def _within_a_tick(row: Difference) -> bool:
+    """The gap that an SMI leaves grows by up to a period with where between two ticks it began."""
+    hz = row.a.series.run.facts(row.a.series.target).hz
+    paused = all(p.measured.dose.fired for side in (row.a, row.b) for p in side.points)
+    if not (row.metric.name.startswith("tick_gap_") and hz and paused):
+        return False
+    return row.b.value - row.a.value <= 1e6 / hz
 
 
 def _within_counting_noise(row: Difference) -> bool:

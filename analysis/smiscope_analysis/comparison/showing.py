@@ -17,6 +17,7 @@ from smiscope_analysis.comparison import Comparison
 from smiscope_analysis.comparison.difference import Difference
 from smiscope_analysis.distribution import Distribution, draw_tails
 from smiscope_analysis.parts import Chart, Section, Table
+from smiscope_analysis.run import Run
 
 _CHARTED_ROWS = 14
 _TAILS_PER_CHART = 4
@@ -162,7 +163,7 @@ def _tail_charts(comparison: Comparison) -> Iterator[Chart]:
             sides = {"A": tails(comparison.a), "B": tails(comparison.b)}
         except SmiscopeError:
             continue  # The run's own report warns of the damaged file.
-        keys = list({**sides["A"], **sides["B"]})
+        keys = list({**sides["A"], **sides["B"]}) if all(sides.values()) else []
         for start in range(0, len(keys), _TAILS_PER_CHART):
             yield Chart(
                 f"tails-{topic}",
@@ -219,14 +220,19 @@ def sections(comparison: Comparison) -> dict[str, Section]:
     return page.with_file_names(parts, ["differences"])
 
 
+def _origin(run: Run) -> str:
+    if run.manifest.kind == "import":
+        return f"imported from {run.manifest.name}"
+    return f"a run of {run.manifest.name} on {wording.listed(run.targets, 3)} ({run.source()})"
+
+
 def write_comparison(comparison: Comparison, folder: Path | None = None) -> Path:
     """Writes the page, by default among B's derived files, and returns it."""
     a, b = comparison.a, comparison.b
     names = [run.store.folder.resolve().name for run in (a, b)]
     folder = folder or b.store.report_folder / f"against-{page.file_stem(names[0])}"
     subtitle = " ".join(
-        f"{letter} is {name}: {run.manifest.name} on {wording.listed(run.targets, 3)} "
-        f"({run.source()})."
+        f"{letter} is {name}, {_origin(run)}."
         for letter, name, run in zip("AB", names, (a, b), strict=True)
     )
     title = f"SMI comparison: {names[1]} against {names[0]}"

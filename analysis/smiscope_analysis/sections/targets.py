@@ -75,7 +75,8 @@ def _findings(run: Run, target: str, rows: list[Difference]) -> Iterator[str]:
     for row in clear[:_TOLD]:
         yield (
             f"{target} is {'worse' if row.worsening.value > 0 else 'better'} than {first} in "
-            f"{row.metric.name} of {row.b.series.workload} under {row.condition}: {row.in_words()}."
+            f'{row.metric.name} of {row.b.series.workload} under "{row.condition}": '
+            f"{row.in_words()}."
         )
     if rows and not clear:
         yield f"No main metric clearly differs between {first} and {target}."
