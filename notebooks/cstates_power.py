@@ -7,8 +7,6 @@
 # machine has no C-states and no power meter, so its reference run shows little.
 
 # %%
-from IPython.display import display
-
 import smiscope_analysis as sa
 
 # %% tags=["parameters"]
@@ -16,17 +14,12 @@ RUN = sa.reference("power")  # The folder of any run.
 
 # %%
 run = sa.load(RUN)
-for notice in sa.notices(run):
-    print("Warning:", notice.text, notice.remedy)
+sa.show(run, "power")
+
+# %% [markdown]
+# ## Your own questions
+#
+# A row for each of turbostat's intervals, with the machine's SMIs in `smis`.
 
 # %%
-print("\n\n".join(sa.findings(run, "power")) or "No turbostat data; run the plan `power`.")
-
-# %%
-for name in sa.charts(run, "power"):
-    sa.draw(run, name)
-
-# %%
-for name, table in sa.tables(run, "power").items():
-    print(name)
-    display(table)
+sa.tables(run, "power").get("power-intervals")

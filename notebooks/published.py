@@ -14,21 +14,16 @@ import smiscope_analysis as sa
 RUN = sa.reference("mpi")  # The folder of any run.
 
 # %%
-run = sa.load(RUN)
-for notice in sa.notices(run):
-    print("Warning:", notice.text, notice.remedy)
+sa.show(sa.load(RUN), "published", "cluster")
+
+# %% [markdown]
+# ## The model, for a job of your own
+#
+# The share of its speed that a job keeps on 1,000 nodes, each with a 1.5 ms SMI every second, if
+# it synchronises every 10 ms.
 
 # %%
-names = sa.charts(run, "published", "cluster")
-if not names:
-    print("The run repeats no published experiment; try the plan `paper`.")
-for name in names:
-    sa.draw(run, name)
-
-# %%
-for name, table in sa.tables(run, "published").items():
-    print(name)
-    display(table)
+sa.cluster_speed(nodes=1_000, pause_s=1.5e-3, period_s=1, step_s=10e-3)
 
 # %% [markdown]
 # ## The published tables

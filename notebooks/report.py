@@ -5,8 +5,6 @@
 # Every finding and figure of a run's report, to take apart or to redraw.
 
 # %%
-from IPython.display import display
-
 import smiscope_analysis as sa
 
 # %% tags=["parameters"]
@@ -14,23 +12,22 @@ RUN = sa.reference("quick")  # The folder of any run.
 
 # %%
 run = sa.load(RUN)
-for notice in sa.notices(run):
-    print("Warning:", notice.text, notice.remedy)
+sa.show(run)
+
+# %% [markdown]
+# ## Redrawing
+#
+# `sa.draw(run, name, ax)` draws any figure above on axes of your own, or on new ones.
 
 # %%
-print("\n\n".join(sa.findings(run)) or "The run has no findings.")
-
-# %%
-for name in sa.charts(run):
-    sa.draw(run, name)
+for name in list(sa.charts(run))[:1]:
+    sa.draw(run, name).set_title("A title of your own", loc="left", pad=17)
 
 # %% [markdown]
 # ## The data
-#
-# `sa.draw(run, name, ax)` draws any of these figures on axes of your own.
 
 # %%
-display(sa.effects(run))
+sa.effects(run)
 
 # %%
-display(sa.trials(run))
+sa.trials(run)

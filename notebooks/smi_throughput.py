@@ -7,8 +7,6 @@
 # the loss against the time in SMM: at 1 the workload loses that time and no more.
 
 # %%
-from IPython.display import display
-
 import smiscope_analysis as sa
 
 # %% tags=["parameters"]
@@ -16,22 +14,7 @@ RUN = sa.reference("quick")  # The folder of any run.
 
 # %%
 run = sa.load(RUN)
-for notice in sa.notices(run):
-    print("Warning:", notice.text, notice.remedy)
-
-# %%
-print(
-    "\n\n".join(sa.findings(run, "throughput")) or "No workload with a speed; run the plan `quick`."
-)
-
-# %%
-for name in sa.charts(run, "throughput"):
-    sa.draw(run, name)
-
-# %%
-for name, table in sa.tables(run, "throughput").items():
-    print(name)
-    display(table)
+sa.show(run, "throughput")
 
 # %% [markdown]
 # ## The trials behind the fit
@@ -39,4 +22,4 @@ for name, table in sa.tables(run, "throughput").items():
 # %%
 trials = sa.trials(run)
 columns = ["workload", "condition", "block", "metric", "value", "smi_count", "smm_fraction"]
-display(trials.loc[trials["origin"] == "workload", columns])
+trials.loc[trials["origin"] == "workload", columns]

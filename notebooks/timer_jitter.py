@@ -6,8 +6,6 @@
 # late ones that SMIs caused. A tickless CPU's sleep is not counted as jitter.
 
 # %%
-from IPython.display import display
-
 import smiscope_analysis as sa
 
 # %% tags=["parameters"]
@@ -15,20 +13,11 @@ RUN = sa.reference("quick")  # The folder of any run.
 
 # %%
 run = sa.load(RUN)
-for notice in sa.notices(run):
-    print("Warning:", notice.text, notice.remedy)
+sa.show(run, "ticks", "latency")
+
+# %% [markdown]
+# ## Each load against the baseline
 
 # %%
-print(
-    "\n\n".join(sa.findings(run, "ticks", "latency"))
-    or "No ticks or latencies; run the plan `ticks`."
-)
-
-# %%
-for name in sa.charts(run, "ticks", "latency"):
-    sa.draw(run, name)
-
-# %%
-for name, table in sa.tables(run, "ticks", "latency").items():
-    print(name)
-    display(table)
+effects = sa.effects(run)
+effects[effects["metric"].str.match("tick_gap|jiffies|latency")].dropna(axis="columns", how="all")

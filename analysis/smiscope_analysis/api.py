@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """What notebooks and scripts call. `source` is a run or a comparison."""
 
+from importlib import import_module
 from pathlib import Path
 
 import pandas as pd
@@ -8,7 +9,7 @@ from matplotlib.axes import Axes
 
 from smiscope.assets import asset
 from smiscope.model import Notice, SmiscopeError
-from smiscope_analysis import figures, style
+from smiscope_analysis import figures, notebook, style
 from smiscope_analysis.cluster import cluster_speed as cluster_speed
 from smiscope_analysis.comparison import Comparison as Comparison
 from smiscope_analysis.comparison import compare as compare
@@ -73,6 +74,16 @@ def draw(source: Source, name: str, ax: Axes | None = None) -> Axes:
         figures.draw_on(known[name], ax)
         figures.make_room(figure, ax)
     return ax
+
+
+def show(source: Source, *topics: str) -> None:
+    """In a notebook, displays the warnings, and the findings, figures and tables of `topics`."""
+    display = import_module("IPython.display").display  # Only notebooks have it installed.
+    found = _sections(source, topics)
+    if not any(section.findings or section.charts or section.tables for section in found):
+        found = [Section("", (f"This run has nothing on: {', '.join(topics)}.",))]
+    for output in notebook.outputs(found, notices(source)):
+        display(output, raw=True)
 
 
 def reference(name: str) -> Path:

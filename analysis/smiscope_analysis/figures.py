@@ -4,6 +4,7 @@
 import textwrap
 import warnings
 from pathlib import Path
+from typing import BinaryIO
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -41,7 +42,7 @@ def make_room(figure: Figure, ax: Axes) -> None:
         figure.set_figheight(SIZE_INCHES[1] + max(rows - 2, 0) * _LEGEND_ROW_INCHES)
 
 
-def save(chart: Chart, png: Path, svg: Path) -> None:
+def save(chart: Chart, png: Path | BinaryIO, svg: Path | None = None) -> None:
     """The same data gives the same bytes: neither file holds a date."""
     with style.applied(), warnings.catch_warnings():
         # A name in a script that the font lacks is still whole in the caption and the tables.
@@ -51,5 +52,6 @@ def save(chart: Chart, png: Path, svg: Path) -> None:
         draw_on(chart, ax)
         make_room(figure, ax)
         figure.savefig(png, dpi=_DOTS_PER_INCH, metadata={"Software": None})
-        figure.set_layout_engine(None)  # The layout is the slow part, and is done.
-        figure.savefig(svg, dpi=_DOTS_PER_INCH, metadata={"Date": None, "Creator": None})
+        if svg:
+            figure.set_layout_engine(None)  # The layout is the slow part, and is done.
+            figure.savefig(svg, dpi=_DOTS_PER_INCH, metadata={"Date": None, "Creator": None})

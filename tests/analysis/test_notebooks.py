@@ -2,10 +2,14 @@
 import json
 import os
 
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
 from smiscope.cli import main, notebooks
+from smiscope.model import Notice
+from smiscope_analysis import notebook
+from smiscope_analysis.parts import Section, Table
 from support.runs import plan_run
 
 
@@ -42,10 +46,26 @@ def test_notebooks_run_on_a_users_runs(tmp_path):
         "cstates_power": 0,
         "kernel_comparison": 1,
         "published": 0,
-        "report": 2,
+        "report": 3,
         "smi_throughput": 2,
         "timer_jitter": 0,
     }
+
+
+@pytest.mark.slow
+def test_every_notebook_has_figures_for_its_reference_run(tmp_path):
+    assert write("--out", tmp_path, "--no-open").exit_code == 0
+    figures = execute(tmp_path)
+    assert len(figures) == 6
+    assert all(figures.values()), figures
+
+
+def test_names_stay_text_in_a_notebook():
+    table = Table("t", "<b>", pd.DataFrame({"<b>": ["<b>$x$"]}))
+    shown = notebook.outputs([Section("", ("<b>",), tables=(table,))], [Notice("<b>")])
+    pages = [output["text/html"] for output in shown]
+    assert sum("&lt;b&gt;" in html for html in pages) == 4
+    assert all("<b>" not in html and "mathjax_ignore" in html for html in pages)
 
 
 @pytest.mark.slow
