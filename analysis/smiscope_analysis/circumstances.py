@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """What was run, and on what."""
 
+import json
 from collections import defaultdict
 
 import pandas as pd
@@ -32,7 +33,11 @@ def _workloads(run: Run) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "Workload": name,
-            "Keys": ", ".join(f"{k} = {v}" for k, v in table.items() if v is not None),
+            "Keys": ", ".join(
+                f"{key} = {json.dumps(value, ensure_ascii=False)}"
+                for key, value in table.items()
+                if value is not None
+            ),
         }
         for name in run.workloads
         if (table := run.workload_table(name))

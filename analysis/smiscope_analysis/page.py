@@ -12,6 +12,8 @@ from typing import Any
 
 import jinja2
 import pandas as pd
+import pyarrow
+import pyarrow.csv
 
 from smiscope.model import Notice
 from smiscope_analysis import figures, wording
@@ -21,6 +23,8 @@ MOST_ROWS = 200
 """A longer table is cut on the page, and whole in its CSV file."""
 _OPEN_ROWS = 24
 """A longer table is folded, so that it does not bury what follows."""
+_FAST_ROWS = 20_000
+"""A longer table is written by pyarrow: ten times as fast, though with every digit and quote."""
 _GROUPING = ("target", "workload", "file", "source", "metric")
 """Leading columns in which a repeated name is shown once."""
 _UNIT_SUFFIX = re.compile(r" (ns|us|ms|s)$")
@@ -72,7 +76,12 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
     for place, dtype in enumerate(safe.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
             safe.isetitem(place, safe.iloc[:, place].map(as_text).array)
-    safe.to_csv(path, index=False, float_format="%.12g", errors="backslashreplace")
+    if len(safe) > _FAST_ROWS:
+        texts = safe.select_dtypes(exclude="number").columns
+        safe = safe.astype(dict.fromkeys(texts, "string"))
+        pyarrow.csv.write_csv(pyarrow.Table.from_pandas(safe, preserve_index=False), path)
+    else:
+        safe.to_csv(path, index=False, float_format="%.12g", errors="backslashreplace")
 
 
 def write_page(

@@ -31,6 +31,8 @@ class Table:
     title: str
     frame: pd.DataFrame
     caption: str = ""
+    folded: bool | None = None
+    """Whether the page shows it only on a click; by default, if it is long."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from smiscope_analysis.series import Series, all_series, leading
 MANY_TARGETS = 5
 """From this many on, targets are ranked instead of being shown one by one."""
 _BRIEF_METRICS = 10
-_BRIEF_TABLES = 6
+_BRIEF_LINES = 30
 
 
 def headline(run: Run) -> list[Series]:
@@ -122,7 +122,7 @@ def brief(run: Run) -> list[Table]:
         caption = f"effects.csv has {rest:,} more." if rest else ""
         return [Table("values", wording.listed(run.workloads), values, caption)]
     shown = headline(run)
-    if len(shown) > _BRIEF_TABLES:
+    if len(shown) * (len(run.conditions) + 4) > _BRIEF_LINES:
         shown = [series for series in shown if series.main]
     return [
         Table("effects", heading(one), pd.DataFrame(map(effect_cells, effects_of(one).values())))

@@ -3,7 +3,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import astuple
 
 from smiscope.model import BASELINE, SECOND, format_time
 from smiscope_analysis.run import Run
@@ -84,12 +83,6 @@ def movement(before: float, after: float, interval: Interval, scale: Scale, unit
         verb = "did not clearly change, going"
     size = change_in_words(interval, scale, unit)
     return f"{verb} from {quantity(before, unit)} to {quantity(after, unit)} ({size})"
-
-
-def estimate(interval: Interval, unit: str, digits: int = 4) -> str:
-    """`114 us (95% interval 113 us to 115 us)`."""
-    value, low, high = (quantity(x, unit, digits) for x in astuple(interval))
-    return f"{value} (95% interval {low} to {high})" if interval.known else f"{value} (no interval)"
 
 
 def time(time_ns: int) -> str:

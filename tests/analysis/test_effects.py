@@ -161,6 +161,14 @@ def test_a_peers_dose_is_measured_and_checked(tmp_path):
     assert "No injected pause" not in warnings(tmp_path)
 
 
+def test_short_smis_that_cost_less_are_not_hidden_by_the_long_ones(tmp_path):
+    def half_hidden(trial):
+        return ideal_window(SHORT, cost=0.5) if trial.condition == "short" else {}
+
+    (finding,) = sa.findings(sa.load(plan_run(tmp_path, half_hidden)), "throughput")
+    assert "With 110 us SMIs it is 0.5" in finding or "With 110 us SMIs it is 0.49" in finding
+
+
 def test_the_tolerance_picks_the_heaviest_bearable_load(tmp_path):
     plan_run(tmp_path, conditions=[LONG, SHORT])
     for tolerance, words in ((0.01, "No tested load"), (0.08, 'is "short"'), (0.2, 'is "long"')):

@@ -113,6 +113,13 @@ def test_csv_guards_formulas_and_leaves_numbers(tmp_path):
     ]
 
 
+def test_a_large_csv_is_guarded_alike(tmp_path):
+    frame = pd.DataFrame({"name": ["=A1", None, 7] * 7_000, "n": [0.1, float("nan"), 3] * 7_000})
+    page.write_csv(frame, tmp_path / "t.csv")
+    rows = list(csv.reader((tmp_path / "t.csv").read_text().splitlines()))
+    assert rows[:4] == [["name", "n"], ["'=A1", "0.1"], ["", ""], ["7", "3"]]
+
+
 def test_a_figure_has_units_and_a_source_and_unknown_names_list_the_known(tmp_path):
     run = sa.load(plan_run(tmp_path, blocks=1))
     for name in sa.charts(run):

@@ -210,7 +210,8 @@ def sections(comparison: Comparison) -> dict[str, Section]:
         | _cells(comparison, row)
         for row in shown_rows(comparison)
     ]
-    table = Table("summary", "Main metrics", pd.DataFrame(rows), "differences.csv has them all.")
+    caption = "differences.csv has them all."
+    table = Table("summary", "Main metrics", pd.DataFrame(rows), caption, folded=False)
     charts = tuple(_ratio_charts(comparison))
     parts = {
         "differences": Section("Differences", tuple(_findings(comparison)), charts, (table,)),

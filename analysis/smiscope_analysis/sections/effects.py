@@ -17,8 +17,7 @@ ORDER = 10
 
 _CAPTION = (
     "Each condition against the baseline of the same blocks. SMIs is the mean count in a trial's "
-    "timed window, and In SMM the share of that window which the injected pauses took. "
-    "effects.csv has every metric."
+    "timed window, and In SMM the share of that window which the injected pauses took."
 )
 
 
@@ -30,11 +29,21 @@ def section(run: Run) -> Section | None:
     leads = [leading(group) for group in all_series(run).values()]
     shown = [] if len(run.targets) >= summary.MANY_TARGETS else leads
     findings = (_finding(series) for series in shown if series)
-    table = Table("summary", "Main metrics", _summary(run), _CAPTION)
-    return Section("Effects", findings=tuple(filter(None, findings)), tables=(table,))
+    every = summary.headline(run)
+    main = [series for series in every if series.main or series in leads]
+    others = [series for series in every if series not in main]
+    # With several targets, their own section has the table to read first.
+    tables = (
+        Table("summary", "Main metrics", _summary(run, main), _CAPTION, len(run.targets) > 1),
+        Table(
+            "other-metrics", "Other metrics", _summary(run, others), "effects.csv has all.", True
+        ),
+    )
+    filled = tuple(table for table in tables if len(table.frame))
+    return Section("Effects", findings=tuple(filter(None, findings)), tables=filled)
 
 
-def _summary(run: Run) -> pd.DataFrame:
+def _summary(run: Run, shown: list[Series]) -> pd.DataFrame:
     rows = [
         {
             "Workload": wording.subject(run, series.target, series.workload),
@@ -42,7 +51,7 @@ def _summary(run: Run) -> pd.DataFrame:
             **summary.effect_cells(effect),
             "Trials": len(effect.points),
         }
-        for series in summary.headline(run)
+        for series in shown
         for effect in effects_of(series).values()
     ]
     return pd.DataFrame(rows)

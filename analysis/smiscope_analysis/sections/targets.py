@@ -100,7 +100,7 @@ def _side_by_side(run: Run, groups: list[list[Series]], rows: dict[str, list[Dif
                     line[series.target] += f", {change}" + (f" ({ends})" if ends else "")
             lines.append(line)
     caption = f"After each value, its change from {run.targets[0]}, with the 95% interval."
-    return Table("targets", "Main metrics by target", pd.DataFrame(lines), caption)
+    return Table("targets", "Main metrics by target", pd.DataFrame(lines), caption, folded=False)
 
 
 def _chart(group: list[Series]) -> Chart:

@@ -16,11 +16,13 @@ from smiscope_analysis.parts import Chart, Section, Table
 from smiscope_analysis.run import Run
 from smiscope_analysis.series import Series
 from smiscope_analysis.speed import Fit, fits, slope, speed, speed_series, steps
+from smiscope_analysis.stats import Interval
 
 ORDER = 11
 
 _SPEED = "Speed (% of baseline)"
 _MOST_NAMED = 12
+_NOTABLE = 0.05
 
 
 def section(run: Run) -> Section | None:
@@ -115,7 +117,7 @@ def _count_chart(series: Series) -> Chart:
     subject = wording.subject(run, series.target, series.workload)
     return Chart(
         f"smi-count-{subject}",
-        f"{subject}: speed against the SMI count",
+        f"{subject}: lost speed against the SMI count",
         f"Each mark is one trial's {series.metric.name}, against the SMIs that it took beyond its "
         "baseline's. Each line is the fit for one length of SMI, in its 95% band.",
         run.source(series.target),
@@ -125,22 +127,26 @@ def _count_chart(series: Series) -> Chart:
 
 def _draw_count(some: list[Fit], ax: Axes) -> None:
     rates = [step.rate_hz for fit in some for step in fit.steps]
-    logarithmic = max(rates) > 20 * min(rates)
+    losses = [100 * (1 - step.speed) for fit in some for step in fit.steps]
+    wide = max(rates) > 20 * min(rates) or max(losses) > 20 * min(losses) > 0
     for number, fit in enumerate(some):
         own = [step.rate_hz for step in fit.steps]
         color = style.condition_color(fit.series.run, fit.steps[0].condition)
-        span = np.linspace(0, 1.1 * max(own), 2)
-        if logarithmic:
-            span = np.geomspace(min(rates) / 3, 1.1 * max(own), 60)
-        line, upper, lower = (100 * (1 - cost * span) for cost in astuple(fit.cost_s))
+        span = np.geomspace(min(own) / 3, 1.5 * max(own), 40) if wide else np.array([0, max(own)])
+        line, lower, upper = (100 * cost * span for cost in astuple(fit.cost_s))
         ax.plot(span, line, color=color, linewidth=1)
         ax.fill_between(span, lower, upper, color=color, alpha=0.15, linewidth=0)
         label = f"{fit.kind}: {wording.quantity(fit.cost_s.value, 's')} lost to each"
-        speeds = [100 * step.speed for step in fit.steps]
-        ax.plot(own, speeds, style.marker(number), color=color, label=style.plain(label, 60))
+        lost = [100 * (1 - step.speed) for step in fit.steps]
+        ax.plot(own, lost, style.marker(number), color=color, label=style.plain(label, 60))
     what = "SMIs or stalls" if any(fit.stalls for fit in some) else "SMI count"
-    ax.set(xlabel=f"{what} (per second)", ylabel=_SPEED, xscale="log" if logarithmic else "linear")
-    _keep_in_view(ax, [100, 99.9, *(100 * step.speed for fit in some for step in fit.steps)])
+    ax.set(xlabel=f"{what} (per second)", ylabel="Speed lost (% of baseline)")
+    ax.set_xscale("log" if wide else "linear")
+    if wide and min(losses) > 0:  # The fits are straight lines again.
+        ax.set(yscale="log", ylim=(min(losses) / 4, max(losses) * 2))
+    else:
+        margin = max(np.ptp([0, *losses]), 0.1) / 4
+        ax.set_ylim(min(0, *losses) - margin / 4, max(0, *losses) + margin)
     style.legend_below(ax)
 
 
@@ -165,7 +171,20 @@ def _finding(series: Series) -> str | None:
     if math.isnan(overall.value):
         return None
     subject = wording.subject(series.run, series.target, series.workload)
-    return (
-        f"{subject} loses {wording.estimate(overall, '%', 3)} of its speed "
-        "for each 1% of time in SMM."
-    )
+    text = f"{subject} loses {_share(overall)} of its speed for each 1% of time in SMM."
+    known = [fit for fit in real if fit.loss_per_share.known]
+    if unlike := [fit for fit in known if _differs(fit.loss_per_share, overall)]:
+        odd = max(unlike, key=lambda fit: abs(fit.loss_per_share.value - overall.value))
+        text += f" With {odd.kind} it is {_share(odd.loss_per_share)}."
+    return text
+
+
+def _differs(own: Interval, overall: Interval) -> bool:
+    """The longest pauses outweigh the rest in the overall fit, and could hide them."""
+    return own.low > overall.value + _NOTABLE or own.high < overall.value - _NOTABLE
+
+
+def _share(loss: Interval) -> str:
+    digits = 3 if loss.high - loss.low < 0.02 else 2
+    value, low, high = (f"{end:.{digits}f}%" for end in astuple(loss))
+    return f"{value} (95% interval {low} to {high})" if loss.known else f"{value} (no interval)"

@@ -71,8 +71,10 @@ def _scatter(ax: Axes, subject: Subject, names: Sequence[str], axis: str) -> Non
         if found:
             r = found.r
             label += f": r = {r.value:+.2f}" + f" ({r.low:+.2f} to {r.high:+.2f})" * r.known
+        distinct = np.unique(x + 1j * y)  # Far quicker than by rows.
         ax.plot(
-            *np.unique([x, y], axis=1),
+            distinct.real,
+            distinct.imag,
             style.marker(number),
             color=color,
             alpha=0.3 if many else 0.7,

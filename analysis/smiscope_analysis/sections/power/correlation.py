@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import fft
 from scipy.special import stdtrit
 
 from smiscope_analysis.stats import Interval
@@ -50,6 +51,7 @@ def _varies(series: Floats) -> bool:
 
 def _autocorrelation(series: Floats) -> Floats:
     """At the lags from 1 to a quarter of the length; later ones are mostly noise."""
-    spectrum = np.fft.rfft(series - series.mean(), 2 ** math.ceil(math.log2(2 * len(series))))
-    sums = np.fft.irfft(np.abs(spectrum) ** 2)
-    return np.asarray(sums[1 : len(series) // 4 + 1] / sums[0])
+    lags = len(series) // 4
+    size = fft.next_fast_len(len(series) + lags, real=True)  # Enough zeros that none wraps round.
+    sums = fft.irfft(np.abs(fft.rfft(series - series.mean(), size)) ** 2, size)
+    return np.asarray(sums[1 : lags + 1] / sums[0])

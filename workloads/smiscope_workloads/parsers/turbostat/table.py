@@ -220,7 +220,10 @@ class Reader:
             )
         if missing:
             self._warn(cut_short("a summary row lacks columns"))
-        table.values.extend(map(_number, cells + ["-"] * missing))
+        try:
+            table.values.fromlist([*map(float, cells), *[math.nan] * missing])
+        except ValueError:
+            table.values.extend(map(_number, cells + ["-"] * missing))
         table.smis.append(smis)
 
 
