@@ -8,9 +8,26 @@ from pathlib import Path
 
 import pytest
 
+from smiscope.model import MS
+from smiscope.model.detection import GAPS, parse_totals
 from support.detections import detect_on
 
 TWO_CPUS = "vm:cpus=2,clock=real"
+
+
+def until_seen(folder, disturb, longer_than_ns):
+    """Disturbs the machine until the detector reports it; one try may fall between windows."""
+
+    def progress(so_far, stop):
+        if so_far.elapsed_ns and not stop.is_set():
+            (gaps,) = folder.rglob(GAPS)
+            totals = parse_totals(gaps.read_text().rpartition("#")[2])
+            if int(totals["other_max_ns"]) > longer_than_ns:
+                stop.set()
+            else:
+                disturb()
+
+    return progress
 
 
 @pytest.fixture
@@ -77,17 +94,15 @@ def test_stalls_are_not_smis(vm, tmp_path):
 
 @pytest.mark.vm
 def test_nmis_are_not_smis_and_an_early_stop_keeps_them(vm, tmp_path):
-    def send_nmis_then_stop(so_far, stop):
-        if so_far.elapsed_ns and not stop.is_set():
-            for _ in range(5):
-                vm().monitor("nmi")
-            stop.set()
+    def send_nmi():
+        time.sleep(0.2)
+        vm().monitor("nmi")
 
-    asked = {"progress": send_nmis_then_stop, "threshold_ns": 2000}
-    found, _ = detect_on(vm(), tmp_path, "60s", **asked)
+    progress = until_seen(tmp_path, send_nmi, longer_than_ns=0)
+    found, _ = detect_on(vm(), tmp_path, "600s", progress=progress, threshold_ns=2000)
     assert found["nmi_gaps"] >= 1
     assert (found["smi_count"], found["smi_gaps"], found["other_gaps"]) == (0, 0, 0)
-    assert 3 <= found["elapsed_s"] < 30
+    assert 3 <= found["elapsed_s"] < 600
     assert "Interrupted" in found["warnings"][0]
 
 
@@ -101,7 +116,7 @@ def test_without_a_counter_the_count_is_unknown(vm, loaded, tmp_path):
 
 @pytest.mark.vm
 @pytest.mark.parametrize(
-    ("before", "counter"), [(":", "msr device"), ("modprobe msr; rm /dev/cpu/0/msr", "msr/smi")]
+    ("before", "counter"), [("modprobe -r msr", "msr device"), ("rm /dev/cpu/0/msr", "msr/smi")]
 )
 def test_counting_alone(vm, tmp_path, before, counter):
     vm().shell.run(before)
@@ -110,7 +125,7 @@ def test_counting_alone(vm, tmp_path, before, counter):
             vm(), tmp_path, "5s", "generator=blackbox period=50ms", count_only=True
         )
     finally:
-        vm().shell.run("modprobe -r msr")
+        vm().shell.run("modprobe -r msr; modprobe msr")
     assert counter in found["counter"]
     assert found["elapsed_s"] == pytest.approx(5, rel=0.1)
     assert found["rate_per_s"] == pytest.approx(20, rel=0.03)
@@ -119,12 +134,11 @@ def test_counting_alone(vm, tmp_path, before, counter):
 
 @pytest.mark.vm
 def test_a_module_that_cannot_be_loaded_leaves_counting(vm, tmp_path):
-    block = "/run/modprobe.d/refuse.conf"
-    vm().shell.run(f"mkdir -p /run/modprobe.d; echo 'install smidriver /bin/false' > {block}")
+    vm().shell.run("cd /usr/sbin; mv insmod insmod.real; ln -s /bin/false insmod")
     try:
         found, _ = detect_on(vm(), tmp_path, "2s")
     finally:
-        vm().shell.run(f"rm {block}")
+        vm().shell.run("cd /usr/sbin; mv insmod.real insmod")
     assert (found["smi_count"], found["verdict"]) == (0, None)
     assert "Cannot load smidriver" in found["no_lengths"]
 
@@ -150,14 +164,8 @@ def test_a_broadcast_smi_is_one_smi(vm, tmp_path, cpus):
 @pytest.mark.vm(TWO_CPUS)
 def test_a_paused_cpu_is_not_an_smi(vm, tmp_path):
     guest = vm(TWO_CPUS)
-
-    def pause_then_stop(so_far, stop):
-        if so_far.elapsed_ns and not stop.is_set():
-            for _ in range(3):
-                pause_emulator(guest, 0.3)
-            stop.set()
-
-    found, _ = detect_on(guest, tmp_path, "60s", progress=pause_then_stop)
+    progress = until_seen(tmp_path, lambda: pause_emulator(guest, 0.3), longer_than_ns=300 * MS)
+    found, _ = detect_on(guest, tmp_path, "120s", progress=progress)
     assert (found["smi_count"], found["smi_gaps"]) == (0, 0)
     assert found["other_max_us"] >= 300_000
 

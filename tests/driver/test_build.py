@@ -7,6 +7,7 @@ import tarfile
 
 import pytest
 
+from smiscope.assets import read_sources
 from smiscope.model import Build
 from smiscope.targets.builder import driver_build
 from smiscope.targets.vm.kernels import DEBIAN_KERNELS, kernel
@@ -28,10 +29,12 @@ def built_files(name, build):
 
 @pytest.mark.parametrize("name", DEBIAN_KERNELS)
 def test_no_warnings_from_the_compiler_or_sparse(name):
-    # Debian's newest headers lack the script that vouches for sparse, so C=1 alone would
-    # skip it, and its sparse predates __typeof_unqual__. BTF needs a vmlinux that 6.1 lacks.
-    script = """make -j"$(nproc)" KDIR="$KDIR" W=1 KBUILD_CHECKSRC=1 \
-        CF=-D__typeof_unqual__=__typeof__ CONFIG_DEBUG_INFO_BTF_MODULES= > out/log 2> out/warnings"""
+    # Debian's newest headers lack the script that vouches for sparse, so C=1 alone would skip it.
+    # Its sparse predates two builtins that those headers use. BTF needs a vmlinux that 6.1 lacks.
+    script = """echo '#define __typeof_unqual__ __typeof__
+        #define __builtin_strlen(text) (sizeof(text) - 1)' > builtins
+    make -j"$(nproc)" KDIR="$KDIR" W=1 KBUILD_CHECKSRC=1 CF="-include $PWD/builtins" \
+        CONFIG_DEBUG_INFO_BTF_MODULES= > out/log 2> out/warnings"""
     build = dataclasses.replace(driver_build(), name="smidriver-warnings", script=script)
     files = built_files(name, build)
     warnings = files["warnings"].decode().splitlines()
@@ -41,9 +44,22 @@ def test_no_warnings_from_the_compiler_or_sparse(name):
 
 def test_checkpatch():
     tools = built_files("stable", Build("checkpatch", {}, FETCH_CHECKPATCH, for_kernel=False))
-    script = "perl checkpatch.pl --no-tree --strict --terse -f *.[ch] > out/log 2>&1 || true"
+    script = "perl checkpatch.pl --no-tree --strict -f *.[ch] > out/log 2>&1 || true"
     sources = driver_build().sources
     build = Build("smidriver-checkpatch", tools | dict(sources), script, for_kernel=False)
-    lines = built_files("stable", build)["log"].decode().splitlines()
-    assert [line for line in lines if "0 errors, 0 warnings, 0 checks" not in line] == []
-    assert len(lines) == sum(name.endswith((".c", ".h")) for name in sources)
+    log = built_files("stable", build)["log"].decode()
+    files = sum(name.endswith((".c", ".h")) for name in sources)
+    assert log.count("0 errors, 0 warnings, 0 checks") == files, log
+
+
+def test_dkms_builds_it():
+    script = """mkdir -p source/smidriver-0 tree; mv *.[ch] *.sh Kbuild Makefile dkms.conf source/*/
+    version=$(sed -n 's/PACKAGE_VERSION=//p' source/*/dkms.conf | tr -d '"')
+    mv source/* "source/smidriver-$version"
+    apt-get download dkms; dpkg-deb -x dkms_*.deb package
+    bash package/usr/sbin/dkms build "smidriver/$version" -k "$RELEASE" \
+        --sourcetree "$PWD/source" --dkmstree "$PWD/tree"
+    cp tree/smidriver/*/*/x86_64/module/smidriver.ko* out"""
+    sources = dict(driver_build().sources) | read_sources("smi-driver", "dkms.conf")
+    (name,) = built_files("stable", Build("smidriver-dkms", sources, script))
+    assert name.startswith("smidriver.ko")

@@ -74,8 +74,10 @@ def test_chipset_timers_run_at_their_rates_and_leave_no_trace(vm, target):
         assert status["fired"] == after - before == pytest.approx(expected, rel=0.03, abs=1)
         assert status["smm_ns"] == "unknown"
         assert out[f"{period} stopped"] == out["before"]
-    for period in ("64ms", "8s"):
-        assert out[f"{period} running"] != out["before"] == out[f"{period} unloaded"]
+    smi_en = int(out["before"].split()[0], 16)
+    for period, enable in (("64ms", 1 << 6), ("8s", 1 << 14)):
+        assert int(out[f"{period} running"].split()[0], 16) == smi_en + enable
+        assert out[f"{period} unloaded"] == out["before"]
 
 
 @pytest.mark.vm
@@ -202,8 +204,7 @@ def test_without_a_counter_counts_are_unknown(vm):
 @pytest.mark.vm(ONE_CPU)
 def test_a_counter_that_stands_still_is_unknown_until_it_moves(vm):
     # With APMC_EN clear, a write to the command port raises nothing.
-    flip = """perl -e 'open F, "+<", "/dev/port"; sysseek F, 0x630, 0; sysread F, $_, 1;
-        sysseek F, 0x630, 0; syswrite F, $_ ^ "\\x20"'"""
+    flip = "flip_smi_en 0x20"
     script = f"""control start generator=delay period=200ms duration=1ms; {flip}; sleep 0.3; {flip}
     status still; control once generator=blackbox; status moved; events list"""
     out = drive(vm(ONE_CPU), script)

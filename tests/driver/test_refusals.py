@@ -104,8 +104,7 @@ def test_a_bad_parameter_fails_the_load_and_leaves_nothing(vm):
 
 @pytest.mark.vm(ONE_CPU)
 def test_a_timer_that_is_already_enabled_is_not_taken(vm):
-    flip = """perl -e 'open F, "+<", "/dev/port"; sysseek F, 0x631, 0; sysread F, $_, 1;
-        sysseek F, 0x631, 0; syswrite F, $_ ^ "\\x40"'"""
+    flip = "flip_smi_en 0x4000"
     script = f"""{flip}; registers before; {attempts({"owned": "generator=chipset period=8s"})}
     control start generator=chipset period=16ms; control stop; registers after; {flip}"""
     out = drive(vm(ONE_CPU), script, "allow_chipset=1")

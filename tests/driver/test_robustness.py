@@ -12,9 +12,9 @@ PARALLEL = target("cpus=2", "clock=real")
 @pytest.mark.vm(TWO_CPUS)
 @pytest.mark.parametrize("load", ["generator=delay duration=1ms", "generator=blackbox"])
 def test_every_cpu_takes_every_smi(vm, load):
-    script = f"""part before; rdmsr -a -u 0x34
+    script = f"""part before; rdmsr -p 0 -u 0x34; rdmsr -p 1 -u 0x34
     taskset -c 1 sh -c 'echo start {load} period=20ms timeout=1s > /proc/smidriver/control'
-    sleep 1.2; part after; rdmsr -a -u 0x34; status end"""
+    sleep 1.2; part after; rdmsr -p 0 -u 0x34; rdmsr -p 1 -u 0x34; status end"""
     out = drive(vm(TWO_CPUS), script)
     rises = [b - a for a, b in zip(out.numbers("before"), out.numbers("after"), strict=True)]
     assert rises == [out.status("end")["fired"]] * 2 == [50, 50]

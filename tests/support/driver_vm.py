@@ -7,8 +7,10 @@ SMISCOPE_TEST_KERNEL=rt|old|new moves all of the driver's VM tests to that kerne
 import os
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
-from smiscope.model import parse_status
+from smiscope.model import Build, parse_status
+from smiscope.targets.files import send_archive
 
 KERNEL = os.environ.get("SMISCOPE_TEST_KERNEL")
 
@@ -36,13 +38,16 @@ put() {
 # SMI_EN and the two bytes with the rate fields, read behind the driver's back.
 registers() {
     part "$*"
-    perl -e 'open F, "/dev/port"; sysseek F, 0x630, 0; sysread F, $_, 2; print unpack "H*"'
+    /opt/port/port 0x630
     setpci -s 00:1f.0 a0.b a4.b
 }
+flip_smi_en() { /opt/port/port 0x630 "$1"; }
 dmesg -C
 trap 'rmmod smidriver 2> /dev/null || true; part log; dmesg' EXIT
 set -e
 """
+_PORT_SOURCE = {"port.c": (Path(__file__).parents[1] / "driver/host/port.c").read_bytes()}
+_PORT = Build("port", _PORT_SOURCE, "gcc -O2 -o out/port port.c", for_kernel=False)
 _TROUBLE = re.compile(r"WARNING|BUG|Oops|Call Trace|lockup|detected stall")
 
 
@@ -70,6 +75,8 @@ class Output:
 
 def drive(guest, script, parameters="", stdin=b""):
     """Loads the module, runs the script, unloads it, and checks the kernel's log."""
+    if re.search("registers|flip_smi_en", script):
+        send_archive(guest.shell, guest.builder.archive(_PORT, print).read_bytes(), "/opt/port")
     whole = f"{_PRELUDE}\nmodprobe smidriver {parameters}\n{script}"
     text = guest.shell.run(whole, stdin, timeout_s=400).text
     _, *pieces = re.split(r"^== (.*)\n", text, flags=re.MULTILINE)
