@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.axis import Axis
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from smiscope.model import SECOND, US
 from smiscope_analysis import style
@@ -50,7 +51,7 @@ def draw_timeline(ax: Axes, watch: Watch, limit_us: float) -> None:
     ax.axhline(limit_us, color=style.BLACK, linestyle="--", lw=1, label=f"Limit, {span(limit_us)}")
     ax.set(xlabel="Time (s)", ylabel="Length (us)", yscale="log", ylim=(low, high))
     ax.set_xlim(0, watch.elapsed_ns / SECOND)
-    ax.yaxis.set_major_formatter(lambda value, _: number(value))
+    _label_plainly(ax.yaxis)
     style.legend_below(ax)
 
 
@@ -63,9 +64,9 @@ def draw_histogram(ax: Axes, gaps: pd.DataFrame, limit_us: float) -> None:
         ax.stairs(counts, edges, fill=True, alpha=0.75, color=color, label=name, zorder=order)
     ax.axvline(limit_us, color=style.BLACK, linestyle="--", lw=1, label=f"Limit, {span(limit_us)}")
     ax.set(xlabel="Length (us)", ylabel="Gaps (count)", xscale="log", yscale="log")
-    ax.set(xlim=(edges[0], edges[-1]), ylim=(0.5, max(20, 2 * len(gaps))))
+    ax.set(xlim=(edges[0], edges[-1]), ylim=(0.6, max(20, 2 * len(gaps))))
     for axis in ax.xaxis, ax.yaxis:
-        axis.set_major_formatter(lambda value, _: number(value))
+        _label_plainly(axis)
     style.legend_below(ax)
 
 
@@ -74,6 +75,14 @@ def draw_counts(ax: Axes, counts: pd.DataFrame) -> None:
     ax.set(xlabel="Time (s)", ylabel="SMIs so far (count)")
     ax.set_ylim(top=max(1, int(counts["smi_count"].max())) * 1.05)
     ax.yaxis.set_major_locator(MaxNLocator(integer=True))
+
+
+def _label_plainly(axis: Axis) -> None:
+    """For a log axis whose limits are set. A short one gets labels between the decades."""
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high <= 100 * low else (1,)))
+    axis.set_major_formatter(lambda value, _: number(value))
+    axis.set_minor_formatter(NullFormatter())
 
 
 def _by_kind(gaps: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:

@@ -106,7 +106,8 @@ def _summarise(run: Run, stored: StoredTrial) -> Summary:
 def _with_count(summary: Summary, elapsed_ns: int, smi_count: int | None) -> Summary:
     elapsed_s = elapsed_ns / SECOND
     rate = smi_count / elapsed_s if smi_count is not None and elapsed_s else None
-    return replace(summary, elapsed_s=elapsed_s, smi_count=smi_count, rate_per_s=rate)
+    summary = replace(summary, elapsed_s=elapsed_s, smi_count=smi_count, rate_per_s=rate)
+    return replace(summary, smm_fraction=0.0) if smi_count == 0 else summary
 
 
 def _with_gaps(summary: Summary, watch: Watch) -> Summary:
@@ -137,7 +138,7 @@ def _with_smis(summary: Summary, watch: Watch, smi_count: int) -> Summary:
     timed = int(smis["smis"].sum())
     bounded = int(unseen["smis"][unseen["length_ns"] / US <= summary.limit_us].sum())
     tail = lengths(smis)
-    fraction = None if smi_count else 0.0
+    fraction = summary.smm_fraction
     if timed:
         # Unseen SMIs are taken to be as long as the rest, on average.
         smm_ns = int(smis["length_ns"].sum()) * smi_count / timed
