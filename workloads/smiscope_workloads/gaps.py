@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: MIT
+"""The pauses that an ordinary process sees, timed and counted without the driver."""
+
+import re
+from dataclasses import dataclass
+
+from smiscope.model import US, Metric, Need, Reading
+from smiscope_workloads.base import Job, Output, Site
+from smiscope_workloads.programs import GCC, build_from, positive
+from smiscope_workloads.shell import between_lines
+from smiscope_workloads.sizes import Timed
+
+
+@dataclass(frozen=True)
+class Seen:
+    elapsed_ns: int
+    lengths_ns: list[int]
+    smis: list[int] | None
+    """The counter's change in each gap; None without a counter."""
+
+
+class Gaps(Timed):
+    default_seconds = (2, 10)
+
+    def needs(self) -> tuple[Need, ...]:
+        return (GCC,)
+
+    def job(self, site: Site) -> Job:
+        seconds = self.seconds_at(site)
+        return Job(
+            between_lines(f'"$WORK/gaps/gaps" {seconds}', begin="begin", end="end"),
+            expected_s=seconds,
+            before="[ -e /sys/class/msr ] || ! modprobe -q msr || loaded_msr=yes",
+            after='[ -z "${loaded_msr:-}" ] || modprobe -r msr',
+            builds=(build_from("gaps", "gaps.c", "gcc -O2 -o out/gaps gaps.c"),),
+            warmup="true",
+        )
+
+    def parse(self, output: Output) -> Reading:
+        seen = read_seen(output.stdout)
+        metrics = (
+            Metric("gap_max", max(seen.lengths_ns, default=0) / US, "us", "lower"),
+            Metric("smis_seen", None if seen.smis is None else sum(seen.smis), "count"),
+        )
+        return Reading(metrics)
+
+
+def read_seen(text: str) -> Seen:
+    """What gaps.c printed."""
+    elapsed_ns = positive(text, "elapsed_ns")
+    rows = re.findall(r"^([0-9]+) ([0-9]+|unknown)\s*$", text, re.MULTILINE)
+    smis = [int(change) for _, change in rows] if "\ncounter: msr" in text else None
+    return Seen(elapsed_ns, [int(length_ns) for length_ns, _ in rows], smis)
