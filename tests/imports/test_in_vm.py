@@ -46,8 +46,9 @@ def test_cyclictest_meets_periodic_smis_and_measures_those_past_its_histogram(vm
     found = {
         k[1]: values(one.readings["workload"]) for k, one in results(run_plan(plan, vm())).items()
     }
-    assert found["baseline"]["latency_max"] < 100
-    assert 140 < found["smi"]["latency_max"] < 250
+    # Not the maxima: now and then the stock kernel holds a thread up for 300 us by itself.
+    assert found["baseline"]["latency_p999"] < 100
+    assert 120 < found["smi"]["latency_p999"] < 250
     assert 4700 < found["long"]["latency_p999"] <= found["long"]["latency_max"] < 5200
     assert "latency_overflows" not in found["long"]
 

@@ -9,7 +9,8 @@ from smiscope.session import hold
 from smiscope_analysis import load
 from smiscope_analysis.measuring import measured
 from smiscope_analysis.sections import drift
-from smiscope_analysis.sections.ticks.totals import cases_of
+from smiscope_analysis.sections.ticks.totals import cases_of, summaries_of
+from support.cli import finish, start
 
 PERIODIC = "vm:cmdline=nohz=off highres=off clocksource=jiffies"
 """The tick of an old kernel: it never stops, calls do_timer, and is what keeps the time."""
@@ -26,9 +27,9 @@ grep -l -e '^stapio' -e '^sleep' /proc/[0-9]*/comm
 """
 
 
-def plan(probes, *workloads):
+def plan(probes, *workloads, blocks=1):
     tables = "".join(f'[[workloads]]\nname = "{name}"\nseconds = 1\n' for name in workloads)
-    return f"blocks = 1\nprobes = {probes!r}\n{tables}{LONG}"
+    return f"blocks = {blocks}\nprobes = {probes!r}\n{tables}{LONG}"
 
 
 def results(folder):
@@ -78,6 +79,29 @@ def test_ticks_are_traced_on_every_kernel(vm, run_plan, target, tracer):
     assert_long_smis_show(found["openssl", "long"])
     assert found["openssl", "baseline"]["tick_gap_max"] < 4_500
     assert ("traced by ftrace" in found["openssl", "long"]["notices"]) == (tracer == "ftrace")
+
+
+@pytest.mark.vm("vm:cpus=2")
+def test_each_cpu_has_its_own_ticks(vm, run_plan):
+    text = plan(["ticks", "ticks-ftrace"], "compute")
+    text = text.replace("seconds = 1", 'seconds = 1\nworkers = "all"')
+    run, _ = results(run_plan(text, vm("vm:cpus=2")))
+    (stored,) = (one for one in run.finished if one.trial.condition == "long")
+    systemtap, ftrace = summaries_of(run, stored)
+    assert systemtap.notices == ftrace.notices == ()
+    for cpu in 0, 1:
+        assert systemtap.cpus[cpu].gaps.max_us >= 104_000
+        assert systemtap.cpus[cpu].ticks == pytest.approx(ftrace.cpus[cpu].ticks, abs=1)
+
+
+@pytest.mark.vm
+def test_a_repeat_passes_the_comparison_and_longer_smis_fail_it(vm, run_plan):
+    longer = plan(["ticks"], "openssl", blocks=2)
+    shorter = longer.replace("104ms", "60ms")
+    first, again, worse = (run_plan(text, vm()) for text in (shorter, shorter, longer))
+    limit = ("--fail-above", "10%")
+    assert finish(start("compare", first, again, *limit))[0] == 0
+    assert finish(start("compare", first, worse, *limit, "--metric", "tick_gap_max"))[0] == 3
 
 
 @pytest.mark.vm

@@ -124,6 +124,12 @@ def test_compute_uses_elapsed_time_not_cpu_time():
         values("compute", output(files={"stress-ng.yaml": yaml.format(0.0)}))
 
 
+@pytest.mark.parametrize(("rate", "warnings"), [(48, 1), (1500, 0)])
+def test_compute_warns_when_its_count_is_too_coarse(rate, warnings):
+    out = output(files={"stress-ng.yaml": f"bogo-ops-per-second-real-time: {rate}\n"})
+    assert len(WORKLOADS["compute"](name="compute").parse(out).notices) == warnings
+
+
 @pytest.mark.parametrize(("name", "text"), [("frames", FRAMES), ("mpi", MPI)])
 def test_damaged_output_gives_the_same_figures_or_an_error(name, text):
     whole, generator = values(name, output(text)), random.Random(1)

@@ -19,6 +19,12 @@ _CPU_TIME = Notice(
     "NBench divides by CPU time, so it sees only the SMM time that the kernel bills to it.",
     "Set its indexes beside smm_fraction, or use the other compute tests.",
 )
+_FEW_OPERATIONS = 200
+_COARSE = Notice(
+    f"stress-ng counts whole operations and finished under {_FEW_OPERATIONS} in a trial, so its "
+    "rate has a rounding error of over 0.5% that the interval does not show.",
+    "Raise `seconds`.",
+)
 
 
 class Compute(Timed):
@@ -75,4 +81,5 @@ class Compute(Timed):
         )
         if not rate or float(rate[1]) == 0:
             raise SmiscopeError("stress-ng completed no operation; see the trial's stderr.txt.")
-        return Reading((Metric("rate", float(rate[1]), "op/s", "higher"),))
+        coarse = float(rate[1]) * output.elapsed_s < _FEW_OPERATIONS
+        return Reading((Metric("rate", float(rate[1]), "op/s", "higher"),), (_COARSE,) * coarse)
