@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Latencies and gaps as exact counts, so that no quantile or plot loses an outlier."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -59,13 +60,8 @@ class Distribution:
         """The least value that `share` (0 to 1) of the samples do not exceed; None if empty."""
         if not self.total:
             return None
-        place = np.searchsorted(np.cumsum(self.counts), quantile_rank(self.total, share))
-        return float(self.values_us[place])
-
-
-def quantile_rank(totals: ArrayLike, share: float) -> NDArray[np.float64]:
-    """Which of so many samples, counted from the least as 1, is the quantile."""
-    return np.maximum(np.ceil(np.round(share * np.asarray(totals, dtype=np.float64), 6)), 1)
+        rank = max(math.ceil(round(share * self.total, 6)), 1)
+        return float(self.values_us[np.searchsorted(np.cumsum(self.counts), rank)])
 
 
 def draw_tails(

@@ -4,16 +4,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtrit
 
-from smiscope_analysis.distribution import Distribution, quantile_rank
+from smiscope_analysis.distribution import Distribution
 
 CONFIDENCE = 0.95
-RESAMPLES = 1_000
 
 Floats = NDArray[np.float64]
 Scale = Literal["ratio", "difference"]
@@ -71,77 +71,56 @@ class Sample:
         return len(self.values)
 
     def figure(self, scale: Scale) -> float:
-        if self.share is not None:
-            return float(self._quantiles(np.ones((1, len(self)), dtype=np.int64))[0])
+        return self.typical(scale) if self.share is None else self._pooled
+
+    def typical(self, scale: Scale) -> float:
+        """The mean of the trials' own values."""
         if np.ptp(self.values) == 0:
             return float(self.values[0])  # exp(log(x)) is not quite x.
         mean = float(_scaled(self.values, scale).mean())
         return math.exp(mean) if scale == "ratio" else mean
 
-    def resampled(self, scale: Scale) -> Floats:
-        """The pooled quantile in each resample of whole trials.
-
-        Samples of one length are resampled alike, which keeps a block's trials together.
-        """
-        count = len(self)
-        draws = np.random.default_rng(count).multinomial(count, [1 / count] * count, RESAMPLES)
-        return _scaled(self._quantiles(draws), scale)
-
-    def variance(self, scale: Scale) -> float:
-        """Of the figure, or of its logarithm for ratios."""
-        if self.share is None:
-            return _variance_of_mean(_scaled(self.values, scale))
-        return _bootstrap_variance(self.resampled(scale), len(self))
-
-    def _quantiles(self, draws: NDArray[np.int64]) -> Floats:
-        """The quantile of the pool in which each trial counts as often as a row of `draws` says."""
-        assert self.share is not None
-        # A pool's quantile lies between those of its parts, so only that stretch is searched.
-        least, most = self.values.min(), self.values.max()
-        inside = [p.values_us[(p.values_us >= least) & (p.values_us <= most)] for p in self.parts]
-        grid = np.unique(np.concatenate(inside))
-        sums = [np.concatenate(([0], np.cumsum(part.counts))) for part in self.parts]
-        ranks = quantile_rank(draws @ np.array([total[-1] for total in sums]), self.share)
-        low, high = np.zeros(len(draws), dtype=np.int64), np.full(len(draws), len(grid) - 1)
-        while (low < high).any():
-            middle = (low + high) // 2
-            at_or_below = sum(
-                draws[:, number] * total[np.searchsorted(part.values_us, grid[middle], "right")]
-                for number, (part, total) in enumerate(zip(self.parts, sums, strict=True))
-            )
-            enough = at_or_below >= ranks
-            low, high = np.where(enough, low, middle + 1), np.where(enough, middle, high)
-        return np.asarray(grid[high], dtype=np.float64)
+    @cached_property
+    def _pooled(self) -> float:
+        found = Distribution.pooled(self.parts).quantile(self.share or 0)
+        return math.nan if found is None else found
 
 
 def paired(baseline: Sample, other: Sample, scale: Scale) -> Interval:
     """`other` over, or less, `baseline`, where trials in the same place share a block."""
-    if other.share is None:
-        steps = _scaled(other.values, scale) - _scaled(baseline.values, scale)
-        variance = _variance_of_mean(steps)
-    else:
-        steps = other.resampled(scale) - baseline.resampled(scale)
-        variance = _bootstrap_variance(steps, len(other))
-    return _change(baseline, other, scale, variance, len(other) - 1)
+    steps = _scaled(other.values, scale) - _scaled(baseline.values, scale)
+    return _change(
+        baseline, other, scale, Interval.student(0, _variance_of_mean(steps), len(other) - 1)
+    )
 
 
 def independent(first: Sample, second: Sample, scale: Scale, among: int = 1) -> Interval:
     """`second` over, or less, `first`, for trials that share no blocks: Welch's interval."""
     if min(len(first), len(second)) < 2:
-        return _change(first, second, scale, math.nan, 0)
-    one, two = first.variance(scale), second.variance(scale)
+        return _change(first, second, scale, Interval(0))
+    one, two = (_variance_of_mean(_scaled(side.values, scale)) for side in (first, second))
     spread = one**2 / (len(first) - 1) + two**2 / (len(second) - 1)
     freedom = max((one + two) ** 2 / spread, 1) if spread else 1
-    return _change(first, second, scale, one + two, freedom, among)
+    return _change(first, second, scale, Interval.student(0, one + two, freedom, among))
 
 
-def _change(
-    base: Sample, other: Sample, scale: Scale, variance: float, freedom: float, among: int = 1
-) -> Interval:
-    before, after = base.figure(scale), other.figure(scale)
-    if scale == "difference":
-        return Interval.student(after - before, variance, freedom, among)
-    return Interval.student(0, variance, freedom, among).exp().mapped(after / before)
+def _change(base: Sample, other: Sample, scale: Scale, error: Interval) -> Interval:
+    """The trials' own values give the error of a pooled quantile too.
+
+    Resampling so few blocks gives intervals that are too narrow or, once corrected, too wide.
+    """
+
+    def around(before: float, after: float) -> Interval:
+        if scale == "ratio":
+            return error.exp().mapped(after / before)
+        return error.mapped(1, after - before)
+
+    change = around(base.figure(scale), other.figure(scale))
+    if other.share not in (0, 1) or not change.known:
+        return change
+    # The largest of all trials estimates nothing, as it grows with their number. A trial's does.
+    typical = around(base.typical(scale), other.typical(scale))
+    return Interval(change.value, min(typical.low, change.value), max(typical.high, change.value))
 
 
 def _scaled(values: Floats, scale: Scale) -> Floats:
@@ -150,9 +129,3 @@ def _scaled(values: Floats, scale: Scale) -> Floats:
 
 def _variance_of_mean(values: Floats) -> float:
     return float(values.var(ddof=1)) / len(values) if len(values) > 1 else math.nan
-
-
-def _bootstrap_variance(resampled: Floats, count: int) -> float:
-    # With few blocks, percentiles of the resamples are far too narrow. Their variance, freed of
-    # its bias and used with Student's t, gives the stated coverage.
-    return float(resampled.var()) * count / (count - 1) if count > 1 else math.nan

@@ -78,10 +78,9 @@ def movement(before: float, after: float, interval: Interval, scale: Scale, unit
     """
     if before == after:
         return f"stayed at {quantity(after, unit)}"
-    verb = "rose" if after > before else "fell"
+    verb, size = "rose" if after > before else "fell", change_in_words(interval, scale, unit)
     if interval.low <= (1 if scale == "ratio" else 0) <= interval.high:
-        verb = "did not clearly change, going"
-    size = change_in_words(interval, scale, unit)
+        verb, size = "went", f"{size}, so perhaps by chance"
     return f"{verb} from {quantity(before, unit)} to {quantity(after, unit)} ({size})"
 
 

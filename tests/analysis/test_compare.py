@@ -160,6 +160,19 @@ def test_one_trials_tick_gap_may_differ_by_a_period(make, monkeypatch, gap_us, v
     assert sa.compare(make("a", blocks=1), make("b", blocks=1), 0.1).verdict == verdict
 
 
+def test_one_outlier_in_a_does_not_hide_a_far_longer_maximum(make, monkeypatch):
+    def maxima(name, trial):
+        most = {"a": (30, 90, 400), "b": (5_000, 5_010, 5_020)}[name][trial.block - 1]
+        return [Metric(f"cpu{n}_max", most, "us", "lower") for n in range(8)]
+
+    measuring(monkeypatch, maxima)
+    a, b = (make(name, conditions=[]) for name in "ab")
+    comparison = sa.compare(a, b, 0.1, tuple(f"cpu{n}_max" for n in range(8)))
+    assert comparison.verdict == "fail"
+    row = comparison.table.iloc[0]
+    assert 1 < row["ci_low"] < row["ratio"] == 5_020 / 400 < row["ci_high"]
+
+
 def test_many_noisy_figures_seldom_fail_two_like_runs(make, monkeypatch):
     """Judged one by one, twenty such figures would fail a third of these comparisons."""
     generator = random.Random(1)

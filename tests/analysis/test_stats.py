@@ -73,7 +73,7 @@ def test_slope_intervals_cover_the_truth_despite_a_shared_baseline():
 
 
 @pytest.mark.slow
-def test_bootstrap_intervals_cover_the_true_ratio_of_quantiles():
+def test_intervals_cover_the_true_ratio_of_quantiles():
     random = np.random.default_rng(3)
 
     def side(level):

@@ -33,8 +33,17 @@ def _verdict(row: Difference, limit: float, main: bool, noisy: int) -> Verdict:
         return "pass"
     if not row.worsening.known:
         return "unsure" if _within_counting_noise(row) or _within_a_tick(row) else "fail"
+    if _far_apart(row, limit):
+        return "fail"
     # Among dozens of side metrics one would often differ by chance, so they need more.
     return "fail" if row.worsening_among(noisy).low > (0 if main else limit) else "unsure"
+
+
+def _far_apart(row: Difference, limit: float) -> bool:
+    """Whether B's best trial is over twice as bad as A's worst, however much each side varies."""
+    a, b = row.a.sample.values, row.b.sample.values
+    low, high = (a.max(), b.min()) if row.metric.better == "lower" else (b.max(), a.min())
+    return min(len(a), len(b)) >= 3 and row.scale == "ratio" and bool(high > (2 + limit) * low)
 
 
 def _within_a_tick(row: Difference) -> bool:

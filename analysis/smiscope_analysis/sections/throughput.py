@@ -22,7 +22,8 @@ ORDER = 11
 
 _SPEED = "Speed (% of baseline)"
 _MOST_NAMED = 12
-_NOTABLE = 0.05
+_MOST_TOLD = 2
+_NOTABLE = 0.15
 
 
 def section(run: Run) -> Section | None:
@@ -36,7 +37,7 @@ def section(run: Run) -> Section | None:
     charts = [_dose_chart(run, name, group) for name, group in groups.items() if _dosed(group)]
     few = len(run.targets) < summary.MANY_TARGETS
     charts += [_count_chart(series) for series in every if few and fits(series)]
-    findings = (_finding(series) for series in every if few)
+    findings = list(map(_finding, every)) if len(every) <= _MOST_TOLD else [_range_finding(every)]
     table = Table(
         "smi-cost",
         "Cost of one SMI",
@@ -165,14 +166,30 @@ def _row(fit: Fit) -> dict[str, object]:
     }
 
 
+def _overall(series: Series) -> Interval:
+    real = [step for fit in fits(series) if not fit.stalls for step in fit.steps]
+    return slope(real, lambda step: step.paused_share)
+
+
+def _range_finding(every: list[Series]) -> str | None:
+    known = [(loss, s) for s in every if not math.isnan((loss := _overall(s)).value)]
+    if len(known) < 2:
+        return _finding(known[0][1]) if known else None
+    known.sort(key=lambda pair: pair[0].value)
+    least, most = (
+        f"{_share(loss)} for {wording.subject(series.run, series.target, series.workload)}"
+        for loss, series in (known[0], known[-1])
+    )
+    return f"The speed lost to each 1% of time in SMM ranges from {least} to {most}."
+
+
 def _finding(series: Series) -> str | None:
-    real = [fit for fit in fits(series) if not fit.stalls]
-    overall = slope([step for fit in real for step in fit.steps], lambda step: step.paused_share)
+    overall = _overall(series)
     if math.isnan(overall.value):
         return None
     subject = wording.subject(series.run, series.target, series.workload)
     text = f"{subject} loses {_share(overall)} of its speed for each 1% of time in SMM."
-    known = [fit for fit in real if fit.loss_per_share.known]
+    known = [fit for fit in fits(series) if fit.loss_per_share.known and not fit.stalls]
     if unlike := [fit for fit in known if _differs(fit.loss_per_share, overall)]:
         odd = max(unlike, key=lambda fit: abs(fit.loss_per_share.value - overall.value))
         text += f" With {odd.kind} it is {_share(odd.loss_per_share)}."

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from smiscope.model import Notice, Reading, parse_time
+from smiscope.model import BASELINE, Notice, Reading, parse_time
 from smiscope.store import StoredTrial
 from smiscope_analysis import wording
 from smiscope_analysis.distribution import Distribution
@@ -85,7 +85,7 @@ def _row(curve: Curve) -> dict[str, object]:
 
 
 def _findings(run: Run, panel: str, some: Sequence[Curve]) -> Iterator[str]:
-    """In a plan, the effects' finding covers the maximum; what is left is to compare targets."""
+    """In a plan, the effects' finding covers the maximum."""
     if run.manifest.kind == "import":
         yield f"{panel} ({some[0].trial.workload}): {'; '.join(map(_phrase, some[:4]))}."
     elif len(run.targets) > 1:
@@ -98,6 +98,21 @@ def _findings(run: Run, panel: str, some: Sequence[Curve]) -> Iterator[str]:
                     f'{panel}, under "{run.label(condition)}": the longest wake-up latency was '
                     f"{wording.listed(phrases, 4)}."
                 )
+    else:
+        yield from _tail_finding(run, panel, some)
+
+
+def _tail_finding(run: Run, panel: str, some: Sequence[Curve]) -> Iterator[str]:
+    """Frequent short SMIs move the 99.9th percentile, and may leave the maximum alone."""
+    known = {curve.trial.condition: curve for curve in some if "p999" in curve.figures}
+    baseline = known.pop(BASELINE, None)
+    if baseline and known:
+        worst = max(known.values(), key=lambda curve: curve.figures["p999"])
+        yield (
+            f"{panel}: 99.9% of wake-ups were at most {_quantity(baseline, 'p999')} late in the "
+            f'baseline, and at most {_quantity(worst, "p999")} under "{worst.label}", '
+            "the worst load by this measure."
+        )
 
 
 def _quantity(curve: Curve, name: str) -> str:
