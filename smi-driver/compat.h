@@ -6,9 +6,14 @@
 #include <linux/hrtimer.h>
 #include <linux/irq_work.h>
 #include <linux/proc_fs.h>
+#include <linux/sched/isolation.h>
 #include <asm/msr.h>
 
 #include "features.h"
+
+#ifndef HAVE_HK_TYPE
+#define HK_TYPE_TICK HK_FLAG_TICK
+#endif
 
 #ifndef HAVE_RDMSRQ_SAFE
 #define rdmsrq_safe rdmsrl_safe

@@ -20,7 +20,6 @@
 #include "counter.h"
 
 #define AMD_EVENT_SMI_RECEIVED	0x2b
-#define ARRIVAL_LIMIT_NS	(100 * NSEC_PER_USEC)
 
 static char *counter = "auto";
 module_param(counter, charp, 0444);
@@ -78,7 +77,7 @@ bool smi_counter_await(u32 before, u32 *delta)
 		if (!smi_counter_read_raw(&count))
 			return false;
 	} while (count == before && trial != STUCK &&
-		 rdtsc() - start_tsc < smi_ns_to_ticks(ARRIVAL_LIMIT_NS));
+		 rdtsc() - start_tsc < smi_ns_to_ticks(SMI_ARRIVAL_LIMIT_NS));
 
 	*delta = count - before;
 	if (*delta)

@@ -3,7 +3,11 @@
 #ifndef SMI_COUNTER_H
 #define SMI_COUNTER_H
 
+#include <linux/time64.h>
 #include <linux/types.h>
+
+/* How long after a write to the command port its SMI is waited for. */
+#define SMI_ARRIVAL_LIMIT_NS (100 * NSEC_PER_USEC)
 
 /*
  * Reads the calling CPU's counter, which wraps at 32 bits. Call it with interrupts

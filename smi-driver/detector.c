@@ -42,7 +42,7 @@ static const u64 defaults[KEY_COUNT] = {
 	[KEY_BATCH] = 1,
 };
 
-DEFINE_MUTEX(smi_detector_lock);
+DEFINE_MUTEX(smi_detector_lock);	/* guards the run and last_error */
 DECLARE_WAIT_QUEUE_HEAD(smi_detector_news);
 struct smi_detector_run smi_detector_run;
 
@@ -54,6 +54,9 @@ static void stop_watchers(void)
 {
 	unsigned int i;
 
+	/* All at once first: stopping one takes up to a window, and there may be hundreds. */
+	for (i = 0; i < run->count; i++)
+		smi_watcher_end_soon(run->watchers[i]);
 	for (i = 0; i < run->count; i++)
 		smi_watcher_stop(run->watchers[i]);
 	wake_up_interruptible(&smi_detector_news);
@@ -81,15 +84,26 @@ bool smi_detector_is_running(void)
 }
 
 /*
- * SMIs are broadcast, so one watcher will do. The writer's last CPU is, as a rule,
- * neither isolated nor CPU 0, which has the most other work.
+ * SMIs are broadcast, so one watcher will do. The writer's last CPU is, as a rule, neither
+ * in isolcpus nor CPU 0, which has the most other work. One in nohz_full has a task that
+ * must not be disturbed, and is left alone unless the writer can run nowhere else.
  */
+static unsigned int default_cpu(void)
+{
+	unsigned int cpu, last = cpumask_first(cpu_online_mask), ticking = nr_cpu_ids;
+
+	for_each_cpu_and(cpu, current->cpus_ptr, cpu_online_mask) {
+		last = cpu;
+		if (housekeeping_cpu(cpu, HK_TYPE_TICK))
+			ticking = cpu;
+	}
+	return ticking < nr_cpu_ids ? ticking : last;
+}
+
 static int choose_cpus(const struct smi_value *value, struct cpumask *cpus)
 {
 	if (!value->given) {
-		if (!cpumask_and(cpus, current->cpus_ptr, cpu_online_mask))
-			cpumask_copy(cpus, cpu_online_mask);
-		cpumask_copy(cpus, cpumask_of(cpumask_last(cpus)));
+		cpumask_copy(cpus, cpumask_of(default_cpu()));
 	} else if (!strcmp(value->text, "all")) {
 		cpumask_copy(cpus, cpu_online_mask);
 	} else if (cpulist_parse(value->text, cpus) || cpumask_empty(cpus) ||
@@ -191,6 +205,11 @@ static ssize_t control_write(struct file *file, const char __user *from, size_t 
 	return err ?: size;
 }
 
+static void take_larger(u64 *largest, const u64 *changing)
+{
+	*largest = max_t(u64, *largest, READ_ONCE(*changing));
+}
+
 /* The machine's figure is the largest of any CPU, as each sees the same broadcast SMIs. */
 static struct smi_watch_totals machine_totals(void)
 {
@@ -200,18 +219,16 @@ static struct smi_watch_totals machine_totals(void)
 	for (i = 0; i < run->count; i++) {
 		const struct smi_watch_totals *one = &run->watchers[i]->totals;
 
-#define TAKE_LARGER(field) (all.field = max_t(u64, all.field, READ_ONCE(one->field)))
-		TAKE_LARGER(elapsed_ticks);
-		TAKE_LARGER(watched_ticks);
-		TAKE_LARGER(pass_ticks);
-		TAKE_LARGER(gaps);
-		TAKE_LARGER(smi_max_ns);
-		TAKE_LARGER(other_max_ns);
+		take_larger(&all.elapsed_ticks, &one->elapsed_ticks);
+		take_larger(&all.watched_ticks, &one->watched_ticks);
+		take_larger(&all.pass_ticks, &one->pass_ticks);
+		take_larger(&all.gaps, &one->gaps);
+		take_larger(&all.smi_max_ns, &one->smi_max_ns);
+		take_larger(&all.other_max_ns, &one->other_max_ns);
 		if (READ_ONCE(one->counted)) {
 			all.counted = true;
-			TAKE_LARGER(smi_count);
+			take_larger(&all.smi_count, &one->smi_count);
 		}
-#undef TAKE_LARGER
 		all.dropped += READ_ONCE(one->dropped);
 	}
 	return all;

@@ -209,17 +209,17 @@ static void finish(void *unused)
 static bool run_window(struct smi_watcher *watcher, u64 window_ns)
 {
 	const u64 *due = watcher->cpu ? &due_on_rest_ns : &due_on_first_ns;
-	u64 due_ns = READ_ONCE(*due), now_ns;
+	u64 due_ns = READ_ONCE(*due), end_ns = READ_ONCE(watcher->end_ns), now_ns;
 
 	if (this_cpu_read(active) != watcher)
 		return false;
 	end_pause(watcher, 0);
 	now_ns = watcher->anchor_ns;
-	if (now_ns >= watcher->end_ns) {
+	if (now_ns >= end_ns) {
 		finish(NULL);
 		return false;
 	}
-	window_ns = min(window_ns, watcher->end_ns - now_ns);
+	window_ns = min(window_ns, end_ns - now_ns);
 	if (due_ns > now_ns)
 		window_ns = min(window_ns, due_ns - now_ns);
 	else if (due_ns + DUE_GRACE_NS > now_ns)
@@ -307,6 +307,11 @@ bool smi_watcher_is_running(const struct smi_watcher *watcher)
 {
 	/* Pairs with finish(). */
 	return smp_load_acquire(per_cpu_ptr(&active, watcher->cpu)) == watcher;
+}
+
+void smi_watcher_end_soon(struct smi_watcher *watcher)
+{
+	WRITE_ONCE(watcher->end_ns, 0);
 }
 
 void smi_watcher_stop(struct smi_watcher *watcher)

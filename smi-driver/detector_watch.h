@@ -65,6 +65,8 @@ struct smi_watcher {
 /* All of these may sleep. Hold cpus_read_lock() from create until start has returned. */
 struct smi_watcher *smi_watcher_create(unsigned int cpu, const struct smi_watch_settings *settings);
 void smi_watcher_start(struct smi_watcher *watcher, u64 end_ns);
+/* Returns at once; the watcher finishes after its present window. */
+void smi_watcher_end_soon(struct smi_watcher *watcher);
 /* Leaves the totals and the queue to be read. May be repeated. */
 void smi_watcher_stop(struct smi_watcher *watcher);
 void smi_watcher_destroy(struct smi_watcher *watcher);

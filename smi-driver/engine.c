@@ -10,6 +10,7 @@
  * timer interrupt would trip the kernel's hang detection, which then delays every timer.
  */
 #include <linux/completion.h>
+#include <linux/sizes.h>
 #include <linux/smp.h>
 
 #include "clock.h"
@@ -35,6 +36,7 @@ static struct {
 	struct smi_caps caps;
 	struct smi_schedule schedule;
 	struct smi_progress progress;
+	bool steady;	/* each pause is due one period after the last */
 	u64 timeout_ns;
 	u64 started_raw_ns;
 	u64 stopped_raw_ns;
@@ -48,6 +50,17 @@ static struct hrtimer timer;
 static struct irq_work work;
 static DECLARE_COMPLETION(stopped);
 
+static u64 read_wide_count(void)
+{
+	u32 count;
+
+	if (!smi_counter_read(&count))
+		return SMI_UNKNOWN;
+	wide_count += (u32)(count - last_count);
+	last_count = count;
+	return wide_count;
+}
+
 static void stop(const char *reason)
 {
 	if (!run.generator)
@@ -59,19 +72,21 @@ static void stop(const char *reason)
 	run.generator = NULL;
 	run.stopped_by = reason;
 	run.stopped_raw_ns = ktime_get_raw_ns();
-	complete_all(&stopped);
+	complete(&stopped);
 }
 
 static void stop_or_continue(const char *reason)
 {
+	u64 next_ns = min(run.progress.due_ns, run.timeout_ns);
+
 	if (reason) {
 		stop(reason);
 		return;
 	}
 	if (run.generator->fire)
 		smi_detector_expect(run.progress.due_ns, run.settings.generator == SMI_STALL);
-	hrtimer_start(&timer, min(run.progress.due_ns, run.timeout_ns),
-		      HRTIMER_MODE_ABS_PINNED_HARD);
+	if (!hrtimer_is_queued(&timer) || hrtimer_get_expires(&timer) != next_ns)
+		hrtimer_start(&timer, next_ns, HRTIMER_MODE_ABS_PINNED_HARD);
 }
 
 static const char *fire(u64 now_ns)
@@ -89,6 +104,9 @@ static const char *fire(u64 now_ns)
 		return reason;
 	smi_events_add(&event);
 	run.progress.smm_ns += event.length_ns;
+	/* At the top rate the counter wraps in five days, whether or not anyone reads status. */
+	if (!(smi_events_added() % SZ_1M))
+		read_wide_count();
 
 	busy_ns = schedule->busy_ns + event.length_ns;
 	smi_schedule_advance(schedule, ktime_get_ns(), event.length_ns);
@@ -119,7 +137,11 @@ static void on_work(struct irq_work *unused)
 static enum hrtimer_restart on_timer(struct hrtimer *unused)
 {
 	irq_work_queue(&work);
-	return HRTIMER_NORESTART;
+	if (!run.steady)
+		return HRTIMER_NORESTART;
+	/* Nearly always right, and it saves programming the clock a second time. */
+	hrtimer_forward_now(&timer, run.settings.period_ns);
+	return HRTIMER_RESTART;
 }
 
 struct start_call {
@@ -146,6 +168,8 @@ static void start_on_cpu0(void *argument)
 	run.generator = generator;
 	run.settings = *call->settings;
 	run.caps = *call->caps;
+	run.steady = generator->fire && !run.settings.once && run.settings.burst == 1 &&
+		     run.settings.timing == SMI_FIXED;
 	run.started_raw_ns = ktime_get_raw_ns();
 	now_ns = ktime_get_ns();
 	run.timeout_ns = run.settings.timeout_ns ? now_ns + run.settings.timeout_ns : NEVER;
@@ -186,17 +210,6 @@ void smi_engine_stop(const char *reason)
 {
 	smp_call_function_single(0, stop_on_cpu0, (void *)reason, true);
 	irq_work_sync(&work);
-}
-
-static u64 read_wide_count(void)
-{
-	u32 count;
-
-	if (!smi_counter_read(&count))
-		return SMI_UNKNOWN;
-	wide_count += (u32)(count - last_count);
-	last_count = count;
-	return wide_count;
 }
 
 static void copy_run(struct smi_snapshot *snapshot)

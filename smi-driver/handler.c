@@ -20,6 +20,8 @@
 #define LOG_LENGTH		128
 /* If the kernel dies, the firmware stops lengthening SMIs after about this long. */
 #define HOLD_LEASE_NS		(5ULL * NSEC_PER_SEC)
+/* More SMIs than one lease covers at the fastest rate. */
+#define MOST_HELD		4096
 
 static const guid_t handler_guid =
 	GUID_INIT(0x6f2d94b1, 0x83c5, 0x4e7a, 0xa1, 0x0b, 0xd4, 0x59, 0x3c, 0xe8, 0x27, 0x6d);
@@ -91,11 +93,16 @@ void smi_handler_release(void)
 
 bool smi_handler_take_held(struct smi_event *event)
 {
-	u32 slot = held_taken % LOG_LENGTH;
+	u32 count = READ_ONCE(mailbox->hold_count);
 	u64 start_tsc, end_tsc;
+	u32 slot;
 
-	if (held_taken == READ_ONCE(mailbox->hold_count))
+	if (held_taken == count)
 		return false;
+	/* Hibernation brings back an old mailbox, while the firmware counts from 0 again. */
+	if (count - held_taken > MOST_HELD)
+		held_taken = count && count <= MOST_HELD ? 0 : count - 1;
+	slot = held_taken % LOG_LENGTH;
 	start_tsc = READ_ONCE(mailbox->log[slot].start_tsc);
 	end_tsc = READ_ONCE(mailbox->log[slot].end_tsc);
 

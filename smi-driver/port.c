@@ -16,6 +16,9 @@
 #include "port.h"
 #include "settings.h"
 
+/* No firmware on silicon enters and leaves SMM faster. */
+#define SHORTEST_SMI_NS (10 * NSEC_PER_USEC)
+
 static u8 last_code = SMI_DEFAULT_CODE;
 
 int smi_port_check(struct smi_error *error)
@@ -74,6 +77,24 @@ static void write_port(u16 port, u8 code)
 		     : : "cc", "memory");
 }
 
+/* Without a counter, an SMI that comes after the write shows only as a jump of the TSC. */
+static u64 end_of_late_smi(u64 start_tsc, u64 written_tsc)
+{
+	u64 shortest = smi_ns_to_ticks(SHORTEST_SMI_NS);
+	u64 limit = smi_ns_to_ticks(SMI_ARRIVAL_LIMIT_NS);
+	u64 before, now = written_tsc;
+
+	if (written_tsc - start_tsc >= shortest)
+		return written_tsc;
+	do {
+		before = now;
+		now = rdtsc_ordered();
+		if (now - before >= shortest)
+			return now;
+	} while (now - written_tsc < limit);
+	return written_tsc;
+}
+
 void smi_port_raise(u8 code, struct smi_event *event)
 {
 	u32 count, delta = 0;
@@ -87,6 +108,8 @@ void smi_port_raise(u8 code, struct smi_event *event)
 	/* A late SMI is over only now; a wait in vain is no part of the length. */
 	if (delta)
 		end_tsc = rdtsc_ordered();
+	else if (!counted)
+		end_tsc = end_of_late_smi(event->start_tsc, end_tsc);
 
 	event->length_ns = smi_ticks_to_ns(end_tsc - event->start_tsc);
 	event->count_delta = counted ? delta : SMI_UNKNOWN;
