@@ -75,7 +75,6 @@ int main(int argc, char **argv)
 		return 2;
 	}
 	open_counter();
-	fputs("begin\n", stderr);
 	count = smi_count();
 	start_ns = last_ns = now_ns();
 	while (last_ns - start_ns < length_ns && found < MOST_GAPS) {
@@ -99,7 +98,6 @@ int main(int argc, char **argv)
 			gaps[found++].smis = count - first;
 		}
 	}
-	fputs("end\n", stderr);
 	if (found == MOST_GAPS) {
 		fputs("There were over a million gaps. Give fewer seconds.\n", stderr);
 		return 1;

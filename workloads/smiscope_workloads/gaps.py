@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from smiscope.model import US, Metric, Need, Reading
 from smiscope_workloads.base import Job, Output, Site
 from smiscope_workloads.programs import GCC, build_from, positive
-from smiscope_workloads.shell import between_lines
 from smiscope_workloads.sizes import Timed
 
 
@@ -27,8 +26,9 @@ class Gaps(Timed):
 
     def job(self, site: Site) -> Job:
         seconds = self.seconds_at(site)
+        # No narrower window: the shell that marks one would take the CPU, and show as a gap.
         return Job(
-            between_lines(f'"$WORK/gaps/gaps" {seconds}', begin="begin", end="end"),
+            f'"$WORK/gaps/gaps" {seconds}',
             expected_s=seconds,
             before="[ -e /sys/class/msr ] || ! modprobe -q msr || loaded_msr=yes",
             after='[ -z "${loaded_msr:-}" ] || modprobe -r msr',

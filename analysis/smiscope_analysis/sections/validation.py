@@ -52,7 +52,7 @@ def section(run: Run) -> Section | None:
             Chart(
                 f"dose-{target}",
                 "One pause by each instrument" + f": {target}" * (len(run.targets) > 1),
-                "Marks in a column agree. What a process sees and loses includes the driver's own "
+                "Marks that line up agree. What a process sees and loses includes the driver's own "
                 "cost, which shows for the shortest pauses.",
                 run.source(target),
                 partial(_draw, run=run, doses=own),
@@ -137,7 +137,7 @@ def _finding(run: Run, target: str, doses: pd.DataFrame) -> str | None:
         return None
     where = f" on {target}" * (len(run.targets) > 1)
     return (
-        f"An independent clock{where} confirms the driver's length for "
+        f"The gaps that a process saw{where} confirm the driver's length for "
         f"{len(excess_us) - len(_astray(doses))} of {wording.counted(len(doses), 'load')}; the "
         f"median difference is {wording.quantity(excess_us.abs().median(), 'us', 3)}."
     )
