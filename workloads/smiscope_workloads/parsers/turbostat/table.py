@@ -9,9 +9,12 @@ import math
 import re
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain, islice, zip_longest
+
+import numpy as np
 
 from smiscope.model import Notice, SmiscopeError
 from smiscope_workloads.parsers.text import cut_short
@@ -21,6 +24,7 @@ _ELAPSED = re.compile(r"\s*(\d+\.\d+)\s+sec")
 _NUMBERS = re.compile(r"[-\d.\s]+")
 _ROW_START = frozenset("-0123456789")
 _MOST_CPUS = 8192
+_BATCH_ROWS = 4096
 
 Cells = list[str]
 
@@ -168,9 +172,21 @@ class Reader:
             if lists_cpus and len(rows) > 1:
                 self._add_unlabelled(rows)
             else:
-                for row in rows:
-                    self._add_summary(row.split(), math.nan)
+                for start in range(0, len(rows), _BATCH_ROWS):
+                    self._add_summaries(rows[start : start + _BATCH_ROWS])
         self._undecided = []
+
+    def _add_summaries(self, rows: Sequence[str]) -> None:
+        """At once if the rows are whole and all numbers; a long log has little else."""
+        table = self.tables[-1]
+        with suppress(ValueError):
+            values = np.loadtxt(rows, comments=None, ndmin=2)
+            if values.shape == (len(rows), len(table.columns)):
+                table.values.frombytes(values.tobytes())
+                table.smis.extend([math.nan] * len(rows))
+                return
+        for row in rows:
+            self._add_summary(row.split(), math.nan)
 
     def _add_unlabelled(self, rows: Sequence[str]) -> None:
         cpus = {str(number): row for number, row in enumerate(rows[1:])}
@@ -220,10 +236,7 @@ class Reader:
             )
         if missing:
             self._warn(cut_short("a summary row lacks columns"))
-        try:
-            table.values.fromlist([*map(float, cells), *[math.nan] * missing])
-        except ValueError:
-            table.values.extend(map(_number, cells + ["-"] * missing))
+        table.values.extend(map(_number, cells + ["-"] * missing))
         table.smis.append(smis)
 
 
