@@ -23,7 +23,7 @@ duration = "104ms"
 """
 LEFTOVERS = """
 ls /sys/module /sys/kernel/tracing/instances /sys/kernel/tracing/events 2>&1 | grep smiscope
-grep -l -e '^stapio' -e '^sleep' /proc/[0-9]*/comm
+pgrep -af '^([^ ]*/stapio|sleep [0-9])'
 """
 
 

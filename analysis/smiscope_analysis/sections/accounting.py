@@ -67,9 +67,11 @@ def read_accounts(raw: RawFiles) -> dict[str, float]:
     total = threads["utime"] + threads["stime"]
     # As the kernel's cputime_adjust() does; a thread that no tick hit counts as all user time.
     billed_user = threads["runtime"] * (threads["utime"] / total).fillna(1)
-    on_cpu = threads["cycles"] / cycles_per_ns
+    # The driver's rate, if there is one: a clock that counts ticks runs slow under SMIs.
+    tsc_ghz = int(window.end.get("tsc_khz", 0)) / 1e6 or cycles_per_ns
+    on_cpu = threads["cycles"] / tsc_ghz
     lives = first_tsc + (threads[["born", "ended"]].to_numpy() - first_ns) * cycles_per_ns
-    ran = on_cpu * (1 - _paused_shares(raw, window, cycles_per_ns, lives))
+    ran = on_cpu * (1 - _paused_shares(raw, window, tsc_ghz, lives))
     accounts = (threads["utime"], total, threads["runtime"], billed_user, on_cpu, ran)
     sums_ms = (float(account.sum(skipna=False)) / MS for account in accounts)
     return dict(zip(_ACCOUNTS, sums_ms, strict=True))
