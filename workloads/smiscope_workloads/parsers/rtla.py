@@ -21,6 +21,7 @@ _COLUMN = re.compile(r"\b(IRQ|Thr|Usr|CPU)-(\d{3,})\b", re.I)
 _DURATION = re.compile(r"\b(\d+)\s+(\d\d):(\d\d):(\d\d)\b")
 _UNIT = re.compile(r"(?:Time unit is \w+ \(|time is in |Timer Latency \()([nu]s)\b", re.I)
 _TOP_ROW = re.compile(r"\s*(\d+)\s+#(\d+)\s+(.*)")
+_LONGEST_ROW = 200
 _NOISE_COUNTS = ("hw", "nmi", "irq", "softirq", "thread")
 
 
@@ -51,8 +52,8 @@ def _unwrapped(lines: Sequence[str]) -> list[str]:
     """Mailers wrap timerlat top's long lines. A row goes on until its last group is whole."""
     joined: list[str] = []
     for line in lines:
-        last = joined[-1] if joined else ""
-        row = _TOP_ROW.match(last) and "|" in last and re.fullmatch(r"[-\d\s|]*\s[-\d\s|]*", line)
+        last = joined[-1] if joined and len(joined[-1]) < _LONGEST_ROW else ""
+        row = _TOP_ROW.match(last) and "|" in last and re.fullmatch(r"[-\d\s|]+", line)
         heading = _style(last) == "timer" and re.fullmatch(r"(?:\s|\||cur|min|avg|max)+", line)
         if heading or (row and len(last.rpartition("|")[2].split()) < 4):
             joined[-1] += f" {line}"
