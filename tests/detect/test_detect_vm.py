@@ -13,6 +13,7 @@ from smiscope.model.detection import GAPS, parse_totals
 from support.detections import detect_on
 
 TWO_CPUS = "vm:cpus=2,clock=real"
+TICKLESS = "vm:cpus=2,clock=real,cmdline=nohz_full=1"
 
 
 def until_seen(folder, disturb, longer_than_ns):
@@ -168,6 +169,15 @@ def test_a_paused_cpu_is_not_an_smi(vm, tmp_path):
     found, _ = detect_on(guest, tmp_path, "120s", progress=progress)
     assert (found["smi_count"], found["smi_gaps"]) == (0, 0)
     assert found["other_max_us"] >= 300_000
+
+
+@pytest.mark.vm(TICKLESS)
+@pytest.mark.parametrize(("asked", "watched"), [(None, "0"), ("1", "1")])
+def test_a_tickless_cpu_is_watched_only_on_request(vm, tmp_path, asked, watched):
+    inject = "generator=delay period=50ms duration=1ms"
+    found, _ = detect_on(vm(TICKLESS), tmp_path, "2s", inject, cpus=asked)
+    assert found["cpus"] == watched
+    assert found["smi_gaps"] > found["smi_count"] / 2 > 0
 
 
 def pause_emulator(guest, seconds):

@@ -193,12 +193,15 @@ def test_blackbox_meets_the_caps_at_run_time(vm):
 
 @pytest.mark.vm(ONE_CPU)
 def test_without_a_counter_counts_are_unknown(vm):
-    script = "control once generator=delay duration=1ms; status end; events list"
+    script = """control once generator=delay duration=1ms; status end; events list
+    control once generator=blackbox; events empty"""
     out = drive(vm(ONE_CPU), script, "counter=none allow_chipset=1")
     end = out.status("end")
     assert (end["fired"], end["smi_count"]) == (1, "unknown")
     assert "without an SMI counter" in end["can_chipset"]
     assert out.events("list")[0]["count_delta"] is None
+    # The wait for an SMI that might still come is no part of the length.
+    assert out.events("empty")[0]["length_ns"] < 10 * US
 
 
 @pytest.mark.vm(ONE_CPU)
@@ -217,12 +220,17 @@ def test_a_counter_that_stands_still_is_unknown_until_it_moves(vm):
 @pytest.mark.vm(ONE_CPU)
 def test_own_cost_per_smi_is_small(vm):
     work = "status {0} begin; dd if=/dev/zero of=/dev/null count=60k status=none; status {0} end"
-    script = f"""{work.format("warm")}; {work.format("quiet")}
-    control start generator=delay period=500us duration=100us; {work.format("loaded")}"""
+    start = "control start generator=delay period=500us duration=100us"
+    script = "".join(
+        f"{work.format(f'quiet{n}')}; {start}; {work.format(f'loaded{n}')}; control stop\n"
+        for n in range(3)
+    )
     out = drive(vm(ONE_CPU), script)
 
-    def change(name, key):
-        return out.status(f"{name} end")[key] - out.status(f"{name} begin")[key]
+    def quickest(name):
+        """The guest's background work only ever adds time."""
+        ends = [(out.status(f"{name}{n} begin"), out.status(f"{name}{n} end")) for n in range(3)]
+        return min([b[key] - a[key] for key in ("now_ns", "smm_ns", "fired")] for a, b in ends)
 
-    lost_ns = change("loaded", "now_ns") - change("quiet", "now_ns") - change("loaded", "smm_ns")
-    assert 0 < lost_ns / change("loaded", "fired") < 15 * US
+    loaded_ns, smm_ns, fired = quickest("loaded")
+    assert 0 < (loaded_ns - quickest("quiet")[0] - smm_ns) / fired < 10 * US

@@ -7,6 +7,7 @@ from smiscope.model import MS
 from support.driver_vm import EACH_KERNEL, TWO_CPUS, drive, target
 
 PARALLEL = target("cpus=2", "clock=real")
+OPEN_MEMORY = target("cmdline=iomem=relaxed")
 
 
 @pytest.mark.vm(TWO_CPUS)
@@ -91,3 +92,14 @@ def test_suspend_stops_the_generator_and_restores_the_chipset(vm, target):
     assert out.status("resumed")["stopped_by"] == "suspend"
     assert out["after"] == out["before"]
     assert out.status("again")["smi_count"] == out.status("resumed")["smi_count"] + 1
+
+
+@pytest.mark.vm(OPEN_MEMORY)
+def test_a_mailbox_from_before_hibernation_does_not_hang_the_cpu(vm):
+    """Its count of lengthened SMIs is then ahead of the firmware's."""
+    script = """table=$(grep -l SMIDELAY /sys/firmware/acpi/tables/UEFI*)
+    printf '\\377\\377' | dd of=/dev/mem bs=2 oflag=seek_bytes conv=notrunc status=none \
+        seek=$(($(od -An -j 56 -N 8 -tu8 "$table") + 36))
+    control start generator=chipset period=16ms duration=1ms timeout=200ms; sleep 0.3; status end"""
+    end = drive(vm(OPEN_MEMORY), script, "allow_chipset=1").status("end")
+    assert (end["fired"], end["smm_ns"]) == (12, 12 * MS)
