@@ -23,6 +23,7 @@ MOST_ROWS = 200
 """A longer table is cut on the page, and whole in its CSV file."""
 _OPEN_ROWS = 24
 """A longer table is folded, so that it does not bury what follows."""
+_OPEN_CHARTS = 6
 _FAST_ROWS = 20_000
 """A longer table is written by pyarrow: ten times as fast, though with every digit and quote."""
 _GROUPING = ("target", "workload", "file", "source", "metric")
@@ -32,7 +33,7 @@ _CAPITALS = re.compile(r"\b(cpu|smi|smm|hz|tsc|irq)(?=s?\b)")
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _SIGNED_NUMBER = re.compile(r"[+-][0-9][0-9,.]*(e[+-]?[0-9]+)?%?")
-_NUMERIC_CELL = re.compile(r"([+\-x]?[0-9][0-9,.e+%-]*( [^ ]+)?( to .*|, .*)?|unknown)?")
+_NUMERIC_CELL = re.compile(r"([+\-x]?[0-9][0-9,.e+%-]*( [^ ]+)?( to .*|, .*)?|unknown|too .*)?")
 
 
 def file_stem(name: str) -> str:
@@ -119,6 +120,7 @@ def write_page(
         cells=_cells,
         most_rows=MOST_ROWS,
         open_rows=_OPEN_ROWS,
+        open_charts=_OPEN_CHARTS,
     )
     path = folder / "index.html"
     path.write_text(html, encoding="utf-8", errors="backslashreplace")

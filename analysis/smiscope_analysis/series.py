@@ -57,6 +57,12 @@ class Series:
         """Whether the metric is a quantile or an extreme, rather than a total or a mean."""
         return any(form.fullmatch(self.metric.name) for form in (_QUANTILE, _EXTREME))
 
+    @property
+    def sleeps(self) -> bool:
+        """Whether it is about the ticks of an idle machine, which need not tick at all."""
+        idle = self.run.workload_table(self.workload).get("name") == "idle"
+        return idle and self.origin == "ticks"
+
     def sample(self, points: Iterable[Point], pool: bool = True) -> Sample:
         """Extremes, and quantiles whose samples are at hand, are pooled over the trials."""
         points = list(points)

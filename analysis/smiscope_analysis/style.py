@@ -76,13 +76,14 @@ def target_color(run: Run, target: str) -> str:
 
 
 class _PlainLog(LogFormatterSciNotation):
-    """Labels the same ticks as its parent, as ordinary numbers."""
+    """Labels ticks as ordinary numbers, with those at 2 and 5 on an axis of few decades."""
 
     def __call__(self, x: float, pos: int | None = None) -> str:
         usual = super().__call__(x, pos)
-        if not usual or not (x == 0 or 1e-5 < abs(x) < 1e8):
-            return usual
-        return f"{x:,.10g}"
+        low, high = sorted(self.axis.get_view_interval()) if self.axis else (0, 0)
+        between = 0 < high < 300 * low and f"{x:e}".startswith(("2.000", "5.000"))
+        plain = x == 0 or 1e-5 < abs(x) < 1e8
+        return f"{x:,.10g}" if plain and (usual or between) else usual
 
 
 def plain_log_ticks(axis: Axis) -> None:
@@ -90,7 +91,7 @@ def plain_log_ticks(axis: Axis) -> None:
     if type(axis.get_major_formatter()) is LogFormatterSciNotation:
         axis.set_major_formatter(_PlainLog())
         if axis.get_scale() == "log":
-            axis.set_minor_formatter(_PlainLog(labelOnlyBase=False, minor_thresholds=(1.2, 0.4)))
+            axis.set_minor_formatter(_PlainLog(labelOnlyBase=False, minor_thresholds=(0.7, 0.4)))
 
 
 def legend_below(ax: Axes) -> None:

@@ -2,6 +2,7 @@
 """The effects as small tables of text, for the terminal and the page."""
 
 import math
+from collections import defaultdict
 
 import pandas as pd
 
@@ -31,8 +32,7 @@ def headline(run: Run) -> list[Series]:
 def heading(series: Series) -> str:
     """`openssl: throughput (higher is better)`."""
     better = f" ({series.metric.better} is better)" if series.metric.better else ""
-    subject = wording.subject(series.run, series.target, series.workload)
-    return f"{subject}: {series.metric.name}{better}"
+    return f"{series.workload}: {series.metric.name}{better}"
 
 
 def effect_cells(effect: Effect) -> dict[str, str]:
@@ -122,9 +122,24 @@ def brief(run: Run) -> list[Table]:
         caption = f"effects.csv has {rest:,} more." if rest else ""
         return [Table("values", wording.listed(run.workloads), values, caption)]
     shown = headline(run)
+    if len(run.targets) > 1:
+        return _across_targets(run, [series for series in shown if series.main])
     if len(shown) * (len(run.conditions) + 4) > _BRIEF_LINES:
         shown = [series for series in shown if series.main]
     return [
         Table("effects", heading(one), pd.DataFrame(map(effect_cells, effects_of(one).values())))
         for one in shown
     ]
+
+
+def _across_targets(run: Run, shown: list[Series]) -> list[Table]:
+    """A table for each metric, with a column for each target."""
+    columns: dict[str, dict[str, list[str]]] = defaultdict(dict)
+    for series in shown:
+        values = {name: effect.value for name, effect in effects_of(series).items()}
+        columns[heading(series)][series.target] = [
+            wording.quantity(values.get(name, math.nan), series.metric.unit)
+            for name in run.conditions
+        ]
+    conditions = {"Condition": list(map(run.label, run.conditions))}
+    return [Table("targets", key, pd.DataFrame(conditions | own)) for key, own in columns.items()]

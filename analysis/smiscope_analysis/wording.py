@@ -61,7 +61,10 @@ def change(interval: Interval, scale: Scale, unit: str) -> tuple[str, str]:
             return f"x{number(value, 3)}" if value < 1e6 else f"x{value:.0e}"
         return f"{round(value - 1, 4) + 0.0:+.{2 if abs(value - 1) < 1 else 0}%}"
 
-    ends = f"{one(interval.low).removesuffix(' points')} to {one(interval.high)}"
+    low, high = one(interval.low), one(interval.high)
+    ends = f"{low.removesuffix(' ' + high.partition(' ')[2])} to {high}"  # One unit for both.
+    if scale == "ratio" and interval.low < 0.01 and interval.high > 100:
+        ends = "too wide to use"
     return one(interval.value), ends if interval.known else ""
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import smiscope_analysis as sa
 from smiscope.model import MS, SECOND, Metric, Reading, Result, SmiscopeError
-from smiscope_analysis import topics
+from smiscope_analysis import summary, topics
 from smiscope_analysis.distribution import Distribution
 from support.runs import COMMAND, LONG, SHORT, ideal_window, plan_run, window
 
@@ -186,6 +186,21 @@ def test_the_fit_finds_the_cost_of_one_smi(tmp_path):
     assert list(cost["loss_per_smm"]) == pytest.approx([1.5, 1.5], rel=0.03)
 
 
+def test_a_few_targets_stand_side_by_side_in_a_sentence_each(tmp_path):
+    def slower_on_b(trial):
+        slower = (trial.target, trial.condition) == ("b", "short")
+        return ideal_window(SHORT, cost=3) if slower else {}
+
+    run = sa.load(plan_run(tmp_path, slower_on_b, targets=["a", "b", "c"]), tolerance=0.08)
+    b, c = sa.findings(run, "targets")
+    assert b.startswith('b against a: elapsed of command under "short" is worse')
+    assert c == "c against a: no main metric clearly differs by more than 8%."
+    (joint,) = sa.findings(run, "effects")
+    assert joint.endswith('"short" (110 us SMIs, 500 a second) on a and c; none on b.')
+    (table,) = summary.brief(run)
+    assert list(table.frame) == ["Condition", "a", "b", "c"]
+
+
 def test_many_targets_are_ranked_worst_first_with_the_dead_last(tmp_path):
     def files(trial):
         return None if trial.target == "n2" else window((1 + (trial.target == "n4")) * SECOND)
@@ -201,5 +216,5 @@ def test_two_targets_stand_side_by_side(tmp_path):
         return window((2 if trial.target == "rt" else 1) * SECOND + trial.block * MS)
 
     run = sa.load(plan_run(tmp_path, files, targets=["stock", "rt"], conditions=[], blocks=2))
-    assert "rt is worse than stock in elapsed" in sa.findings(run, "targets")[0]
+    assert "rt against stock: elapsed of command is worse" in sa.findings(run, "targets")[0]
     assert {"stock", "rt"} <= set(sa.tables(run)["targets"])

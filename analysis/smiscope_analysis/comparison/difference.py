@@ -72,10 +72,13 @@ class Difference:
         return any(len(side.series.run.conditions) > 1 for side in (self.a, self.b))
 
     @property
+    def under(self) -> str:
+        return f' under "{self.condition}"' if self.has_conditions else ""
+
+    @property
     def name(self) -> str:
         """`throughput of openssl under "long"`."""
-        under = f' under "{self.condition}"' if self.has_conditions else ""
-        return f"{self.metric.name} of {self.subject}{under}"
+        return f"{self.metric.name} of {self.subject}{self.under}"
 
     def in_words(self) -> str:
         """`104 ms against 4 ms (x26, 95% interval ...)`."""

@@ -2,6 +2,7 @@
 """What each load did to each workload, and the heaviest load that it bears."""
 
 import math
+from collections import defaultdict
 
 import pandas as pd
 
@@ -27,8 +28,13 @@ def section(run: Run) -> Section | None:
     if len(run.conditions) < 2:
         return Section("Results", tables=(Table("values", "Values", summary.value_table(run)),))
     leads = [leading(group) for group in all_series(run).values()]
-    shown = [] if len(run.targets) >= summary.MANY_TARGETS else leads
-    findings = (_finding(series) for series in shown if series)
+    told = [series for series in leads if series and _loaded(series) and not series.sleeps]
+    groups = ([series for series in told if series.workload == name] for name in run.workloads)
+    findings = (
+        _finding(group[0]) if len(group) == 1 else _joint_finding(group)
+        for group in groups
+        if group and len(run.targets) < summary.MANY_TARGETS
+    )
     every = summary.headline(run)
     main = [series for series in every if series.main or series in leads]
     others = [series for series in every if series not in main]
@@ -40,7 +46,7 @@ def section(run: Run) -> Section | None:
         ),
     )
     filled = tuple(table for table in tables if len(table.frame))
-    return Section("Effects", findings=tuple(filter(None, findings)), tables=filled)
+    return Section("Effects", findings=tuple(findings), tables=filled)
 
 
 def _summary(run: Run, shown: list[Series]) -> pd.DataFrame:
@@ -89,17 +95,50 @@ def _named(effect: Effect) -> str:
     return f'"{effect.condition}" ({wording.load(run, effect.condition)}{dose})'
 
 
-def _finding(series: Series) -> str | None:
-    loaded = [
-        effect
-        for effect in effects_of(series).values()
-        if effect.condition != BASELINE and not math.isnan(effect.change.value)
+def _loaded(series: Series) -> list[Effect]:
+    effects = (effect for name, effect in effects_of(series).items() if name != BASELINE)
+    return [effect for effect in effects if not math.isnan(effect.change.value)]
+
+
+def _worst(effects: list[Effect]) -> Effect:
+    sign = 1 if effects[0].series.metric.better == "lower" else -1
+    return max(effects, key=lambda effect: sign * effect.change.value)
+
+
+def _joint_finding(group: list[Series]) -> str:
+    """One workload on several targets. The table has the intervals."""
+    first = group[0]
+    worst = _worst([effect for series in group for effect in _loaded(series)])
+    changes = [
+        f"{wording.change(effect.change, series.scale, series.metric.unit)[0]} on {series.target}"
+        for series in group
+        for effect in _loaded(series)
+        if effect.condition == worst.condition
     ]
-    if not loaded:
-        return None
-    metric = series.metric
-    sign = 1 if metric.better == "lower" else -1
-    worst = max(loaded, key=lambda effect: sign * effect.change.value)
+    bearable: dict[str, list[str]] = defaultdict(list)
+    for series in group:
+        best = heaviest_within(_loaded(series), first.run.tolerance)
+        load = best and f'"{best.condition}" ({wording.load(first.run, best.condition)})'
+        bearable[load or "none"].append(series.target)
+    loads = [
+        f"{load} on {'every target' if len(bearable) == 1 else wording.listed(targets)}"
+        for load, targets in bearable.items()
+    ]
+    return (
+        f"{first.workload}: under the worst load, {_named(worst)}, {first.metric.name} changed by "
+        f"{wording.listed(changes)}. The heaviest tested load that stays within {_bound(first)} "
+        f"of the baseline: {'; '.join(loads)}."
+    )
+
+
+def _bound(series: Series) -> str:
+    bound = wording.percent(series.run.tolerance)
+    return bound.replace("%", " points") if series.metric.unit == "%" else bound
+
+
+def _finding(series: Series) -> str:
+    loaded, metric = _loaded(series), series.metric
+    worst = _worst(loaded)
     subject = wording.subject(series.run, series.target, series.workload)
     return (
         f"{subject}: {metric.name} {worst.in_words()} under "
@@ -109,10 +148,7 @@ def _finding(series: Series) -> str | None:
 
 
 def _tolerance_finding(series: Series, loaded: list[Effect]) -> str:
-    tolerance = series.run.tolerance
-    bound = wording.percent(tolerance)
-    if series.metric.unit == "%":
-        bound = bound.replace("%", " points")
+    tolerance, bound = series.run.tolerance, _bound(series)
     dosed = [effect for effect in loaded if effect.paused_share > 0]
     if not dosed:
         return ""

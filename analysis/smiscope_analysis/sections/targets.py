@@ -18,8 +18,12 @@ from smiscope_analysis.series import Series, all_series
 
 ORDER = 9
 
-_TOLD = 3
+_TOLD = 2
 _MOST_CHARTS = 12
+_SLEEPS = (
+    "An idle tickless CPU sleeps through most SMIs, so its tick gaps show only those that happen "
+    "to meet a wake-up. Judge jitter by a busy workload."
+)
 
 
 def section(run: Run) -> Section | None:
@@ -33,7 +37,9 @@ def section(run: Run) -> Section | None:
         by_metric.setdefault((series.workload, series.metric.name), []).append(series)
     rows = {target: _against_first(run, target) for target in run.targets[1:]}
     charted = [group for group in by_metric.values() if group[0].metric.better and group[0].main]
-    findings = [text for target, own in rows.items() for text in _findings(run, target, own)]
+    findings = [_finding(run, target, own) for target, own in rows.items() if own]
+    if any(row.b.series.sleeps for own in rows.values() for row in notable(own)):
+        findings.append(_SLEEPS)
     return Section(
         "Targets side by side",
         (*findings, *_differing_facts(run)),
@@ -57,7 +63,7 @@ def _differing_facts(run: Run) -> Iterator[str]:
     reached = [run.facts(name) for name in run.targets if name in run.manifest.facts]
     facts = [name for name in Facts.model_fields if len({getattr(f, name) for f in reached}) > 1]
     if facts:
-        yield f"The targets differ in {wording.listed(facts, 8)}; the setup has the values."
+        yield f"The targets differ in {wording.listed(facts, 8)}; the values are under Setup."
 
 
 def _against_first(run: Run, target: str) -> list[Difference]:
@@ -70,16 +76,21 @@ def _against_first(run: Run, target: str) -> list[Difference]:
     ]
 
 
-def _findings(run: Run, target: str, rows: list[Difference]) -> Iterator[str]:
-    clear, first = notable(rows), run.targets[0]
-    for row in clear[:_TOLD]:
-        yield (
-            f"{target} is {'worse' if row.worsening.value > 0 else 'better'} than {first} in "
-            f'{row.metric.name} of {row.b.series.workload} under "{row.condition}": '
-            f"{row.in_words()}."
-        )
-    if rows and not clear:
-        yield f"No main metric clearly differs between {first} and {target}."
+def _finding(run: Run, target: str, rows: list[Difference]) -> str:
+    """Differences within the tolerance are left to the table, however sure they are."""
+    first, bound = run.targets[0], wording.percent(run.tolerance)
+    large = [row for row in notable(rows) if abs(row.worsening.value) > run.tolerance]
+    if not large:
+        return f"{target} against {first}: no main metric clearly differs by more than {bound}."
+    told = [
+        f"{row.metric.name} of {row.b.series.workload}{row.under} is "
+        f"{'worse' if row.worsening.value > 0 else 'better'}, at {row.in_words()}"
+        for row in large[:_TOLD]
+    ]
+    rest = f"No other main metric clearly differs by more than {bound}."
+    if large[_TOLD:]:
+        rest = f"The table has {len(large) - _TOLD} more past {bound}."
+    return f"{target} against {first}: {'; '.join(told)}. {rest}"
 
 
 def _side_by_side(run: Run, groups: list[list[Series]], rows: dict[str, list[Difference]]) -> Table:
