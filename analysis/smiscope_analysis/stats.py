@@ -105,22 +105,19 @@ def independent(first: Sample, second: Sample, scale: Scale, among: int = 1) -> 
 
 
 def _change(base: Sample, other: Sample, scale: Scale, error: Interval) -> Interval:
-    """The trials' own values give the error of a pooled quantile too.
+    """For a pooled figure, the interval is that of the trials' own values, widened to hold it.
 
-    Resampling so few blocks gives intervals that are too narrow or, once corrected, too wide.
+    Resampling a few blocks gives intervals that are too narrow or, once corrected, too wide, and
+    the largest of all trials estimates nothing, as it grows with their number.
     """
-
-    def around(before: float, after: float) -> Interval:
-        if scale == "ratio":
-            return error.exp().mapped(after / before)
-        return error.mapped(1, after - before)
-
-    change = around(base.figure(scale), other.figure(scale))
-    if other.share not in (0, 1) or not change.known:
-        return change
-    # The largest of all trials estimates nothing, as it grows with their number. A trial's does.
-    typical = around(base.typical(scale), other.typical(scale))
-    return Interval(change.value, min(typical.low, change.value), max(typical.high, change.value))
+    before, after = base.typical(scale), other.typical(scale)
+    ratio = scale == "ratio"
+    typical = error.exp().mapped(after / before) if ratio else error.mapped(1, after - before)
+    before, after = base.figure(scale), other.figure(scale)
+    value = after / before if ratio else after - before
+    if not typical.known:
+        return Interval(value)
+    return Interval(value, min(typical.low, value), max(typical.high, value))
 
 
 def _scaled(values: Floats, scale: Scale) -> Floats:

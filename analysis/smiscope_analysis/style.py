@@ -8,6 +8,7 @@ import matplotlib as mpl
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.lines import Line2D
 from matplotlib.ticker import LogFormatterSciNotation
 from matplotlib.transforms import ScaledTranslation
 
@@ -41,6 +42,8 @@ _RC: dict[Any, Any] = {
     "svg.hashsalt": "smiscope",  # Otherwise each SVG gets random ids.
     "text.parse_math": True,
     "text.usetex": False,
+    "xtick.minor.pad": 5,  # In line with the labels of the longer major ticks.
+    "ytick.minor.pad": 5,
 }
 
 
@@ -108,7 +111,13 @@ def legend_below(ax: Axes) -> None:
             bbox_transform=ax.transAxes + below,
             ncols=max(1, min(4, 104 // (max(map(len, once)) + 8))),
             borderaxespad=0,
+            handlelength=3.6 if any(map(_is_dashed, once.values())) else None,
         )
+
+
+def _is_dashed(handle: object) -> bool:
+    """Such a line needs a longer sample to show through its marker."""
+    return isinstance(handle, Line2D) and handle.is_dashed() and handle.get_marker() != "None"
 
 
 def plain(text: str, longest: int = LONGEST_LABEL) -> str:

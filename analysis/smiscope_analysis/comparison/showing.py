@@ -182,8 +182,8 @@ def _draw_overlay(sides: dict[str, dict[str, Distribution]], keys: list[str], ax
             style.color(number if keys[1:] else side),
             ("--", "-")[side],
         )
-        for side, (letter, tails) in enumerate(sides.items())
         for number, key in enumerate(keys)
+        for side, (letter, tails) in enumerate(sides.items())
         if key in tails
     }
     draw_tails(
