@@ -127,3 +127,13 @@ def test_the_section_draws_every_kind_of_gap_and_feeds_compare(tmp_path):
     metrics = {m.name: m.value for m in detect.measure(run, run.finished[0]).metrics}
     assert (metrics["smi_rate"], metrics["smi_length_max"]) == (10.2, 50)
     assert detect.tails(run)["SMI length"].total == 101
+
+
+def test_smis_in_a_row_are_counted_apart_and_their_gap_is_marked(answer):
+    found = answer(stream([*SHORT[:3], gap(900_000, 140, smis=3)]))
+    assert [found[key] for key in ("smi_count", "smi_gaps", "joined_gaps", "unseen")] == [
+        6,
+        4,
+        1,
+        0,
+    ]

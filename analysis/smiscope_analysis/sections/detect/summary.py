@@ -46,6 +46,8 @@ class Summary:
     smi_gaps: int | None = None
     smi_nmi_gaps: int | None = None
     """Those of `smi_gaps` that held an NMI too, so that the SMI may have been shorter."""
+    joined_gaps: int | None = None
+    """Those of `smi_gaps` that held several SMIs in a row, and have their total length."""
     generator_gaps: int | None = None
     """The gaps that the injecting generator timed, as it fired between windows."""
     nmi_gaps: int | None = None
@@ -126,6 +128,7 @@ def _with_gaps(summary: Summary, watch: Watch) -> Summary:
         unknown_gaps=int((labels == "unknown").sum()),
         smi_gaps=len(watch.smis),
         smi_nmi_gaps=int((labels == "smi+nmi").sum()),
+        joined_gaps=int((watch.smis["smis"] > 1).sum()),
         dropped=watch.dropped,
         other_max_us=watch.other_max_ns / US or None,
         other_over_limit=len(long_others),

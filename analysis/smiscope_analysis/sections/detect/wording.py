@@ -106,6 +106,8 @@ def _lengths(summary: Summary) -> str | None:
     )
     if summary.smi_nmi_gaps:
         text += f"; {summary.smi_nmi_gaps:,} include an NMI's time"
+    if summary.joined_gaps:
+        text += f"; {summary.joined_gaps:,} held several SMIs in a row"
     return text
 
 
