@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The command line: the only code that prints or exits."""
 
+import signal
 from importlib import import_module
 from typing import Any, cast
 
@@ -58,3 +59,7 @@ def main() -> None:
 
     Exit status: 0 done, 1 error, 2 wrong usage, 3 a limit was exceeded.
     """
+    # `kill`, `timeout` and a closed terminal tidy up as Ctrl-C does; `nohup` is respected.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
