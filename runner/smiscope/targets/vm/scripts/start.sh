@@ -38,6 +38,8 @@ if [ -e /etc/link-address ]; then
 fi
 
 /usr/sbin/sshd -f /etc/ssh/guest_config
+# sshd goes into the background before it listens, and writes this file after.
+until [ -s /run/sshd.pid ]; do sleep 0.05; done
 echo "smiscope: ready"
 # While it waits, the shell reaps orphans.
 while :; do
