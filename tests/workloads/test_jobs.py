@@ -78,7 +78,7 @@ def test_arguments_stay_text(tmp_path):
     assert f"--device={AWKWARD}\n" in run_script(audio.command, tmp_path, tools).output.stdout
     mpi = workload("mpi", options=[AWKWARD]).job(CLUSTER)
     shown = run_script(mpi.command, tmp_path, tools).output.stdout
-    assert f"\n192.0.2.1:1,192.0.2.2:1,192.0.2.3:1\n-n\n3\n{AWKWARD}\n" in shown
+    assert f"\nlocalhost:1,192.0.2.2:1,192.0.2.3:1\n-n\n3\n{AWKWARD}\n" in shown
     assert not list(tmp_path.rglob("hacked"))
 
 

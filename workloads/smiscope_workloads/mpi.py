@@ -47,7 +47,8 @@ class Mpi(Timed):
 
     def _launch(self, site: Site, seconds: int) -> str:
         each = self.ranks or (1 if site.peers else 2)
-        hosts = (site.address, *site.peers) if site.peers else ("localhost",)
+        # Open MPI 5.0 finds no slots on its own machine if that is named by its address.
+        hosts = ("localhost", *site.peers)
         arguments = (
             *(() if site.peers else _NO_NETWORK),
             *("mpirun", "--allow-run-as-root", "--wdir", "/"),
