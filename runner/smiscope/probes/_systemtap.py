@@ -43,7 +43,8 @@ def staprun_command(session: Session, name: str, output: str) -> str:
         raise SmiscopeError(f"it cannot build for this kernel ({'; '.join(failure.splitlines())})")
 
     # -T keeps staprun's reader threads, one on each CPU, from waking five times a second.
-    staprun = f"staprun -b {_BUFFER_MB} -T 10000 {folder}/{module}.ko"
+    # A longer time is paid for in each trial: SystemTap 5.1 waits up to three times that to exit.
+    staprun = f"staprun -b {_BUFFER_MB} -T 1000 {folder}/{module}.ko"
     unload = f"[ ! -d /sys/module/{module} ] || staprun -d {module}"  # After a killed run.
     tried = session.shell.run(f"{unload}; {staprun} -o /dev/null -c true", check=False)
     if tried.status or "registration error" in tried.stderr:
