@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -91,8 +91,7 @@ def boot(guests: Mapping[str, VmOptions], say: Say) -> Iterator[list[Guest]]:
         booted = []
         for emulator in emulators:
             _wait_until_ready(emulator)
-            config = ["-F", str(emulator.folder / "ssh_config")]
-            shell = stack.enter_context(open_ssh(emulator.name, "vm", config))
+            shell = _log_in(stack, emulator)
             booted.append(Guest(emulator.name, shell, emulator.address, emulator))
         if len(booted) > 1:
             for guest in booted:
@@ -144,6 +143,16 @@ def _wait_until_ready(emulator: _Emulator) -> None:
                 f"{emulator.name} did not boot. Its console ends:\n{last_lines(console, 40)}\n{fix}"
             )
         time.sleep(0.2)
+
+
+def _log_in(stack: ExitStack, emulator: _Emulator, tries: int = 3) -> SshShell:
+    """An idle guest's exact clock can race through a TCP timeout, which resets the first try."""
+    config = ["-F", str(emulator.folder / "ssh_config")]
+    for _ in range(tries - 1):
+        with suppress(SmiscopeError):
+            return stack.enter_context(open_ssh(emulator.name, "vm", config))
+        time.sleep(1)
+    return stack.enter_context(open_ssh(emulator.name, "vm", config))
 
 
 def _set_wall_clock(guest: Guest) -> None:
