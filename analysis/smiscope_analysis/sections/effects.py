@@ -124,10 +124,13 @@ def _joint_finding(group: list[Series]) -> str:
         f"{load} on {'every target' if len(bearable) == 1 else wording.listed(targets)}"
         for load, targets in bearable.items()
     ]
+    within = f"within {_bound(first)} of the baseline"
+    verdict = f"The heaviest tested load that stays {within} is {'; '.join(loads)}."
+    if list(bearable) == ["none"]:
+        verdict = f"No tested load clearly stays {within} on any target."
     return (
         f"{first.workload}: under the worst load, {_named(worst)}, {first.metric.name} changed by "
-        f"{wording.listed(changes)}. The heaviest tested load that stays within {_bound(first)} "
-        f"of the baseline: {'; '.join(loads)}."
+        f"{wording.listed(changes)}. {verdict}"
     )
 
 
