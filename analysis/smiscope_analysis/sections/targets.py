@@ -37,7 +37,11 @@ def section(run: Run) -> Section | None:
         by_metric.setdefault((series.workload, series.metric.name), []).append(series)
     rows = {target: _against_first(run, target) for target in run.targets[1:]}
     charted = [group for group in by_metric.values() if group[0].metric.better and group[0].main]
-    findings = [_finding(run, target, own) for target, own in rows.items() if own]
+    findings = [
+        _finding(run, target, own)
+        for target, own in rows.items()
+        if any(row.metric.better for row in own)
+    ]
     if any(row.b.series.sleeps for own in rows.values() for row in notable(own)):
         findings.append(_SLEEPS)
     return Section(
