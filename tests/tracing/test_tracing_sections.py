@@ -146,10 +146,19 @@ def drifting(lost_ns, step_ns=0):
 @pytest.mark.parametrize(("lost_ns", "words"), [(MS, "kept time"), (384 * MS, "lost 768 ms")])
 def test_drift_is_told_from_crystal_error(tmp_path, lost_ns, words):
     run = run_of(tmp_path, drifting(lost_ns))
-    assert list(metrics(drift, run, "long").values()) == [-lost_ns / 1000, 2]
+    error_us = max(lost_ns / 1000 - 3002, 0)
+    found = list(metrics(drift, run, "long").values())
+    assert found == pytest.approx([error_us, -lost_ns / 1000, 2])
     section = drift.section(run)
     assert words in section.findings[0]
     assert drawn(section.charts[0]).lines[1].get_ydata()[-1] == -2 * lost_ns / SECOND
+
+
+def test_the_steps_of_a_clock_that_counts_ticks_are_no_drift(tmp_path):
+    outcome = {"outcome.txt": "clocksource_before: jiffies\nclocksource_after: jiffies\n"}
+    run = run_of(tmp_path, lambda trial: drifting(4 * MS)(trial) | outcome)
+    assert metrics(drift, run, "long")["clock_error"] == 0
+    assert "kept time" in drift.section(run).findings[0]
 
 
 def test_a_stepped_clock_and_a_missing_reading_are_reported(tmp_path):

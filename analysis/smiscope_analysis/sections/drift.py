@@ -20,6 +20,7 @@ ORDER = 50
 _FILE = "drift.txt"
 _HONEST_RATE = 600e-6
 """How far two sound clocks can part: NTP slews by up to 500 ppm, and a crystal errs by 100."""
+_LONGEST_TICK_NS = 10 * MS
 _MOST_TARGETS = 4
 _STEPPED = Notice(
     "The wall clock was set during a trial. The step is left out of the drift, but whatever made "
@@ -37,6 +38,12 @@ class Drift:
     uncertainty_ns: int
     stepped: bool
 
+    @property
+    def error_ns(self) -> float:
+        """The part of the drift, either way, that a sound clock cannot account for."""
+        allowed_ns = self.uncertainty_ns + self.reference_ns * _HONEST_RATE
+        return max(abs(self.gained_ns) - allowed_ns, 0)
+
 
 def read_drift(raw: RawFiles) -> Drift:
     stamps = parse_status(raw.text(_FILE))
@@ -49,6 +56,8 @@ def read_drift(raw: RawFiles) -> Drift:
     reference_ns = (rtc_s[1] - rtc_s[0]) * SECOND
     system_ns = (before_ns[1] + after_ns[1] - before_ns[0] - after_ns[0]) // 2
     uncertainty_ns = (sum(after_ns) - sum(before_ns)) // 2
+    if "jiffies" in raw.text("outcome.txt"):  # As the clocksource, it moves a tick at a time.
+        uncertainty_ns += _LONGEST_TICK_NS
     return Drift(reference_ns, system_ns - reference_ns, uncertainty_ns, len(set(offset_ns)) > 1)
 
 
@@ -57,6 +66,7 @@ def measure(run: Run, stored: StoredTrial) -> Reading | None:
         return None
     drift = read_drift(stored.raw)
     metrics = (
+        Metric("clock_error", drift.error_ns / US, "us", "lower"),
         Metric("clock_drift", drift.gained_ns / US, "us"),
         Metric("clock_drift_uncertainty", drift.uncertainty_ns / US, "us"),
     )
