@@ -130,7 +130,8 @@ def test_the_section_draws_every_kind_of_gap_and_feeds_compare(tmp_path):
 
 
 def test_smis_in_a_row_are_counted_apart_and_their_gap_is_marked(answer):
-    found = answer(stream([*SHORT[:3], gap(900_000, 140, smis=3)]))
+    found = answer(stream([*SHORT[:3], gap(900_000, 160, smis=3)]))
+    assert "run of SMIs took 160 us" in found["reason"]
     assert [found[key] for key in ("smi_count", "smi_gaps", "joined_gaps", "unseen")] == [
         6,
         4,

@@ -23,7 +23,8 @@ def judge(summary: Summary) -> Verdict:
         return Verdict(None, f"Lengths were not measured: {summary.no_lengths or 'no data'}")
     limit = f"the limit of {span(summary.limit_us)}"
     if summary.max_us is not None and summary.max_us > summary.limit_us:
-        return Verdict("fail", f"The longest SMI took {span(summary.max_us)}, over {limit}.")
+        what = "SMI or run of SMIs" if summary.joined_gaps else "SMI"
+        return Verdict("fail", f"The longest {what} took {span(summary.max_us)}, over {limit}.")
     if summary.smi_count is None or summary.platform == "virtual":
         return _judge_gaps(summary, summary.coverage, limit)
     return _judge_count(summary, summary.smi_count, limit)
