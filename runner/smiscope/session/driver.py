@@ -29,8 +29,8 @@ def locked_down(facts: Facts) -> bool:
 
 
 def is_installed(shell: Shell) -> bool:
-    """Whether the owner has installed the module, by DKMS for one."""
-    return not shell.run("modinfo -n smidriver", check=False).status
+    """Whether the owner has installed the module, by DKMS for one, so that modprobe finds it."""
+    return not shell.run("modprobe --dry-run --quiet smidriver", check=False).status
 
 
 def load_driver(
