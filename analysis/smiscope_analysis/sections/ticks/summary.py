@@ -166,7 +166,8 @@ def _notices(raw: RawFiles, recording: Recording, *, silent_jiffies: bool) -> tu
         )
     if skipped := re.search(r"skipped probes: ([1-9][0-9]*)", log):
         text = f"SystemTap skipped {skipped[1]} probe hits; each may show as a late tick."
-        notices.append(Notice(text, "Repeat the run with the probe ticks-ftrace."))
+        remedy = "A tick inside another kprobe is skipped. Leave out `accounting` or other tracers."
+        notices.append(Notice(text, remedy))
     if silent_jiffies:
         text = f"{tracer} attached to calc_global_load but it never fired: catch-ups are unknown."
         notices.append(Notice(text, "See whether this kernel's compiler inlined that function."))
