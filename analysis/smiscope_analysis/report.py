@@ -67,6 +67,8 @@ def _subtitle(run: Run) -> str:
         )
     platforms = {run.facts(target).platform for target in run.targets}
     caveat = _CAVEATS.get(platforms.pop(), "") if len(platforms) == 1 else ""
+    if run.source() == "emulated, real clock":
+        caveat += " On the real clock, whatever else the host does adds noise."
     return (
         f"{wording.listed(run.targets, 4)} ({run.source()}). "
         f"{manifest.created.astimezone(UTC):%Y-%m-%d %H:%M} UTC, smiscope {manifest.smiscope}. "

@@ -186,6 +186,13 @@ def test_the_fit_finds_the_cost_of_one_smi(tmp_path):
     assert list(cost["loss_per_smm"]) == pytest.approx([1.5, 1.5], rel=0.03)
 
 
+def test_trials_that_are_mostly_noise_are_warned_of_and_prove_no_tolerance(tmp_path):
+    run = sa.load(plan_run(tmp_path, noise=0.3))
+    assert "vary too much to show" in sa.findings(run, "effects")[0]
+    assert not sa.findings(run, "throughput")
+    assert "only very large effects show" in sa.notices(run)[0].text
+
+
 def test_a_few_targets_stand_side_by_side_in_a_sentence_each(tmp_path):
     def slower_on_b(trial):
         slower = (trial.target, trial.condition) == ("b", "short")

@@ -2,20 +2,23 @@
 """What each load did to each workload, and the heaviest load that it bears."""
 
 import math
+import statistics
 from collections import defaultdict
 
 import pandas as pd
 
-from smiscope.model import BASELINE
+from smiscope.model import BASELINE, Notice
 from smiscope_analysis import summary, wording
 from smiscope_analysis.estimating import Effect, effects_of
 from smiscope_analysis.parts import Section, Table
 from smiscope_analysis.run import Run
 from smiscope_analysis.series import Series, all_series, leading
+from smiscope_analysis.speed import is_speed
 from smiscope_analysis.stats import Interval
 
 ORDER = 10
 
+_NOISY_WIDTH = 1.5
 _CAPTION = (
     "Each condition against the baseline of the same blocks. SMIs is the mean count in a trial's "
     "timed window, and In SMM the share of that window which the injected pauses took."
@@ -46,7 +49,20 @@ def section(run: Run) -> Section | None:
         ),
     )
     filled = tuple(table for table in tables if len(table.frame))
-    return Section("Effects", findings=tuple(findings), tables=filled)
+    return Section("Effects", tuple(findings), tables=filled, notices=_noise_notices(run, told))
+
+
+def _is_noisy(series: Series) -> bool:
+    """Whether most intervals of a speed are so wide that a narrow one among them is luck."""
+    widths = [e.change.high / e.change.low for e in _loaded(series) if e.change.low > 0]
+    return is_speed(series) and len(widths) > 1 and statistics.median(widths) > _NOISY_WIDTH
+
+
+def _noise_notices(run: Run, told: list[Series]) -> tuple[Notice, ...]:
+    names = [wording.subject(run, s.target, s.workload) for s in told if _is_noisy(s)]
+    text = f"The trials of {wording.listed(names)} vary so much that only very large effects show."
+    remedy = "Keep other work off the machine, and run more blocks or longer trials."
+    return (Notice(text, remedy),) if names else ()
 
 
 def _summary(run: Run, shown: list[Series]) -> pd.DataFrame:
@@ -78,7 +94,7 @@ def loss(effect: Effect) -> Interval:
 def heaviest_within(effects: list[Effect], tolerance: float) -> Effect | None:
     """The load with the most time in SMM whose whole interval stays within the tolerance."""
     dosed = [effect for effect in effects if effect.paused_share > 0]
-    within = [effect for effect in dosed if _most_loss(effect) <= tolerance]
+    within = [e for e in dosed if _most_loss(e) <= tolerance and not _is_noisy(e.series)]
     return max(within, key=lambda effect: effect.paused_share, default=None)
 
 
@@ -156,11 +172,11 @@ def _tolerance_finding(series: Series, loaded: list[Effect]) -> str:
     if not dosed:
         return ""
     best = heaviest_within(dosed, tolerance)
-    if best is None and len(dosed) == 1 and loss(dosed[0]).value > tolerance:
-        return f"That is past the tolerance of {bound}."
     if best is None:
-        if any(loss(effect).value <= tolerance for effect in dosed):
+        if any(lost.value <= tolerance or lost.low <= tolerance for lost in map(loss, dosed)):
             return f"The trials vary too much to show that any load stays within {bound}."
+        if len(dosed) == 1:
+            return f"That is past the tolerance of {bound}."
         return f"No tested load stays within {bound} of the baseline."
     if len(dosed) == 1:
         return f"That is within the tolerance of {bound}."

@@ -95,7 +95,7 @@ def _draw_dose(group: list[Series], ax: Axes) -> None:
         share = 100 * effect.paused_share
         ax.vlines(share, low, high, color=color, linewidth=1)
         look = {"color": color, "markerfacecolor": "white" if stalls else color}
-        ax.plot(share, value, style.marker(number), label=style.plain(label, 72), **look)  # type: ignore[arg-type]
+        ax.plot(share, value, style.marker(number), label=style.plain(label, 96), **look)  # type: ignore[arg-type]
     held = "in SMM or stalled" if any(run.stalls(e.condition) for e in effects) else "in SMM"
     ax.set(xlabel=f"Time {held}, d (%)", ylabel=_SPEED, xlim=(0, reach))
     _keep_in_view(ax, [100 * speed(effect).value for effect in effects] + [100, 100 - reach])
@@ -171,8 +171,13 @@ def _overall(series: Series) -> Interval:
     return slope(real, lambda step: step.paused_share)
 
 
+def _is_telling(loss: Interval) -> bool:
+    """A figure that is mostly noise stays in the table, and out of the findings."""
+    return loss.high - loss.low < max(2 * loss.value, 1) if loss.known else loss.value > 0
+
+
 def _range_finding(every: list[Series]) -> str | None:
-    known = [(loss, s) for s in every if not math.isnan((loss := _overall(s)).value)]
+    known = [(loss, series) for series in every if _is_telling(loss := _overall(series))]
     if len(known) < 2:
         return _finding(known[0][1]) if known else None
     known.sort(key=lambda pair: pair[0].value)
@@ -185,7 +190,7 @@ def _range_finding(every: list[Series]) -> str | None:
 
 def _finding(series: Series) -> str | None:
     overall = _overall(series)
-    if math.isnan(overall.value):
+    if not _is_telling(overall):
         return None
     subject = wording.subject(series.run, series.target, series.workload)
     text = f"{subject} loses {_share(overall)} of its speed for each 1% of time in SMM."
