@@ -12,8 +12,8 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/smiscope
 ruff check --no-cache
 ruff format --no-cache --check
 lint-imports --no-cache
-find . -name .git -prune -o -type f \( -name '*.sh' -o -name smistap -o -path ./.ci/run \) \
-	-exec shellcheck {} +
+find run.sh firmware runner smi-driver stap-scripts tests workloads -name '*.sh' \
+	-exec shellcheck .ci/run stap-scripts/smistap stap-scripts/ftrace-ticks {} +
 mypy --cache-dir "$cache/mypy"
 
 if [ "$*" = --fast ]; then

@@ -36,6 +36,11 @@ _UNTIMED = Notice(
     "The length of the injected SMIs is unknown, and with it the time in SMM.",
     "Measure it with `smiscope detect --inject`.",
 )
+_CLOCKS_DIFFER = Notice(
+    "The kernel's clock and the TSC differ by over 1% on the length of the timed window. If the "
+    "kernel lost time in the pauses, rates are too high and elapsed times too short.",
+    "Use the clocksource tsc; the plan `drift` shows what another one loses.",
+)
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,9 @@ def check(window: Window, loaded: bool) -> list[Notice]:
     missed = [status.get("missed", "") for status in (window.begin, window.end)]
     surplus = None if window.smi_count is None or raised is None else window.smi_count - raised
     edge = _EDGE if raised else 0
+    by_tsc_ns = window.tsc_elapsed_ns
     problems = {
+        _CLOCKS_DIFFER: by_tsc_ns is not None and abs(by_tsc_ns / window.elapsed_ns - 1) > 0.01,
         _NO_COUNTER: window.smi_count is None,
         _OWN_SMIS: surplus is not None and surplus > edge,
         _LOST_SMIS: surplus is not None and surplus < -edge,

@@ -49,7 +49,7 @@ def test_failures_cost_no_other_trial_and_leave_nothing_behind(vm, run_plan, mon
         blocks = 1
         workloads = [
             {{ name = "command", label = "fails", run = "echo no such file >&2; exit 7" }},
-            {{ name = "command", label = "stuck", run = "echo waiting; sleep 999", timeout = "3s" }},
+            {{ name = "command", label = "stuck", run = "echo idling; sleep 999", timeout = "3s" }},
             {{ name = "openssl" }},
             {{ name = "command", label = {json.dumps(odd)}, run = "sleep 99999d & sleep 1" }},
         ]
@@ -65,7 +65,7 @@ def test_failures_cost_no_other_trial_and_leave_nothing_behind(vm, run_plan, mon
     assert "status 7" in errors["fails"]
     assert "no such file" in errors["fails"]
     assert "timed out after 3 s" in errors["stuck"]
-    assert "waiting" in errors["stuck"]
+    assert "idling" in errors["stuck"]
     assert "apt-get install some-deb" in errors["openssl"]
     windows = {s.trial.condition: s.raw.window() for s in trials if s.trial.workload == odd}
     assert (windows["baseline"].smi_count, errors[odd]) == (0, None)

@@ -41,5 +41,5 @@ def print_schedule(
     if unknown := sorted({title for (_, title), seconds in expected.items() if seconds is None}):
         lines.append(f"That leaves out {', '.join(unknown)}, whose length is not known.")
     if any(known.clock == "exact" for known in facts.values()):
-        lines.append("That is guest time: the exact clock takes about three times as long.")
+        lines.append("That is guest time: the exact clock takes one to three times as long.")
     out.print("\n".join(lines), soft_wrap=True)

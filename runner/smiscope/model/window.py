@@ -44,6 +44,15 @@ class Window:
         return cls(elapsed_ns, change("fired"), change("smm_ns"), change("smi_count"), begin, end)
 
     @property
+    def tsc_elapsed_ns(self) -> int | None:
+        """The window's length by the TSC, which does not depend on the kernel's timekeeping."""
+        fields = (self.begin.get("tsc", ""), self.end.get("tsc", ""), self.end.get("tsc_khz", ""))
+        if not all(map(str.isdecimal, fields)):
+            return None
+        first, last, khz = map(int, fields)
+        return (last - first) * 1_000_000 // khz if khz else None
+
+    @property
     def smm_fraction(self) -> float | None:
         """The share of the window that the driver's pauses took."""
         return None if self.smm_ns is None else self.smm_ns / self.elapsed_ns

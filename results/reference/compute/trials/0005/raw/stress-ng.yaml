@@ -1,0 +1,45 @@
+---
+build-info:
+      compiler: 'gcc 14.2.0'
+source-date-epoch: 1751354863
+      stdc-version: '199901L'
+      stdc-hosted: '1'
+
+system-info:
+      stress-ng-version: '0.19.02'
+      run-by: 'root'
+      date-yyyy-mm-dd: '2026:12:25'
+      time-hh-mm-ss: '10:35:03'
+      epoch-secs: 1798194903
+      hostname: 'vm'
+      sysname: 'Linux'
+      nodename: 'vm'
+      release: '6.12.117+deb13-amd64'
+      version: '#1 SMP PREEMPT_DYNAMIC Debian 6.12.117-1 (2026-11-12)'
+      machine: 'x86_64'
+      compiler: 'gcc 14.2.0'
+      libc: 'glibc 2.41'
+      uptime: 104
+      totalram: 974999552
+      freeram: 874848256
+      sharedram: 17051648
+      bufferram: 2584576
+      totalswap: 0
+      freeswap: 0
+      pagesize: 4096
+      cpus: 1
+      cpus-online: 1
+      ticks-per-second: 100
+
+metrics:
+    - stressor: stream
+      bogo-ops: 237
+      bogo-ops-per-second-usr-sys-time: 118.050052
+      bogo-ops-per-second-real-time: 117.985559
+      wall-clock-time: 2.008720
+      user-time: 1.983676
+      system-time: 0.023947
+      cpu-usage-per-instance: 99.945368
+      max-rss: 6688
+
+...

@@ -1,0 +1,45 @@
+---
+build-info:
+      compiler: 'gcc 14.2.0'
+source-date-epoch: 1751354863
+      stdc-version: '199901L'
+      stdc-hosted: '1'
+
+system-info:
+      stress-ng-version: '0.19.02'
+      run-by: 'root'
+      date-yyyy-mm-dd: '2026:12:25'
+      time-hh-mm-ss: '10:37:44'
+      epoch-secs: 1798195064
+      hostname: 'vm'
+      sysname: 'Linux'
+      nodename: 'vm'
+      release: '6.12.117+deb13-amd64'
+      version: '#1 SMP PREEMPT_DYNAMIC Debian 6.12.117-1 (2026-11-12)'
+      machine: 'x86_64'
+      compiler: 'gcc 14.2.0'
+      libc: 'glibc 2.41'
+      uptime: 264
+      totalram: 974999552
+      freeram: 874852352
+      sharedram: 17051648
+      bufferram: 2600960
+      totalswap: 0
+      freeswap: 0
+      pagesize: 4096
+      cpus: 1
+      cpus-online: 1
+      ticks-per-second: 100
+
+metrics:
+    - stressor: cpu
+      bogo-ops: 106
+      bogo-ops-per-second-usr-sys-time: 52.958586
+      bogo-ops-per-second-real-time: 52.997517
+      wall-clock-time: 2.000094
+      user-time: 1.997561
+      system-time: 0.004003
+      cpu-usage-per-instance: 100.073512
+      max-rss: 5592
+
+...
