@@ -132,3 +132,14 @@ def test_doctor_names_what_stands_in_the_way():
     assert "kernel-devel" in checks_of(absent=MODULE_BUILD)["smidriver"].fix
     assert checks_of({"smi_port": "0"})["blackbox"].works is False
     assert "0x790e" in checks_of({"bridge": "0x1022 0x790e"})["chipset"].detail
+
+
+def test_a_kernel_image_is_known_by_its_header(tmp_path):
+    header = bytearray(0x300)
+    header[0x202:0x206], header[0x20E:0x210] = b"HdrS", (0x100).to_bytes(2, "little")
+    (tmp_path / "any name").write_bytes(header + b"9.9.9-mine+ (me@here) #1 SMP\0")
+    target = f"vm:kernel={tmp_path}/any name"
+    with pytest.raises(SmiscopeError, match=r"holds lib/modules/9\.9\.9-mine\+\. Install"):
+        parse_targets([target])
+    (tmp_path / "lib/modules/9.9.9-mine+").mkdir(parents=True)
+    assert parse_targets([target])[0].options.kernel == f"{tmp_path}/any name"

@@ -2,6 +2,7 @@
 """The guest's kernel: one of Debian's, fetched on first use, or the user's own."""
 
 import hashlib
+import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,15 +59,37 @@ def _source(name: str) -> _Source:
         return _Source(_unpack("built", built), (built / _IMAGE_IN_TREE,), build_tree=built)
     if name and (debs := tuple(sorted(set(path.glob("*.deb")) - set(path.glob("*-dbg_*"))))):
         return _Source(_unpack("packages", *(f"/host{deb}" for deb in debs)), debs, (path,))
-    if path.is_file() and path.match("boot/vmlinuz-*"):
-        root, release = path.parents[1], path.name.removeprefix("vmlinuz-")
-        headers = (root / "lib/modules" / release / "build").resolve()
-        copied = headers.is_relative_to(root / "usr/src") or headers.is_relative_to("/usr/src")
-        script = _unpack("installed", f"/host{root}", release)
-        return _Source(script, (path,), (root,), None if copied else headers)
+    if path.is_file() and (release := _release_of(path)):
+        return _installed(path, release)
     raise ValueError(
         f"{name!r} is not a kernel. Give {', '.join(DEBIAN_KERNELS)}, or the path of a built "
-        "source tree, of /boot/vmlinuz-RELEASE, or of a folder with its image and headers packages"
+        "source tree, of a vmlinuz, or of a folder with its image and headers packages"
+    )
+
+
+def _release_of(image: Path) -> str | None:
+    """From the setup header, which Documentation/arch/x86/boot.rst lays out."""
+    with image.open("rb") as file:
+        start = file.read(0x10400)
+    if start[0x202:0x206] != b"HdrS":
+        return None
+    version = start[0x200 + int.from_bytes(start[0x20E:0x210], "little") :]
+    release = re.match(rb"\d[\w.+~-]*", version)
+    return release[0].decode() if release else None
+
+
+def _installed(image: Path, release: str) -> _Source:
+    """An image whose modules are under a folder above it: /, or an unpacked package."""
+    for root in image.parents:
+        for modules in (root / "usr/lib/modules" / release, root / "lib/modules" / release):
+            if modules.is_dir():
+                headers = (modules / "build").resolve()
+                copied = any(headers.is_relative_to(top / "usr/src") for top in (root, Path("/")))
+                script = _unpack("installed", *(f"/host{p}" for p in (image, modules, root)))
+                return _Source(script, (image,), (root,), None if copied else headers)
+    raise ValueError(
+        f"{image} is Linux {release}, and no folder above it holds lib/modules/{release}. Install "
+        "its modules and headers, or give its built source tree or a folder with its packages"
     )
 
 

@@ -15,7 +15,7 @@ if [ ! -L "$1/build" ] && [ ! -d "$1/build" ]; then
 fi
 echo "$release" > /out/release
 [ -e "/kernel/boot/vmlinuz-$release" ] || cp "$1"/vmlinuz* "/kernel/boot/vmlinuz-$release"
-[ -e "/kernel/boot/config-$release" ] || cp "$1/config" "/kernel/boot/config-$release"
+[ -e "/kernel/boot/config-$release" ] || cp "$1/build/.config" "/kernel/boot/config-$release"
 cp "/kernel/boot/vmlinuz-$release" /out/vmlinuz
 depmod -b /kernel "$release"
 

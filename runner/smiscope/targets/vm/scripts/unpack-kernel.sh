@@ -23,9 +23,10 @@ built)
 	make -s -C "$1" INSTALL_MOD_PATH=/kernel INSTALL_MOD_STRIP=1 DEPMOD=true modules_install
 	;;
 installed)
-	root=$1 release=$2
-	cp "$root/boot/vmlinuz-$release" "$root/boot/config-$release" /kernel/boot/
-	cp -R "$root/lib/modules/$release" /kernel/usr/lib/modules/
+	image=$1 modules=$2 root=$3 release=${2##*/}
+	cp "$image" "/kernel/boot/vmlinuz-$release"
+	[ ! -e "$root/boot/config-$release" ] || cp "$root/boot/config-$release" /kernel/boot/
+	cp -R "$modules" /kernel/usr/lib/modules/
 	cd "$root"
 	for part in usr/src/linux-*"${release%%-*}"* usr/src/kernels/"$release" usr/lib/linux-kbuild-*; do
 		[ ! -d "$part" ] || cp -R --parents "$part" /kernel/
