@@ -3,7 +3,7 @@
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import FuncFormatter, MultipleLocator
 
 from smiscope.model import US, Metric, Reading, SmiscopeError
 from smiscope.store import EVENTS_FILE, StoredTrial
@@ -78,13 +78,14 @@ def section(run: Run) -> Section | None:
     def draw(ax: Axes) -> None:
         medians, shortest, longest = zip(*timed.values(), strict=True)
         ax.vlines(list(timed), shortest, longest, color=style.BLUE)
-        ax.plot(list(timed), medians, "o", color=style.BLUE)
+        ax.plot(list(timed), medians, "o", color=style.BLUE, clip_on=False)
         if max(longest) > 30 * min(shortest):
             ax.set_yscale("log")
         else:
             ax.set_ylim(0, max(longest) * 1.1)
         ax.set_xlim(max(min(timed) - 1, -0.5), min(max(timed) + 1, 255.5))
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        step = 1 << ((max(timed) - min(timed)) // 8).bit_length()
+        ax.xaxis.set_major_locator(MultipleLocator(step))
         ax.xaxis.set_major_formatter(FuncFormatter(lambda code, _: f"{int(code):#04x}"))
         ax.set(xlabel="Command code (hexadecimal)", ylabel="SMI length (us)")
 
