@@ -11,7 +11,7 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/smiscope
 
 ruff check --no-cache
 ruff format --no-cache --check
-lint-imports --no-cache
+lint-imports --no-cache --no-logo
 find run.sh firmware runner smi-driver stap-scripts tests workloads -name '*.sh' \
 	-exec shellcheck .ci/run stap-scripts/smistap stap-scripts/ftrace-ticks {} +
 mypy --cache-dir "$cache/mypy"

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: MIT
 """Two VMs on a private link."""
 
 import pandas as pd
