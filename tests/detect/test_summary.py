@@ -109,6 +109,21 @@ def test_a_broadcast_smi_is_one_smi_timed_by_whichever_cpu_saw_it(seen):
     assert list(merged["label"]) == ["smi" if any(cpus) else "unseen" for cpus in seen]
 
 
+@pytest.mark.parametrize(
+    "on_cpu_1",
+    [
+        [gap(150, 100), gap(1001, 100)],
+        [gap(990, 120, smis=2)],
+        [gap(150, 100, "unseen"), gap(1200, 100)],
+    ],
+    ids=["late", "joined with the next", "always late"],
+)
+def test_an_smi_that_one_cpu_took_late_is_no_second_smi(answer, on_cpu_1):
+    found = answer(stream([gap(0, 100, cpu=0), gap(1000, 100, cpu=0), *on_cpu_1]))
+    assert (found["smi_count"], found["smi_gaps"], found["unseen"]) == (2, 2, 0)
+    assert found["joined_gaps"] == 0
+
+
 def test_two_smis_that_one_cpu_saw_as_one_stay_two(answer):
     gaps = [gap(0, 210, cpu=0, smis=2), gap(1, 100), gap(110, 100)]
     found = answer(stream(gaps))

@@ -107,7 +107,11 @@ def merge_cpus(records: pd.DataFrame) -> pd.DataFrame:
 
 
 def _best_accounts(records: pd.DataFrame) -> pd.DataFrame:
-    """Of records that overlap, those of the CPU that counted and timed the most."""
+    """Of records that overlap, those of the CPU that timed the most.
+
+    The CPU with the largest total says how many SMIs each pause held. Another may take a broadcast
+    SMI late, as a virtual CPU does, and its record must not become a second SMI.
+    """
     records = records.sort_values("start_ns", kind="stable")
     starts = records["start_ns"].to_numpy()
     reach = np.maximum.accumulate(starts + records["length_ns"].to_numpy())
@@ -126,9 +130,11 @@ def _best_accounts(records: pd.DataFrame) -> pd.DataFrame:
         }
     )
     sums = accounts.groupby(["pause", "cpu"], as_index=False).sum()
-    best = sums.sort_values(["pause", "smis", "timed", "separate", "length_ns"])
-    winners = best.drop_duplicates("pause", keep="last")["cpu"].to_numpy()
-    kept: pd.DataFrame = records[records["cpu"] == winners[accounts["pause"].to_numpy() - 1]]
+    leaders = sums.groupby("cpu")[["smis", "timed"]].sum().nlargest(1, ["smis", "timed"]).index
+    held = sums["smis"].where(sums["cpu"].isin(leaders), 0).groupby(sums["pause"]).transform("sum")
+    best = sums[sums["smis"] == held].sort_values(["pause", "timed", "separate", "length_ns"])
+    winners = best.drop_duplicates("pause", keep="last").set_index("pause")["cpu"]
+    kept: pd.DataFrame = records[records["cpu"] == accounts["pause"].map(winners)]
     return kept
 
 
