@@ -14,6 +14,7 @@ from smiscope.targets import fan_out, parse_targets
 from smiscope.targets.files import fetch, send
 from smiscope.targets.groups import name_peers
 from smiscope.targets.local import LocalShell
+from smiscope.targets.machine import console_end
 
 HERE = LocalShell("here", as_root=False)
 
@@ -143,3 +144,10 @@ def test_a_kernel_image_is_known_by_its_header(tmp_path):
         parse_targets([target])
     (tmp_path / "lib/modules/9.9.9-mine+").mkdir(parents=True)
     assert parse_targets([target])[0].options.kernel == f"{tmp_path}/any name"
+
+
+def test_the_console_is_shown_from_the_reason_for_a_crash():
+    booting = "booting\n" * 500
+    assert console_end(booting).count("booting") == 20
+    shown = console_end(f"{booting}Kernel panic - not syncing\n" + "a frame\n" * 90)
+    assert [shown.count(text) for text in ("booting", "Kernel panic", "a frame")] == [3, 1, 90]

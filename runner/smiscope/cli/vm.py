@@ -11,8 +11,9 @@ import click
 from smiscope import cache
 from smiscope.cli.options import target_option
 from smiscope.cli.terminal import out, say
-from smiscope.model import MachineLost, last_lines
+from smiscope.model import MachineLost
 from smiscope.targets import Target
+from smiscope.targets.machine import console_end
 from smiscope.targets.names import VmTarget
 from smiscope.targets.shell import ending
 from smiscope.targets.vm.boot import Guest, boot
@@ -40,7 +41,7 @@ def _guest(targets: list[Target]) -> Iterator[Guest]:
         try:
             yield guest
         except MachineLost as error:
-            console = last_lines(guest.console(), 30)
+            console = console_end(guest.console())
             raise MachineLost(f"{error} Its console ends:\n{console}") from None
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Protocol
 
-from smiscope.model import MachineLost, Notice, Result, SmiscopeError, Trial, last_lines
+from smiscope.model import MachineLost, Notice, Result, SmiscopeError, Trial
 from smiscope.plan import Plan
 from smiscope.plan.schedule import settings_for
 from smiscope.running.bench import Bench, Ready
@@ -13,6 +13,7 @@ from smiscope.running.setup import Permits, set_up
 from smiscope.session import Session, hold
 from smiscope.store import Store, StoredTrial
 from smiscope.targets import Machine, Target, connect_group, fan_out
+from smiscope.targets.machine import console_end
 from smiscope_workloads.base import Workload
 
 _MUST_AGREE = ("kernel", "kernel_build", "cmdline", "cpu", "cpus", "bios", "microcode", "clock")
@@ -88,7 +89,7 @@ def run_trials(
                 observer.finished(stored.trial, result)
     except MachineLost as error:
         consoles = "".join(
-            f"\nThe console of {machine.name} ends:\n{last_lines(console, 40)}"
+            f"\nThe console of {machine.name} ends:\n{console_end(console)}"
             for machine in machines
             if (console := machine.console())
         )

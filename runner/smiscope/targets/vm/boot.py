@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from smiscope.model import SECOND, Say, SmiscopeError, last_lines
+from smiscope.model import SECOND, Say, SmiscopeError
 from smiscope.targets.builder import Builder
-from smiscope.targets.machine import Machine
+from smiscope.targets.machine import Machine, console_end
 from smiscope.targets.shell import ending, raise_if_interrupted
 from smiscope.targets.ssh import SshShell, open_ssh
 from smiscope.targets.vm.options import VmOptions
@@ -140,7 +140,7 @@ def _wait_until_ready(emulator: _Emulator) -> None:
             console = emulator.console()
             fix = USER_NAMESPACE_FIX if "bwrap:" in console else ""
             raise SmiscopeError(
-                f"{emulator.name} did not boot. Its console ends:\n{last_lines(console, 40)}\n{fix}"
+                f"{emulator.name} did not boot. Its console ends:\n{console_end(console)}\n{fix}"
             )
         time.sleep(0.2)
 
