@@ -4,11 +4,12 @@
 import pytest
 
 from smiscope.assets import read_sources
-from smiscope.model import Build
+from smiscope.model import MS, Build
 from smiscope.session import hold
 from smiscope_analysis import load
 from smiscope_analysis.measuring import measured
 from smiscope_analysis.sections import drift
+from smiscope_analysis.sections.ticks.recording import read_recording
 from smiscope_analysis.sections.ticks.totals import cases_of, summaries_of
 from support.cli import finish, start
 
@@ -65,6 +66,11 @@ def test_both_tracers_agree_and_tell_sleep_from_jitter(vm, run_plan):
         assert first.gaps.max_us == pytest.approx(second.gaps.max_us, rel=0.01)
         for count in "ticks", "late_smi", "missed", "catchup_max", "sleeps", "slept_through":
             assert getattr(first, count) == getattr(second, count)
+    for stored in run.finished:
+        traces = [read_recording(stored.raw, name, 250).trace for name in ("SystemTap", "ftrace")]
+        # The exact clock's TSC counts nanoseconds.
+        offsets_ns = [s.tsc - s.monotonic_ns for trace in traces for s in (trace.begin, trace.end)]
+        assert max(offsets_ns) - min(offsets_ns) < MS
     assert vm().shell.run(LEFTOVERS, check=False).text == ""
 
 
