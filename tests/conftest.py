@@ -35,15 +35,15 @@ def _boot_of(item):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    items.sort(key=_boot_of)
+    # The quick tests go last, to fill the time until both workers are done.
+    items.sort(key=lambda item: (not _boot_of(item), _boot_of(item)))
     for item in items:
         boot = _boot_of(item)
         if boot == "pair":
             item.add_marker("pair")
         if boot:
-            # The default VM has too many tests for one worker, and own boots share nothing.
-            part = {"vm": item.path.parent.name, "own": item.path.stem}.get(boot, "")
-            item.add_marker(pytest.mark.xdist_group(f"{boot} {part}"))
+            group = item.path.stem if boot == "own" else boot
+            item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.hookimpl(wrapper=True)
