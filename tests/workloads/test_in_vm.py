@@ -9,6 +9,7 @@ import pytest
 from smiscope_analysis import load
 from smiscope_workloads import WORKLOADS
 from smiscope_workloads.base import Output
+from smiscope_workloads.shell import between_lines
 
 LONG = {"name": "long", "generator": "delay", "period": "1s", "duration": "100ms"}
 LEFT_BEHIND = """
@@ -73,6 +74,30 @@ def test_each_workload_yields_its_metric_and_leaves_nothing(vm, run_plan):
         assert (name, main.name, main.unit) == (name, metric, unit)
         assert 0 < main.value < math.inf
     assert machine.shell.run(LEFT_BEHIND).text == before
+
+
+@pytest.mark.vm
+def test_the_window_does_not_wait_for_a_busy_tool(vm):
+    """The tool works on after each of its lines, on the one CPU that the window's ends need."""
+    work = "$n = 0; $n++ while $n < 20_000;"
+    tool = f"perl -e '{work} warn qq(go\\n); {work} warn qq(stop\\n); {work}'"
+    printed = vm().shell.run(f"""
+        now() {{ while read -r now _ ns _; do [ "$now" != now ] || break; done </proc/timer_list; }}
+        window_begin() {{ now; began=$ns; }}
+        window_end() {{ now; echo $((ns - began)) >&3; }}
+        sync
+        for _ in $(seq 20); do {between_lines(tool, "go", "stop")}; done""")
+    windows_ns = [int(word) for word in printed.text.split()]
+    assert len(windows_ns) == 20
+    assert max(windows_ns) - min(windows_ns) < 500_000
+
+
+@pytest.mark.vm
+def test_a_trial_inherits_no_unwritten_data(vm, run_plan):
+    dirty = "grep Dirty /proc/meminfo; head -c 8M /dev/zero > $(mktemp -p $WORK)"
+    number = {"pattern": "Dirty: *([0-9]+)", "unit": "count", "better": "lower"}
+    trials = trials_of(run_plan(plan([{"name": "command", "run": dirty} | number]), vm()))
+    assert trials["command", "baseline"]["value"].value < 1024  # kB
 
 
 @pytest.mark.vm

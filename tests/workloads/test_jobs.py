@@ -53,6 +53,11 @@ def test_narrowing_keeps_outputs_and_status(tmp_path, options, status):
     assert (ran.output.stdout, ran.output.stderr) == ("out\n", "a\\b\ngo\n*\nstop\nno newline\n")
 
 
+def test_the_tool_does_not_inherit_the_reader_s_priority(tmp_path):
+    ran = run_script(between_lines("sh -c 'chrt -p $$'", "go"), tmp_path)
+    assert "SCHED_OTHER" in ran.output.stdout
+
+
 def test_a_missing_tool_fails_with_its_name(tmp_path):
     ran = run_script(between_lines("no-such-tool", "go", "stop"), tmp_path)
     assert (ran.status, ran.marks) == (127, [])

@@ -8,12 +8,17 @@ from typing import Literal
 def between_lines(command: str, begin: str, end: str = "") -> str:
     """Runs `command`, timing it from one line of its standard error to another.
 
-    `begin` and `end` are shell patterns; without `end`, the window lasts to the job's end. Only
-    builtins read the lines, so it opens and closes promptly. Outputs and status are passed on.
+    `begin` and `end` are shell patterns; without `end`, the window lasts to the job's end. Outputs
+    and status are passed on. Builtins read the lines, at real-time priority: on a busy CPU an
+    ordinary reader may wait several milliseconds for the command's time slice to end.
     """
     closing = f"{end}) window_end ;;" if end else ""
     return f"""\
-{{ {{ {command} 2>&1 >&3 3>&- && echo "exit status 0" || echo "exit status $?"; }} | (
+({_schedule("--fifo", 1)}
+{{
+    {_schedule("--other", 0)}
+    {command} 2>&1 >&3 3>&- && echo "exit status 0" || echo "exit status $?"
+}} | (
     while IFS= read -r line; do
         case $line in
         {begin}) window_begin ;;
@@ -23,7 +28,12 @@ def between_lines(command: str, begin: str, end: str = "") -> str:
         [ -z "$line" ] || printf '%s\\n' "$line" >&2
     done
     exit "${{status:-1}}"
-); }} 3>&1"""
+)) 3>&1"""
+
+
+def _schedule(policy: str, priority: int) -> str:
+    """Sets the policy of the subshell that runs it. A cgroup may forbid real-time tasks."""
+    return f'read -r _pid _ </proc/self/stat; chrt {policy} -p {priority} "$_pid" 2>/dev/null || :'
 
 
 def steps(*commands: str) -> str:

@@ -39,6 +39,8 @@ note clocksource_before "$source"
 warnings > "$WORK/kernel-log" || true
 # Made now, so that the timed window waits for no disk.
 for file in stdout stderr window-begin window-end; do : > $file.txt; done
+# Or the kernel would write back the last trial's files during this one.
+sync -f "$WORK"
 
 stage=probes
 start_probes
