@@ -167,6 +167,7 @@ def test_a_bad_plan_leaves_nothing_behind(tmp_path):
     assert result.exit_code == 1
     assert "has no unit" in result.stderr
     assert "Booting" not in result.stderr
+    assert "Starting" not in result.stderr
     assert not (tmp_path / "run").exists()
 
 

@@ -18,6 +18,7 @@ from smiscope.targets.names import VmTarget
 from smiscope.targets.shell import ending
 from smiscope.targets.vm.boot import Guest, boot
 from smiscope.targets.vm.parts import build_parts
+from smiscope.targets.vm.saving import saved_guest
 
 
 @click.group()
@@ -51,6 +52,7 @@ def build(targets: list[Target]) -> None:
     """Build the VM into the cache."""
     for target in _vms(targets):
         parts = build_parts(target.options, say)
+        saved_guest(target.name, target.options, parts, say)
         out.print(f"{target.name} is ready: Linux {parts.kernel.builder.release}")
 
 

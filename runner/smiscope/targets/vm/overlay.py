@@ -9,6 +9,11 @@ from smiscope.targets.vm.qemu import LinkEnd
 from smiscope.targets.vm.sandbox import SCRIPTS
 
 HOST_KEY_ALIAS = "smiscope-vm"
+GUEST_SCRIPTS = {
+    "init": SCRIPTS / "init.sh",
+    "overlay/start.sh": SCRIPTS / "start.sh",
+    "overlay/etc/ssh/guest_config": SCRIPTS / "sshd_config",
+}
 
 
 def make_keys(folder: Path) -> None:
@@ -19,13 +24,9 @@ def make_keys(folder: Path) -> None:
     (folder / "known_hosts").write_text(f"{HOST_KEY_ALIAS} {(folder / 'host.pub').read_text()}")
 
 
-def write_initramfs(folder: Path, keys: Path, driver: Path, link: LinkEnd | None) -> None:
+def write_initramfs(folder: Path, keys: Path, link: LinkEnd | None) -> None:
     """Fills the part of the initramfs that init.sh copies onto the guest's root."""
-    copies = {
-        "init": SCRIPTS / "init.sh",
-        "driver.tar": driver,
-        "overlay/start.sh": SCRIPTS / "start.sh",
-        "overlay/etc/ssh/guest_config": SCRIPTS / "sshd_config",
+    copies = GUEST_SCRIPTS | {
         "overlay/etc/ssh/guest_key": keys / "host",
         "overlay/etc/ssh/authorized_keys": keys / "login.pub",
         "overlay/etc/ssh/ssh_known_hosts": keys / "known_hosts",

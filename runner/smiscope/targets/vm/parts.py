@@ -20,6 +20,15 @@ class Parts:
     firmware: tuple[Path, Path]
     driver: Path
 
+    def mounts(self) -> dict[str, Path]:
+        """Where QEMU's sandbox has them."""
+        return {
+            "/parts/code.fd": self.firmware[0],
+            "/parts/vars.fd": self.firmware[1],
+            "/parts/root.img": self.root_disk,
+            "/parts/kernel": self.kernel.folder,
+        }
+
 
 def build_parts(options: VmOptions, say: Say) -> Parts:
     root = tree(say)

@@ -2,6 +2,7 @@
 """QEMU's command line. Paths are the sandbox's: /vm is this boot's folder, /parts the cache."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from smiscope.model.records import VM_PRODUCT
 from smiscope.targets.vm.options import VmOptions
@@ -15,6 +16,21 @@ _CLOCKS = {
     "real": ["-accel", "tcg,thread=multi"],
 }
 
+DISKS = {"/parts/root.img": "/state/root.qcow2", "/parts/kernel/disk.img": "/state/kernel.qcow2"}
+"""Each disk, and where a saved guest keeps its changes to it."""
+MEMORY = "/state/memory"
+PLUG_IN_AUDIO = "device_add usb-audio,audiodev=silence"
+"""For the monitor, after the boot: QEMU cannot save a guest that has this device."""
+
+
+@dataclass(frozen=True)
+class State:
+    """A booted guest's files, which the sandbox has at /state."""
+
+    folder: Path
+    saved: bool
+    """False while they are being made."""
+
 
 @dataclass(frozen=True)
 class LinkEnd:
@@ -27,7 +43,9 @@ class LinkEnd:
         return f"192.168.76.{self.number}"
 
 
-def qemu_argv(options: VmOptions, ssh_port: int, link: LinkEnd | None) -> list[str]:
+def qemu_argv(
+    options: VmOptions, ssh_port: int, link: LinkEnd | None, state: State | None
+) -> list[str]:
     smm = "off" if options.firmware == "nosmm" else "on"
     arguments = [
         ("-machine", f"q35,smm={smm},sata=off"),
@@ -38,8 +56,7 @@ def qemu_argv(options: VmOptions, ssh_port: int, link: LinkEnd | None) -> list[s
         ("-global", f"driver=cfi.pflash01,property=secure,value={smm}"),
         ("-drive", "if=pflash,format=raw,unit=0,readonly=on,file=/parts/code.fd"),
         ("-drive", "if=pflash,format=raw,unit=1,snapshot=on,file=/parts/vars.fd"),
-        ("-drive", "if=virtio,format=raw,snapshot=on,file=/parts/root.img"),
-        ("-drive", "if=virtio,format=raw,snapshot=on,file=/parts/kernel/disk.img"),
+        *(("-drive", f"if=virtio,{disk}") for disk in _disks(state)),
         ("-kernel", "/parts/kernel/vmlinuz"),
         ("-initrd", "/vm/initrd"),
         ("-append", f"{_CMDLINE} {options.cmdline}".strip()),
@@ -51,8 +68,9 @@ def qemu_argv(options: VmOptions, ssh_port: int, link: LinkEnd | None) -> list[s
         ("-device", "virtio-rng-pci"),
         ("-audiodev", "none,id=silence"),
         ("-device", "qemu-xhci"),
-        ("-device", "usb-audio,audiodev=silence"),
     ]
+    if state and state.saved:
+        arguments += [("-incoming", f"exec:zstdcat {MEMORY}.zst")]
     if link:
         role = "server=on" if link.number == 1 else "server=off,reconnect-ms=500"
         arguments += [
@@ -61,3 +79,10 @@ def qemu_argv(options: VmOptions, ssh_port: int, link: LinkEnd | None) -> list[s
         ]
     words = [word for pair in arguments for word in pair]
     return ["qemu-system-x86_64", "-nodefaults", "-no-reboot", *_CLOCKS[options.clock], *words]
+
+
+def _disks(state: State | None) -> list[str]:
+    if state is None:
+        return [f"format=raw,snapshot=on,file={disk}" for disk in DISKS]
+    discard_writes = "on" if state.saved else "off"
+    return [f"format=qcow2,snapshot={discard_writes},file={changes}" for changes in DISKS.values()]

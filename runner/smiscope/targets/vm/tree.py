@@ -13,7 +13,7 @@ from smiscope.targets.vm.host import require_host_packages
 from smiscope.targets.vm.sandbox import USER_NAMESPACE_FIX, Sandbox
 
 _PACKAGES = {
-    "emulator": "qemu-system-x86 ovmf busybox-static cpio e2fsprogs",
+    "emulator": "qemu-system-x86 qemu-utils ovmf busybox-static cpio e2fsprogs",
     "guest": "kmod openssh-server openssh-client iproute2 procps util-linux sudo netbase pciutils",
     "compilers": "gcc g++ make libc6-dev patch xz-utils zstd bc flex bison libelf-dev libssl-dev "
     "pahole sparse systemtap ca-certificates",

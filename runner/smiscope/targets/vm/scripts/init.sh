@@ -17,7 +17,5 @@ fi
 mount -t ext4 -o noatime /dev/vda /new
 mount -t ext4 -o noatime /dev/vdb /new/kernel
 tar -c -C /overlay . | tar -x -C /new
-mkdir /new/opt/smiscope
-tar -x -f /driver.tar -C /new/opt/smiscope
 mount --move /dev /new/dev
 exec switch_root /new /bin/sh /start.sh
