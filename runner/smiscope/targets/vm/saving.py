@@ -6,12 +6,13 @@ that moved to another host would resume a kernel that is calibrated for the wron
 """
 
 import inspect
+import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
 
 from smiscope.cache import cached
-from smiscope.model import Say, SmiscopeError, last_lines
+from smiscope.model import Say, SmiscopeError
 from smiscope.targets.vm import overlay
 from smiscope.targets.vm.emulator import Emulator, emulate, group_folder
 from smiscope.targets.vm.options import VmOptions
@@ -51,12 +52,18 @@ def saved_guest(name: str, options: VmOptions, parts: Parts, say: Say) -> State 
 def _save(emulator: Emulator) -> None:
     emulator.monitor("stop")
     emulator.monitor("migrate_set_parameter max-bandwidth 100G")
-    answer = emulator.monitor(f"migrate file:{MEMORY}")
-    if "completed" not in emulator.monitor("info migrate"):
-        raise SmiscopeError(
-            f"Saving {emulator.name} failed:\n{last_lines(answer, 3)}\n"
-            "Check that the cache has 1 GB free."
-        )
+    # Even without -d, the monitor may answer before the last device is written.
+    emulator.monitor(f"migrate -d file:{MEMORY}")
+
+    def saved() -> bool:
+        status = emulator.monitor("info migrate")
+        if failure := re.search(r"failed.*", status):
+            raise SmiscopeError(
+                f"Saving {emulator.name} {failure[0].strip()}. Check that the cache has 1 GB free."
+            )
+        return "completed" in status
+
+    emulator.wait_until(saved, "was not saved")
 
 
 def lend_keys(state: State, shared: Path) -> None:
