@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from smiscope.model import MS
+from smiscope.model import MS, MachineLost
 from smiscope.model.detection import GAPS, parse_totals
 from support.detections import detect_on
 
@@ -142,6 +142,20 @@ def test_a_module_that_cannot_be_loaded_leaves_counting(vm, tmp_path):
         vm().shell.run("cd /usr/sbin; mv insmod.real insmod")
     assert (found["smi_count"], found["verdict"]) == (0, None)
     assert "Cannot load smidriver" in found["no_lengths"]
+
+
+@pytest.mark.vm
+def test_a_crash_keeps_the_gaps_and_shows_the_console(vm, tmp_path):
+    guest = vm()
+
+    def crash(so_far, _):
+        if so_far.elapsed_ns and guest.emulator.process.poll() is None:
+            guest.shell.spawn("echo c > /proc/sysrq-trigger").communicate()
+            guest.emulator.process.wait(60)
+
+    with pytest.raises(MachineLost, match="Kernel panic"):
+        detect_on(guest, tmp_path, "600s", progress=crash)
+    assert "elapsed_ns" in next(tmp_path.rglob(GAPS)).read_text()
 
 
 @pytest.mark.vm(TWO_CPUS)

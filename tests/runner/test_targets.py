@@ -151,3 +151,7 @@ def test_the_console_is_shown_from_the_reason_for_a_crash():
     assert console_end(booting).count("booting") == 20
     shown = console_end(f"{booting}Kernel panic - not syncing\n" + "a frame\n" * 90)
     assert [shown.count(text) for text in ("booting", "Kernel panic", "a frame")] == [3, 1, 90]
+    shown = console_end(f"{booting}Oops: 0002\n" + "a frame\n" * 9000 + "last words")
+    assert "Oops" in shown
+    assert shown.endswith("last words")
+    assert len(shown.splitlines()) == 151

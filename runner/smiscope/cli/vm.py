@@ -11,9 +11,8 @@ import click
 from smiscope import cache
 from smiscope.cli.options import target_option
 from smiscope.cli.terminal import out, say
-from smiscope.model import MachineLost
 from smiscope.targets import Target
-from smiscope.targets.machine import console_end
+from smiscope.targets.machine import showing_consoles
 from smiscope.targets.names import VmTarget
 from smiscope.targets.shell import ending
 from smiscope.targets.vm.boot import Guest, boot
@@ -38,12 +37,8 @@ def _guest(targets: list[Target]) -> Iterator[Guest]:
     target, *others = _vms(targets)
     if others:
         raise click.UsageError("Give one --target.")
-    with boot({target.name: target.options}, say) as (guest,):
-        try:
-            yield guest
-        except MachineLost as error:
-            console = console_end(guest.console())
-            raise MachineLost(f"{error} Its console ends:\n{console}") from None
+    with boot({target.name: target.options}, say) as (guest,), showing_consoles(guest):
+        yield guest
 
 
 @command.command()

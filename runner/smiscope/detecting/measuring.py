@@ -14,6 +14,7 @@ from smiscope.session import Session, hold
 from smiscope.session.driver import load_driver, read_status, refusal
 from smiscope.store import Store, StoredTrial
 from smiscope.targets import Machine, Target, connect, fan_out
+from smiscope.targets.machine import showing_consoles
 
 _NOT_STARTED = "Interrupted before this machine was measured."
 
@@ -53,7 +54,8 @@ def measure_all(
 def measure(
     machine: Machine, store: Store, stored: StoredTrial, request: Request, supervisor: Supervisor
 ) -> None:
-    with hold(machine, partial(supervisor.say, machine.name)) as session:
+    say = partial(supervisor.say, machine.name)
+    with showing_consoles(machine), hold(machine, say) as session:
         store.record_facts(machine.name, session.facts)
         no_lengths = _ready_driver(session, request, supervisor)
         if supervisor.stop.is_set():

@@ -13,7 +13,7 @@ from smiscope.running.setup import Permits, set_up
 from smiscope.session import Session, hold
 from smiscope.store import Store, StoredTrial
 from smiscope.targets import Machine, Target, connect_group, fan_out
-from smiscope.targets.machine import console_end
+from smiscope.targets.machine import showing_consoles
 from smiscope_workloads.base import Workload
 
 _MUST_AGREE = ("kernel", "kernel_build", "cmdline", "cpu", "cpus", "bios", "microcode", "clock")
@@ -66,7 +66,7 @@ def run_trials(
     """Runs one target's trials. `machines` is that target, then its peers."""
     doing = "the set-up"
     try:
-        with ExitStack() as stack:
+        with showing_consoles(*machines), ExitStack() as stack:
             owner = store.manifest.id
             sessions = [stack.enter_context(hold(m, observer.say, owner)) for m in machines]
             for session in sessions:
@@ -88,12 +88,7 @@ def run_trials(
                 result = _run_one(store, plan, bench, prepared[stored.trial.workload], stored)
                 observer.finished(stored.trial, result)
     except MachineLost as error:
-        consoles = "".join(
-            f"\nThe console of {machine.name} ends:\n{console_end(console)}"
-            for machine in machines
-            if (console := machine.console())
-        )
-        raise MachineLost(f"During {doing}: {error}{consoles}") from None
+        raise MachineLost(f"During {doing}: {error}") from None
 
 
 def _prepare(bench: Bench, workload: Workload) -> Ready | SmiscopeError:

@@ -2,10 +2,12 @@
 """A machine that has been reached."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
-from smiscope.model import last_lines
+from smiscope.model import MachineLost
 from smiscope.targets.builder import Builder, builder_on
 from smiscope.targets.shell import Shell
 
@@ -13,10 +15,13 @@ _CRASH = re.compile(r"Kernel panic|Oops|BUG:")
 
 
 def console_end(console: str) -> str:
-    """A console's last lines. They reach back to a crash's reason, however long its trace is."""
-    lines = last_lines(console, 150).splitlines()
+    """A console's last lines and, however far back it is, the reason for a crash."""
+    lines = [f"  {line.rstrip()[:300]}" for line in console.splitlines() if line.strip()]
     crash = next((number for number, line in enumerate(lines) if _CRASH.search(line)), len(lines))
-    return "\n".join(lines[max(0, min(crash - 3, len(lines) - 20)) :])
+    shown = lines[max(0, min(crash - 3, len(lines) - 20)) :]
+    if len(shown) > 150:
+        shown[130:-20] = ["  ..."]
+    return "\n".join(shown)
 
 
 @dataclass(frozen=True)
@@ -34,3 +39,17 @@ class Machine:
     def console(self) -> str:
         """What it has printed on its console, if we can see that."""
         return ""
+
+
+@contextmanager
+def showing_consoles(*machines: Machine) -> Iterator[None]:
+    """Adds to the error for a lost machine what the consoles last said."""
+    try:
+        yield
+    except MachineLost as error:
+        consoles = "".join(
+            f"\nThe console of {machine.name} ends:\n{console_end(console)}"
+            for machine in machines
+            if (console := machine.console())
+        )
+        raise MachineLost(f"{error}{consoles}") from None
