@@ -8,7 +8,8 @@ import time
 
 def start(*arguments, **options):
     return subprocess.Popen(
-        [sys.executable, "-m", "smiscope", *map(str, arguments)],
+        # A suite started in the background would pass on its deafness to Ctrl-C.
+        ["env", "--default-signal=INT", sys.executable, "-m", "smiscope", *map(str, arguments)],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
