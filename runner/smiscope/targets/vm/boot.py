@@ -46,9 +46,8 @@ class Guest(Machine):
 def boot(guests: Mapping[str, VmOptions], say: Say) -> Iterator[list[Guest]]:
     """The guests, by name. They die with the calling thread, and at their time limit."""
     with ExitStack() as stack:
-        start = _start_alone if len(guests) == 1 else _start_linked
         booted = []
-        for emulator, address in start(stack, guests, say):
+        for emulator, address in _start(stack, guests, say):
             emulator.monitor(PLUG_IN_AUDIO)
             guest = Guest(emulator.name, _log_in(stack, emulator), address, emulator)
             send_archive(guest.shell, emulator.parts.driver.read_bytes(), "/opt/smiscope")
@@ -59,38 +58,27 @@ def boot(guests: Mapping[str, VmOptions], say: Say) -> Iterator[list[Guest]]:
         yield booted
 
 
-def _start_alone(
+def _start(
     stack: ExitStack, guests: Mapping[str, VmOptions], say: Say
 ) -> list[tuple[Emulator, str]]:
-    ((name, options),) = guests.items()
-    parts = build_parts(options, say)
-    state = saved_guest(name, options, parts, say)
-    shared = stack.enter_context(group_folder())
-    if state:
-        say(f"Starting {name}")
-        lend_keys(state, shared)
-        emulator = stack.enter_context(emulate(name, options, parts, shared, state=state))
-        resume(emulator)
-    else:
-        say(f"Booting {name}")
-        make_keys(shared)
-        emulator = stack.enter_context(emulate(name, options, parts, shared))
-        emulator.wait_until_booted()
-    return [(emulator, "127.0.0.1")]
-
-
-def _start_linked(
-    stack: ExitStack, guests: Mapping[str, VmOptions], say: Say
-) -> list[tuple[Emulator, str]]:
+    """Each running guest and its address. A lone one is resumed if its kind can be saved."""
     parts = {name: build_parts(options, say) for name, options in guests.items()}
     shared = stack.enter_context(group_folder())
+    (name, options), *others = guests.items()
+    if not others and (state := saved_guest(name, options, parts[name], say)):
+        say(f"Starting {name}")
+        lend_keys(state, shared)
+        emulator = stack.enter_context(emulate(name, options, parts[name], shared, state=state))
+        resume(emulator)
+        return [(emulator, "127.0.0.1")]
+
     make_keys(shared)
     say(f"Booting {' and '.join(guests)}")
     started = []
     for number, (name, options) in enumerate(guests.items(), start=1):
-        link = LinkEnd(number)
+        link = LinkEnd(number) if others else None
         emulator = stack.enter_context(emulate(name, options, parts[name], shared, link))
-        started.append((emulator, link.address))
+        started.append((emulator, link.address if link else "127.0.0.1"))
     for emulator, _ in started:
         emulator.wait_until_booted()
     return started
