@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from smiscope_analysis.models.cluster import cluster_speed as cluster_speed
 from smiscope_analysis.readers.published import published as published
-from smiscope_analysis.readers.run import Run
+from smiscope_analysis.readers.run import Run, load
 from smiscope_analysis.readers.ticks import systemtap
 from smiscope_analysis.readers.ticks.trace import Trace
 from smiscope_analysis.report import figures, notebook, style
@@ -22,6 +22,8 @@ from smiscope_analysis.report.sections import TOPICS
 from smiscope_analysis.stats.comparison import Comparison as Comparison
 from smiscope_analysis.stats.comparison import compare as compare
 from smiscope_analysis.stats.effects import effect_table
+from smiscope_analysis.stats.limits import limit_table
+from smiscope_analysis.stats.sample_table import sample_table
 from smiscope_analysis.stats.trials import trial_table
 from smiscope_core.assets import asset
 from smiscope_core.model import Notice, SmiscopeError
@@ -37,6 +39,16 @@ def trials(run: Run) -> pd.DataFrame:
 def effects(run: Run) -> pd.DataFrame:
     """effects.csv: a row for each target, workload, metric and condition."""
     return effect_table(run)
+
+
+def limits(run: Run) -> pd.DataFrame:
+    """limits.csv: a row for each target, workload, condition and limited metric."""
+    return limit_table(run)
+
+
+def samples(run: Run | str | os.PathLike[str]) -> pd.DataFrame:
+    """A row for each latency of each finished trial, with `latency_us` and the trial's names."""
+    return sample_table(run if isinstance(run, Run) else load(run))
 
 
 def findings(source: Source, *topics: str) -> list[str]:

@@ -28,6 +28,18 @@ def quantity(value: float, unit: str, digits: int = 4) -> str:
     return f"{text}%" if unit == "%" else f"{text} {name}"
 
 
+def supported_place(margin: float) -> int:
+    """The last decimal place that a margin of error leaves meaning to, as `round` takes it."""
+    return -math.floor(math.log10(margin / 3))
+
+
+def supported(value: float, margin: float) -> float:
+    """Rounded to the digits that its margin of error supports, but to no fewer than two."""
+    if not (0 < margin < math.inf and 0 < abs(value) < math.inf):
+        return value
+    return round(value, max(supported_place(margin), 1 - math.floor(math.log10(abs(value)))))
+
+
 def bounded(figure: str, bound: str | None) -> str:
     """`at most 9 us`, for a figure that only limits the true one."""
     return {"upper": "at most ", "lower": "at least "}.get(bound or "", "") + figure

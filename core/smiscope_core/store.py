@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 
 from smiscope_core import __version__
 from smiscope_core.archive import ARCHIVE, unpacked
-from smiscope_core.model import Facts, Manifest, Result, Role, SmiscopeError, Trial
+from smiscope_core.model import Facts, Manifest, Result, Role, Search, SmiscopeError, Trial
 from smiscope_core.model.detection import COUNTS, GAPS, METHOD
 from smiscope_core.raw_files import EVENTS_FILE as EVENTS_FILE
 from smiscope_core.raw_files import STDERR as STDERR
@@ -160,6 +160,8 @@ class Store:
         *,
         seed: int | None = None,
         peers: Sequence[str] = (),
+        files_sha256: Mapping[str, str] | None = None,
+        search: Search | None = None,
     ) -> Self:
         """Starts a run in a folder that is new or empty."""
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -176,6 +178,8 @@ class Store:
             schedule=tuple(schedule),
             seed=seed,
             peers=tuple(peers),
+            files_sha256=dict(files_sha256 or {}),
+            search=search,
         )
         folder.mkdir(parents=True, exist_ok=True)
         store = cls(folder, manifest)
@@ -227,6 +231,12 @@ class Store:
         with self._saving:
             if self._saved.facts.get(machine) != facts:
                 self._save()
+
+    def extend(self, plan: Mapping[str, Any], trials: Sequence[Trial]) -> None:
+        """Adds trials to the schedule, with the plan that now has their conditions."""
+        grown = {"plan": dict(plan), "schedule": (*self.manifest.schedule, *trials)}
+        self.manifest = self.manifest.model_copy(update=grown)
+        self._save()
 
     def discard_if_unused(self) -> bool:
         """Deletes a run in which no trial was ever started, so that its folder is free again."""

@@ -193,7 +193,7 @@ def test_the_fit_finds_the_cost_of_one_smi(tmp_path):
 
 def test_trials_that_are_mostly_noise_are_warned_of_and_prove_no_tolerance(tmp_path):
     run = sa.load(plan_run(tmp_path, noise=0.3))
-    assert "vary too much to show" in sa.findings(run, "effects")[0]
+    assert "vary too much in elapsed to show that any load" in sa.findings(run, "effects")[0]
     assert not sa.findings(run, "throughput")
     assert "only very large effects show" in sa.notices(run)[0].text
 
@@ -233,7 +233,7 @@ def test_two_targets_stand_side_by_side(tmp_path):
     assert "rt against stock: elapsed of command is worse" in sa.findings(run, "targets")[0]
     assert {"stock", "rt"} <= set(sa.tables(run)["targets"])
     row = sa.tables(run)["targets"].iloc[0]
-    assert (row["stock"], row["rt"][:15]) == ("1.001 s", "2.001 s, +99.85")
+    assert (row["stock"], row["rt"]) == ("1.001 s", "2.001 s, +99.9%")
     numbers = row[["stock number", "rt number", "rt ratio"]]
     assert list(numbers) == pytest.approx([1.0015, 2.0015, 2.0015 / 1.0015])
 

@@ -47,7 +47,7 @@ def test_the_list_loads_without_numpy():
         ("rtla noise", "cpu_available_min", "min", False),
         ("fio normal", "write_latency_p999", Quantile("write_latency", 0.999), True),
         ("fio normal", "write_latency_max", "max", True),
-        ("lmbench raw", "tcp_latency", "mean", False),
+        ("lmbench raw", "tcp_latency", "mean", True),
     ],
 )
 def test_a_metric_says_how_it_is_summed_up(example, name, statistic, latency):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The safety gate of `run`, `detect` and `scan`, and the question that it ends with."""
+"""The safety gate of `run`, `budget`, `detect` and `scan`, and the question that it ends with."""
 
 import shlex
 import sys
@@ -95,7 +95,8 @@ def reach(monkeypatch, connect):
         with connect(target) as machine:
             yield [machine]
 
-    monkeypatch.setattr("smiscope.run.loop.connect_group", connect_group)
+    for module in ("run.loop", "cli.budget"):
+        monkeypatch.setattr(f"smiscope.{module}.connect_group", connect_group)
     for module in ("detect.trial", "cli.scan"):
         monkeypatch.setattr(f"smiscope.{module}.connect", connect)
 
@@ -134,6 +135,17 @@ def test_without_a_terminal_or_yes_nothing_is_raised(servers, tmp_path, command)
     assert ("erase the flash" if command == "scan" else LIGHT) in refusal
     assert not (tmp_path / "run").exists()
     assert attempt(arguments(command, LIGHT, tmp_path, "--yes")) is None
+
+
+def test_a_search_asks_once_about_the_heaviest_load_that_it_may_try(servers, tmp_path):
+    words = f"budget control --period 1s --period 10s --target ssh://server --out {tmp_path}/run"
+    refusal = attempt(words.split())
+    assert "add --yes" in refusal
+    assert "period=1s duration=900ms" in refusal
+    assert "period=10s duration=2s" in refusal
+    assert not (tmp_path / "run").exists()
+    assert attempt([*words.split(), "--yes"]) is None
+    assert "max_share" not in servers[1].loaded_with
 
 
 @pytest.fixture

@@ -62,6 +62,7 @@ def plan_run(
     blocks=3,
     targets=("vm",),
     probes=(),
+    limits=(),
     peers=(),
     facts=EMULATED,
     noise=0.001,
@@ -83,6 +84,7 @@ def plan_run(
     ]
     plan = {"blocks": blocks, "probes": list(probes), "seed": seed}
     plan |= {"workloads": list(workloads), "conditions": list(conditions)}
+    plan |= {"limits": list(limits)} if limits else {}
     store = Store.create(folder, "plan", "test", plan, schedule, seed=seed, peers=peers)
     for machine in (*targets, *peers):
         store.record_facts(machine, facts[machine] if isinstance(facts, dict) else facts)

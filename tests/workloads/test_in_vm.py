@@ -59,7 +59,7 @@ def trials_of(folder, all_ok=True):
 
 
 def test_no_workload_goes_untested():
-    tested_apart = {"audio", "command", "compile", "cyclictest", "frames", "gaps"}
+    tested_apart = {"audio", "command", "compile", "control", "cyclictest", "frames", "gaps"}
     assert WORKLOADS.keys() <= {case[0] for case in CASES} | tested_apart
 
 
@@ -73,6 +73,8 @@ def test_each_workload_yields_its_metric_and_leaves_nothing(vm, run_plan):
         main = next(iter(trials[str(number), "baseline"].values()))
         assert (name, main.name, main.unit) == (name, metric, unit)
         assert 0 < main.value < math.inf
+        declared = WORKLOADS[name].model_validate(tables[number]).units()
+        assert declared == {m.name: m.unit for m in trials[str(number), "baseline"].values()}
     assert machine.shell.run(LEFT_BEHIND).text == before
 
 

@@ -108,6 +108,7 @@ def test_http():
 def test_audio_that_stopped_has_no_playing_time():
     played = "Playing raw data '/dev/zero'\nunderrun!!! (at least 3.1 ms long)\n"
     found = values("audio", output(stderr=played, files={"kernel-log.txt": "a\nb\n"}))
+    assert found.pop("overtime") == 0
     assert found == {"elapsed": 2, "underruns": 1, "kernel_warnings": 2, "stopped": 0}
     found = values("audio", output(stderr=f"{played}aplay: write error: Input/output error\n"))
     assert (found["elapsed"], found["stopped"]) == (None, 1)

@@ -6,6 +6,7 @@ from smiscope_workloads.base import Workload
 from smiscope_workloads.command import Command
 from smiscope_workloads.compile import Compile
 from smiscope_workloads.compute import Compute
+from smiscope_workloads.control import Control
 from smiscope_workloads.cyclictest import Cyclictest
 from smiscope_workloads.fio import Fio
 from smiscope_workloads.frames import Frames
@@ -22,6 +23,7 @@ WORKLOADS: dict[str, type[Workload]] = {
     "command": Command,
     "compile": Compile,
     "compute": Compute,
+    "control": Control,
     "cyclictest": Cyclictest,
     "fio": Fio,
     "frames": Frames,

@@ -3,10 +3,22 @@
 
 import re
 import shlex
+from collections.abc import Mapping
 
 from pydantic import Field, field_validator
 
-from smiscope_core.model import MS, SECOND, US, Metric, Need, Notice, Reading, SmiscopeError, TimeNs
+from smiscope_core.model import (
+    MS,
+    SECOND,
+    US,
+    Metric,
+    Need,
+    Notice,
+    Reading,
+    SmiscopeError,
+    TimeNs,
+    Unit,
+)
 from smiscope_workloads.base import Job, Output, Site
 from smiscope_workloads.shell import between_lines, fail
 from smiscope_workloads.sizes import Timed
@@ -47,6 +59,10 @@ class Audio(Timed):
             raise ValueError("buffer is out of range; set it between 1ms and 2s")
         return buffer_ns
 
+    def units(self) -> Mapping[str, Unit]:
+        counts = ("underruns", "kernel_warnings", "stopped")
+        return {"elapsed": "s", "overtime": "us", **dict.fromkeys(counts, "count")}
+
     def needs(self) -> tuple[Need, ...]:
         return (Need("aplay", debian="alsa-utils", fedora="alsa-utils"),)
 
@@ -80,11 +96,15 @@ class Audio(Timed):
             raise SmiscopeError("aplay played nothing. Set `device` to one that `aplay -L` lists.")
         stopped = "write error" in log
         warnings = len(output.file("kernel-log.txt").splitlines())
+        allowed_s = self.seconds_at(output.site) + self.buffer / SECOND
+        overtime_us = None if stopped else max(output.elapsed_s - allowed_s, 0) * 1e6
         metrics = (
             # It comes first: USB audio falls silent in a pause, and then goes on with no underrun.
             Metric("elapsed", None if stopped else output.elapsed_s, "s", "lower"),
-            Metric("underruns", len(re.findall("underrun!!!", log)), "count", "lower"),
+            # A few percent of `elapsed` is a hole that anyone would hear.
+            Metric("overtime", overtime_us, "us", "lower", latency=True),
+            Metric("underruns", len(re.findall("underrun!!!", log)), "count", "lower", misses=True),
             Metric("kernel_warnings", warnings, "count", "lower"),
-            Metric("stopped", int(stopped), "count", "lower"),
+            Metric("stopped", int(stopped), "count", "lower", misses=True),
         )
         return Reading(metrics, (_STOPPED,) if stopped else ())

@@ -1,14 +1,15 @@
 # SPDX-License-Identifier: MIT
 """What every workload is: plan keys in, a shell job out, and metrics from the job's output."""
 
+import hashlib
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from smiscope_core.model import Build, Facts, Need, Notice, Reading, TimeNs
+from smiscope_core.model import Build, Facts, Need, Notice, Reading, TimeNs, Unit
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,9 @@ class Output:
     """The timed window."""
     file: Callable[[str], str]
     """The text of another raw file, by name; empty if there is none."""
+    site: Site = Site(Facts())
+    baseline: bool = True
+    """False if a load was asked for, on any machine."""
 
 
 class Workload(BaseModel):
@@ -73,6 +77,8 @@ class Workload(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     uses_peers: ClassVar[bool] = False
+    slides: ClassVar[bool] = False
+    """Whether its cycles pass through every phase of a load within each trial."""
 
     name: str
     label: str | None = Field(default=None, min_length=1, max_length=200)
@@ -83,6 +89,29 @@ class Workload(BaseModel):
     @property
     def title(self) -> str:
         return self.label or self.name
+
+    @property
+    def period_ns(self) -> int | None:
+        """The time between its requests or cycles, if they come on a schedule."""
+        return None
+
+    @property
+    def deadline_ns(self) -> int | None:
+        """The latency past which one of them counts as missed."""
+        return getattr(self, "deadline", None)
+
+    def units(self) -> Mapping[str, Unit]:
+        """The metrics that it gives with these keys, on which a plan may set limits."""
+        return {}
+
+    def user_files(self) -> tuple[str, ...]:
+        """Paths, relative to the plan, that the target is to have in `user_files_folder`."""
+        return ()
+
+    @property
+    def user_files_folder(self) -> str:
+        """Under $WORK."""
+        return f"files-{hashlib.sha256(self.title.encode()).hexdigest()[:16]}"
 
     def needs(self) -> tuple[Need, ...]:
         """Programs wanted on the target, and on peers if it uses them."""

@@ -1,19 +1,35 @@
 # SPDX-License-Identifier: MIT
-"""The user's own command: its elapsed time and, if asked, a number from its output."""
+"""The user's own program: its elapsed time, numbers from its output, and its latencies."""
 
-import math
-import re
 import shlex
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import PurePosixPath
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, StrictBool, field_validator, model_validator
 
 from smiscope_core.model import SECOND, Metric, Reading, SmiscopeError, TimeNs, Unit
 from smiscope_core.model.load import Lower
 from smiscope_workloads.base import Job, Output, Site, Workload
+from smiscope_workloads.deadlines import Deadline, sample_units, samples_of
+from smiscope_workloads.parsers.column import read_column
+from smiscope_workloads.patterns import Direction, Expression, MetricName, Pattern, Scale
+from smiscope_workloads.shell import steps
 
 Script = Annotated[str, Field(pattern=r"^[^\x00]*[^\x00\s][^\x00]*$", max_length=100_000)]
+FileName = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", max_length=4096)]
+_OneOrMore = BeforeValidator(lambda written: [written] if isinstance(written, str) else written)
+
+# The trial's folder is kept with the run, and a copy of the program in every trial would swell it.
+_REMOVE_UNCHANGED = """find . -depth -mindepth 1 -exec sh -c '
+    for path; do
+        if [ "$path" = "$KEPT" ]; then :
+        elif [ -d "$path" ] && [ ! -L "$path" ]; then rmdir "$0/$path" 2>/dev/null
+        elif [ -L "$path" ] || cmp -s "$path" "$0/$path"; then rm -f "$0/$path"
+        fi
+    done; true' "$OLDPWD" {} +"""
 
 
 def _in_own_shell(script: str | None) -> str:
@@ -27,83 +43,118 @@ class Command(Workload):
     after: Script | None = None
     expected: TimeNs | None = None
     """Roughly how long `run` takes, for the estimate of a plan's length."""
-    pattern: str | None = None
-    """A regular expression whose one group is the number. Its last match counts."""
-    metric: str = Field(default="value", pattern=r"^\S(.*\S)?$", max_length=100)
-    unit: Unit | None = None
-    better: Annotated[Literal["higher", "lower"], Lower] | None = None
-    scale: float = Field(default=1, gt=0, allow_inf_nan=False)
-    """What the number is multiplied by to be in `unit`."""
+    files: Annotated[tuple[FileName, ...], _OneOrMore, Field(max_length=1000)] | None = None
 
-    @field_validator("pattern")
+    # One pattern may stand in the workload's own table.
+    pattern: Expression | None = None
+    metric: MetricName = "value"
+    unit: Unit | None = None
+    better: Direction | None = None
+    scale: Scale = 1
+    latency: StrictBool | None = None
+    metrics: Annotated[tuple[Pattern, ...], Field(max_length=100)] | None = None
+
+    samples: FileName | None = None
+    """A file that `run` writes, with one latency a line."""
+    samples_unit: Annotated[Literal["ns", "us", "ms", "s"], Lower] | None = None
+    samples_column: Annotated[str, BeforeValidator(str)] | None = None
+    deadline: Deadline | None = None
+    period: Annotated[TimeNs, Field(gt=0)] | None = None
+    """Of the program's cycles or requests, if they come on a schedule."""
+
+    @field_validator("samples")
     @classmethod
-    def _check_pattern(cls, pattern: str | None) -> str | None:
-        try:
-            if pattern is not None and re.compile(pattern).groups != 1:
-                raise ValueError(
-                    "pattern needs exactly one group, around the number, like 'rate: ([0-9.]+)'"
-                )
-        except re.error as error:
-            raise ValueError(f"pattern is not a regular expression: {error}; correct it") from None
-        return pattern
+    def _check_samples(cls, name: str | None) -> str | None:
+        if name and (name.startswith("/") or ".." in PurePosixPath(name).parts):
+            raise ValueError(
+                "only the folder where `run` starts is kept; write the samples there, or copy "
+                'them there in `after`, and name them like "latencies.txt"'
+            )
+        return name
 
     @model_validator(mode="after")
-    def _check_metric(self) -> Self:
+    def _check_keys(self) -> Self:
         if self.pattern is None:
-            if self.unit or self.better or self.metric != "value" or self.scale != 1:
+            if (
+                self.unit
+                or self.better
+                or self.latency
+                or (self.metric, self.scale) != ("value", 1)
+            ):
                 raise ValueError("metric, unit, better and scale describe a pattern; add pattern")
         elif self.unit is None or self.better is None:
             raise ValueError(
                 'a pattern needs a unit and a direction; add, say, unit = "op/s" and '
                 'better = "higher"'
             )
-        elif self.metric == "elapsed":
-            raise ValueError("elapsed is the command's own time; give the metric another name")
+        if not self.samples and (self.samples_unit or self.samples_column or self.deadline):
+            raise ValueError(
+                "deadline, samples_unit and samples_column describe a file of latencies; add, say, "
+                'samples = "latencies.txt"'
+            )
         return self
 
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        names = Counter(pattern.metric for pattern in self._patterns)
+        if "elapsed" in names:
+            raise ValueError("elapsed is the command's own time; give the metric another name")
+        names.update(self._sample_units.keys())
+        for name in (name for name, count in names.items() if count > 1):
+            raise ValueError(f'two metrics are called "{name}"; give each pattern its own name')
+        return self
+
+    @property
+    def _patterns(self) -> list[Pattern]:
+        own = self.model_dump(include=set(Pattern.model_fields))
+        return [*([Pattern.model_validate(own)] if self.pattern else []), *(self.metrics or ())]
+
+    @property
+    def _sample_units(self) -> dict[str, Unit]:
+        return sample_units(self.deadline) if self.samples else {}
+
+    @property
+    def period_ns(self) -> int | None:
+        return self.period
+
+    def units(self) -> Mapping[str, Unit]:
+        found = {pattern.metric: pattern.unit for pattern in self._patterns}
+        return self._sample_units | found | {"elapsed": "s"}
+
+    def user_files(self) -> tuple[str, ...]:
+        return self.files or ()
+
     def job(self, site: Site) -> Job:
-        return Job(
+        job = Job(
             _in_own_shell(self.run),
             expected_s=self.expected / SECOND if self.expected else None,
             before=_in_own_shell(self.before),
             after=_in_own_shell(self.after),
         )
+        if not self.files:
+            return job
+        copied, samples = f'"$WORK/{self.user_files_folder}"', PurePosixPath(self.samples or "")
+        # A folder may hold the samples of an earlier run, which must not pass for this trial's.
+        stale = f"rm -f -- {shlex.quote(str(samples))}" if len(samples.parts) > 1 else ""
+        copy = steps(f"cp -a {copied}/. .", stale, "sync -f .")
+        tidy = f"export KEPT=./{shlex.quote(str(samples))}; cd {copied} && {_REMOVE_UNCHANGED}"
+        return replace(
+            job,
+            before=f"{copy} || exit\n{job.before}",
+            after=f"{job.after or ':'}\nstatus=$?\n({tidy})\nexit $status",
+        )
 
     def parse(self, output: Output) -> Reading:
-        elapsed = Metric("elapsed", output.elapsed_s, "s", "lower")
-        if self.pattern is None or self.unit is None:
-            return Reading((elapsed,))
-        value = _last_number(re.compile(self.pattern, re.MULTILINE), output) * self.scale
-        return Reading(
-            (self._by_suffix(Metric(self.metric, value, self.unit, self.better)), elapsed)
+        found = (pattern.read(output) for pattern in self._patterns)
+        metrics = (*found, Metric("elapsed", output.elapsed_s, "s", "lower"))
+        if not self.samples:
+            return Reading(metrics)
+        if not (text := output.file(self.samples)):
+            raise SmiscopeError(
+                f"The command left no samples: {self.samples} is missing or empty. It must write "
+                "that file in the folder where it starts."
+            )
+        values_us, notices = read_column(
+            text, self.samples, self.samples_unit, self.samples_column, assume="us"
         )
-
-    def _by_suffix(self, metric: Metric) -> Metric:
-        """A time called `wait_max`, `wait_min` or `wait_p99` is that of single events."""
-        *words, suffix = metric.name.split("_")
-        minutes = suffix == "min" and (words[-1:] in (["per"], ["in"]) or self.scale == 60)
-        if metric.unit not in ("s", "us") or minutes:
-            return metric
-        if suffix in ("min", "max"):
-            return replace(metric, statistic="min" if suffix == "min" else "max", latency=True)
-        # Its samples are not at hand, so the trials' quantiles are averaged.
-        return replace(metric, latency=bool(re.fullmatch("p[0-9]{2,6}", suffix)))
-
-
-def _last_number(pattern: re.Pattern[str], output: Output) -> float:
-    matches = pattern.findall(output.stdout) or pattern.findall(output.stderr)
-    if not matches:
-        raise SmiscopeError(
-            f"The pattern {pattern.pattern!r} matches nothing in the command's output. "
-            "Compare it with the trial's stdout.txt and stderr.txt."
-        )
-    try:
-        number = float(matches[-1])
-    except ValueError:
-        number = math.nan
-    if not math.isfinite(number):
-        raise SmiscopeError(
-            f"The pattern {pattern.pattern!r} caught {matches[-1][:80]!r}, which is not a number. "
-            "Put its group around a plain number such as 1234.5."
-        )
-    return number
+        return Reading(metrics, tuple(notices), samples=samples_of(values_us, self.deadline))

@@ -3,10 +3,11 @@
 
 import hashlib
 import shlex
+from collections.abc import Mapping
 
 from pydantic import Field
 
-from smiscope_core.model import Build, Metric, Need, Reading
+from smiscope_core.model import Build, Metric, Need, Reading, Unit
 from smiscope_workloads.base import Job, Output, Site
 from smiscope_workloads.programs import GCC, build_from
 from smiscope_workloads.shell import count_of, fail, steps
@@ -25,6 +26,9 @@ class Compile(Sized):
     """A Linux tree or tarball on the target, in place of the distribution's. It is copied."""
     config: str | None = Field(default=None, pattern=_MAKE_TARGET)
     goal: str | None = Field(default=None, pattern=_MAKE_TARGET)
+
+    def units(self) -> Mapping[str, Unit]:
+        return {"elapsed": "s"}
 
     def needs(self) -> tuple[Need, ...]:
         return (

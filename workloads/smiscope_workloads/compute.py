@@ -3,11 +3,12 @@
 
 import re
 import shlex
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
 
-from smiscope_core.model import Metric, Need, Notice, Reading, SmiscopeError
+from smiscope_core.model import Metric, Need, Notice, Reading, SmiscopeError, Unit
 from smiscope_core.model.load import Lower
 from smiscope_workloads.base import Job, Output, Site
 from smiscope_workloads.parsers import nbench
@@ -43,6 +44,9 @@ class Compute(Timed):
         if self.test == "nbench" and (self.seconds or self.workers != 1):
             raise ValueError("NBench sets its own length, on one CPU; remove seconds and workers")
         return self
+
+    def units(self) -> Mapping[str, Unit]:
+        return nbench.UNITS if self.test == "nbench" else {"rate": "op/s"}
 
     def needs(self) -> tuple[Need, ...]:
         if self.folder:

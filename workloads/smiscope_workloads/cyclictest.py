@@ -2,14 +2,17 @@
 """Wake-up latency of a real-time thread on each CPU, at rest or under stress-ng."""
 
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from pydantic import Field, StrictBool, field_validator
 
-from smiscope_core.model import SECOND, US, Need, Notice, Reading, SmiscopeError, TimeNs
+from smiscope_core.model import SECOND, US, Need, Notice, Reading, SmiscopeError, TimeNs, Unit
 from smiscope_core.model.cpus import format_cpus, parse_cpus
 from smiscope_workloads.base import Job, Output, Site
+from smiscope_workloads.deadlines import LATENCY_UNITS, MISS_UNITS, Deadline, miss_metrics
 from smiscope_workloads.parsers import cyclictest
+from smiscope_workloads.parsers.latency import pooled
 from smiscope_workloads.sizes import Timed
 
 _HISTOGRAM_US = 2_000
@@ -31,6 +34,7 @@ class Cyclictest(Timed):
     cpus: str | None = None
     isolate: StrictBool | None = None
     stress: StrictBool | str = False
+    deadline: Deadline | None = None
 
     @field_validator("interval")
     @classmethod
@@ -54,6 +58,13 @@ class Cyclictest(Timed):
         if isinstance(stress, str) and not "".join(shlex.split(stress)).startswith("-"):
             raise ValueError('write true, false, or options for stress-ng such as "--cpu 2"')
         return stress
+
+    @property
+    def period_ns(self) -> int:
+        return self.interval
+
+    def units(self) -> Mapping[str, Unit]:
+        return LATENCY_UNITS | (MISS_UNITS if self.deadline else {})
 
     def needs(self) -> tuple[Need, ...]:
         stress = [Need("stress-ng", debian="stress-ng", fedora="stress-ng")] if self.stress else []
@@ -130,4 +141,11 @@ fi
 wait "$stress" || true"""
 
     def parse(self, output: Output) -> Reading:
-        return cyclictest.read(output.stdout, microseconds=True).reading(by_place=False)
+        log = cyclictest.read(output.stdout, microseconds=True)
+        reading = log.reading(by_place=False)
+        if self.deadline is None:
+            return reading
+        counts = pooled([series for test in log.tests for series in test.series])
+        late = sum(n for us, n in counts.items() if us * US > self.deadline) if counts else None
+        misses = miss_metrics(late, counts.total() if counts else 0)
+        return replace(reading, metrics=(*reading.metrics, *misses))

@@ -2,11 +2,12 @@
 """Sequential reads from a file, past the page cache. Nothing of the user's is ever written."""
 
 import shlex
+from collections.abc import Mapping
 from dataclasses import replace
 
 from pydantic import Field
 
-from smiscope_core.model import Need, Notice, Reading
+from smiscope_core.model import Need, Notice, Reading, Unit
 from smiscope_workloads.base import Job, Output, Site
 from smiscope_workloads.parsers import fio
 from smiscope_workloads.shell import between_lines, fail, steps
@@ -40,6 +41,11 @@ class Fio(Timed):
     """An existing file to read, in place of one made for the purpose."""
     raw_device: bool = Field(default=False, strict=True)
     """Lets `file` be a block device."""
+
+    def units(self) -> Mapping[str, Unit]:
+        figures = ("mean", "max", "p50", "p99", "p999", "p9999")
+        latencies: dict[str, Unit] = {f"read_latency_{figure}": "us" for figure in figures}
+        return {"read_bandwidth": "B/s", "read_iops": "op/s", **latencies}
 
     def needs(self) -> tuple[Need, ...]:
         return (Need("fio", debian="fio", fedora="fio"),)

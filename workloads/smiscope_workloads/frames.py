@@ -2,10 +2,11 @@
 """A frame loop with fixed work, standing in for a game: the time spent at each frame rate."""
 
 import re
+from collections.abc import Mapping
 
 from pydantic import Field
 
-from smiscope_core.model import SECOND, US, Metric, Need, Notice, Reading, SmiscopeError
+from smiscope_core.model import SECOND, US, Metric, Need, Notice, Reading, SmiscopeError, Unit
 from smiscope_workloads.base import Job, Output, Site
 from smiscope_workloads.programs import GCC, build_from, positive
 from smiscope_workloads.shell import between_lines
@@ -22,6 +23,14 @@ class Frames(Timed):
 
     pixels: int | None = Field(default=None, ge=1_000, le=2**28, strict=True)
     """The work in one frame."""
+
+    def units(self) -> Mapping[str, Unit]:
+        return {
+            "frame_rate": "op/s",
+            "time_below_30fps": "%",
+            "time_below_60fps": "%",
+            "frame_time_max": "us",
+        }
 
     def needs(self) -> tuple[Need, ...]:
         return (GCC,)

@@ -2,9 +2,10 @@
 """The pauses that an ordinary process sees, timed and counted without the driver."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from smiscope_core.model import US, Metric, Need, Reading
+from smiscope_core.model import US, Metric, Need, Reading, Unit
 from smiscope_workloads.base import Job, Output, Site
 from smiscope_workloads.programs import GCC, build_from, positive
 from smiscope_workloads.sizes import Timed
@@ -22,6 +23,9 @@ class Seen:
 
 class Gaps(Timed):
     default_seconds = (2, 10)
+
+    def units(self) -> Mapping[str, Unit]:
+        return {"gap_max": "us", "smis_seen": "count"}
 
     def needs(self) -> tuple[Need, ...]:
         return (GCC,)

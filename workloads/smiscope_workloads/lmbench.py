@@ -2,11 +2,13 @@
 """lmbench's pipe bandwidth, TCP and UDP latency, and process creation."""
 
 import shlex
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from smiscope_core.model import Need, Reading
+from smiscope_core.model import Metric, Need, Reading, Unit
 from smiscope_core.model.load import Lower
 from smiscope_workloads.base import Job, Output, Site
 from smiscope_workloads.parsers import lmbench
@@ -15,6 +17,13 @@ from smiscope_workloads.shell import steps
 from smiscope_workloads.sizes import Timed
 
 _PROGRAMS = "/usr/lib/lmbench/bin/*"
+_UNITS: dict[str, dict[str, Unit]] = {
+    "pipe": {"pipe_bandwidth": "B/s"},
+    "tcp": {"tcp_latency": "us", "transaction_rate": "op/s"},
+    "udp": {"udp_latency": "us", "transaction_rate": "op/s"},
+    "fork": {"process_fork_exit": "us"},
+    "exec": {"process_fork_execve": "us"},
+}
 
 
 class Lmbench(Timed):
@@ -23,6 +32,9 @@ class Lmbench(Timed):
     test: Annotated[Literal["pipe", "tcp", "udp", "fork", "exec"], Lower] = "pipe"
     seconds: int | None = Field(default=None, ge=2, le=1_000, strict=True)
     """lmbench times at least 2 s of some tests, and holds microseconds in 32 bits."""
+
+    def units(self) -> Mapping[str, Unit]:
+        return _UNITS[self.test]
 
     def needs(self) -> tuple[Need, ...]:
         return (
@@ -68,4 +80,10 @@ class Lmbench(Timed):
         )
 
     def parse(self, output: Output) -> Reading:
-        return lmbench.parse(output.stderr)
+        reading = lmbench.parse(output.stderr)
+        main = reading.metrics[0]
+        if not (main.latency and main.value):
+            return reading
+        # One round trip follows another, so their mean gives the speed.
+        rate = Metric("transaction_rate", 1e6 / main.value, "op/s", "higher")
+        return replace(reading, metrics=(*reading.metrics, rate))

@@ -2,11 +2,12 @@
 """One MPI operation in a loop, on the target and all its peers: each waits for the slowest."""
 
 import shlex
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from smiscope_core.model import SECOND, US, Metric, Need, Reading
+from smiscope_core.model import SECOND, US, Metric, Need, Reading, Unit
 from smiscope_core.model.load import Lower
 from smiscope_workloads.base import Job, Output, Site
 from smiscope_workloads.programs import GCC, build_from, positive
@@ -27,6 +28,9 @@ class Mpi(Timed):
     message_bytes: Bytes = 8
     options: tuple[str, ...] = ()
     """More arguments for mpirun."""
+
+    def units(self) -> Mapping[str, Unit]:
+        return {"rate": "op/s", "latency_max": "us"}
 
     def needs(self) -> tuple[Need, ...]:
         return (
@@ -80,6 +84,7 @@ class Mpi(Timed):
                     "lower",
                     "max",
                     latency=True,
+                    closed_loop=True,
                 ),
             )
         )

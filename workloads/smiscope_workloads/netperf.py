@@ -2,11 +2,12 @@
 """TCP and UDP, as a stream or as requests and responses. The target sends; a peer receives."""
 
 import shlex
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
 
-from smiscope_core.model import Need, Reading
+from smiscope_core.model import Need, Reading, Unit
 from smiscope_core.model.load import Lower
 from smiscope_workloads.base import Job, Output, Site
 from smiscope_workloads.parsers import netperf
@@ -18,6 +19,11 @@ _USUAL_BYTES = {"tcp_stream": 16_384, "udp_stream": 1_472, "tcp_rr": 1, "udp_rr"
 _COMMON = "PROTOCOL,DIRECTION,ELAPSED_TIME,THROUGHPUT,THROUGHPUT_UNITS,LOCAL_TRANSPORT_RETRANS"
 _STREAM = "LOCAL_SEND_THROUGHPUT,REMOTE_RECV_THROUGHPUT,LOCAL_BYTES_SENT,REMOTE_BYTES_RECVD"
 _LATENCY = "MEAN_LATENCY,P99_LATENCY,MAX_LATENCY"
+_STREAM_UNITS: dict[str, Unit] = {"throughput": "bit/s", "send_throughput": "bit/s"}
+_REQUEST_UNITS: dict[str, Unit] = {
+    "transaction_rate": "op/s",
+    **{f"latency_{figure}": "us" for figure in ("mean", "p99", "max")},
+}
 
 
 class Netperf(Timed):
@@ -33,6 +39,14 @@ class Netperf(Timed):
         if self.test.startswith("udp") and (self.message_bytes or 0) > _LARGEST_DATAGRAM:
             raise ValueError(f"a UDP message holds {_LARGEST_DATAGRAM} bytes; lower message_bytes")
         return self
+
+    def units(self) -> Mapping[str, Unit]:
+        units = dict(_STREAM_UNITS if self.test.endswith("stream") else _REQUEST_UNITS)
+        if self.test.startswith("tcp"):
+            units["retransmissions"] = "count"
+        if self.test == "udp_stream":
+            units["loss"] = "%"
+        return units
 
     def needs(self) -> tuple[Need, ...]:
         return (

@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: MIT
 """SHA-512 throughput: pure computation, so it loses exactly the time spent in SMM."""
 
+from collections.abc import Mapping
+
 from pydantic import Field
 
-from smiscope_core.model import Metric, Need, Reading, SmiscopeError
+from smiscope_core.model import Metric, Need, Reading, SmiscopeError, Unit
 from smiscope_workloads.base import Job, Output, Site
 from smiscope_workloads.parsers import openssl
 from smiscope_workloads.shell import between_lines
@@ -14,6 +16,9 @@ class Openssl(Timed):
     default_seconds = (2, 10)
 
     block_bytes: int = Field(default=16_384, ge=16, le=2**24, strict=True)
+
+    def units(self) -> Mapping[str, Unit]:
+        return {"throughput": "B/s"}
 
     def needs(self) -> tuple[Need, ...]:
         return (Need("openssl", debian="openssl", fedora="openssl"),)

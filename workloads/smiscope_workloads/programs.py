@@ -2,17 +2,33 @@
 """The sources that lie beside the workloads, and the output of the C benchmarks among them."""
 
 import re
+from collections.abc import Sequence
 from importlib.resources import files
 
 from smiscope_core.model import Build, Need, SmiscopeError
+from smiscope_workloads.base import Output
+from smiscope_workloads.parsers.column import read_column
+
+SCHEDULE_HEADER = "schedule.h"
+_LATENCIES = "latencies.txt"
 
 GCC = Need("gcc", debian="gcc libc6-dev", fedora="gcc")
 
 
-def build_from(name: str, source: str, script: str) -> Build:
-    """A build of one file of this package, which does not depend on the kernel."""
-    content = files("smiscope_workloads").joinpath(source).read_bytes()
-    return Build(name, {source: content}, script, for_kernel=False)
+def build_from(name: str, source: str, script: str, *headers: str) -> Build:
+    """A build of files of this package, which does not depend on the kernel."""
+    folder = files("smiscope_workloads")
+    sources = {file: folder.joinpath(file).read_bytes() for file in (source, *headers)}
+    return Build(name, sources, script, for_kernel=False)
+
+
+def scheduled_latencies(output: Output) -> Sequence[float]:
+    """What `save_latencies` of schedule.h wrote, in us."""
+    count = positive(output.stdout, "samples")
+    values_us, _ = read_column(output.file(_LATENCIES), _LATENCIES, "us")
+    if len(values_us) != count:
+        raise SmiscopeError(f"{_LATENCIES} has {len(values_us):,} of the {count:,} samples.")
+    return values_us
 
 
 def positive(text: str, key: str) -> int:

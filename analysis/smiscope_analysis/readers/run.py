@@ -11,6 +11,7 @@ from smiscope_core.model import (
     BASELINE,
     Condition,
     Facts,
+    Limit,
     Load,
     Manifest,
     Result,
@@ -21,10 +22,13 @@ from smiscope_core.model.condition import ConditionTable
 from smiscope_core.store import Store, StoredTrial
 
 T = TypeVar("T")
-Kind = Literal["plan", "detect", "scan", "import"]
+Kind = Literal["plan", "detect", "scan", "import", "budget"]
 
 TOLERANCE = 0.05
 """The loss that a workload is taken to bear, unless the user names another."""
+
+OF_TRIAL = "of a trial"
+"""Begins the keys of `Run.cached` whose values stay true when the run gains trials."""
 
 PHASES = {"in-step": " in step", "independent": " at independent phases", None: ""}
 """How the pauses of several nodes lie to each other, in words."""
@@ -51,6 +55,11 @@ class Run:
     @property
     def manifest(self) -> Manifest:
         return self.store.manifest
+
+    @property
+    def kind(self) -> Kind:
+        """The command that made it; `plan` stands for `run`."""
+        return "budget" if self.manifest.search else self.manifest.kind
 
     @cached_property
     def outcomes(self) -> list[tuple[StoredTrial, Result | None]]:
@@ -98,6 +107,30 @@ class Run:
     def probes(self) -> list[str]:
         """Those that the plan asked for."""
         return list(self.manifest.plan.get("probes", ())) if self.manifest.kind == "plan" else []
+
+    @cached_property
+    def limits(self) -> list[Limit]:
+        """Each names its workload."""
+        try:
+            return [
+                Limit.model_validate({k: v for k, v in table.items() if k in Limit.model_fields})
+                for table in self._tables("limits")
+            ]
+        except ValueError as error:
+            raise SmiscopeError(
+                f"The limits of {self.store.folder} cannot be read. Restore manifest.json from a "
+                f"copy, or upgrade smiscope. {error}"
+            ) from error
+
+    def grown(self) -> "Run":
+        """The run as its store now has it, without reading the finished trials again."""
+        run = Run(self.store, self.tolerance)
+        run._known = {
+            key: value
+            for key, value in self._known.items()
+            if isinstance(key, tuple) and key[0] == OF_TRIAL
+        }
+        return run
 
     def workload_table(self, workload: str) -> dict[str, Any]:
         """A workload's table in the plan; empty in a run of another kind."""

@@ -21,6 +21,7 @@ from smiscope_analysis.report.tails import draw_tails
 from smiscope_analysis.stats.comparison import Comparison
 from smiscope_analysis.stats.comparison.difference import Difference, notable, size
 from smiscope_analysis.stats.distribution import Distribution
+from smiscope_analysis.stats.effects import margin_of
 from smiscope_analysis.stats.series import headline
 from smiscope_analysis.text import counted, listed, percent
 from smiscope_core.model import SmiscopeError
@@ -44,6 +45,7 @@ def shown_rows(comparison: Comparison) -> list[Difference]:
 def _numbers(comparison: Comparison, row: Difference) -> dict[str, Any]:
     numbers = {"number_a": row.a.value, "number_b": row.b.value, "unit": row.metric.unit}
     numbers |= change_numbers(row.a.value, row.b.value, row.change, row.scale)
+    numbers |= {"margin_a": margin_of(row.a.points), "margin_b": margin_of(row.b.points)}
     return numbers | ({} if comparison.limit is None else {"Verdict": comparison.rows[row] or ""})
 
 
@@ -52,8 +54,8 @@ def _table(name: str, title: str, rows: list[dict[str, Any]], caption: str = "")
     names = (heading for heading in ("Workload", "Metric", "Condition") if heading in rows[0])
     formats: dict[str, Format | None] = {
         **dict.fromkeys(names),
-        "A": in_unit("number_a"),
-        "B": in_unit("number_b"),
+        "A": in_unit("number_a", "margin_a"),
+        "B": in_unit("number_b", "margin_b"),
         "Change": lambda row: change_texts(row)[0],
         "95% interval": lambda row: change_texts(row)[1],
     }
@@ -69,11 +71,11 @@ def brief(comparison: Comparison) -> list[Table]:
         better = f" ({row.metric.better} is better)" if row.metric.better else ""
         if row.has_conditions:
             heading, first = (
-                f"{row.subject}: {row.metric.name}{better}",
+                f"{row.subject}: {row.b.series.title}{better}",
                 {"Condition": row.condition},
             )
         else:
-            heading, first = row.subject, {"Metric": row.metric.name}
+            heading, first = row.subject, {"Metric": row.b.series.title}
         groups[heading].append(first | _numbers(comparison, row))
     tables = [_table("differences", title, rows) for title, rows in groups.items()]
     return [*tables, *_facts_section(comparison).tables]
@@ -137,7 +139,9 @@ def draw_ratios(rows: Sequence[Difference], xlabel: str, ax: Axes) -> None:
         ax.xaxis.set_major_formatter(FuncFormatter(lambda ratio, _: f"{ratio:g}"))
         ax.xaxis.set_minor_formatter(NullFormatter())
     ax.set_xlim(min(ratios) / margin, max(ratios) * margin)
-    names = (", ".join([r.subject, r.metric.name, *[r.condition] * r.has_conditions]) for r in rows)
+    names = (
+        ", ".join([r.subject, r.b.series.title, *[r.condition] * r.has_conditions]) for r in rows
+    )
     ax.set_yticks(range(len(rows)), [style.plain(name, 44) for name in names], fontsize=8)
     style.legend_below(ax)
 
@@ -207,7 +211,7 @@ def _facts_section(comparison: Comparison) -> Section:
 
 def comparison_sections(comparison: Comparison) -> dict[str, Section]:
     rows = [
-        {"Workload": row.subject, "Metric": row.metric.name}
+        {"Workload": row.subject, "Metric": row.b.series.title}
         | ({"Condition": row.condition} if row.has_conditions else {})
         | _numbers(comparison, row)
         for row in shown_rows(comparison)

@@ -25,7 +25,7 @@ _BRIEF_LINES = 30
 def heading(series: Series) -> str:
     """`openssl: throughput (higher is better)`."""
     better = f" ({series.metric.better} is better)" if series.metric.better else ""
-    return f"{series.workload}: {series.metric.name}{better}"
+    return f"{series.workload}: {series.title}{better}"
 
 
 def _in_smm(row: Row) -> str:
@@ -37,7 +37,7 @@ def _in_smm(row: Row) -> str:
 
 EFFECT_FORMATS: Mapping[str, Format | None] = {
     "Condition": None,
-    "Value": in_unit("number"),
+    "Value": in_unit("number", "margin"),
     "Change": lambda row: "" if row["Condition"] == BASELINE else change_texts(row)[0],
     "95% interval": lambda row: change_texts(row)[1],
     "SMIs": lambda row: number(row["smi_count"], 3),
@@ -55,6 +55,7 @@ def effect_row(effect: Effect) -> dict[str, Any]:
         **change_numbers(effect.baseline, effect.value, effect.change, series.scale),
         **{key: effect.dose(key) for key in ("smi_count", "smm_fraction", "peer_smm_fraction")},
         "stalls": run.stalls(effect.condition),
+        "margin": effect.margin,
     }
 
 
@@ -65,10 +66,11 @@ def value_table(run: Run, title: str, most: int | None = None) -> Table:
             "Target": series.target,
             "Workload": series.workload,
             "Condition": run.label(effect.condition),
-            "Metric": series.metric.name,
+            "Metric": series.title,
             "number": effect.value,
             "unit": series.metric.unit,
             "n": len(effect.points),
+            "margin": effect.margin,
         }
         for group in all_series(run).values()
         for series in group[:most]
@@ -77,7 +79,7 @@ def value_table(run: Run, title: str, most: int | None = None) -> Table:
     names = ("Target", "Workload", "Condition")
     alike = [name for name in names if frame[name].nunique() == 1]
     formats: dict[str, Format | None] = {name: None for name in names if name not in alike}
-    formats |= {"Metric": None, "Value": in_unit("number")}
+    formats |= {"Metric": None, "Value": in_unit("number", "margin")}
     if frame["n"].nunique() > 1:
         formats["Trials"] = cell("n", str)
     rest = sum(len(group) - len(group[:most]) for group in all_series(run).values())
@@ -164,8 +166,9 @@ def _across_targets(run: Run, shown: list[Series]) -> list[Table]:
         formats: dict[str, Format | None] = {"Condition": None}
         for series in group:
             column = f"{series.target} number"
-            values = {name: effect.value for name, effect in effects_of(series).items()}
-            frame[column] = [values.get(name, math.nan) for name in run.conditions]
-            formats[series.target] = in_unit(column)
+            own = [effects_of(series).get(c) or Effect(series, c, ()) for c in run.conditions]
+            frame[column] = [effect.value for effect in own]
+            frame[f"{series.target} margin"] = [effect.margin for effect in own]
+            formats[series.target] = in_unit(column, f"{series.target} margin")
         tables.append(Table("targets", title, frame, formats=formats))
     return tables

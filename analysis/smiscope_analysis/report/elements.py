@@ -69,3 +69,5 @@ class Section:
     charts: tuple[Chart, ...] = ()
     tables: tuple[Table, ...] = ()
     notices: tuple[Notice, ...] = ()
+    opens: bool = False
+    """Whether it holds the answer that the run was made for, and so stands before the findings."""

@@ -10,7 +10,7 @@ from smiscope_analysis.report import wording
 from smiscope_analysis.report.elements import Format, Row
 from smiscope_analysis.stats.effects import change_columns
 from smiscope_analysis.stats.intervals import Interval, Scale
-from smiscope_analysis.text import UNKNOWN, quantity
+from smiscope_analysis.text import UNKNOWN, quantity, supported
 
 
 def cell(column: str, words: Callable[[float], str], missing: str = UNKNOWN) -> Format:
@@ -23,9 +23,14 @@ def count(column: str) -> Format:
     return cell(column, "{:,.0f}".format)
 
 
-def in_unit(column: str) -> Format:
-    """`8.817 MB/s`, by the row's `unit`."""
-    return lambda row: quantity(math.nan if pd.isna(row[column]) else row[column], row["unit"])
+def in_unit(column: str, margin: str = "") -> Format:
+    """`8.817 MB/s`, by the row's `unit`, with the digits that the column `margin` supports."""
+
+    def text(row: Row) -> str:
+        value: float = math.nan if pd.isna(row[column]) else row[column]
+        return quantity(supported(value, row.get(margin, math.nan)), row["unit"])
+
+    return text
 
 
 def change_numbers(before: float, after: float, change: Interval, scale: Scale) -> Row:

@@ -12,6 +12,7 @@ from smiscope_analysis.report.page_folder import refuse_links
 from smiscope_analysis.report.sections import TOPICS, Topic
 from smiscope_analysis.report.trial_warnings import trial_notices
 from smiscope_analysis.stats.effects import effect_table
+from smiscope_analysis.stats.limits import limit_table
 from smiscope_analysis.stats.trials import measured, trial_table
 from smiscope_analysis.text import counted, listed
 from smiscope_core.model import Notice, SmiscopeError
@@ -27,9 +28,9 @@ def report_sections(run: Run) -> dict[str, Section]:
     """Every topic that has something to show, with charts and tables named as their files are."""
 
     def gather() -> dict[str, Section]:
-        topics = (topic for topic in TOPICS if run.manifest.kind in topic.kinds)
+        topics = (topic for topic in TOPICS if run.kind in topic.kinds)
         shown = {topic.name: section for topic in topics if (section := _section(run, topic))}
-        return page.with_file_names(shown, ("trials", "effects"))
+        return page.with_file_names(shown, ("trials", "effects", "limits"))
 
     return run.cached("sections", gather)
 
@@ -52,6 +53,7 @@ def write_report(run: Run | str | os.PathLike[str]) -> Path:
     """Replaces the tables, figures and page in the run's report folder. Returns the page."""
     run = run if isinstance(run, Run) else load(run)
     data = {"effects": effect_table(run), "trials": trial_table(run)}
+    data |= {"limits": limit_table(run)} if run.limits else {}
     sections, notices = list(report_sections(run).values()), report_notices(run)
     folder = run.store.report_folder
     refuse_links(folder)

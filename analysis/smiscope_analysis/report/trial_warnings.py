@@ -31,6 +31,7 @@ def trial_notices(run: Run) -> list[Notice]:
         *_damage(run, trials),
         *_failures(run, trials),
         *_single_block(run),
+        *_taking_turns(run),
         *placed,
     ]
 
@@ -56,6 +57,8 @@ def _unfinished(run: Run, trials: list[Measured]) -> list[Notice]:
     text = f"The run is unfinished: {len(waiting):,} of {len(trials):,} trials have no result."
     if cut := [one for one in waiting if one.status == "interrupted"]:
         text += f" {_name(run, cut)} began and did not end."
+    if run.kind == "budget":  # Its own section says how to go on.
+        return []
     if run.manifest.kind != "plan":
         return [Notice(text, "Measure again.")]
     return [Notice(text, "Finish it with `smiscope run PLAN --out RUN --resume`.")]
@@ -91,7 +94,19 @@ def _failures(run: Run, trials: list[Measured]) -> list[Notice]:
 
 def _single_block(run: Run) -> list[Notice]:
     blocks = {stored.trial.block for stored in run.finished}
-    if run.manifest.kind != "plan" or len(blocks) != 1 or len(run.conditions) < 2:
+    if run.kind != "plan" or len(blocks) != 1 or len(run.conditions) < 2:
         return []
     text = "One block cannot show how much results vary, so no interval is given."
     return [Notice(text, "Run three blocks or more.")]
+
+
+def _taking_turns(run: Run) -> list[Notice]:
+    facts = {target: run.facts(target) for target in run.targets}
+    names = [name for name, f in facts.items() if f.clock == "exact" and (f.cpus or 1) > 1]
+    if not names or not any(one.dose.fired or one.dose.smi_count for one in measured(run)):
+        return []
+    text = (
+        f"On the exact clock the CPUs of {listed(names)} take turns, so each pause is too long, "
+        "at times by over 1 ms. Latencies and misses are overstated."
+    )
+    return [Notice(text, "Use one CPU for precise figures, or add `clock=real`.")]

@@ -4,7 +4,7 @@
 import math
 
 from smiscope_analysis.stats.comparison.difference import Difference
-from smiscope_analysis.stats.effects import Effect
+from smiscope_analysis.stats.effects import Effect, margin_of
 from smiscope_analysis.stats.intervals import Interval, Scale
 from smiscope_analysis.text import UNKNOWN as UNKNOWN
 from smiscope_analysis.text import counted as counted
@@ -12,6 +12,8 @@ from smiscope_analysis.text import listed as listed
 from smiscope_analysis.text import number as number
 from smiscope_analysis.text import percent as percent
 from smiscope_analysis.text import quantity as quantity
+from smiscope_analysis.text import supported, supported_place
+from smiscope_core.model import BASELINE
 
 
 def change(interval: Interval, scale: Scale, unit: str) -> tuple[str, str]:
@@ -21,11 +23,15 @@ def change(interval: Interval, scale: Scale, unit: str) -> tuple[str, str]:
 
     def one(value: float) -> str:
         if scale == "difference":
-            size = quantity(abs(value), unit, 3).replace("%", " points")
+            size = quantity(abs(supported(value, interval.margin)), unit, 3).replace("%", " points")
             return size if value == 0 else f"{'+' if value > 0 else '-'}{size}"
         if interval.value >= 3 or interval.high >= 10:
-            return f"x{number(value, 3)}" if value < 1e6 else f"x{value:.0e}"
-        return f"{round(value - 1, 4) + 0.0:+.{2 if abs(value - 1) < 1 else 0}%}"
+            shown = supported(value, interval.margin)
+            return f"x{number(shown, 3)}" if value < 1e6 else f"x{value:.0e}"
+        places = 2 if abs(value - 1) < 1 else 0
+        if 0 < interval.margin < math.inf:
+            places = max(0, min(places, supported_place(100 * interval.margin)))
+        return f"{round(value - 1, places + 2) + 0.0:+.{places}%}"
 
     low, high = one(interval.low), one(interval.high)
     ends = f"{low.removesuffix(' ' + high.partition(' ')[2])} to {high}"  # One unit for both.
@@ -52,11 +58,15 @@ def effect_in_words(effect: Effect) -> str:
     verb, size = "rose" if after > before else "fell", change_in_words(interval, scale, unit)
     if interval.low <= (1 if scale == "ratio" else 0) <= interval.high:
         verb, size = "went", f"{size}, so perhaps by chance"
+    before = supported(before, margin_of(effect.series.points[BASELINE].values()))
+    after = supported(after, effect.margin)
     return f"{verb} from {quantity(before, unit)} to {quantity(after, unit)} ({size})"
 
 
 def difference_in_words(row: Difference) -> str:
     """`104 ms against 4 ms (x26, 95% interval ...)`."""
     unit = row.metric.unit
-    a, b = (quantity(side.value, unit) for side in (row.a, row.b))
+    a, b = (
+        quantity(supported(side.value, margin_of(side.points)), unit) for side in (row.a, row.b)
+    )
     return f"{b} against {a} ({change_in_words(row.change, row.scale, unit)})"

@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: MIT
 """Latencies and gaps as exact counts, so that no quantile or plot loses an outlier."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -28,21 +30,28 @@ class Distribution:
     @classmethod
     def from_counts(cls, values_us: ArrayLike, counts: ArrayLike) -> Self:
         """From values in any order, which may repeat or have a count of zero."""
-        values, place = np.unique(np.asarray(values_us, dtype=np.float64), return_inverse=True)
-        sums = np.zeros(len(values), dtype=np.int64)
-        np.add.at(sums, place, np.asarray(counts, dtype=np.int64))
-        return cls(values[sums > 0], sums[sums > 0])
+        values, sums = np.asarray(values_us, dtype=np.float64), np.asarray(counts, dtype=np.int64)
+        if not len(values):
+            return cls(values, sums)
+        order = values.argsort(kind="stable")  # which only merges stretches that are in order
+        values, sums = values[order], sums[order]
+        del order
+        firsts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
+        values, sums = values[firsts], np.add.reduceat(sums, firsts)
+        return cls(values, sums) if sums.all() else cls(values[sums > 0], sums[sums > 0])
 
     @classmethod
     def pooled(cls, parts: Iterable["Distribution"]) -> Self:
         """All the samples of `parts`."""
-        parts = [cls.from_samples(()), *parts]
+        parts = list(parts) or [cls.from_samples(())]
+        if len(parts) == 1:
+            return cls(parts[0].values_us, parts[0].counts)
         return cls.from_counts(
             np.concatenate([part.values_us for part in parts]),
             np.concatenate([part.counts for part in parts]),
         )
 
-    @property
+    @cached_property
     def total(self) -> int:
         return int(self.counts.sum())
 
@@ -54,4 +63,10 @@ class Distribution:
         """The least value that `share` (0 to 1) of the samples do not exceed; None if empty."""
         if not self.total:
             return None
-        return float(np.quantile(self.values_us, share, weights=self.counts, method="inverted_cdf"))
+        # numpy's weighted quantile would sort millions of values again, for each share.
+        rank = math.ceil(round(share * self.total, 6))
+        return float(self.values_us[self.counts.cumsum().searchsorted(rank)])
+
+    @property
+    def mean_us(self) -> float | None:
+        return float(self.values_us @ self.counts) / self.total if self.total else None

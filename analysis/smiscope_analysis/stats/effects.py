@@ -2,6 +2,7 @@
 """Each condition against the baseline of its own blocks: the rows of effects.csv."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,7 @@ COLUMNS = (
     *("baseline", "value", "ratio", "ci_low", "ci_high", "smi_count", "smm_fraction"),
     *("difference", "difference_low", "difference_high", "summary"),
     *("generator", "fired", "peer_smi_count", "peer_smm_fraction", "origin", "source"),
+    "closed_loop",
 )
 _UNKNOWN = Interval(math.nan)
 
@@ -44,9 +46,19 @@ class Effect:
         return sum(values) / len(values) if values else math.nan
 
     @property
+    def margin(self) -> float:
+        """Half the 95% interval of the trials' own values."""
+        return margin_of(self.points)
+
+    @property
     def paused_share(self) -> float:
         """The share of time that a loaded machine stood still: the peers', if only they did."""
         return self.dose(share_column(self.series.run, self.condition))
+
+
+def margin_of(points: Iterable[Point]) -> float:
+    values = [point.value for point in points]
+    return intervals.mean_interval(values).margin if values else math.nan
 
 
 def effects_of(series: Series) -> dict[str, Effect]:
@@ -119,6 +131,7 @@ def _row(effect: Effect) -> dict[str, Any]:
         "summary": effect.summary,
         "generator": run.generator(effect.condition),
         "origin": series.origin,
+        "closed_loop": series.metric.closed_loop,
         "source": run.source(series.target),
         **change_columns(effect.baseline, effect.value, effect.change, series.scale),
         **{column: effect.dose(column) for column in doses},

@@ -9,7 +9,7 @@ from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import stdtrit
+from scipy.special import betaincinv, stdtrit
 
 from smiscope_analysis.stats.distribution import Distribution
 
@@ -39,6 +39,10 @@ class Interval:
     def known(self) -> bool:
         return not math.isnan(self.low)
 
+    @property
+    def margin(self) -> float:
+        return (self.high - self.low) / 2
+
     def exp(self) -> "Interval":
         with np.errstate(over="ignore"):
             return Interval(*map(float, np.exp([self.value, self.low, self.high])))
@@ -53,6 +57,19 @@ def mean_interval(samples: ArrayLike) -> Interval:
     """Student's interval of a mean."""
     values = np.asarray(samples, dtype=np.float64)
     return Interval.student(float(values.mean()), _variance_of_mean(values), len(values) - 1)
+
+
+def mean_at_most(values: Floats) -> float:
+    """The one-sided 95% bound of a mean; for a single value, that value."""
+    if len(values) < 2:
+        return float(values[0])
+    margin = float(stdtrit(len(values) - 1, CONFIDENCE)) * math.sqrt(_variance_of_mean(values))
+    return float(values.mean()) + margin
+
+
+def share_at_most(events: int, attempts: int) -> float:
+    """Clopper and Pearson's one-sided 95% bound of the chance of an event."""
+    return float(betaincinv(events + 1, attempts - events, CONFIDENCE)) if events < attempts else 1
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,10 +9,12 @@ from functools import cached_property
 from smiscope_analysis.readers.imports.runs import file_name
 from smiscope_analysis.readers.latency import tests_of
 from smiscope_analysis.readers.run import Run
+from smiscope_analysis.readers.workload import column_options, workload_of
 from smiscope_analysis.stats.distribution import Distribution
-from smiscope_core.model import Metric, Trial
-from smiscope_core.store import StoredTrial
-from smiscope_workloads.parsers.latency import Test, ThreadLatencies, figures, pooled
+from smiscope_analysis.stats.samples import KIND, distribution_of, latency_metrics
+from smiscope_analysis.stats.trials import Measured, measured
+from smiscope_core.model import US, Metric, Trial
+from smiscope_workloads.parsers.latency import Test, ThreadLatencies, figures
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,9 @@ class Curve:
     series: Sequence[ThreadLatencies]
     test: Test = field(default_factory=lambda: Test(()))
     """The imported run that it is of."""
+    kept: Distribution | None = None
+    """In place of `series`, where each latency was kept."""
+    deadline_us: float | None = None
 
     @property
     def events(self) -> Sequence[tuple[float, float]]:
@@ -34,11 +39,13 @@ class Curve:
 
     @cached_property
     def distribution(self) -> Distribution | None:
-        return distribution_of(self.series)
+        return self.kept or distribution_of(self.series)
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
         """The known ones, by the end of their names."""
+        if self.kept:
+            return {m.name.removeprefix(f"{KIND}_"): m for m in latency_metrics(self.kept)}
         return figures(self.test, self.series)
 
     @cached_property
@@ -50,33 +57,41 @@ class Curve:
         return sum(part.overflows or 0 for part in self.series)
 
 
-def distribution_of(series: Sequence[ThreadLatencies]) -> Distribution | None:
-    counts = pooled(series)
-    return Distribution.from_counts(list(counts), list(counts.values())) if counts else None
-
-
 def curves(run: Run) -> list[Curve]:
     build = _imported if run.manifest.kind == "import" else _planned
     return run.cached("latency curves", lambda: list(build(run)))
 
 
 def _imported(run: Run) -> Iterator[Curve]:
-    for stored in run.finished:
-        for number, test in enumerate(tests_of(run, stored), 1):
+    for one in _finished(run):
+        name = file_name(run, one.stored)
+        if one.latencies:
+            deadline_ns = column_options(run).deadline_ns
+            deadline_us = deadline_ns and deadline_ns / US
+            yield Curve(name, KIND, one.trial, (), kept=one.latencies, deadline_us=deadline_us)
+        for number, test in enumerate(tests_of(run, one.stored), 1):
             for kind, series in test.by_kind().items():
                 label = kind.replace("_", " ").replace("irq", "IRQ")
                 label += f", run {number}" if number > 1 else ""
-                yield Curve(file_name(run, stored), label, stored.trial, series, test)
+                yield Curve(name, label, one.trial, series, test)
 
 
 def _planned(run: Run) -> Iterator[Curve]:
-    groups: defaultdict[tuple[int, int, int], list[StoredTrial]] = defaultdict(list)
-    for stored in (stored for stored in run.finished if tests_of(run, stored)):
-        trial = stored.trial
+    groups: defaultdict[tuple[int, int, int], list[Measured]] = defaultdict(list)
+    for one in (one for one in _finished(run) if one.latencies or tests_of(run, one.stored)):
+        trial = one.trial
         workload, target = run.workloads.index(trial.workload), run.targets.index(trial.target)
-        groups[workload, target, run.conditions.index(trial.condition)].append(stored)
+        groups[workload, target, run.conditions.index(trial.condition)].append(one)
     for _, trials in sorted(groups.items()):
         first = trials[0].trial
         label = run.label(first.condition) + (f", {first.target}" if len(run.targets) > 1 else "")
-        series = [s for stored in trials for test in tests_of(run, stored) for s in test.series]
-        yield Curve(first.workload, label, first, series)
+        series = [s for one in trials for test in tests_of(run, one.stored) for s in test.series]
+        parts = [one.latencies for one in trials if one.latencies]
+        kept = Distribution.pooled(parts) if parts else None
+        deadline_ns = workload_of(run, first.workload).deadline_ns
+        deadline_us = deadline_ns and deadline_ns / US
+        yield Curve(first.workload, label, first, series, kept=kept, deadline_us=deadline_us)
+
+
+def _finished(run: Run) -> list[Measured]:
+    return [one for one in measured(run) if one.status == "ok"]

@@ -11,6 +11,7 @@ from smiscope_analysis.readers.run import Run
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.intervals import Sample, Scale
 from smiscope_analysis.stats.measures import measures_of
+from smiscope_analysis.stats.samples import KIND
 from smiscope_analysis.stats.trials import WORKLOAD, Measured, measured
 from smiscope_core.model import Metric, Quantile, SmiscopeError
 
@@ -49,6 +50,11 @@ class Series:
         return "difference" if can_be_zero else "ratio"
 
     @property
+    def title(self) -> str:
+        """The metric's name, and a warning if it hides pauses."""
+        return self.metric.name + " (closed loop)" * self.metric.closed_loop
+
+    @property
     def sleeps(self) -> bool:
         """Whether it is about the ticks of an idle machine, which need not tick at all."""
         idle = self.run.workload_table(self.workload).get("name") == "idle"
@@ -67,7 +73,7 @@ class Series:
         return Sample(values, float(statistic == "max"), parts)
 
     def _pooled(self, points: Sequence[Point], key: str, share: float) -> Sample | None:
-        found = [_distributions(self.run, point.measured).get(key) for point in points]
+        found = [distributions(self.run, point.measured).get(key) for point in points]
         parts = [part for part in found if part is not None and part.total]
         values = np.array([part.quantile(share) for part in parts], dtype=np.float64)
         usable = len(parts) == len(points) and (np.isfinite(values) & (values > 0)).all()
@@ -82,9 +88,11 @@ def samples_alike(*sides: tuple[Series, Sequence[Point]]) -> list[Sample]:
     return [series.sample(points, pool=False) for series, points in sides]
 
 
-def _distributions(run: Run, one: Measured) -> dict[str, Distribution]:
+def distributions(run: Run, one: Measured) -> dict[str, Distribution]:
+    """The samples behind a trial's quantiles, by what those are `of`."""
+
     def gather() -> dict[str, Distribution]:
-        found: dict[str, Distribution] = {}
+        found = {KIND: one.latencies} if one.latencies else {}
         for samples in filter(None, (measure.samples for measure in measures_of(run))):
             try:
                 found |= samples(run, one.stored)

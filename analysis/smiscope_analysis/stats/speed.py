@@ -22,7 +22,7 @@ def is_speed(series: Series) -> bool:
     metric = series.metric
     if series.origin != WORKLOAD or series.scale != "ratio":
         return False
-    if metric.latency or metric.statistic != "mean":
+    if metric.latency or metric.closed_loop or metric.statistic != "mean":
         return False
     return metric.unit in {"higher": _RATES, "lower": ("s", "us"), None: ()}[metric.better]
 

@@ -6,7 +6,8 @@ import statistics
 
 from smiscope_analysis.stats.effects import Effect, effects_of
 from smiscope_analysis.stats.intervals import Interval
-from smiscope_analysis.stats.series import Series
+from smiscope_analysis.stats.phases import is_locked
+from smiscope_analysis.stats.series import Series, all_series
 from smiscope_analysis.stats.speed import is_speed
 from smiscope_core.model import BASELINE
 
@@ -32,15 +33,45 @@ def loss(effect: Effect) -> Interval:
     if series.scale == "ratio":
         return effect.change.mapped(sign, -sign)
     whole = 100 if series.metric.unit == "%" else abs(effect.baseline)
-    if whole:
+    if whole or math.isnan(effect.change.value):
         return effect.change.mapped(sign / whole)
     return Interval(math.inf if sign * effect.change.value > 0 else 0)
 
 
+def beside(effect: Effect) -> list[Effect]:
+    """The same load's effect on each metric that has a direction, the probes' too."""
+    series = effect.series
+    group = all_series(series.run)[series.target, series.workload]
+    return [
+        effects_of(other)[effect.condition]
+        for other in group
+        if other.metric.better and not other.sleeps and effect.condition in other.points
+        if other.points.get(BASELINE)
+    ]
+
+
+def obstacle(effect: Effect, tolerance: float) -> Effect | None:
+    """Of all those metrics, one that is not clearly within the tolerance; one past it first."""
+    doubtful = [e for e in beside(effect) if not _most_loss(e) <= tolerance or is_noisy(e.series)]
+    return min(doubtful, key=lambda e: not is_past(e, tolerance), default=None)
+
+
+def is_past(effect: Effect, tolerance: float) -> bool:
+    lost = loss(effect)
+    return (lost.low if lost.known else lost.value) > tolerance
+
+
+def locks(effect: Effect) -> bool:
+    return is_locked(effect.series.run, effect.series.workload, effect.condition)
+
+
 def heaviest_within(effects: list[Effect], tolerance: float) -> Effect | None:
-    """The load with the most time in SMM whose whole interval stays within the tolerance."""
+    """The load with the most time in SMM under which every metric's interval stays within it.
+
+    A load that locks in phase with the workload may have done so by luck, and is never chosen.
+    """
     dosed = [effect for effect in effects if effect.paused_share > 0]
-    within = [e for e in dosed if _most_loss(e) <= tolerance and not is_noisy(e.series)]
+    within = [e for e in dosed if not obstacle(e, tolerance) and not locks(e)]
     return max(within, key=lambda effect: effect.paused_share, default=None)
 
 

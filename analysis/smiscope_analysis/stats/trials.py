@@ -9,12 +9,13 @@ import pandas as pd
 
 from smiscope_analysis.readers import dose
 from smiscope_analysis.readers.dose import Dose
-from smiscope_analysis.readers.run import Run
+from smiscope_analysis.readers.run import OF_TRIAL, Run
+from smiscope_analysis.readers.workload import own_reading
+from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.measures import measures_of
+from smiscope_analysis.stats.samples import summed_up
 from smiscope_core.model import Metric, Notice, Reading, Result, SmiscopeError, Trial
-from smiscope_core.store import STDERR, STDOUT, StoredTrial
-from smiscope_workloads import WORKLOADS
-from smiscope_workloads.base import Output
+from smiscope_core.store import StoredTrial
 
 WORKLOAD = "workload"
 """The origin of a workload's own metrics. Those of a probe or tool have their measure's."""
@@ -39,6 +40,8 @@ class Measured:
     dose: Dose = field(default_factory=Dose)
     peer_doses: tuple[Dose, ...] = ()
     notices: tuple[Notice, ...] = ()
+    latencies: Distribution | None = None
+    """If the workload kept each one."""
 
     @property
     def trial(self) -> Trial:
@@ -54,6 +57,9 @@ class Measured:
                 value = metric.value if known else None
                 named[name] = origin, replace(metric, name=name, value=value)
         return list(named.values())
+
+    def metric(self, name: str) -> Metric | None:
+        return next((metric for _, metric in self.metrics() if metric.name == name), None)
 
     def dose_columns(self) -> dict[str, float]:
         """NaN stands for unknown. The peers' figures are means over the peers."""
@@ -85,9 +91,12 @@ def _mean(values: list[float | None]) -> float:
 
 def measured(run: Run) -> list[Measured]:
     """Every scheduled trial, in order."""
-    return run.cached(
-        "measured", lambda: [_measure(run, stored, result) for stored, result in run.outcomes]
-    )
+
+    def one(stored: StoredTrial, result: Result | None) -> Measured:
+        key = (OF_TRIAL, stored.trial.index, result and result.status)
+        return run.cached(key, lambda: _measure(run, stored, result))
+
+    return run.cached("measured", lambda: [one(*outcome) for outcome in run.outcomes])
 
 
 def _measure(run: Run, stored: StoredTrial, result: Result | None) -> Measured:
@@ -95,14 +104,16 @@ def _measure(run: Run, stored: StoredTrial, result: Result | None) -> Measured:
         return Measured(stored, "interrupted" if stored.started else "not run")
     if result.status != "ok":
         return Measured(stored, "failed", result.error, notices=result.notices)
-    readings, notices = {}, list(result.notices)
+    notices = list(result.notices)
     own = Dose.of(stored.raw_of("injector").window())
     peers: tuple[Dose, ...] = ()
+    try:
+        reading = own_reading(run, stored)
+    except SmiscopeError as error:
+        return Measured(stored, "failed", str(error), notices=result.notices)
+    reading, latencies = summed_up(reading) if reading else (None, None)
+    readings = {WORKLOAD: reading} if reading else {}
     if run.manifest.kind == "plan":
-        try:
-            readings[WORKLOAD] = _parse_workload(run, stored, own)
-        except SmiscopeError as error:
-            return Measured(stored, "failed", str(error), notices=result.notices)
         peers, dose_notices = _doses(run, stored)
         notices += dose_notices
     for measure in measures_of(run):
@@ -119,22 +130,7 @@ def _measure(run: Run, stored: StoredTrial, result: Result | None) -> Measured:
     if run.manifest.kind != "plan":
         # Here the driver's account covers only what it injected, so the measure knows better.
         own = Dose(own.elapsed_s, counts[0] if counts else None)
-    return Measured(stored, "ok", None, readings, own, peers, tuple(notices))
-
-
-def _parse_workload(run: Run, stored: StoredTrial, own: Dose) -> Reading:
-    table = run.workload_table(stored.trial.workload)
-    if table.get("name") not in WORKLOADS:
-        raise SmiscopeError(f"This smiscope has no workload {table.get('name')!r}; upgrade it.")
-    if own.elapsed_s is None:
-        raise SmiscopeError("Its timed window is missing or damaged; restore it from a copy.")
-    kind = WORKLOADS[table["name"]]
-    try:
-        workload = kind.model_validate({k: v for k, v in table.items() if k in kind.model_fields})
-    except ValueError as error:
-        raise SmiscopeError(f"Its workload in manifest.json cannot be read: {error}") from error
-    raw = stored.raw_of("workload")
-    return workload.parse(Output(raw.text(STDOUT), raw.text(STDERR), own.elapsed_s, raw.text))
+    return Measured(stored, "ok", None, readings, own, peers, tuple(notices), latencies)
 
 
 def _doses(run: Run, stored: StoredTrial) -> tuple[tuple[Dose, ...], list[Notice]]:

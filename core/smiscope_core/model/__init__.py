@@ -3,8 +3,18 @@
 
 from smiscope_core.model.condition import Condition, Role
 from smiscope_core.model.errors import MachineLost, Say, SmiscopeError, last_lines
+from smiscope_core.model.limit import BITS_LIMIT_NS, Limit
 from smiscope_core.model.load import Load, Periodic
-from smiscope_core.model.metrics import Bound, Metric, Notice, Quantile, Reading, Statistic, Unit
+from smiscope_core.model.metrics import (
+    Bound,
+    Metric,
+    Notice,
+    Quantile,
+    Reading,
+    Samples,
+    Statistic,
+    Unit,
+)
 from smiscope_core.model.needs import Build, Need
 from smiscope_core.model.records import (
     BASELINE,
@@ -12,6 +22,7 @@ from smiscope_core.model.records import (
     Manifest,
     Platform,
     Result,
+    Search,
     Trial,
 )
 from smiscope_core.model.times import MS, SECOND, US, TimeNs, format_time, parse_time
@@ -19,6 +30,7 @@ from smiscope_core.model.window import Window, parse_status
 
 __all__ = [
     "BASELINE",
+    "BITS_LIMIT_NS",
     "MS",
     "SECOND",
     "US",
@@ -26,6 +38,7 @@ __all__ = [
     "Build",
     "Condition",
     "Facts",
+    "Limit",
     "Load",
     "MachineLost",
     "Manifest",
@@ -38,7 +51,9 @@ __all__ = [
     "Reading",
     "Result",
     "Role",
+    "Samples",
     "Say",
+    "Search",
     "SmiscopeError",
     "Statistic",
     "TimeNs",

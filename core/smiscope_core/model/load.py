@@ -68,6 +68,11 @@ class Periodic(BaseModel):
         return self.duration
 
     @property
+    def burst_size(self) -> int:
+        """How many pauses come back to back."""
+        return self.burst
+
+    @property
     def longest_ns(self) -> int:
         """The most that is asked for at a time, a burst being one; 0 where the firmware decides."""
         return (self.duration or 0) * self.burst
@@ -130,7 +135,7 @@ class Periodic(BaseModel):
         """With what the plan leaves to chance drawn: the seed of random timing, or a phase."""
         if self.timing == "random" and self.seed is None:
             return self.model_copy(update={"seed": chance.getrandbits(32)})
-        if draw_phase:
+        if draw_phase and self.can_be_phased and self.phase is None:
             return self.model_copy(update={"phase": chance.randrange(self.period)})
         return self
 

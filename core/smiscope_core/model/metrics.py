@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """What is read out of a tool's output."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -37,6 +38,20 @@ class Metric:
     """Set if the value only limits the true one, as a quantile from wide buckets does."""
     counts_events: bool = False
     """Whether it counts the events that the others describe. At 0 it is judged in their place."""
+    closed_loop: bool = False
+    """A latency from a tool that asks nothing during a pause, and so meets each pause once."""
+    misses: bool = False
+    """Whether it counts failures, of which `compare` judges any clear rise."""
+    among: int | None = None
+    """For such a count, how many attempts there were."""
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Every latency of a trial, in the order in which they were due."""
+
+    values_us: Sequence[float]
+    deadline_us: float | None = None
 
 
 @dataclass(frozen=True)
@@ -55,3 +70,5 @@ class Reading:
     notices: tuple[Notice, ...] = ()
     smi_count: int | None = None
     """The machine's SMIs as the tool itself counted them, if it did."""
+    samples: Samples | None = None
+    """The analysis turns these into quantiles and deadline misses, which lead the metrics."""

@@ -71,6 +71,14 @@ class Result(_Record):
     """Each raw file's size and CRC-32, by its path in the trial. Early runs have no such record."""
 
 
+class Search(_Record):
+    """What `budget` was asked for."""
+
+    generator: Literal["delay", "stall"]
+    longest_ns: dict[int, int]
+    """By period, the longest pause that may be tried."""
+
+
 class Manifest(_Record):
     """The head of a run."""
 
@@ -88,3 +96,7 @@ class Manifest(_Record):
     peers: tuple[str, ...] = ()
     facts: dict[str, Facts] = {}
     """By target or peer, for those that were reached."""
+    files_sha256: dict[str, str] = {}
+    """By workload, a digest of the user's files that were sent with it."""
+    search: Search | None = None
+    """Set if `budget` made the run, whose conditions and schedule then grew step by step."""

@@ -10,12 +10,13 @@ import click
 from smiscope import __version__
 
 LIMIT_EXCEEDED = 3
-"""The exit status of `detect` and `compare` when their verdict is a failure."""
+"""The exit status of a command whose verdict is a failure."""
 
 # A command's module is imported when it is run, which keeps `--help` quick.
 _COMMANDS = {
     "detect": ("detect", "Find the SMIs that a machine takes."),
     "run": ("run", "Run a plan, then write the report."),
+    "budget": ("budget", "Find the longest pause that keeps a plan's limits."),
     "plans": ("plans", "List the built-in plans, or print one."),
     "report": ("report", "Regenerate a run's tables, figures and page."),
     "compare": ("compare", "Compare two runs."),

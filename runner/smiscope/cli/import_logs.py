@@ -10,10 +10,17 @@ import click
 from rich.table import Table
 
 from smiscope.cli.terminal import err, out, warn
-from smiscope_analysis.readers.imports.files import ImportedFile, read_file, read_stream
+from smiscope_analysis.readers.imports.files import (
+    COLUMN_TOOL,
+    ColumnOptions,
+    ImportedFile,
+    read_file,
+    read_stream,
+)
 from smiscope_analysis.readers.imports.runs import save_run
 from smiscope_analysis.text import bounded
-from smiscope_core.model import SmiscopeError
+from smiscope_core.model import Reading, SmiscopeError, parse_time
+from smiscope_workloads.parsers.column_layout import US_IN
 
 
 @click.command("import")
@@ -27,24 +34,43 @@ from smiscope_core.model import SmiscopeError
     type=click.Path(path_type=Path),
     help="Keep the logs as a run in this new folder, and write its report.",
 )
+@click.option(
+    "--as",
+    "kind",
+    type=click.Choice([COLUMN_TOOL], case_sensitive=False),
+    help="Read each file as a plain column of latencies.",
+)
+@click.option(
+    "--unit",
+    type=click.Choice(list(US_IN), case_sensitive=False),
+    help="With --as: the unit, unless the header or the cells name it.",
+)
+@click.option(
+    "--column", help="With --as: the header, or the number from 1, of the column to read."
+)
+@click.option("--deadline", type=parse_time, metavar="TIME", help="With --as: count the misses.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON: an object for each file.")
-def command(files: tuple[Path, ...], folder: Path | None, as_json: bool) -> None:
+def command(
+    files: tuple[Path, ...],
+    folder: Path | None,
+    kind: str | None,
+    unit: str | None,
+    column: str | None,
+    deadline: int | None,
+    as_json: bool,
+) -> None:
     """Read other tools' output. The FILE - is standard input.
 
     Knows turbostat, perf stat, cyclictest, cyclicdeadline, hwlatdetect, the hwlat tracer, rtla,
     oslat, rteval, Xenomai's latency, BITS, netperf, lmbench, NBench, openssl speed and fio.
     If any file cannot be read, nothing is imported.
     """
-    logs, errors = [], []
-    for path in files:
-        try:
-            logs.append(_read(path))
-        except SmiscopeError as error:
-            errors.append(f"{click.format_filename(path)}: {error}")
-    if errors:
-        raise SmiscopeError("\n".join(errors))
+    options = ColumnOptions(unit, column, deadline)
+    if not kind and options != ColumnOptions():
+        raise click.UsageError("--unit, --column and --deadline go with --as latency.")
+    logs = _read_all(files, options if kind else None)
     if folder:
-        save_run(logs, folder)
+        save_run(logs, folder, options if kind else None)
     if as_json:
         click.echo(json.dumps([_as_json(log) for log in logs], indent=1))
     elif not folder:
@@ -55,14 +81,34 @@ def command(files: tuple[Path, ...], folder: Path | None, as_json: bool) -> None
         _report(folder, as_json)
 
 
-def _read(path: Path) -> ImportedFile:
-    if str(path) == "-":
-        return read_stream(sys.stdin.buffer, "standard input")
-    return read_file(path)
+def _read_all(files: tuple[Path, ...], column: ColumnOptions | None) -> list[ImportedFile]:
+    logs, errors = [], []
+    for path in files:
+        name = "standard input" if str(path) == "-" else path.name
+        try:
+            if str(path) == "-":
+                logs.append(read_stream(sys.stdin.buffer, name, column))
+            else:
+                logs.append(read_file(path, column))
+        except SmiscopeError as error:
+            # A column's error begins with the file's name already.
+            cause = str(error).removeprefix(name) if column else str(error)
+            errors.append(click.format_filename(path) + ": " * (cause == str(error)) + cause)
+    if errors:
+        raise SmiscopeError("\n".join(errors))
+    return logs
+
+
+def _reading(log: ImportedFile) -> Reading:
+    if (reading := log.combined()).samples is None:
+        return reading
+    from smiscope_analysis.stats.samples import summed_up  # It loads numpy.
+
+    return summed_up(reading)[0]
 
 
 def _as_json(log: ImportedFile) -> dict[str, Any]:
-    reading = log.combined()
+    reading = _reading(log)
     return {
         "file": log.name,
         "tool": log.tool,
@@ -71,20 +117,22 @@ def _as_json(log: ImportedFile) -> dict[str, Any]:
         "metrics": [
             {"name": m.name, "value": m.value, "unit": m.unit}
             | ({"bound": m.bound} if m.bound else {})
+            | ({"closed_loop": True} if m.closed_loop else {})
             for m in reading.metrics
         ],
     }
 
 
 def _print(log: ImportedFile) -> None:
-    reading = log.combined()
+    reading = _reading(log)
     smis = "unknown" if reading.smi_count is None else f"{reading.smi_count:,}"
     out.print(f"{click.format_filename(log.name)}: {log.tool}, SMIs: {smis}", style="bold")
     table = Table(box=None, show_header=False)
     for justify in ("left", "right", "left"):
         table.add_column(justify=justify, overflow="fold")
     for metric in reading.metrics:
-        table.add_row(metric.name, bounded(_number(metric.value), metric.bound), metric.unit)
+        unit = metric.unit + " (closed loop)" * metric.closed_loop
+        table.add_row(metric.name, bounded(_number(metric.value), metric.bound), unit)
     out.print(table)
     warn(reading.notices)
     out.print()

@@ -7,23 +7,28 @@ import click
 
 from smiscope.cli.tables import Percent, print_notices, print_tables, printable
 from smiscope.cli.terminal import err, out
-from smiscope_analysis.readers.run import TOLERANCE, load
+from smiscope_analysis.readers.run import TOLERANCE, Run, load
 from smiscope_analysis.report import effect_tables
 from smiscope_analysis.report.run_report import report_notices, report_sections, write_report
 from smiscope_analysis.text import counted
 from smiscope_core.model import SmiscopeError
 
 _MOST_FINDINGS = 4
+_MOST_ROWS = 60
 
 
-def show(path: Path, tolerance: float = TOLERANCE) -> None:
+def show(path: Path, tolerance: float = TOLERANCE) -> Run:
     """Writes a run's report, then prints its main figures, findings and warnings, and its path."""
     run = load(path, tolerance)
     page = write_report(run)
-    tables = effect_tables.brief(run)
+    answers = [
+        t for section in report_sections(run).values() if section.opens for t in section.tables
+    ]
+    tables = [table for table in answers if len(table.frame) <= _MOST_ROWS]
+    tables += effect_tables.brief(run) if run.kind != "budget" and not run.limits else []
     print_tables(tables)
     said = [text for section in report_sections(run).values() for text in section.findings]
-    most = _MOST_FINDINGS * (1 if tables else 3)
+    most = _MOST_FINDINGS * (1 if tables and run.kind != "budget" else 3)
     for text in said[:most]:
         out.print(printable(text), end="\n\n")
     if len(said) > most:
@@ -31,6 +36,7 @@ def show(path: Path, tolerance: float = TOLERANCE) -> None:
     print_notices(report_notices(run))
     out.print(f"Source: {run.source()}")
     out.print(printable(f"Report: {page}"), soft_wrap=True)
+    return run
 
 
 @click.command("report")

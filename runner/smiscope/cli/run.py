@@ -4,11 +4,12 @@
 import shlex
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 from click.core import ParameterSource
 
-from smiscope.cli import options
+from smiscope.cli import LIMIT_EXCEEDED, options
 from smiscope.cli.consent import Consent
 from smiscope.cli.dry_run import print_schedule
 from smiscope.cli.progress import RunProgress
@@ -21,6 +22,9 @@ from smiscope.session import Permits
 from smiscope.targets import Target
 from smiscope_core.model import SmiscopeError
 from smiscope_core.store import Store
+
+if TYPE_CHECKING:
+    from smiscope_analysis import Run
 
 
 @click.command()
@@ -61,7 +65,7 @@ def command(
 ) -> None:
     """Runs PLAN, a TOML file or a built-in plan, then writes the report.
 
-    Several --target options give a side-by-side report.
+    Several --target options give a side-by-side report. Exits 3 if a limit is broken.
     """
     if skip_cut and (dry_run or not resume):
         raise click.UsageError("--skip-cut goes with --resume, and not with --dry-run.")
@@ -119,12 +123,13 @@ def _handle_cut_trials(store: Store, pending: Pending, skip: bool) -> None:
 def _conclude(store: Store, errors: dict[str, SmiscopeError], again: str, no_report: bool) -> None:
     results = [stored.result for stored in store.trials()]
     failed = sum(result is not None and result.status == "failed" for result in results)
+    run = None
     if no_report:
         warn(notice for result in results if result for notice in result.notices)
         err.print(f"Saved in {store.folder}", soft_wrap=True)
     elif any(results):
         # Imported only now, so that pandas does not sit in a measured machine's memory.
-        import_module("smiscope.cli.report").show(store.folder)
+        run = import_module("smiscope.cli.report").show(store.folder)
     faults = [f"{name}: {error}" for name, error in errors.items()]
     if errors and store.discard_if_unused():
         raise SmiscopeError("\n".join(faults))
@@ -134,3 +139,17 @@ def _conclude(store: Store, errors: dict[str, SmiscopeError], again: str, no_rep
         faults.append(f"{failed} of {len(results)} trials failed, and are left out of the effects.")
     if faults:
         raise SmiscopeError("\n".join(faults))
+    if store.manifest.plan.get("limits"):
+        _exit_if_broken(run or import_module("smiscope_analysis").load(store.folder))
+
+
+def _exit_if_broken(run: "Run") -> None:
+    from smiscope_analysis.report.limit_wording import check_in_words
+    from smiscope_analysis.stats.limits import checks
+
+    if broken := [check for check in checks(run) if check.verdict == "fail"]:
+        first = broken[0]
+        where = f'{run.subject(first.target, first.workload)} under "{first.condition}"'
+        more = f", and {len(broken) - 1:,} more" * (len(broken) > 1)
+        err.print(f"Limit broken by {where}: {check_in_words(first)}{more}.", style="red")
+        raise click.exceptions.Exit(LIMIT_EXCEEDED)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from smiscope.session import Permits
-from smiscope_core.model import MS, SECOND, US, Facts, Load, format_time
+from smiscope_core.model import BITS_LIMIT_NS, MS, SECOND, US, Facts, Load, format_time
 
 DURATION_NS = (100 * MS, 31 * 86_400 * SECOND)
 WINDOW_NS = (100 * US, 100 * MS)
@@ -19,7 +19,7 @@ _INJECTION_MARGIN_NS = 10 * SECOND
 @dataclass(frozen=True)
 class Request:
     duration_ns: int = 60 * SECOND
-    limit_ns: int = 150 * US
+    limit_ns: int = BITS_LIMIT_NS
     window_ns: int | None = None
     """None leaves it to `detector_words`."""
     threshold_ns: int = 10 * US

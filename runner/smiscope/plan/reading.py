@@ -5,15 +5,19 @@ import itertools
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from smiscope.plan.limits import resolve_limit
 from smiscope.plan.lookalikes import UNSEEN, lookalikes
 from smiscope.plan.schema import Plan, PlanFile
-from smiscope_core.model import Notice, SmiscopeError
+from smiscope.plan.sweeps import swept
+from smiscope.plan.user_files import pack_user_files
+from smiscope_core.model import Limit, Notice, SmiscopeError
 from smiscope_core.model.condition import Condition, ConditionTable
 from smiscope_core.model.explain import choices, explain
 from smiscope_workloads import WORKLOADS
@@ -62,6 +66,7 @@ def read_plan(name: str) -> tuple[Plan, list[Notice]]:
     except SmiscopeError as error:
         causes = [f"In {name}, {n.text} {n.remedy}" for n in lookalikes(text, quotes=True)]
         raise SmiscopeError("\n".join([*causes, str(error)])) from None
+    plan = _with_user_files(plan, path, name)
     # In a command or a pattern, one would fail only on the machine.
     unseen = lookalikes(text, quotes=False)
     return plan, notices + [Notice(f"In {name}, {n.text}", n.remedy) for n in unseen]
@@ -109,6 +114,9 @@ def check_plan(name: str, fields: Table, source: str, text: str = "") -> Plan:
                 found.extend(f"{place}: {fault}" for fault in faults.args)
 
     workloads = tuple(each("workloads", head.workloads, _workload))
+    # A faulty workload's metrics are unknown, so its limits would seem faulty too.
+    tables = [] if found else head.limits
+    limits = tuple(each("limits", tables, lambda table: _limits(table, workloads, head.probes)))
     conditions = tuple(
         itertools.islice(each("conditions", head.conditions, _conditions), MOST_CONDITIONS + 1)
     )
@@ -121,7 +129,7 @@ def check_plan(name: str, fields: Table, source: str, text: str = "") -> Plan:
         found += [f'{n} {kind} are "{same}"; {fix}' for same, n in Counter(names).items() if n > 1]
     if found:
         raise _refusal(source, found)
-    return Plan(name, head.blocks, head.seed, tuple(head.probes), workloads, conditions)
+    return Plan(name, head.blocks, head.seed, tuple(head.probes), workloads, conditions, limits)
 
 
 def _refusal(source: str, faults: list[str]) -> SmiscopeError:
@@ -151,22 +159,36 @@ def _workload(table: Table) -> list[Workload]:
     if name not in WORKLOADS:
         fault = f'unknown workload "{name}"' if name else 'the key "name" is missing'
         raise _Faults(f"{fault}; {choices(name, WORKLOADS)}")
+    if "deadline" in table and "deadline" not in WORKLOADS[name].model_fields:
+        raise _Faults(
+            f"{name} does not keep each latency, so it cannot count deadline misses; put a "
+            "[[limits]] table on one of its metrics instead"
+        )
     return [_validate(WORKLOADS[name], table | {"name": name})]
 
 
 def _conditions(table: Table) -> list[Condition]:
-    """One condition, or one for each combination of the listed periods and durations."""
-    table = _lower_keys(table)
-    swept = {key: table[key] for key in ("duration", "period") if isinstance(table.get(key), list)}
-    if not all(swept.values()):
-        raise _Faults('a list is empty; put times in it, like ["5ms", "10ms"]')
-    conditions = []
-    for values in itertools.islice(itertools.product(*swept.values()), MOST_CONDITIONS + 1):
-        point = table | dict(zip(swept, values, strict=True))
-        if swept and "name" in table:
-            suffix = {key: point[key] for key in swept}
-            point["name"] = f"{table['name']} " + " ".join(
-                f"every {time}" if key == "period" else str(time) for key, time in suffix.items()
-            )
-        conditions.append(_validate(ConditionTable, point).condition())
-    return conditions
+    try:
+        points = list(itertools.islice(swept(_lower_keys(table)), MOST_CONDITIONS + 1))
+    except ValueError as error:
+        raise _Faults(str(error)) from None
+    return [_validate(ConditionTable, point).condition() for point in points]
+
+
+def _limits(table: Table, workloads: Sequence[Workload], probes: Sequence[str]) -> list[Limit]:
+    try:
+        return resolve_limit(_validate(Limit, table), workloads, probes)
+    except ValueError as error:
+        raise _Faults(str(error)) from None
+
+
+def _with_user_files(plan: Plan, path: Path, source: str) -> Plan:
+    try:
+        archives = {
+            workload.title: pack_user_files(workload.user_files(), path.parent)
+            for workload in plan.workloads
+            if workload.user_files()
+        }
+    except SmiscopeError as error:
+        raise _refusal(source, [str(error)]) from None
+    return replace(plan, user_files=archives)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from smiscope.plan.schema import Plan
 from smiscope_core.model import BASELINE, Condition, Load, Role, SmiscopeError, Trial
+from smiscope_workloads.base import Workload
 
 MOST_TRIALS = 200_000
 
@@ -34,11 +35,22 @@ def make_schedule(plan: Plan, targets: Sequence[str], seed: int) -> list[Trial]:
 
 
 def load_for(
-    condition: Condition | None, trial: Trial, roles: frozenset[Role], node: int, seed: int
+    condition: Condition | None,
+    trial: Trial,
+    roles: frozenset[Role],
+    node: int,
+    seed: int,
+    *,
+    vary_phase: bool = False,
 ) -> Load | None:
     """What a machine is armed with, if anything. `node` sets its draws apart from the others'."""
     if condition is None or not condition.roles & roles:
         return None
     source = 0 if condition.phases == "in-step" else node
     chance = random.Random(f"{seed} {trial.index} {source}")
-    return condition.load.for_trial(chance, draw_phase=condition.phases is not None)
+    return condition.load.for_trial(chance, draw_phase=vary_phase or bool(condition.phases))
+
+
+def phase_matters(workload: Workload) -> bool:
+    """Whether it has cycles of its own, which every trial's pauses might meet at the same point."""
+    return workload.period_ns is not None or "latency_samples" in workload.units()

@@ -1,14 +1,15 @@
 # SPDX-License-Identifier: MIT
 """A checked plan."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
 from smiscope.probes import PROBES
-from smiscope_core.model import Condition
+from smiscope_core.model import Condition, Limit
 from smiscope_core.model.explain import choices
 from smiscope_core.model.load import Lower
 from smiscope_workloads.base import Workload
@@ -30,6 +31,7 @@ class PlanFile(BaseModel):
     probes: list[Annotated[str, Lower, AfterValidator(_check_probe)]] = []
     workloads: list[dict[str, Any]] = Field(min_length=1, max_length=100)
     conditions: list[dict[str, Any]] = []
+    limits: list[dict[str, Any]] = Field(default=[], max_length=1000)
 
     @field_validator("probes")
     @classmethod
@@ -46,6 +48,14 @@ class Plan:
     workloads: tuple[Workload, ...]
     conditions: tuple[Condition, ...]
     """Without the baseline."""
+    limits: tuple[Limit, ...] = ()
+    """Each names its workload."""
+    user_files: Mapping[str, bytes] = field(default_factory=dict, compare=False, repr=False)
+    """By workload, an archive of what it takes to the target."""
+
+    @property
+    def files_sha256(self) -> dict[str, str]:
+        return {title: hashlib.sha256(tar).hexdigest() for title, tar in self.user_files.items()}
 
     def keeping(self, wanted: Callable[[Condition], bool]) -> Self:
         return replace(self, conditions=tuple(filter(wanted, self.conditions)))
@@ -56,10 +66,12 @@ class Plan:
 
     def resolved(self) -> dict[str, Any]:
         """The form that a run keeps, which is a valid plan again."""
+        limits = [limit.model_dump(exclude_none=True) for limit in self.limits]
         return {
             "blocks": self.blocks,
             "seed": self.seed,
             "probes": list(self.probes),
             "workloads": [w.model_dump(mode="json", exclude_none=True) for w in self.workloads],
             "conditions": [c.table() for c in self.conditions],
+            **({"limits": limits} if limits else {}),
         }

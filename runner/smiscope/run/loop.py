@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: MIT
 """Runs the trials that a run still lacks, target by target."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Protocol
 
 from smiscope.plan import Plan
-from smiscope.plan.schedule import load_for
+from smiscope.plan.schedule import load_for, phase_matters
 from smiscope.run.members import members_of
 from smiscope.run.pending import Pending
 from smiscope.run.setup import set_up
@@ -14,7 +14,7 @@ from smiscope.run.trial import PreparedWorkload, Testbed
 from smiscope.session import Permits, Session, open_session
 from smiscope.targets import Machine, Target, connect_group, fan_out
 from smiscope.targets.machine import showing_consoles
-from smiscope_core.model import MachineLost, Notice, Result, SmiscopeError, Trial
+from smiscope_core.model import Condition, MachineLost, Notice, Result, SmiscopeError, Trial
 from smiscope_core.store import Store, StoredTrial
 from smiscope_workloads.base import Workload
 
@@ -62,6 +62,25 @@ def run_trials(
     observer: Observer,
 ) -> None:
     """Runs one target's trials. `machines` is that target, then its peers."""
+    firsts = {stored.trial.workload: stored.trial for stored in reversed(trials)}
+    with ready_for(store, plan, list(firsts.values()), machines, permits, observer) as run_one:
+        for stored in trials:
+            run_one(stored, plan.condition(stored.trial.condition))
+
+
+@contextmanager
+def ready_for(
+    store: Store,
+    plan: Plan,
+    firsts: Sequence[Trial],
+    machines: Sequence[Machine],
+    permits: Permits,
+    observer: Observer,
+) -> Iterator[Callable[[StoredTrial, Condition | None], None]]:
+    """Locks the machines and warms up the workloads of `firsts`. Gives what runs one trial.
+
+    The safety gate judges the plan's conditions, so no trial may take a heavier load than those.
+    """
     doing = "the set-up"
     try:
         with showing_consoles(*machines), ExitStack() as stack:
@@ -73,25 +92,28 @@ def run_trials(
 
             prepared: dict[str, PreparedWorkload | SmiscopeError] = {}
             for workload in plan.workloads:
-                if first := next((s for s in trials if s.trial.workload == workload.title), None):
-                    doing = f"the warm-up for {describe(first.trial)}"
-                    prepared[workload.title] = _prepare(testbed, workload)
+                if first := next((t for t in firsts if t.workload == workload.title), None):
+                    doing = f"the warm-up for {describe(first)}"
+                    prepared[workload.title] = _prepare(testbed, plan, workload)
             errors = [ready for ready in prepared.values() if isinstance(ready, SmiscopeError)]
             if len(errors) == len(prepared):
                 raise errors[0]
 
-            for stored in trials:
+            def run_one(stored: StoredTrial, condition: Condition | None) -> None:
+                nonlocal doing
                 doing = describe(stored.trial)
                 observer.starting(stored.trial)
-                result = _run_one(store, plan, testbed, prepared[stored.trial.workload], stored)
-                observer.finished(stored.trial, result)
+                ready = prepared[stored.trial.workload]
+                observer.finished(stored.trial, _run_one(store, testbed, ready, stored, condition))
+
+            yield run_one
     except MachineLost as error:
         raise MachineLost(f"During {doing}: {error}") from None
 
 
-def _prepare(testbed: Testbed, workload: Workload) -> PreparedWorkload | SmiscopeError:
+def _prepare(testbed: Testbed, plan: Plan, workload: Workload) -> PreparedWorkload | SmiscopeError:
     try:
-        return testbed.prepare(workload)
+        return testbed.prepare(workload, plan.user_files.get(workload.title))
     except MachineLost:
         raise
     except SmiscopeError as error:
@@ -101,18 +123,19 @@ def _prepare(testbed: Testbed, workload: Workload) -> PreparedWorkload | Smiscop
 
 def _run_one(
     store: Store,
-    plan: Plan,
     testbed: Testbed,
     ready: PreparedWorkload | SmiscopeError,
     stored: StoredTrial,
+    condition: Condition | None,
 ) -> Result:
     stored.start()
     if isinstance(ready, SmiscopeError):
         result = Result(status="failed", error=str(ready))
     else:
-        condition, seed = plan.condition(stored.trial.condition), store.manifest.seed or 0
+        seed, vary = store.manifest.seed or 0, phase_matters(ready.workload)
         drawn = {
-            m: load_for(condition, stored.trial, m.roles, m.node, seed) for m in testbed.members
+            m: load_for(condition, stored.trial, m.roles, m.node, seed, vary_phase=vary)
+            for m in testbed.members
         }
         loads = {member: load for member, load in drawn.items() if load}
         result = testbed.run(ready, loads, {m: m.raw_in(stored) for m in testbed.members})

@@ -38,6 +38,7 @@ class Pending:
             self.schedule,
             seed=self.seed,
             peers=peers,
+            files_sha256=self.plan.files_sha256,
         )
 
 

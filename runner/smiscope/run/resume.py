@@ -7,7 +7,7 @@ from pathlib import Path
 
 from smiscope.plan import Plan
 from smiscope.plan.reading import check_plan
-from smiscope_core.model import Result, SmiscopeError
+from smiscope_core.model import Result, Search, SmiscopeError
 from smiscope_core.store import Store, StoredTrial, latest_folder
 
 
@@ -17,17 +17,49 @@ def reopen(plan: Plan, folder: Path | None) -> tuple[Store, Plan]:
     if folder is None:
         raise SmiscopeError(f"results/ has no run of {plan.name} to resume. Name one with --out.")
     store = Store.open(folder)
-    if store.manifest.kind != "plan":
-        raise SmiscopeError(f"{folder} was made by `smiscope {store.manifest.kind}`, not `run`.")
+    if store.manifest.kind != "plan" or store.manifest.search:
+        maker = "budget" if store.manifest.search else store.manifest.kind
+        raise SmiscopeError(f"{folder} was made by `smiscope {maker}`, not `run`.")
     if not store.manifest.peers:
         plan = plan.keeping(lambda condition: not condition.needs_peer)
+    return store, same_plan(store, plan)
+
+
+def reopen_search(plan: Plan, folder: Path | None, asked: Search) -> tuple[Store, Plan, Search]:
+    """The same for `budget`. If `asked` has periods, it must be the search that was started."""
+    folder = folder or latest_folder(f"{plan.name}-budget")
+    if folder is None:
+        raise SmiscopeError(f"results/ has no search of {plan.name}. Name one with --out.")
+    store = Store.open(folder)
+    search = store.manifest.search
+    if search is None:
+        raise SmiscopeError(f"{folder} was not made by `smiscope budget`. Name a run that was.")
+    if asked.longest_ns and asked != search:
+        raise SmiscopeError(
+            f"{folder} was started with other options. Leave out --period to go on with those."
+        )
+    return store, same_plan(store, plan), search
+
+
+def same_plan(store: Store, plan: Plan) -> Plan:
+    """The plan as the run took it. Raises unless that is `plan`, with the same files."""
+    folder = store.folder
     stored = check_plan(plan.name, store.manifest.plan, f"The plan in {folder}")
-    if replace(stored, seed=plan.seed) != plan or plan.seed not in (None, store.manifest.seed):
+    # A search's conditions are its steps so far.
+    conditions = plan.conditions if store.manifest.search else stored.conditions
+    alike = replace(stored, seed=plan.seed, conditions=conditions) == plan
+    if not alike or plan.seed not in (None, store.manifest.seed):
         raise SmiscopeError(
             f"{folder} was started with another plan, which its manifest.json holds. "
             "Resume it with that one, or start a new run."
         )
-    return store, stored
+    for title, digest in plan.files_sha256.items():
+        if store.manifest.files_sha256.get(title) != digest:
+            raise SmiscopeError(
+                f"The files of {title} have changed since {folder} was started, and its trials "
+                "would be pooled. Restore them, or start a new run."
+            )
+    return replace(stored, user_files=plan.user_files)
 
 
 def cut_short(store: Store, targets: Container[str]) -> list[StoredTrial]:

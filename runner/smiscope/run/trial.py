@@ -14,7 +14,7 @@ from smiscope.run.members import Member, worker
 from smiscope.run.outcome import trial_result
 from smiscope.run.script import TRIAL_FOLDER, Steps, trial_script
 from smiscope.session import Session
-from smiscope.targets.files import fetch
+from smiscope.targets.files import fetch, send_archive
 from smiscope.targets.shell import QUIET_S, ending
 from smiscope_core.model import SECOND, Load, Notice, Result
 from smiscope_core.store import RawFiles
@@ -52,7 +52,7 @@ class Testbed:
         for member in self.members:
             member.session.require_room()
 
-    def prepare(self, workload: Workload) -> PreparedWorkload:
+    def prepare(self, workload: Workload, user_files: bytes | None = None) -> PreparedWorkload:
         """Raises SmiscopeError if the workload cannot run here."""
         target = worker(self.members).session
         job = workload.job(self.site)
@@ -60,6 +60,8 @@ class Testbed:
             session.require(workload.needs())
             for build in job.builds:
                 session.deliver(build)
+        if user_files:
+            send_archive(target.shell, user_files, f"{target.work}/{workload.user_files_folder}")
         target.say(f"Warming up {workload.title} on {target.machine.name}")
         if job.setup:
             target.shell.run(f"set -e; export WORK={target.work}; cd $WORK\n{job.setup}")

@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from smiscope_core.model import Metric, Notice, Quantile, Reading
@@ -240,12 +240,11 @@ def _terse_jobs(lines: Sequence[str]) -> Iterator[_Job]:
 
 def _metric(prefix: str, name: str, value: float) -> Metric:
     stem, _, figure = (prefix + name).rpartition("_")
+    mean = Metric(prefix + name, value, "us", "lower", latency=True, closed_loop=True)
     if figure in _SHARES:
-        return Metric(prefix + name, value, "us", "lower", Quantile(stem, _SHARES[figure]), True)
-    if figure == "max":
-        return Metric(prefix + name, value, "us", "lower", "max", latency=True)
-    if figure == "mean":  # With a fixed queue depth, the time for each operation.
-        return Metric(prefix + name, value, "us", "lower")
+        return replace(mean, statistic=Quantile(stem, _SHARES[figure]))
+    if figure in ("max", "mean"):
+        return replace(mean, statistic="max") if figure == "max" else mean
     return Metric(prefix + name, value, "B/s" if name.endswith("bandwidth") else "op/s", "higher")
 
 

@@ -3,7 +3,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from smiscope_core.model import Metric, Notice, Reading, Unit
 from smiscope_workloads.parsers.text import cut_short, reading, slug, whole_lines
@@ -59,7 +59,8 @@ def parse(text: str) -> Reading:
 
 def _metric(name: str, number: float, unit_word: str) -> Metric:
     scale, unit = _UNITS[unit_word.lower()]
-    return Metric(name, number * scale, unit, "lower" if unit == "us" else "higher")
+    metric = Metric(name, number * scale, unit, "lower" if unit == "us" else "higher")
+    return replace(metric, latency=True, closed_loop=True) if "latency" in name else metric
 
 
 def _labelled(lines: Sequence[str]) -> Iterator[Metric]:

@@ -3,13 +3,18 @@
 
 import re
 
-from smiscope_core.model import Metric, Notice, Reading
+from smiscope_core.model import Metric, Notice, Reading, Unit
 from smiscope_workloads.parsers.text import cut_short, reading, slug, whole_lines
 
 _TESTS = (
     "NUMERIC SORT|STRING SORT|BITFIELD|FP EMULATION|FOURIER|ASSIGNMENT|IDEA|HUFFMAN|NEURAL NET"
     "|LU DECOMPOSITION"
 )
+UNITS: dict[str, Unit] = {
+    **{slug(test): "op/s" for test in _TESTS.split("|")},
+    **{f"{kind}_index": "index" for kind in ("memory", "integer", "floating_point")},
+    **{f"original_{kind}_index": "index" for kind in ("integer", "floating_point")},
+}
 SIGNATURE = re.compile(rf"BYTEmark\* Native|Iterations/sec\.\s+: Old|^ *(?:{_TESTS})\s+:", re.M)
 _ROW = re.compile(rf"\s*({_TESTS})?\s*:\s*(?:(\d+(?:\.\d+)?(?:e[+-]\d+)?)\s*:)?", re.I)
 _INDEX = re.compile(r"\s*((?:MEMORY|INTEGER|FLOATING-POINT) INDEX)\s*:\s*(\d+\.\d{3})", re.I)

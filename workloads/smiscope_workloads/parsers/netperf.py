@@ -228,7 +228,8 @@ def _metrics(fields: Mapping[str, str], banner: str, notices: list[Notice]) -> I
         yield Metric("loss", loss, "%", "lower")
     for key, (name, unit) in _PLAIN.items():
         if key in known:
-            yield Metric(name, known[key], unit, "lower", _TAILS.get(key, "mean"), key in _TAILS)
+            statistic, waits = _TAILS.get(key, "mean"), unit == "us"
+            yield Metric(name, known[key], unit, "lower", statistic, waits, closed_loop=waits)
 
 
 def _default_units(fields: Mapping[str, str], banner: str, notices: list[Notice]) -> str:

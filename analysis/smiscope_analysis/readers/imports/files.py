@@ -9,18 +9,36 @@ from typing import BinaryIO
 import webencodings
 
 from smiscope_core.model import Notice, Reading, SmiscopeError
+from smiscope_workloads.deadlines import samples_of
 from smiscope_workloads.parsers import PARSERS
+from smiscope_workloads.parsers.column import read_column
 from smiscope_workloads.parsers.pasted import plain
 
 LARGEST_BYTES = 512 * 2**20
+COLUMN_TOOL = "latency"
+"""Stands for the tool of a plain column of latencies, which nothing in the file announces."""
 
 _SEARCHED_CHARS = 500_000
 """At each end of a file, for signs of a tool."""
 _NOT_TEXT = re.compile("[\\x01-\\x06\\ue000-\\uf8ff\\ufffd]")
 _FORMATS = (
     f"smiscope reads {', '.join(parser.tool for parser in PARSERS)}. "
-    "Keep the output's headings, and its standard error too."
+    "Keep the output's headings, and its standard error too. For a plain column of latencies, "
+    "add --as latency."
 )
+
+
+@dataclass(frozen=True)
+class ColumnOptions:
+    """How to read a plain column of latencies."""
+
+    unit: str | None = None
+    column: str | None = None
+    deadline_ns: int | None = None
+
+    def read(self, text: str, name: str) -> Reading:
+        values_us, notices = read_column(text, name, self.unit, self.column)
+        return Reading((), tuple(notices), samples=samples_of(values_us, self.deadline_ns))
 
 
 @dataclass(frozen=True)
@@ -53,19 +71,20 @@ class ImportedFile:
         return Reading(tuple(metrics), tuple(dict.fromkeys(notices)), next(counts, None))
 
 
-def read_file(path: Path) -> ImportedFile:
-    """Raises SmiscopeError, which gives the cause but not the file's name."""
+def read_file(path: Path, column: ColumnOptions | None = None) -> ImportedFile:
+    """Raises SmiscopeError, which gives the cause but not the file's path."""
     try:
         _check_size(path.stat().st_size)
         with path.open("rb") as stream:
-            return read_stream(stream, path.name)
+            return read_stream(stream, path.name, column)
     except OSError as error:
         raise SmiscopeError(f"{error.strerror}. Name a file that you can read.") from None
 
 
-def read_stream(stream: BinaryIO, name: str) -> ImportedFile:
+def read_stream(stream: BinaryIO, name: str, column: ColumnOptions | None = None) -> ImportedFile:
     text = _text(stream)
-    return ImportedFile(name, text, read_text(text))
+    readings = {COLUMN_TOOL: column.read(text, name)} if column else read_text(text)
+    return ImportedFile(name, text, readings)
 
 
 def _check_size(size: int) -> None:

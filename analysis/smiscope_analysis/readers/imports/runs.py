@@ -3,9 +3,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
-from smiscope_analysis.readers.imports.files import ImportedFile
+from smiscope_analysis.readers.imports.files import COLUMN_TOOL, ColumnOptions, ImportedFile
 from smiscope_analysis.readers.run import Run
 from smiscope_core.model import Result, SmiscopeError, Trial
 from smiscope_core.store import Store, StoredTrial
@@ -15,7 +16,9 @@ LOG = "log.txt"
 """The raw file: the log's text in UTF-8."""
 
 
-def save_run(logs: Sequence[ImportedFile], folder: Path) -> None:
+def save_run(
+    logs: Sequence[ImportedFile], folder: Path, column: ColumnOptions | None = None
+) -> None:
     """Writes a run to a new or empty folder."""
     sources = [(log, tool) for log in logs for tool in log.readings]
     blocks: Counter[str] = Counter()
@@ -25,7 +28,8 @@ def save_run(logs: Sequence[ImportedFile], folder: Path) -> None:
         schedule.append(Trial(index=index, target=TARGET, workload=tool, block=blocks[tool]))
     names = [log.name.encode(errors="replace").decode() for log, _ in sources]
     title = names[0] if len(logs) == 1 else f"{len(logs)} imported logs"
-    store = Store.create(folder, "import", title, {"files": names}, schedule)
+    options = {"files": names} | ({COLUMN_TOOL: asdict(column)} if column else {})
+    store = Store.create(folder, "import", title, options, schedule)
     for stored, (log, _) in zip(store.trials(), sources, strict=True):
         stored.start()
         stored.raw.path(LOG).write_text(log.text, encoding="utf-8", newline="")

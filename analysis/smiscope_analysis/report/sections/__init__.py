@@ -8,13 +8,16 @@ from smiscope_analysis.readers.run import Kind, Run
 from smiscope_analysis.report.elements import Section
 from smiscope_analysis.report.sections import (
     accounting,
+    budget,
     cluster,
+    deadlines,
     detect,
     drift,
     effects,
     frames,
     imported,
     latency,
+    limits,
     power,
     published,
     scan,
@@ -44,6 +47,9 @@ class Topic:
 TOPICS = (
     Topic("detect", ("detect",), detect.section, detect.tails),
     Topic("scan", ("scan",), scan.section),
+    Topic("budget", ("budget",), budget.section),
+    Topic("limits", ("plan", "budget"), limits.section),
+    Topic("deadlines", ("plan",), deadlines.section),
     Topic("validation", ("plan",), validation.section),
     Topic("targets", ("plan",), targets.section),
     Topic("effects", ("plan",), effects.section),
@@ -57,6 +63,6 @@ TOPICS = (
     Topic("power", ("plan", "import"), power.section),
     Topic("imported", ("import",), imported.section),
     Topic("published", ("plan",), published.section),
-    Topic("setup", ("plan", "detect", "scan", "import"), setup.section),
+    Topic("setup", ("plan", "detect", "scan", "import", "budget"), setup.section),
 )
 """In the order of the page, on which the warnings stand before the last."""

@@ -3,6 +3,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 
 import pandas as pd
 
@@ -11,7 +12,16 @@ from smiscope_analysis.report import effect_tables, wording
 from smiscope_analysis.report.elements import Section, Table
 from smiscope_analysis.stats.effects import Effect, effects_of
 from smiscope_analysis.stats.series import Series, all_series, headline, leading
-from smiscope_analysis.stats.tolerance import heaviest_within, is_noisy, loaded_effects, loss
+from smiscope_analysis.stats.tolerance import (
+    beside,
+    heaviest_within,
+    is_noisy,
+    is_past,
+    loaded_effects,
+    locks,
+    loss,
+    obstacle,
+)
 from smiscope_analysis.text import listed, percent
 from smiscope_core.model import Notice
 
@@ -53,7 +63,8 @@ def section(run: Run) -> Section | None:
         ),
     )
     filled = tuple(table for table in tables if len(table.frame))
-    return Section("Effects", tuple(findings), tables=filled, notices=_noise_notices(run, told))
+    notices = (*_noise_notices(run, told), *_closed_loop_notices(run))
+    return Section("Effects", tuple(findings), tables=filled, notices=notices)
 
 
 def _noise_notices(run: Run, told: list[Series]) -> tuple[Notice, ...]:
@@ -67,7 +78,7 @@ def _summary(run: Run, shown: list[Series]) -> pd.DataFrame:
     rows = [
         {
             "Workload": run.subject(series.target, series.workload),
-            "Metric": series.metric.name,
+            "Metric": series.title,
             **effect_tables.effect_row(effect),
             "Trials": len(effect.points),
         }
@@ -109,12 +120,12 @@ def _joint_finding(group: list[Series]) -> str:
         f"{load} on {'every target' if len(bearable) == 1 else listed(targets)}"
         for load, targets in bearable.items()
     ]
-    within = f"within {_bound(first)} of the baseline"
-    verdict = f"The heaviest tested load that stays {within} is {'; '.join(loads)}."
+    within = f"every metric within {_bound(first)} of the baseline"
+    verdict = f"The heaviest tested load that keeps {within} is {'; '.join(loads)}."
     if list(bearable) == ["none"]:
-        verdict = f"No tested load clearly stays {within} on any target."
+        verdict = f"No tested load clearly keeps {within} on any target."
     return (
-        f"{first.workload}: under the worst load, {_named(worst)}, {first.metric.name} changed by "
+        f"{first.workload}: under the worst load, {_named(worst)}, {first.title} changed by "
         f"{listed(changes)}. {verdict}"
     )
 
@@ -125,11 +136,11 @@ def _bound(series: Series) -> str:
 
 
 def _finding(series: Series) -> str:
-    loaded, metric = loaded_effects(series), series.metric
+    loaded = loaded_effects(series)
     worst = _worst(loaded)
     subject = series.run.subject(series.target, series.workload)
     return (
-        f"{subject}: {metric.name} {wording.effect_in_words(worst)} under "
+        f"{subject}: {series.title} {wording.effect_in_words(worst)} under "
         f"{'the worst load, ' if len(loaded) > 1 else ''}{_named(worst)}. "
         f"{_tolerance_finding(series, loaded)}"
     ).strip()
@@ -137,24 +148,53 @@ def _finding(series: Series) -> str:
 
 def _tolerance_finding(series: Series, loaded: list[Effect]) -> str:
     tolerance, bound = series.run.tolerance, _bound(series)
-    dosed = [effect for effect in loaded if effect.paused_share > 0]
+    dosed = sorted((e for e in loaded if e.paused_share > 0), key=lambda e: e.paused_share)
     if not dosed:
         return ""
     best = heaviest_within(dosed, tolerance)
+    obstacles = {effect.condition: obstacle(effect, tolerance) for effect in dosed}
+    lucky = [f'"{e.condition}"' for e in dosed if locks(e) and not obstacles[e.condition]]
+    locked = (
+        f" {listed(lucky)} may have passed only by locking in phase with the workload, and "
+        "cannot be relied on."
+    ) * bool(lucky)
     if best is None:
-        if any(lost.value <= tolerance or lost.low <= tolerance for lost in map(loss, dosed)):
-            return f"The trials vary too much to show that any load stays within {bound}."
-        if len(dosed) == 1:
-            return f"That is past the tolerance of {bound}."
-        return f"No tested load stays within {bound} of the baseline."
+        return locked.strip() or _none_within(series, list(filter(None, obstacles.values())))
     if len(dosed) == 1:
-        return f"That is within the tolerance of {bound}."
-    text = f"The heaviest tested load that stays within {bound} of the baseline is {_named(best)}."
+        return f"That is within the tolerance of {bound}, as is every other metric."
+    text = f"The heaviest tested load that keeps every metric within {bound} is {_named(best)}."
     lighter = [
         f'"{effect.condition}"'
-        for effect in dosed
-        if effect.paused_share < best.paused_share and loss(effect).value > tolerance
+        for effect in dosed[: dosed.index(best)]
+        if any(loss(other).value > tolerance for other in beside(effect))
     ]
     if lighter:
         text += f" Lighter loads can still do worse: {listed(lighter)} did."
-    return text
+    return text + locked
+
+
+def _none_within(series: Series, obstacles: list[Effect]) -> str:
+    """`obstacles` has one for each load, the lightest first."""
+    tolerance, bound = series.run.tolerance, _bound(series)
+    if unclear := [e.series.title for e in obstacles if not is_past(e, tolerance)]:
+        names = listed(list(dict.fromkeys(unclear)), 3)
+        return f"The trials vary too much in {names} to show that any load stays within {bound}."
+    first = obstacles[0]
+    other = f"{first.series.title} {wording.effect_in_words(first)}"
+    if len(obstacles) == 1:
+        if first.series is series:
+            return f"That is past the tolerance of {bound}."
+        return f"The load is past the tolerance of {bound}: {other}."
+    text = f"No tested load keeps every metric within {bound} of the baseline"
+    return text + ("." if first.series is series else f': under "{first.condition}", {other}.')
+
+
+def _closed_loop_notices(run: Run) -> Iterator[Notice]:
+    hidden = [s.workload for g in all_series(run).values() for s in g if s.metric.closed_loop]
+    if hidden:
+        yield Notice(
+            f"The latencies of {listed(list(dict.fromkeys(hidden)))} are closed loop: nothing is "
+            "asked during a pause, so each pause delays only what was in flight. Nothing here "
+            "says how late work that arrives at a steady rate would be.",
+            "For that, use `http` with `rate`, `control`, or your own program's `samples`.",
+        )

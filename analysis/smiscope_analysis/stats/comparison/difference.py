@@ -80,7 +80,7 @@ class Difference:
     @property
     def name(self) -> str:
         """`throughput of openssl under "long"`."""
-        return f"{self.metric.name} of {self.subject}{self.under}"
+        return f"{self.b.series.title} of {self.subject}{self.under}"
 
     def columns(self) -> dict[str, Any]:
         a, b = self.a, self.b

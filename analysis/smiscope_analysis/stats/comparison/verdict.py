@@ -5,7 +5,11 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
-from smiscope_analysis.stats.comparison.difference import Difference
+import numpy as np
+from scipy.special import betainc
+
+from smiscope_analysis.stats.comparison.difference import Difference, Side
+from smiscope_analysis.stats.intervals import CONFIDENCE, Floats, Sample, independent
 
 Verdict = Literal["pass", "unsure", "fail"]
 """`unsure`: past the limit, but chance can explain it."""
@@ -21,9 +25,11 @@ def compare_verdicts(
     main = {row for row in rows if named or row.b.series.main or _stands_in(row)}
     # Side counts, such as late ticks or retransmissions, swing by multiples between like runs.
     judged = [r for r in rows if r.metric.better and (r.metric.unit != "count" or r in main)]
+    judged = [row for row in judged if not row.metric.misses]
     # Each figure that is noisy enough to pass the limit by chance is a chance of a false alarm.
     noisy = sum(row.worsening.high - row.worsening.low > limit for row in judged if row in main)
     verdicts = {row: _verdict(row, limit, row in main, max(noisy, 1)) for row in judged}
+    verdicts |= {row: _verdict_on_misses(row, limit) for row in rows if row.metric.misses}
     return {row: verdicts.get(row) for row in rows}
 
 
@@ -41,6 +47,31 @@ def _verdict(row: Difference, limit: float, main: bool, noisy: int) -> Verdict:
         return "fail"
     # Among dozens of side metrics one would often differ by chance, so they need more.
     return "fail" if row.worsening_among(noisy).low > (0 if main else limit) else "unsure"
+
+
+def _verdict_on_misses(row: Difference, limit: float) -> Verdict:
+    """By misses for each attempt, where the attempts are known.
+
+    One pause can cause many misses, so counting them is evidence only if every trial agrees.
+    """
+    tried = [_attempts(side) for side in (row.a, row.b)]
+    if not all(attempts.all() for attempts in tried):
+        tried = [np.ones(len(attempts)) for attempts in tried]
+    a, b = row.a.sample.values, row.b.sample.values
+    if b.sum() / tried[1].sum() <= a.sum() / tried[0].sum() * (1 + limit + _ROUNDING):
+        return "pass"
+    rates = Sample(a / tried[0]), Sample(b / tried[1])
+    if independent(*rates, "difference").low > 0:
+        return "fail"
+    apart = not a.any() or rates[1].values.min() > rates[0].values.max()
+    # The chance that B would get so many of all the misses if both missed alike.
+    chance = betainc(b.sum(), a.sum() + 1, tried[1].sum() / (tried[0].sum() + tried[1].sum()))
+    return "fail" if apart and chance < 1 - CONFIDENCE else "unsure"
+
+
+def _attempts(side: Side) -> Floats:
+    metrics = (point.measured.metric(side.series.metric.name) for point in side.points)
+    return np.array([(metric and metric.among) or 0 for metric in metrics], dtype=np.float64)
 
 
 def _far_apart(row: Difference, limit: float) -> bool:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Latency histograms and tails: the workload `cyclictest`, and imported logs of its kind."""
+"""Latency histograms and tails, of the workloads and imported logs that keep their samples."""
 
 import math
 from collections import defaultdict
@@ -8,15 +8,19 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from smiscope_analysis.readers.run import Run
+from smiscope_analysis.readers.workload import workload_of
 from smiscope_analysis.report import wording
 from smiscope_analysis.report.elements import Format, Section, Table
 from smiscope_analysis.report.formats import count
+from smiscope_analysis.report.limit_wording import misses_in_words
 from smiscope_analysis.report.sections.latency.charts import charts
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.latency import Curve, curves
-from smiscope_core.model import BASELINE, Notice, parse_time
+from smiscope_analysis.stats.phases import is_locked
+from smiscope_core.model import BASELINE, Notice
 
 _MOST_PANELS = 8
+_FOR_P999 = 1000
 _COLUMNS = {
     "min": "Least (us)",
     "p50": "Median (us)",
@@ -106,7 +110,7 @@ def _findings(run: Run, panel: str, some: Sequence[Curve]) -> Iterator[str]:
             phrases = [f"{_quantity(curve, 'max')} on {curve.trial.target}" for curve in own]
             if len(own) > 1:
                 yield (
-                    f'{panel}, under "{run.label(condition)}": the longest wake-up latency was '
+                    f'{panel}, under "{run.label(condition)}": the longest latency was '
                     f"{wording.listed(phrases, 4)}."
                 )
     else:
@@ -115,12 +119,13 @@ def _findings(run: Run, panel: str, some: Sequence[Curve]) -> Iterator[str]:
 
 def _tail_finding(run: Run, panel: str, some: Sequence[Curve]) -> Iterator[str]:
     """Frequent short SMIs move the 99.9th percentile, and may leave the maximum alone."""
-    known = {curve.trial.condition: curve for curve in some if "p999" in curve.figures}
+    enough = (curve for curve in some if curve.figures.get("samples", 0) >= _FOR_P999)
+    known = {curve.trial.condition: curve for curve in enough if "p999" in curve.figures}
     baseline = known.pop(BASELINE, None)
     if baseline and known:
         worst = max(known.values(), key=lambda curve: curve.figures["p999"])
         yield (
-            f"{panel}: 99.9% of wake-ups were at most {_quantity(baseline, 'p999')} late in the "
+            f"{panel}: 99.9% of the latencies were at most {_quantity(baseline, 'p999')} in the "
             f'baseline, and at most {_quantity(worst, "p999")} under "{worst.label}", '
             "the worst load by this measure."
         )
@@ -142,24 +147,22 @@ def _phrase(curve: Curve) -> str:
         text = f"the longest {curve.label} was at least {wording.quantity(max(reached), 'us')}"
     if "period" in figures:
         text += f", and the gaps have a period of {wording.quantity(figures['period'], 's')}"
-    if "p999" in figures and figures.get("samples", 0) >= 1000:
+    if "p999" in figures and figures.get("samples", 0) >= _FOR_P999:
         samples = f"{figures['samples']:,.0f}"
         text += f", and 99.9% of {samples} samples took at most {_quantity(curve, 'p999')}"
+    if curve.kept and curve.deadline_us:
+        late = int(curve.kept.counts[curve.kept.values_us > curve.deadline_us].sum())
+        text += f". {misses_in_words(late, curve.kept.total, curve.deadline_us, 'sample')}"
     return text
 
 
 def _locked_phases(run: Run) -> Iterator[Notice]:
-    """Periodic SMIs meet the wake-ups only at multiples of the two periods' common divisor."""
-    for workload in dict.fromkeys(curve.trial.workload for curve in curves(run)):
-        interval = run.workload_table(workload).get("interval")
-        for condition in run.conditions if interval else ():
-            load = run.load(condition)
-            if load is None or load.period_ns is None:
-                continue
-            step_ns = math.gcd(parse_time(interval), load.period_ns)
-            if step_ns > max((load.pause_ns or 0) / 2, 1000):
+    planned = dict.fromkeys(curve.trial.workload for curve in curves(run))
+    for workload in planned if run.manifest.kind == "plan" else ():
+        for condition in () if workload_of(run, workload).slides else run.conditions:
+            if is_locked(run, workload, condition):
                 yield Notice(
-                    f'The interval of {workload} and the period of "{condition}" lock in phase, '
-                    "so the latencies can show all of its pauses or none.",
-                    'Keep the default interval, or give the condition timing = "random".',
+                    f'The cycles of {workload} and the period of "{condition}" lock in phase, '
+                    "so a trial's latencies can show all of its pauses or none.",
+                    'Run more blocks, each at its own phase, or use timing = "random".',
                 )

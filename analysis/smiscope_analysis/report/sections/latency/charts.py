@@ -14,6 +14,7 @@ from smiscope_analysis.report.elements import Chart
 from smiscope_analysis.report.tails import draw_tails
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.latency import Curve
+from smiscope_analysis.text import span
 from smiscope_workloads.parsers.latency import ThreadLatencies
 
 Floats = NDArray[np.float64]
@@ -48,7 +49,7 @@ def charts(run: Run, panel: str, curves: Sequence[Curve]) -> Iterator[Chart]:
             f"{panel}: latency tail",
             f"The share of samples that took at least so long; a dot marks the maximum.{note}",
             source,
-            partial(draw_tails, tails=tails, colors=colors, linestyles=lines),
+            partial(_tails, tails, colors, lines, drawn[0].deadline_us),
         )
         for target in targets:
             own = [curve for curve in drawn if curve.trial.target == target]
@@ -73,6 +74,19 @@ def charts(run: Run, panel: str, curves: Sequence[Curve]) -> Iterator[Chart]:
         yield Chart(f"latency-timeline-{panel}", f"{panel}: samples", caption, source, draw)
 
 
+def _tails(
+    tails: dict[str, Distribution],
+    colors: dict[str, str],
+    linestyles: dict[str, str],
+    deadline_us: float | None,
+    ax: Axes,
+) -> None:
+    if deadline_us:
+        label = f"deadline, {span(deadline_us)}"
+        ax.axvline(deadline_us, color=style.BLACK, linestyle=":", linewidth=1, label=label)
+    draw_tails(ax, tails, colors=colors, linestyles=linestyles)
+
+
 def _histogram(ax: Axes, curves: Sequence[Curve], colors: dict[str, str]) -> None:
     shown = {curve.label: curve.distribution for curve in curves if curve.distribution}
     values = np.concatenate([one.values_us for one in shown.values()])
@@ -87,7 +101,9 @@ def _histogram(ax: Axes, curves: Sequence[Curve], colors: dict[str, str]) -> Non
     else:
         width = np.ceil((most - values.min()) / step / _LINEAR_BINS) * step
         edges = np.arange(values.min(), most + width, width)
-    widths = {curve.label: max(part.slack_us for part in curve.series) for curve in curves}
+    widths = {
+        curve.label: max((part.slack_us for part in curve.series), default=0) for curve in curves
+    }
     lowest = values.min() - max(widths.values())
     for label, one in shown.items():
         steps = _buckets(one, widths[label]) if widths[label] else _binned(one, edges)

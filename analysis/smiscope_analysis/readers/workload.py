@@ -1,0 +1,47 @@
+# SPDX-License-Identifier: MIT
+"""A trial's own reading: what its workload left, or the column of latencies that it was made of."""
+
+from smiscope_analysis.readers.imports.files import COLUMN_TOOL, ColumnOptions
+from smiscope_analysis.readers.imports.runs import file_name, log_text, tool_of
+from smiscope_analysis.readers.run import Run
+from smiscope_core.model import BASELINE, SECOND, Reading, SmiscopeError
+from smiscope_core.store import STDERR, STDOUT, StoredTrial
+from smiscope_workloads import WORKLOADS
+from smiscope_workloads.base import Output, Site, Workload
+
+
+def workload_of(run: Run, label: str) -> Workload:
+    """With the keys that the run's plan gave it."""
+
+    def read() -> Workload:
+        table = run.workload_table(label)
+        if table.get("name") not in WORKLOADS:
+            raise SmiscopeError(f"This smiscope has no workload {table.get('name')!r}; upgrade it.")
+        kind = WORKLOADS[table["name"]]
+        try:
+            return kind.model_validate({k: v for k, v in table.items() if k in kind.model_fields})
+        except ValueError as error:
+            raise SmiscopeError(f"Its workload in manifest.json cannot be read: {error}") from error
+
+    return run.cached(("workload", label), read)
+
+
+def column_options(run: Run) -> ColumnOptions:
+    """How an import's columns of latencies are to be read."""
+    return ColumnOptions(**run.manifest.plan.get(COLUMN_TOOL, {}))
+
+
+def own_reading(run: Run, stored: StoredTrial) -> Reading | None:
+    """None for a trial that has only what the measures find in it. Raises SmiscopeError."""
+    trial = stored.trial
+    if tool_of(run, stored) == COLUMN_TOOL:
+        return column_options(run).read(log_text(stored), file_name(run, stored))
+    if run.manifest.kind != "plan":
+        return None
+    workload, window = workload_of(run, trial.workload), stored.raw_of("injector").window()
+    if window is None:
+        raise SmiscopeError("Its timed window is missing or damaged; restore it from a copy.")
+    raw, site = stored.raw_of("workload"), Site(run.facts(trial.target))
+    printed = raw.text(STDOUT), raw.text(STDERR)
+    elapsed_s = window.elapsed_ns / SECOND
+    return workload.parse(Output(*printed, elapsed_s, raw.text, site, trial.condition == BASELINE))

@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: MIT
+"""Limits, misses and the doubts about them in words."""
+
+import math
+
+from smiscope_analysis.stats.effects import margin_of
+from smiscope_analysis.stats.intervals import share_at_most
+from smiscope_analysis.stats.limits import Check, Doubt
+from smiscope_analysis.text import counted, percent, quantity, span, supported
+
+REMEDIES: dict[Doubt, str] = {
+    "no figure": "See why its trials gave none.",
+    "no pause": "Let the workload run for several periods, or shorten the period.",
+    "closed loop": "Limit its maximum, or use a workload that works at a fixed rate.",
+    "only a bound": "See the trials' own warnings.",
+    "some trials": "Run more blocks or longer trials.",
+    "worst phase": "Count it as broken: the trials did not meet that phase, but your machine will.",
+    "trials missing": "Finish or repeat the run.",
+    "few samples": "Run more blocks or longer trials.",
+    "trials vary": "Run more blocks or longer trials.",
+}
+
+
+def limit_in_words(check: Check) -> str:
+    """`latency_p99 at most 5 ms`."""
+    side = "at most" if check.side == "max" else "at least"
+    return f"{check.metric} {side} {quantity(check.limit, check.unit or '', 6)}"
+
+
+def value_in_words(check: Check) -> str:
+    """With the digits that the trials support, or as many more as tell it from the limit."""
+    unit, limit = check.unit or "", quantity(check.limit, check.unit or "", 6)
+    points = check.series.points.get(check.condition, {}) if check.series else {}
+    rounded = supported(check.value, margin_of(points.values()))
+    if check.is_past(rounded) != check.is_past(check.value) or rounded == check.limit:
+        rounded = check.value
+    text = quantity(rounded, unit)
+    return quantity(check.value, unit, 8) if text == limit else text
+
+
+def check_in_words(check: Check) -> str:
+    """Why a check did not pass: `latency_p99 was 20 ms, against at most 5 ms`."""
+    name, value = check.metric, value_in_words(check)
+    against = limit_in_words(check).removeprefix(f"{name} ")
+    each = " a trial" * (check.unit == "count" and check.n > 1 and _is_mean(check))
+    if check.doubt is None:
+        return f"{name} was {value}{each}, against {against}"
+    reasons: dict[Doubt, str] = {
+        "no figure": f"no trial gave {name}",
+        "no pause": "no pause fell inside a trial",
+        "closed loop": f"{name} is closed loop, and so hides most of each pause",
+        "only a bound": f"{name} is known only as a bound",
+        "some trials": f"{name} was past its limit in {check.trials_past} of {check.n} trials",
+        "worst phase": f"at the worst phase a latency would be {model_span(check.worst_phase_us)}"
+        f" (model), and {name} past its limit",
+        "trials missing": f"some trials gave no {name}",
+        "few samples": f"there are too few samples to show {name} {against}",
+        "trials vary": f"{name} was {value}, but the trials vary too much to show it {against}",
+    }
+    return reasons[check.doubt]
+
+
+def model_span(time_us: float) -> str:
+    return quantity(time_us, "us", 3) if time_us != math.inf else "without end"
+
+
+def misses_in_words(count: int, among: int, deadline_us: float, noun: str = "cycle") -> str:
+    """None among so many comes with what that proves."""
+    text = f"of {counted(among, noun)} missed the deadline of {span(deadline_us)}"
+    if count:
+        return f"{count:,} {text} ({quantity(100 * count / among, '%', 2)})"
+    bound = percent(share_at_most(0, among))
+    return f"None {text}, which shows only that under {bound} do (95% confidence)"
+
+
+def _is_mean(check: Check) -> bool:
+    return check.series is not None and check.series.metric.statistic == "mean"

@@ -1,0 +1,87 @@
+# SPDX-License-Identifier: MIT
+"""Deadline misses under each load, and what a run without any proves."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+
+from smiscope_analysis.readers.run import Run
+from smiscope_analysis.report.elements import Format, Row, Section, Table
+from smiscope_analysis.report.formats import cell, count
+from smiscope_analysis.report.limit_wording import misses_in_words, model_span
+from smiscope_analysis.stats.deadlines import Misses, all_misses
+from smiscope_analysis.text import listed, percent, quantity, span
+from smiscope_core.model import BASELINE
+
+_CAPTION = (
+    "All trials together. Without a miss, the share is a 95% upper bound, if misses come singly. "
+    "Worst phase is a model: the baseline's p99, with a pause that begins at the release."
+)
+_MOST_TOLD = 4
+
+
+def section(run: Run) -> Section | None:
+    groups: dict[str, list[Misses]] = defaultdict(list)
+    for misses in all_misses(run):
+        groups[run.subject(misses.series.target, misses.series.workload)].append(misses)
+    if not groups:
+        return None
+    rows = [_row(run, subject, misses) for subject, some in groups.items() for misses in some]
+    formats: dict[str, Format | None] = {
+        "Workload": None,
+        "Condition": None,
+        "Cycles": count("cycles"),
+        "Misses": count("misses"),
+        "Share": _share,
+        "In a row": cell("longest_run", "{:,.0f}".format),
+        "Worst phase": cell("worst_phase_us", model_span, ""),
+    }
+    table = Table("deadlines", "Deadline misses", pd.DataFrame(rows), _CAPTION, formats=formats)
+    told = list(groups.items())[:_MOST_TOLD]
+    findings = tuple(f"{subject}: {' '.join(_sentences(some))}" for subject, some in told)
+    return Section("Deadlines", findings, tables=(table,), opens=not run.limits)
+
+
+def _row(run: Run, subject: str, misses: Misses) -> dict[str, Any]:
+    return {
+        "Workload": f"{subject}, {span(misses.deadline_us)}",
+        "Condition": run.label(misses.condition),
+        "deadline_us": misses.deadline_us,
+        "cycles": misses.cycles,
+        "misses": misses.count,
+        "miss_share_at_most": misses.share_at_most,
+        "longest_run": misses.longest_run,
+        "worst_phase_us": misses.worst_us,
+    }
+
+
+def _share(row: Row) -> str:
+    if row["misses"]:
+        return quantity(100 * row["misses"] / row["cycles"], "%", 2)
+    return f"under {percent(row['miss_share_at_most'])}"
+
+
+def _sentences(some: Sequence[Misses]) -> Iterator[str]:
+    clean = [misses for misses in some if not misses.count]
+    if len(clean) < len(some):
+        most = max(some, key=lambda misses: misses.count / misses.cycles)
+        in_a_row = f", up to {most.longest_run:,} in a row" if (most.longest_run or 0) > 1 else ""
+        yield f"{_words(most)} under {_names([most])}{in_a_row}."
+    lucky = [m for m in clean if m.worst_us and m.worst_us > m.deadline_us]
+    if safe := [misses for misses in clean if misses not in lucky]:
+        fewest = _words(min(safe, key=lambda misses: misses.cycles))
+        each = "each of " * (len(safe) > 1)
+        under = "Under" if len(clean) < len(some) else "under"
+        yield f"{under} {each}{_names(safe)}, {fewest[0].lower()}{fewest[1:]}."
+    if lucky:
+        yield f"None missed under {_names(lucky)}, but one would at the worst phase (model)."
+
+
+def _words(misses: Misses) -> str:
+    return misses_in_words(misses.count, misses.cycles, misses.deadline_us)
+
+
+def _names(some: Sequence[Misses]) -> str:
+    return listed(["the baseline" if m.condition == BASELINE else f'"{m.condition}"' for m in some])

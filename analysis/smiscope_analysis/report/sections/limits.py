@@ -1,0 +1,105 @@
+# SPDX-License-Identifier: MIT
+"""The loads against the plan's limits."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from smiscope_analysis.readers.run import Run
+from smiscope_analysis.report.elements import Section, Table
+from smiscope_analysis.report.limit_wording import (
+    REMEDIES,
+    check_in_words,
+    limit_in_words,
+    value_in_words,
+)
+from smiscope_analysis.stats.limits import Check, checks, worst
+from smiscope_analysis.text import listed
+from smiscope_core.model import BASELINE, Notice
+
+_MARKS = {"pass": "", "unsure": " (unsure)", "fail": " (FAIL)"}
+_CAPTION = "A count is the mean of a trial. Unsure: the figure keeps the limit, but proves nothing."
+
+
+def section(run: Run) -> Section | None:
+    by_workload: dict[str, list[Check]] = defaultdict(list)
+    for check in checks(run):
+        by_workload[check.workload].append(check)
+    if not by_workload:
+        return None
+    tables = tuple(_table(run, name, some) for name, some in by_workload.items())
+    if run.kind == "budget":  # Its own findings say what these would.
+        return Section("Steps", tables=tables)
+    findings = tuple(_finding(run, name, some) for name, some in by_workload.items())
+    return Section("Limits", findings, tables=tables, notices=tuple(_doubts(run)), opens=True)
+
+
+def _cells(some: Sequence[Check]) -> dict[tuple[str, str], list[Check]]:
+    cells = defaultdict(list)
+    for check in some:
+        cells[check.target, check.condition].append(check)
+    return cells
+
+
+def _table(run: Run, workload: str, some: Sequence[Check]) -> Table:
+    """A row for each load, and a column for each limit."""
+    cells = _cells(some)
+    order = sorted(cells, key=lambda cell: _size(run, cell[1])) if run.kind == "budget" else cells
+    frame = pd.DataFrame(
+        {
+            **({"Target": target} if len(run.targets) > 1 else {}),
+            "Condition": run.label(condition),
+            **({"Trials": own[0].n} if run.kind == "budget" else {}),
+            **{limit_in_words(c): value_in_words(c) + _MARKS[c.verdict] for c in own},
+            "Verdict": worst(check.verdict for check in own),
+        }
+        for target, condition in order
+        for own in [cells[target, condition]]
+    )
+    frame = frame[[*frame.columns.drop("Verdict"), "Verdict"]].fillna("")
+    unusual = any(check.unit == "count" or check.verdict == "unsure" for check in some)
+    title = f"{workload}: loads against limits"
+    return Table(f"limits-{workload}", title, frame, _CAPTION * unusual)
+
+
+def _size(run: Run, condition: str) -> tuple[int, int]:
+    load = run.load(condition)
+    return (load.period_ns or 0, load.longest_ns) if load else (0, 0)
+
+
+def _place(run: Run, check: Check) -> str:
+    target = f" on {check.target}" * (len(run.targets) > 1)
+    return ("the baseline" if check.condition == BASELINE else f'"{check.condition}"') + target
+
+
+def _finding(run: Run, workload: str, some: Sequence[Check]) -> str:
+    places = defaultdict(list)
+    for own in _cells(some).values():
+        places[worst(check.verdict for check in own)].append(_place(run, own[0]))
+    if list(places) == ["pass"]:
+        return f"{workload} keeps its limits under {listed(places['pass'])}."
+    parts = []
+    if failed := [check for check in some if check.verdict == "fail"]:
+        first = next((check for check in failed if check.condition == BASELINE), failed[0])
+        under = f"under {_place(run, first)}, " * (len(places["fail"]) > 1)
+        parts.append(
+            f"It breaks a limit under {listed(places['fail'])}: {under}{check_in_words(first)}."
+        )
+        if first.condition == BASELINE:
+            parts.append("The injected pauses are not the cause of that.")
+    if places["unsure"]:
+        parts.append(f"It is not shown to keep its limits under {listed(places['unsure'])}.")
+    if places["pass"]:
+        parts.append(f"It keeps them under {listed(places['pass'])}.")
+    return workload + " ".join(parts).removeprefix("It")
+
+
+def _doubts(run: Run) -> Iterator[Notice]:
+    alike: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    for check in checks(run):
+        if check.doubt:
+            key = check.workload, check_in_words(check), REMEDIES[check.doubt]
+            alike[key].append(_place(run, check))
+    for (workload, reason, remedy), places in alike.items():
+        yield Notice(f"{workload} is unsure under {listed(places)}: {reason}.", remedy)

@@ -1,0 +1,157 @@
+# SPDX-License-Identifier: MIT
+"""The longest pause that keeps a plan's limits: what a search has found, and its next step.
+
+Both follow from the stored trials alone, so a search resumes wherever it was cut.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from smiscope_analysis.readers.run import Run
+from smiscope_analysis.stats.limits import Check, checks
+from smiscope_core.model import BASELINE, US
+
+Outcome = Literal["found", "baseline", "none", "capped", "blocked", "unfinished"]
+"""`baseline`: the limits do not hold without pauses. `none`: not with the shortest pause either.
+`capped`: they hold with the longest allowed. `blocked`: a step showed nothing."""
+
+_STEPS_PER_DECADE = 32
+_FEWEST_REPEATS = 3
+_SETTLED_BY_REPEATS = ("few samples", "trials vary")
+_SHOWS_NOTHING = ("no figure", "no pause", "closed loop", "trials missing")
+
+
+@dataclass(frozen=True)
+class Step:
+    """The trials of one length of pause, which is 0 for the baseline."""
+
+    pause_ns: int
+    checks: tuple[Check, ...]
+    repeats: int
+    """How many trials confirm a step."""
+
+    @property
+    def condition(self) -> str:
+        return self.checks[0].condition
+
+    @property
+    def trials(self) -> int:
+        return min(check.n for check in self.checks)
+
+    @property
+    def confirmed(self) -> bool:
+        return self.trials >= self.repeats
+
+    @property
+    def obstacle(self) -> Check | None:
+        """The limit that it does not keep, a broken one first."""
+        excused = () if self.confirmed else _SETTLED_BY_REPEATS
+        unkept = [c for c in self.checks if c.verdict != "pass" and c.doubt not in excused]
+        return min(unkept, key=lambda check: check.verdict != "fail", default=None)
+
+    @property
+    def shows_nothing(self) -> bool:
+        return self.obstacle is not None and self.obstacle.doubt in _SHOWS_NOTHING
+
+
+@dataclass(frozen=True)
+class Budget:
+    """One workload under pauses of one period."""
+
+    workload: str
+    period_ns: int
+    longest_ns: int
+    """The longest pause that may be tried."""
+    steps: tuple[Step, ...]
+    """In rising order, from the baseline."""
+    cut: bool = False
+    """Whether one of their trials has not ended."""
+
+    @property
+    def failing(self) -> Step | None:
+        """The shortest pause that does not keep the limits."""
+        return next((s for s in self.steps if s.obstacle and not s.shows_nothing), None)
+
+    @property
+    def kept(self) -> Step | None:
+        """The longest pause below that one which keeps them."""
+        below = self.failing.pause_ns if self.failing else math.inf
+        kept = (step for step in self.steps if step.pause_ns < below and not step.obstacle)
+        return max(kept, key=lambda step: step.pause_ns, default=None)
+
+    @property
+    def blocked(self) -> Step | None:
+        return next((step for step in self.steps if step.shows_nothing), None)
+
+    @property
+    def next_pause_ns(self) -> int | None:
+        """The pause of the next trial; None when the search has ended."""
+        kept, failing = self.kept, self.failing
+        if self.blocked:
+            return None
+        if not self.steps or not self.steps[0].confirmed:
+            return 0
+        if kept is None:
+            return None
+        below = failing.pause_ns if failing else math.inf
+        if between := [ns for ns in lengths_ns(self.longest_ns) if kept.pause_ns < ns < below]:
+            return between[(len(between) - 1) // 2]
+        return next((end.pause_ns for end in (kept, failing) if end and not end.confirmed), None)
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.cut or self.next_pause_ns is not None:
+            return "unfinished"
+        if self.blocked:
+            return "blocked"
+        if self.kept is None:
+            return "baseline"
+        if self.failing is None:
+            return "capped"
+        return "found" if self.kept.pause_ns else "none"
+
+    @property
+    def longest_ok_us(self) -> float | None:
+        """Only once it is confirmed, like `shortest_failing_us`."""
+        ended = self.outcome in ("found", "capped")
+        return self.kept.pause_ns / US if ended and self.kept else None
+
+    @property
+    def shortest_failing_us(self) -> float | None:
+        ended = self.outcome in ("found", "none", "baseline")
+        return self.failing.pause_ns / US if ended and self.failing else None
+
+
+def lengths_ns(longest_ns: int) -> Sequence[int]:
+    """The pauses that a search chooses from: from 1 us, each at most 8% longer than the last."""
+    count = math.ceil(_STEPS_PER_DECADE * math.log10(longest_ns / US))
+    rounded = (float(f"{US * 10 ** (step / _STEPS_PER_DECADE):.3g}") for step in range(count))
+    return [*(round(ns) for ns in rounded if ns < longest_ns), longest_ns]
+
+
+def budgets(run: Run) -> list[Budget]:
+    """For each workload with a limit, and each period."""
+    search = run.manifest.search
+    if search is None:
+        return []
+    repeats = max(_FEWEST_REPEATS, run.manifest.plan.get("blocks", 0))
+    cells: dict[tuple[str, str], list[Check]] = defaultdict(list)
+    for check in checks(run):
+        cells[check.workload, check.condition].append(check)
+    steps: dict[tuple[str, int | None], list[Step]] = defaultdict(list)
+    for (workload, condition), some in cells.items():
+        load = None if condition == BASELINE else run.load(condition)
+        step = Step((load.pause_ns or 0) if load else 0, tuple(some), repeats)
+        steps[workload, load.period_ns if load else None].append(step)
+    cut = {(s.trial.workload, s.trial.condition) for s, result in run.outcomes if result is None}
+    found = []
+    for workload in dict.fromkeys(str(limit.workload) for limit in run.limits):
+        for period_ns, longest_ns in search.longest_ns.items():
+            own = steps[workload, None] + steps[workload, period_ns]
+            own.sort(key=lambda step: step.pause_ns)
+            is_cut = any((workload, step.condition) in cut for step in own)
+            found.append(Budget(workload, period_ns, longest_ns, tuple(own), is_cut))
+    return found

@@ -1,0 +1,203 @@
+# SPDX-License-Identifier: MIT
+"""Each condition against the plan's limits: the rows of limits.csv.
+
+A limit fails if the figure is past it. It passes only if nothing leaves that in doubt.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from smiscope_analysis.readers.run import Run
+from smiscope_analysis.readers.workload import workload_of
+from smiscope_analysis.stats import phases
+from smiscope_analysis.stats.deadlines import deadline_us, misses_under
+from smiscope_analysis.stats.intervals import mean_at_most
+from smiscope_analysis.stats.series import Point, Series, all_series
+from smiscope_analysis.stats.trials import Measured, measured
+from smiscope_core.model import BASELINE, Limit, Quantile, Unit
+from smiscope_core.model.limit import Side
+from smiscope_workloads.deadlines import MISS_RATE, MISSES
+
+Verdict = Literal["pass", "unsure", "fail"]
+Doubt = Literal[
+    "no figure",
+    "no pause",
+    "closed loop",
+    "only a bound",
+    "some trials",
+    "worst phase",
+    "trials missing",
+    "few samples",
+    "trials vary",
+]
+
+COLUMNS = (
+    *("target", "workload", "condition", "metric", "limit", "value", "unit", "verdict"),
+    *("side", "doubt", "n", "trials_past", "worst_phase_us", "miss_share_at_most", "source"),
+)
+_ORDER: tuple[Verdict, ...] = ("pass", "unsure", "fail")
+_SAMPLES_PAST = 3
+"""Fewer samples than would put so many beyond a quantile cannot show it to be within a limit."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """One metric of one workload under one condition, against its limit. NaN stands for unknown."""
+
+    target: str
+    workload: str
+    condition: str
+    metric: str
+    side: Side
+    limit: float
+    unit: Unit | None
+    value: float = math.nan
+    verdict: Verdict = "unsure"
+    doubt: Doubt | None = "no figure"
+    n: int = 0
+    trials_past: int = 0
+    worst_phase_us: float = math.nan
+    miss_share_at_most: float = math.nan
+    explained: bool = False
+    """Whether the model has a pause at the worst phase break the limit."""
+    series: Series | None = None
+
+    def is_past(self, value: float) -> bool:
+        return value > self.limit if self.side == "max" else value < self.limit
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return max(verdicts, key=_ORDER.index, default="unsure")
+
+
+def checks(run: Run) -> list[Check]:
+    """In the run's order of targets, workloads and conditions, and the plan's order of limits."""
+    return run.cached("checks", lambda: list(_checks(run)))
+
+
+def limit_table(run: Run) -> pd.DataFrame:
+    rows = [vars(check) | {"source": run.source(check.target)} for check in checks(run)]
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def _checks(run: Run) -> Iterator[Check]:
+    limits: dict[str, dict[str, list[Limit]]] = defaultdict(lambda: defaultdict(list))
+    for limit in run.limits:
+        limits[str(limit.workload)][limit.metric].append(limit)
+    cells: dict[tuple[str, str, str], list[Measured]] = defaultdict(list)
+    for one in measured(run) if limits else ():
+        cells[one.trial.target, one.trial.workload, one.trial.condition].append(one)
+    order = (run.targets, run.workloads, run.conditions)
+    for cell in sorted(cells, key=lambda cell: list(map(list.index, order, cell))):
+        for metric, some in limits[cell[1]].items():
+            yield _check(run, cell, metric, some, len(cells[cell]))
+
+
+def _check(
+    run: Run, cell: tuple[str, str, str], metric: str, limits: Sequence[Limit], scheduled: int
+) -> Check:
+    """Of several limits on one metric, the one with the worst verdict, or else the nearest."""
+    series = _named(run, *cell[:2], metric)
+    unit = series.metric.unit if series else workload_of(run, cell[1]).units().get(metric)
+    if unit is None:  # A probe's, which left nothing.
+        return Check(*cell, metric, "min" if limits[0].max is None else "max", math.nan, None)
+    ends = [end for limit in limits for end in limit.figures(unit).items()]
+    each = [Check(*cell, metric, side, figure, unit, series=series) for side, figure in ends]
+    if series and (points := list(series.points.get(cell[2], {}).values())):
+        each = [_judged(check, series, points, scheduled) for check in each]
+    return max(each, key=_urgency)
+
+
+def _urgency(check: Check) -> tuple[int, float]:
+    beyond = (check.value - check.limit) * (1 if check.side == "max" else -1)
+    return _ORDER.index(check.verdict), beyond
+
+
+def _named(run: Run, target: str, workload: str, metric: str) -> Series | None:
+    group = all_series(run).get((target, workload), ())
+    return next((series for series in group if series.metric.name == metric), None)
+
+
+def _judged(check: Check, series: Series, points: Sequence[Point], scheduled: int) -> Check:
+    counted = _named(series.run, check.target, check.workload, MISSES)
+    on_misses = check.metric in (MISSES, MISS_RATE)
+    misses = misses_under(counted, check.condition) if counted and on_misses else None
+    single = misses or series.metric.statistic == "max" or _quantile(series)
+    worst_us = phases.worst_response_us(series, check.condition) if single else None
+    check = replace(
+        check,
+        value=series.sample(points).figure(series.scale),
+        n=len(points),
+        trials_past=sum(check.is_past(point.value) for point in points),
+        worst_phase_us=worst_us if worst_us and (misses or check.unit == "us") else math.nan,
+        miss_share_at_most=misses.share_at_most if misses else math.nan,
+    )
+    explained = check.side == "max" and _breaks_at_worst_phase(check, series, points)
+    check = replace(check, explained=explained)
+    bounds = {m.bound for point in points if (m := point.measured.metric(check.metric))}
+    too_bad, too_good = ("upper", "lower") if check.side == "max" else ("lower", "upper")
+    if check.is_past(check.value) and too_bad not in bounds:
+        return replace(check, verdict="fail", doubt=None)
+    # What would end a search for a budget comes before what more trials can settle.
+    doubts: dict[Doubt, bool] = {
+        "no pause": check.condition != BASELINE and not any(map(_paused, points)),
+        "closed loop": series.metric.closed_loop and series.metric.statistic != "max",
+        "only a bound": too_good in bounds or check.is_past(check.value),
+        "some trials": check.trials_past > 0,
+        "worst phase": explained,
+        "trials missing": len(points) < scheduled,
+        "few samples": _has_few_samples(check, series, points),
+        "trials vary": _may_be_past_on_average(check, series, points),
+    }
+    doubt = next((doubt for doubt, present in doubts.items() if present), None)
+    return replace(check, verdict="unsure" if doubt else "pass", doubt=doubt)
+
+
+def _quantile(series: Series) -> Quantile | None:
+    return series.metric.statistic if isinstance(series.metric.statistic, Quantile) else None
+
+
+def _paused(point: Point) -> bool:
+    return any(dose.fired for dose in (point.measured.dose, *point.measured.peer_doses))
+
+
+def _breaks_at_worst_phase(check: Check, series: Series, points: Sequence[Point]) -> bool:
+    if math.isnan(check.worst_phase_us):
+        return False
+    if quantile := _quantile(series):
+        return phases.late_share(series, check.condition, check.limit) > 1 - quantile.share
+    counted = _named(series.run, check.target, check.workload, MISSES)
+    if check.unit == "us" or not counted or not (deadline := deadline_us(counted)):
+        return check.is_past(check.worst_phase_us)
+    if check.limit == 0:
+        return check.worst_phase_us > deadline
+    whole = 100 if check.unit == "%" else _attempts(points) / len(points)
+    return check.is_past(whole * phases.late_share(series, check.condition, deadline))
+
+
+def _attempts(points: Sequence[Point]) -> int:
+    return sum(m.among or 0 for point in points if (m := point.measured.metric(MISSES)))
+
+
+def _has_few_samples(check: Check, series: Series, points: Sequence[Point]) -> bool:
+    if check.metric == MISS_RATE and check.side == "max" and check.limit:
+        return check.is_past(100 * check.miss_share_at_most)
+    quantile, parts = _quantile(series), series.sample(points).parts
+    if not (quantile and parts):
+        return False
+    beyond = 1 - quantile.share if check.side == "max" else quantile.share
+    return round(beyond * sum(part.total for part in parts), 6) < _SAMPLES_PAST
+
+
+def _may_be_past_on_average(check: Check, series: Series, points: Sequence[Point]) -> bool:
+    if series.metric.statistic in ("min", "max"):
+        return False
+    sign = 1 if check.side == "max" else -1
+    values = sign * np.array([point.value for point in points])
+    return bool(np.ptp(values)) and check.is_past(sign * mean_at_most(values))

@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: MIT
+"""From a trial's latencies, one by one, to its quantiles and deadline misses."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from smiscope_analysis.stats.distribution import Distribution
+from smiscope_core.model import Metric, Quantile, Reading, Samples
+from smiscope_workloads.deadlines import LONGEST_RUN, miss_metrics
+from smiscope_workloads.parsers.latency import QUANTILES, ThreadLatencies, pooled, time_metric
+
+KIND = "latency"
+"""What the samples' quantiles are `of`."""
+
+
+def summed_up(reading: Reading) -> tuple[Reading, Distribution | None]:
+    """The reading with metrics in place of its samples, and the samples without their order."""
+    if reading.samples is None:
+        return reading, None
+    kept = Distribution.from_samples(reading.samples.values_us)
+    metrics = (*_misses(reading.samples), *latency_metrics(kept), *reading.metrics)
+    return replace(reading, metrics=metrics, samples=None), kept
+
+
+def distribution_of(series: Sequence[ThreadLatencies]) -> Distribution | None:
+    counts = pooled(series)
+    return Distribution.from_counts(list(counts), list(counts.values())) if counts else None
+
+
+def latency_metrics(kept: Distribution) -> list[Metric]:
+    quantiles = {
+        name: time_metric(f"{KIND}_{name}", kept.quantile(share), Quantile(KIND, share))
+        for name, share in QUANTILES.items()
+    }
+    return [
+        quantiles.pop("p99"),
+        time_metric(f"{KIND}_max", kept.max_us, "max"),
+        *quantiles.values(),
+        time_metric(f"{KIND}_mean", kept.mean_us, "mean"),
+        time_metric(f"{KIND}_min", kept.quantile(0), "min", judged=False),
+        Metric(f"{KIND}_samples", kept.total, "count"),
+    ]
+
+
+def _misses(samples: Samples) -> Iterator[Metric]:
+    if samples.deadline_us is None:
+        return
+    late = np.asarray(samples.values_us) > samples.deadline_us
+    yield from miss_metrics(int(late.sum()), len(late))
+    edges = np.flatnonzero(np.diff(late, prepend=False, append=False))
+    longest = int((edges[1::2] - edges[::2]).max(initial=0))
+    yield Metric(LONGEST_RUN, longest, "count", "lower", "max")

@@ -1,0 +1,186 @@
+# SPDX-License-Identifier: MIT
+"""`smiscope budget`."""
+
+import json
+import secrets
+import shlex
+from pathlib import Path
+from typing import Literal
+
+import click
+from click.core import ParameterSource
+
+from smiscope.cli import LIMIT_EXCEEDED, options, report
+from smiscope.cli.consent import Consent
+from smiscope.cli.tables import print_notices
+from smiscope.cli.terminal import say, warn
+from smiscope.plan import Plan, read_plan
+from smiscope.plan.search import new_search, require_a_pause_in_each_trial, searched
+from smiscope.run.loop import describe
+from smiscope.run.resume import cut_short, reopen_search
+from smiscope.run.search import Wanted, run_search
+from smiscope.session import Permits
+from smiscope.targets import Target, connect_group, parse_targets
+from smiscope.targets.names import presumed_facts
+from smiscope_analysis.readers.run import Run
+from smiscope_analysis.report.run_report import report_notices, write_report
+from smiscope_analysis.report.sections.budget import budget_row
+from smiscope_analysis.stats.budget import budgets
+from smiscope_core.model import Notice, Result, Search, SmiscopeError, Trial, parse_time
+from smiscope_core.store import Store, default_folder
+
+
+class _Steps:
+    """Chooses each trial from those before it, and says what it is."""
+
+    def __init__(self, store: Store) -> None:
+        self._run = Run(store)
+
+    def choose(self) -> Wanted | None:
+        self._run = self._run.grown()
+        wanted = ((b.workload, b.period_ns, b.next_pause_ns) for b in budgets(self._run))
+        return next(((name, period, ns) for name, period, ns in wanted if ns is not None), None)
+
+    def say(self, text: str) -> None:
+        say(text)
+
+    def warn(self, notice: Notice) -> None:
+        warn([notice])
+
+    def starting(self, trial: Trial) -> None:
+        say(f"{trial.target}: {describe(trial)}")
+
+    def finished(self, trial: Trial, result: Result) -> None:
+        pass
+
+
+@click.command()
+@click.argument("plan_name", metavar="PLAN")
+@click.option(
+    "--period",
+    "periods_ns",
+    multiple=True,
+    type=parse_time,
+    metavar="TIME",
+    help="The time from one pause to the next. Repeat it to search at several rates.",
+)
+@click.option(
+    "--generator",
+    type=click.Choice(["delay", "stall"], case_sensitive=False),
+    default="delay",
+    show_default=True,
+    help="`stall` needs no firmware handler, and raises no SMI.",
+)
+@click.option(
+    "--longest",
+    "longest_ns",
+    type=parse_time,
+    metavar="TIME",
+    help="The longest pause to try.  [default: 2s, or 90% of the period]",
+)
+@options.target_option("vm")
+@click.option(
+    "--out", type=click.Path(path_type=Path), help="[default: results/PLAN-budget-DATE-TIME]"
+)
+@click.option("--resume", is_flag=True, help="Finish the search in --out, or the plan's latest.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@options.yes_option
+@options.allow_heavy_option
+@click.pass_context
+def command(
+    ctx: click.Context,
+    plan_name: str,
+    periods_ns: tuple[int, ...],
+    generator: Literal["delay", "stall"],
+    longest_ns: int | None,
+    targets: list[Target],
+    out: Path | None,
+    resume: bool,
+    as_json: bool,
+    yes: bool,
+    allow_heavy: bool,
+) -> None:
+    """Finds the longest pause that keeps PLAN's limits, for each period, to within 8%.
+
+    The plan's conditions are not used. Exits 3 if no pause keeps the limits.
+    """
+    if len(targets) > 1:
+        raise click.UsageError("A search runs on one machine; give one --target.")
+    if not periods_ns and not resume:
+        raise click.UsageError("Give the time between pauses, such as --period 1s.")
+    plan, notices = read_plan(plan_name)
+    warn(notices)
+    plan, target = searched(plan), targets[0]
+    search = new_search(generator, periods_ns, longest_ns, allow_heavy)
+    if resume:
+        store, plan, search = reopen_search(plan, out, search)
+        target = _own_target(ctx, store, target)
+    else:
+        require_a_pause_in_each_trial(plan, search, presumed_facts(target))
+        store = _new_store(plan, search, target, out)
+    try:
+        _search(store, plan, search, target, Permits(Consent(yes), heavy=allow_heavy))
+    except click.Abort:
+        store.discard_if_unused()
+        raise
+    except (KeyboardInterrupt, SmiscopeError) as error:
+        cause = str(error) or "Interrupted."
+        if not store.discard_if_unused():
+            cause += f"\nFinished trials are kept; go on with: {_resume_command(ctx, store)}"
+        raise SmiscopeError(cause) from None
+    _conclude(ctx, store, as_json)
+
+
+def _new_store(plan: Plan, search: Search, target: Target, folder: Path | None) -> Store:
+    seed = secrets.randbits(32) if plan.seed is None else plan.seed
+    return Store.create(
+        folder or default_folder(f"{plan.name}-budget"),
+        "plan",
+        plan.name,
+        plan.resolved() | {"seed": seed},
+        [Trial(index=1, target=target.name, workload=plan.workloads[0].title)],
+        seed=seed,
+        files_sha256=plan.files_sha256,
+        search=search,
+    )
+
+
+def _own_target(ctx: click.Context, store: Store, given: Target) -> Target:
+    own = store.manifest.schedule[0].target
+    if ctx.get_parameter_source("targets") != ParameterSource.DEFAULT and given.name != own:
+        raise SmiscopeError(f"{store.folder} was started on {own}. Leave out --target to go on.")
+    return parse_targets([own])[0]
+
+
+def _search(store: Store, plan: Plan, search: Search, target: Target, permits: Permits) -> None:
+    steps = _Steps(store)
+    if all(stored.result for stored in store.trials()) and not steps.choose():
+        return
+    for stored in cut_short(store, {target.name}):
+        say(
+            f"{describe(stored.trial)} was cut short. If it hangs again, start anew with --longest."
+        )
+    with store.writing(), connect_group(target, [], say) as machines:
+        run_search(store, plan, search, machines, permits, steps, steps.choose)
+
+
+def _resume_command(ctx: click.Context, store: Store) -> str:
+    words = ["smiscope", "budget", ctx.params["plan_name"], "--out", str(store.folder), "--resume"]
+    flags = {"--yes": "yes", "--allow-heavy": "allow_heavy", "--json": "as_json"}
+    return shlex.join([*words, *(flag for flag, name in flags.items() if ctx.params[name])])
+
+
+def _conclude(ctx: click.Context, store: Store, as_json: bool) -> None:
+    if as_json:
+        run = Run(store)
+        page = write_report(run)
+        print_notices(report_notices(run))
+        rows = [budget_row(budget) for budget in budgets(run)]
+        fields = {"budgets": rows, "source": run.source(), "run": str(store.folder)}
+        click.echo(json.dumps(fields | {"report": str(page)}, indent=1))
+    else:
+        run = report.show(store.folder)
+    outcomes = {budget.outcome for budget in budgets(run)}
+    if "blocked" in outcomes:
+        raise SmiscopeError("A search ended without a result; the warnings say why.")
+    ctx.exit(LIMIT_EXCEEDED if outcomes & {"baseline", "none"} else 0)

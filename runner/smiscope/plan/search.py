@@ -1,0 +1,100 @@
+# SPDX-License-Identifier: MIT
+"""A plan as `budget` takes it: its limits, and the pauses that the search may try."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from pydantic import ValidationError
+
+from smiscope.plan.schema import Plan
+from smiscope_core.model import (
+    SECOND,
+    US,
+    Condition,
+    Facts,
+    Limit,
+    Periodic,
+    Search,
+    SmiscopeError,
+    format_time,
+)
+from smiscope_core.model.load import HIGHEST_PERCENT, LONGEST_NS
+from smiscope_core.model.times import time_in_words
+from smiscope_workloads.base import Site
+from smiscope_workloads.deadlines import MISSES
+
+MOST_PERIODS = 12
+_USUAL_CAPS = 2 * SECOND, 90
+"""The driver's longest pause and highest share in percent, unless heavy loads are allowed."""
+
+
+def searched(plan: Plan) -> Plan:
+    """Only its workloads with a limit. A deadline with none stands for no misses."""
+    limited = {limit.workload for limit in plan.limits}
+    implied = [
+        Limit(workload=workload.title, metric=MISSES, max=0)
+        for workload in plan.workloads
+        if workload.deadline_ns and workload.title not in limited
+    ]
+    limits = (*plan.limits, *implied)
+    if not limits:
+        raise SmiscopeError(
+            f"{plan.name} has no limit to keep. Give a workload a deadline, or add a table such "
+            'as [[limits]] with metric = "latency_p99" and max = "5ms".'
+        )
+    limited = {limit.workload for limit in limits}
+    workloads = tuple(workload for workload in plan.workloads if workload.title in limited)
+    return replace(plan, workloads=workloads, conditions=(), limits=limits)
+
+
+def new_search(
+    generator: Literal["delay", "stall"],
+    periods_ns: Sequence[int],
+    longest_ns: int | None,
+    heavy: bool,
+) -> Search:
+    if len(set(periods_ns)) > MOST_PERIODS:
+        raise SmiscopeError(f"A search takes up to {MOST_PERIODS} periods; give fewer.")
+    cap_ns, percent = (LONGEST_NS, HIGHEST_PERCENT) if heavy else _USUAL_CAPS
+    if longest_ns is not None and not US <= longest_ns <= cap_ns:
+        more = "" if heavy else ", or add --allow-heavy"
+        raise SmiscopeError(f"Set --longest between 1us and {format_time(cap_ns)}{more}.")
+    caps = {ns: min(longest_ns or cap_ns, ns * percent // 100) for ns in periods_ns}
+    search = Search(generator=generator, longest_ns=caps)
+    for period_ns in caps:
+        try:
+            step(search, period_ns, US)
+        except ValidationError:
+            raise SmiscopeError(
+                f"--period {format_time(period_ns)} is out of range; set it to 100us or more."
+            ) from None
+    return search
+
+
+def step(search: Search, period_ns: int, pause_ns: int) -> Condition:
+    load = Periodic.model_validate(
+        {
+            "generator": search.generator,
+            "period": format_time(period_ns),
+            "duration": format_time(pause_ns),
+        }
+    )
+    return Condition(f"{time_in_words(pause_ns)} every {time_in_words(period_ns)}", load)
+
+
+def heaviest(search: Search) -> tuple[Condition, ...]:
+    """What the safety gate is asked about."""
+    steps = (step(search, *ends) for ends in search.longest_ns.items())
+    return tuple(replace(one, name=f"up to {one.name}") for one in steps)
+
+
+def require_a_pause_in_each_trial(plan: Plan, search: Search, facts: Facts) -> None:
+    period_ns = max(search.longest_ns)
+    for workload in plan.workloads:
+        expected_s = workload.job(Site(facts)).expected_s
+        if expected_s and expected_s * SECOND < period_ns:
+            raise SmiscopeError(
+                f"A trial of {workload.title} lasts {expected_s:g} s, so a pause every "
+                f"{time_in_words(period_ns)} may miss it. Lengthen the trial or shorten --period."
+            )

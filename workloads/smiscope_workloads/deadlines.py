@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: MIT
+"""What the workloads that keep their latencies share: the key `deadline`, and their metrics."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from smiscope_core.model import US, Metric, Samples, TimeNs, Unit
+from smiscope_workloads.parsers.latency import QUANTILES
+
+MISSES, MISS_RATE, LONGEST_RUN = "deadline_misses", "deadline_miss_rate", "longest_miss_run"
+
+LATENCY_UNITS: dict[str, Unit] = {
+    **{f"latency_{figure}": "us" for figure in ("max", "mean", "min", *QUANTILES)},
+    "latency_samples": "count",
+}
+MISS_UNITS: dict[str, Unit] = {MISSES: "count", MISS_RATE: "%"}
+
+
+def _check_deadline(deadline_ns: int) -> int:
+    if not deadline_ns:
+        raise ValueError('nothing can meet a deadline of zero; write one like "500us"')
+    return deadline_ns
+
+
+Deadline = Annotated[TimeNs, AfterValidator(_check_deadline)]
+
+
+def samples_of(values_us: Sequence[float], deadline_ns: int | None) -> Samples:
+    return Samples(values_us, None if deadline_ns is None else deadline_ns / US)
+
+
+def sample_units(deadline_ns: int | None) -> dict[str, Unit]:
+    """The metrics that the analysis makes of a reading's samples."""
+    return LATENCY_UNITS | (MISS_UNITS | {LONGEST_RUN: "count"} if deadline_ns else {})
+
+
+def miss_metrics(misses: int | None, among: int) -> tuple[Metric, Metric]:
+    return (
+        Metric(MISSES, misses, "count", "lower", misses=True, among=among),
+        Metric(MISS_RATE, None if misses is None else 100 * misses / among, "%"),
+    )
