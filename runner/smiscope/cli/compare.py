@@ -8,8 +8,9 @@ from typing import Any
 import click
 
 from smiscope.cli import LIMIT_EXCEEDED
-from smiscope.cli.tables import Percent, print_notices, print_tables, printable
+from smiscope.cli.tables import print_notices, print_tables, printable
 from smiscope.cli.terminal import out
+from smiscope.cli.values import Percent
 from smiscope_analysis.report.comparison import brief, conclusion, write_comparison
 from smiscope_analysis.stats.comparison import Comparison, compare
 from smiscope_core.model import Notice, SmiscopeError

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import click
 
-from smiscope.cli.tables import Percent, print_notices, print_tables, printable
+from smiscope.cli.tables import print_notices, print_tables, printable
 from smiscope.cli.terminal import err, out
+from smiscope.cli.values import Percent
 from smiscope_analysis.readers.run import TOLERANCE, Run, load
 from smiscope_analysis.report import effect_tables
 from smiscope_analysis.report.run_report import report_notices, report_sections, write_report

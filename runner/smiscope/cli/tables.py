@@ -1,38 +1,18 @@
 # SPDX-License-Identifier: MIT
-"""Prints the analysis' tables and warnings, and reads the percentages that its commands take."""
+"""Prints the analysis' tables and warnings."""
 
-import math
 from collections.abc import Sequence
 
-import click
 from rich import box
 from rich.table import Table as RichTable
 from rich.text import Text
 
 from smiscope.cli.terminal import err, out, warn
-from smiscope_analysis.report.elements import Table
+from smiscope_analysis.report.elements import Section, Table
 from smiscope_analysis.report.page import cell_text, numeric_columns
 from smiscope_core.model import Notice
 
 _MOST_WARNINGS = 8
-
-
-class Percent(click.ParamType[float]):
-    """`10%` as 0.1. A bare number is refused: 0.1 could be either."""
-
-    name = "percent"
-
-    def convert(
-        self, value: object, param: click.Parameter | None, ctx: click.Context | None
-    ) -> float:
-        digits, sign, rest = str(value).partition("%")
-        try:
-            number = float(digits)
-        except ValueError:
-            number = math.nan
-        if not sign or rest.strip() or not 0 <= number < math.inf:
-            self.fail(f"{value!r} is not a percentage; write one like 10% or 0.5%", param, ctx)
-        return number / 100
 
 
 def printable(text: str) -> str:
@@ -63,3 +43,10 @@ def print_notices(notices: Sequence[Notice]) -> None:
     warn(Notice(printable(n.text), printable(n.remedy)) for n in notices[:_MOST_WARNINGS])
     if len(notices) > _MOST_WARNINGS:
         err.print(f"The page has {len(notices) - _MOST_WARNINGS} more warnings.", style="yellow")
+
+
+def print_section(section: Section) -> None:
+    print_tables(section.tables)
+    for finding in section.findings:
+        out.print(printable(finding))
+    print_notices(section.notices)

@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: MIT
+"""How soon a change is seen, if one range is checked again and again within a pause budget."""
+
+import math
+from dataclasses import dataclass
+
+from smiscope_core.model import SECOND, US
+from smiscope_core.rimm.tasks import CostModel
+
+TURBOT = CostModel(per_byte_ns=135_300 / 4096, per_bin_ns=260 * US)
+"""From Delgado 2020: SHA-256 on a MinnowBoard Turbot (table 4.5), and the shortest SMI of the
+prototype (table 2.1), which we take for the fixed cost of each."""
+EMPIRICAL_LIMIT_NS = 1500 * US
+"""The dissertation's other limit on one SMI, beside that of BITS (table 2.1)."""
+
+
+@dataclass(frozen=True)
+class Watch:
+    length_bytes: int
+    budget_ns: int
+    """The longest SMI."""
+    share: float
+    """The most of the time that SMIs may take."""
+    costs: CostModel = TURBOT
+    passes_per_second: float | None = None
+    """How often a pass is asked for. By default, as soon as the last has ended."""
+
+    @property
+    def task_bytes(self) -> int:
+        """Each Bin has one Task, which wastes least. With 0, nothing fits the budget."""
+        room_ns = self.budget_ns - self.costs.per_bin_ns
+        whole = self.costs.task_ns(self.length_bytes) <= room_ns
+        return self.length_bytes if whole else self.costs.longest_bytes(room_ns)
+
+    @property
+    def smi_ns(self) -> int:
+        return self.costs.per_bin_ns + self.costs.task_ns(self.task_bytes)
+
+    @property
+    def bins_per_second(self) -> float:
+        return self.share * SECOND / self.smi_ns
+
+    @property
+    def bins_per_pass(self) -> int:
+        return -(-self.length_bytes // self.task_bytes)
+
+    @property
+    def hashing_share(self) -> float:
+        """Of each SMI."""
+        return self.costs.per_byte_ns * self.task_bytes / self.smi_ns
+
+    @property
+    def pass_s(self) -> float:
+        return self.bins_per_pass / self.bins_per_second if self.task_bytes else math.inf
+
+    @property
+    def grows(self) -> bool:
+        return (self.passes_per_second or 0) * self.pass_s > 1
+
+    @property
+    def revisit_s(self) -> float:
+        """From one reading of a byte to the next: the longest that a lasting change goes unseen."""
+        return max(self.pass_s, 1 / self.passes_per_second if self.passes_per_second else 0)
+
+    def chance_seen(self, lasting_s: float) -> float:
+        """For a change within one Task, made without knowing the schedule."""
+        return min(lasting_s / self.revisit_s, 1)

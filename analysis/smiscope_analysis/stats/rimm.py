@@ -1,0 +1,108 @@
+# SPDX-License-Identifier: MIT
+"""Simulations of EPA-RIMM's queue over several seeds: means with intervals, and their limits."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+from smiscope_analysis.models.rimm.scenario import Scenario
+from smiscope_analysis.models.rimm.simulation import bins_needed_per_second, simulate
+from smiscope_analysis.stats.intervals import Interval, mean_interval
+from smiscope_core.model import US, SmiscopeError
+from smiscope_core.model.times import time_in_words
+
+MOST_TASKS = 10_000_000
+MOST_BINS = 2_000_000
+"""Both in one run."""
+MOST_STEPS = 100_000_000
+"""Tasks and Bins together, over all scenarios and seeds."""
+
+_USUAL_STEPS = 500_000
+_USUAL_SEEDS = 3, 100
+_NEAR_CAPACITY = 0.03
+_IN_CYCLES = ("check_time", "mean_wait", "longest_wait", "oldest_age", "cumulative_age")
+
+Growth = Literal["steady", "near its limit", "grows"]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    scenario: Scenario
+    seeds: range
+    outputs: dict[str, Interval]
+    """By name, over the seeds that have the figure."""
+
+    @property
+    def bins_needed_per_second(self) -> float:
+        return bins_needed_per_second(self.scenario)
+
+    @property
+    def queue(self) -> Growth:
+        load = self.bins_needed_per_second / self.scenario.bins_per_second
+        if abs(load - 1) <= _NEAR_CAPACITY:
+            return "near its limit"
+        return "grows" if load > 1 else "steady"
+
+
+def estimate(scenario: Scenario, seeds: range) -> Estimate:
+    runs = [asdict(simulate(scenario, seed)) for seed in seeds]
+    outputs = {name: _over_seeds([run[name] for run in runs]) for name in runs[0]}
+    for name in _IN_CYCLES:
+        outputs[f"{name}_cycles"] = outputs[f"{name}_s"].mapped(scenario.cpu_frequency_hz)
+    return Estimate(scenario, seeds, outputs)
+
+
+def _over_seeds(values: Sequence[float]) -> Interval:
+    if not (known := [value for value in values if not math.isnan(value)]):
+        return Interval(math.nan)
+    found = mean_interval(known)
+    return Interval(found.value, max(found.low, 0), found.high) if found.known else found
+
+
+def steps(scenarios: Sequence[Scenario]) -> int:
+    return sum(scenario.tasks + scenario.bins for scenario in scenarios)
+
+
+def usual_seeds(scenarios: Sequence[Scenario]) -> int:
+    """As many as take a second or two."""
+    fewest, most = _USUAL_SEEDS
+    return min(max(_USUAL_STEPS // steps(scenarios), fewest), most)
+
+
+def require_feasible(scenarios: Sequence[Scenario], seeds: int) -> None:
+    for scenario in scenarios:
+        _require_fit(scenario)
+        if scenario.tasks > MOST_TASKS:
+            size = "raise --task-size" if scenario.checks else "lower --tasks-per-check"
+            raise SmiscopeError(
+                f"A run would have {scenario.tasks:,} Tasks, and the limit is {MOST_TASKS:,}. "
+                f"Lower --duration or --checks-per-second, or {size}."
+            )
+        if scenario.bins > MOST_BINS:
+            raise SmiscopeError(
+                f"A run would have {scenario.bins:,} Bins, and the limit is {MOST_BINS:,}. Lower "
+                "--duration or --bins-per-second."
+            )
+        if not scenario.bins:
+            raise SmiscopeError(
+                "The run would end before its first Bin. Raise --duration or --bins-per-second."
+            )
+    if (total := seeds * steps(scenarios)) > MOST_STEPS:
+        raise SmiscopeError(
+            f"All runs together would have {total:,} Tasks and Bins, and the limit is "
+            f"{MOST_STEPS:,}. Lower --seeds or --duration, or list fewer values."
+        )
+
+
+def _require_fit(scenario: Scenario) -> None:
+    task_ns = scenario.largest_task_ns
+    if scenario.checks:
+        task_ns = min(task_ns, max(check.cost_ns for check in scenario.checks))
+    if task_ns > scenario.bin_ns:
+        raise SmiscopeError(
+            f"No Bin of {time_in_words(scenario.bin_ns)} can hold a Task of "
+            f"{time_in_words(task_ns)}. Lower --task-size or raise --bin."
+        )
+    if scenario.largest_task_ns < US:
+        raise SmiscopeError("Tasks take 1 us or more. Raise --bin or --task-size.")

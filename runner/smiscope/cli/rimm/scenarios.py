@@ -1,0 +1,90 @@
+# SPDX-License-Identifier: MIT
+"""Turns the options that `rimm simulate` was given into the cases that it works out."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, replace
+from itertools import product
+from typing import Any
+
+import click
+
+from smiscope_analysis.models.rimm.scenario import Scenario
+from smiscope_analysis.models.rimm.watch import EMPIRICAL_LIMIT_NS, TURBOT, Watch
+from smiscope_core.model import US, SmiscopeError
+from smiscope_core.model.times import time_in_words
+from smiscope_core.rimm.tasks import HASH_BLOCK_BYTES, CostModel
+
+MOST_CASES = 500
+OF_QUEUE = {field.name for field in fields(Scenario)} | {"seeds", "seed"}
+OF_WATCH = {"watch", "budget", "share", "change", "hash_cost", "overhead", "checks_per_second"}
+
+Given = Mapping[str, Any]
+"""The options that were typed, by their parameters' names."""
+
+
+def refuse(ctx: click.Context, given: Given, names: set[str], reason: str) -> None:
+    for param in ctx.command.params:
+        if param.name in names and param.name in given:
+            raise click.UsageError(f"{param.opts[0]} {reason}.")
+
+
+def _combinations(lists: Mapping[str, tuple[Any, ...]]) -> Iterator[dict[str, Any]]:
+    if (count := math.prod(map(len, lists.values()))) > MOST_CASES:
+        raise click.UsageError(f"The lists make {count:,} cases; list up to {MOST_CASES}.")
+    return (dict(zip(lists, values, strict=True)) for values in product(*lists.values()))
+
+
+def scenarios(ctx: click.Context, given: Given) -> list[Scenario]:
+    refuse(ctx, given, OF_WATCH - OF_QUEUE, "goes with --watch, the bytes to be checked")
+    of_priority = {"backfill", "aging", "priority", "max_priority", "lowest_priority"}
+    ranked = of_priority & given.keys() or any(c.priority for c in given.get("checks", ()))
+    given = {"policy": ("priority" if ranked else "fcfs",), **given}
+    if "priority" not in given["policy"]:
+        refuse(ctx, given, of_priority, "needs --policy priority")
+    if "checks" in given:
+        refuse(ctx, given, {"tasks_per_check", "sizes"}, "is for random Checks; leave out --check")
+    if "lowest_priority" in given:
+        refuse(ctx, given, {"priority", "max_priority"}, "contradicts --lowest-priority")
+    if "priority" in given:
+        refuse(ctx, given, {"max_priority"}, "is for random priorities; leave out --priority")
+    singles = {"checks", "backfill", "aging", "lowest_priority"} & given.keys()
+    base = Scenario(**{name: given[name] for name in singles})
+    lists = {name: given[name] for name in given if name not in (*singles, "seeds", "seed")}
+    # A list of priorities makes no further cases of first come, first served.
+    firsts = {name: lists[name][0] for name in ("priority", "max_priority") if name in lists}
+    cases = (replace(base, **case) for case in _combinations(lists))
+    return list(dict.fromkeys(replace(c, **firsts) if c.policy == "fcfs" else c for c in cases))
+
+
+def watches(ctx: click.Context, given: Given) -> list[Watch]:
+    refuse(ctx, given, OF_QUEUE - OF_WATCH, "is for the simulated queue; leave out --watch")
+    lists: dict[str, tuple[Any, ...]] = {
+        "watch": given["watch"],
+        "hash_cost": given.get("hash_cost", (TURBOT.per_byte_ns * 1024,)),
+        "overhead": given.get("overhead", (TURBOT.per_bin_ns,)),
+        "checks_per_second": tuple(map(float, given.get("checks_per_second", ()))) or (None,),
+        "share": given.get("share", (0.01,)),
+        "budget": given.get("budget", (EMPIRICAL_LIMIT_NS,)),
+        "change": given.get("change", (None,)),
+    }
+    every = (
+        Watch(
+            case["watch"],
+            case["budget"],
+            case["share"],
+            CostModel(case["hash_cost"] / 1024, per_bin_ns=case["overhead"]),
+            case["checks_per_second"],
+        )
+        for case in _combinations(lists)
+    )
+    found = list(dict.fromkeys(every))
+    if not any(watch.task_bytes for watch in found):
+        costs = found[0].costs
+        least_ns = -(-(costs.per_bin_ns + costs.task_ns(HASH_BLOCK_BYTES)) // US) * US
+        raise SmiscopeError(
+            f"No Task fits a budget of {time_in_words(found[0].budget_ns)}, as each SMI has an "
+            f"overhead of {time_in_words(costs.per_bin_ns)}. Raise --budget to "
+            f"{time_in_words(least_ns)} or more, or give your machine's --overhead."
+        )
+    return found
