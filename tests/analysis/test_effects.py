@@ -233,7 +233,7 @@ def test_two_targets_stand_side_by_side(tmp_path):
     assert "rt against stock: elapsed of command is worse" in sa.findings(run, "targets")[0]
     assert {"stock", "rt"} <= set(sa.tables(run)["targets"])
     row = sa.tables(run)["targets"].iloc[0]
-    assert (row["stock"], row["rt"]) == ("1.001 s", "2.001 s, +99.9%")
+    assert (row["stock"], row["rt"]) == ("1.001 s", "2.001 s, +99.9% (+99.2% to +101%)")
     numbers = row[["stock number", "rt number", "rt ratio"]]
     assert list(numbers) == pytest.approx([1.0015, 2.0015, 2.0015 / 1.0015])
 
