@@ -10,10 +10,12 @@
 #include <linux/capability.h>
 #include <linux/cpu.h>
 #include <linux/cred.h>
+#include <linux/mm.h>
 #include <linux/moduleparam.h>
 #include <linux/mutex.h>
 #include <linux/random.h>
 #include <linux/seq_file.h>
+#include <linux/slab.h>
 
 #include "compat.h"
 #include "control.h"
@@ -43,18 +45,37 @@ static const char *blocked_by;
 static DEFINE_MUTEX(error_lock);
 static struct smi_error last_error;
 
+/* Changed under both locks, and never while it is played. */
+static struct smi_trace kept_trace;
+
+static int check_trace(const struct smi_settings *settings, struct smi_error *error)
+{
+	if (!kept_trace.count)
+		return smi_refuse(error, -EINVAL,
+				  "there is no trace; write one to /proc/smidriver/trace first");
+	if (max(settings->offset_ns, settings->phase_ns) >= kept_trace.loop_ns)
+		return smi_refuse(error, -ERANGE, "offset or phase is not below the loop of %s",
+				  smi_time(kept_trace.loop_ns).text);
+	return 0;
+}
+
 static int start(const struct smi_settings *settings, struct smi_error *error)
 {
 	const struct smi_generator *generator = smi_generators[settings->generator];
+	struct smi_settings longest = *settings;
 	int err;
 
 	if (blocked_by)
 		return smi_refuse(error, -EBUSY, "%s is under way; try again later", blocked_by);
 	err = generator->check_machine(error);
+	if (!err && settings->timing == SMI_TRACE) {
+		err = check_trace(settings, error);
+		longest.duration_ns = kept_trace.longest_ns;
+	}
 	if (!err && generator->check_settings)
-		err = generator->check_settings(settings, error);
+		err = generator->check_settings(&longest, error);
 	if (!err)
-		err = smi_engine_start(settings, &smi_caps, error);
+		err = smi_engine_start(settings, &kept_trace, &smi_caps, error);
 	if (!err)
 		last_settings = *settings;
 	return err;
@@ -124,12 +145,7 @@ static ssize_t write_command(struct file *file, const char __user *from, size_t 
 	else
 		err = smi_copy_command(command, from, size, &error) ?:
 		      run_locked(run, command, &error);
-	if (err)
-		pr_notice("refused: %s\n", error.text);
-
-	mutex_lock(&error_lock);
-	last_error = error;
-	mutex_unlock(&error_lock);
+	smi_control_note(&error);
 	return err ?: size;
 }
 
@@ -145,11 +161,15 @@ static ssize_t rate_write(struct file *file, const char __user *from, size_t siz
 
 static int rate_show(struct seq_file *file, void *unused)
 {
+	struct smi_trace trace = smi_control_trace();
 	struct smi_snapshot now;
 	u64 millihertz = 0;
 
 	smi_engine_snapshot(&now);
-	if (now.running && !now.settings.once)
+	if (now.running && now.settings.timing == SMI_TRACE)
+		millihertz = DIV_ROUND_CLOSEST(trace.count * 1000ULL * NSEC_PER_SEC,
+					       trace.loop_ns ?: 1);
+	else if (now.running && !now.settings.once)
 		millihertz = DIV_ROUND_CLOSEST(now.settings.burst * 1000ULL * NSEC_PER_SEC,
 					       smi_settings_cycle_ns(&now.settings));
 	if (millihertz % 1000)
@@ -181,6 +201,45 @@ void smi_control_last_error(struct smi_error *error)
 	mutex_lock(&error_lock);
 	*error = last_error;
 	mutex_unlock(&error_lock);
+}
+
+void smi_control_note(const struct smi_error *error)
+{
+	if (error->text[0])
+		pr_notice("refused: %s\n", error->text);
+	mutex_lock(&error_lock);
+	last_error = *error;
+	mutex_unlock(&error_lock);
+}
+
+int smi_control_set_trace(const struct smi_trace *trace, struct smi_error *error)
+{
+	struct smi_snapshot now;
+	int err = 0;
+
+	mutex_lock(&command_lock);
+	smi_engine_snapshot(&now);
+	if (now.running && now.settings.timing == SMI_TRACE) {
+		err = smi_refuse(error, -EBUSY, "a trace is being played; write stop first");
+	} else {
+		mutex_lock(&error_lock);
+		kvfree(kept_trace.pauses);
+		kept_trace = *trace;
+		mutex_unlock(&error_lock);
+	}
+	mutex_unlock(&command_lock);
+	return err;
+}
+
+struct smi_trace smi_control_trace(void)
+{
+	struct smi_trace trace;
+
+	mutex_lock(&error_lock);
+	trace = kept_trace;
+	mutex_unlock(&error_lock);
+	trace.pauses = NULL;
+	return trace;
 }
 
 void smi_control_stop(const char *reason)
@@ -223,4 +282,9 @@ int smi_control_init(struct proc_dir_entry *dir)
 	    !proc_create("rate", 0644, dir, &rate_ops))
 		return -ENOMEM;
 	return 0;
+}
+
+void smi_control_exit(void)
+{
+	kvfree(kept_trace.pauses);
 }

@@ -5,7 +5,7 @@
 
 #include <linux/proc_fs.h>
 
-#include "settings.h"
+#include "trace.h"
 
 /* Fixed once the module is loaded. */
 extern struct smi_caps smi_caps;
@@ -15,6 +15,15 @@ extern struct smi_caps smi_caps;
 /* Why the last write was refused; empty if it was not. */
 void smi_control_last_error(struct smi_error *error);
 
+/* Records how a write ended: refused, unless @error is empty. */
+void smi_control_note(const struct smi_error *error);
+
+/* Keeps a checked list for timing=trace. Unless it refuses, it takes over the pauses. */
+int smi_control_set_trace(const struct smi_trace *trace, struct smi_error *error);
+
+/* The list that is kept, without its pauses; all 0 if there is none. */
+struct smi_trace smi_control_trace(void);
+
 /* Stops the generator, for a @reason that status will show. */
 void smi_control_stop(const char *reason);
 
@@ -23,5 +32,6 @@ void smi_control_block(const char *reason);
 
 /* The files go with @dir. */
 int smi_control_init(struct proc_dir_entry *dir);
+void smi_control_exit(void);
 
 #endif

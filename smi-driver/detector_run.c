@@ -16,6 +16,7 @@
 #include "clock.h"
 #include "detector_run.h"
 #include "detector_watch.h"
+#include "engine.h"
 
 #define LEAST_CAPACITY	4096U	/* gaps of one CPU, however many share the whole */
 /* For a gap and the totals, whose list of CPUs can take three characters for each. */
@@ -105,10 +106,14 @@ static int start_watchers(const struct cpumask *cpus, const struct smi_detector_
 		run.count++;
 	}
 	cpumask_copy(&run.cpus, cpus);
+	/* A watcher on this CPU must not come between its own start and that of a trace. */
+	preempt_disable();
 	run.started_ns = ktime_get_ns();
 	run.end_ns = run.started_ns + request->timeout_ns;
 	for (i = 0; i < count; i++)
 		smi_watcher_start(run.watchers[i], run.end_ns);
+	smi_engine_release(run.started_ns);
+	preempt_enable();
 	return 0;
 
 no_memory:

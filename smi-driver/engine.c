@@ -10,6 +10,7 @@
  * timer interrupt would trip the kernel's hang detection, which then delays every timer.
  */
 #include <linux/completion.h>
+#include <linux/delay.h>
 #include <linux/sizes.h>
 #include <linux/smp.h>
 
@@ -18,6 +19,7 @@
 #include "counter.h"
 #include "detector_watch.h"
 #include "engine.h"
+#include "replay.h"
 #include "schedule.h"
 
 #define NEVER ((u64)KTIME_MAX)
@@ -35,8 +37,10 @@ static struct {
 	struct smi_settings settings;
 	struct smi_caps caps;
 	struct smi_schedule schedule;
+	struct smi_replay replay;	/* in its place, for a trace */
 	struct smi_progress progress;
 	bool steady;	/* each pause is due one period after the last */
+	bool waiting;	/* for the detector */
 	u64 timeout_ns;
 	u64 started_raw_ns;
 	u64 stopped_raw_ns;
@@ -89,6 +93,47 @@ static void stop_or_continue(const char *reason)
 		hrtimer_start(&timer, next_ns, HRTIMER_MODE_ABS_PINNED_HARD);
 }
 
+static const char *raise_pause(const struct smi_settings *settings, struct smi_event *event)
+{
+	const char *reason;
+
+	event->start_ns = ktime_get_raw_ns();
+	reason = run.generator->fire(settings, event, &run.progress);
+	if (reason)
+		return reason;
+	smi_events_add(event);
+	run.progress.smm_ns += event->length_ns;
+	/* At the top rate the counter wraps in five days, whether or not anyone reads status. */
+	if (!(smi_events_added() % SZ_1M))
+		read_wide_count();
+	return NULL;
+}
+
+static void follow_replay(void)
+{
+	run.progress.due_ns = run.waiting ? NEVER : run.replay.due_ns;
+	run.progress.missed = run.replay.missed;
+	run.progress.too_short = run.replay.too_short;
+	run.progress.too_close = run.replay.too_close;
+	run.progress.overhead_ns = smi_overhead_ns(&run.replay.overhead);
+}
+
+static const char *play(u64 now_ns)
+{
+	struct smi_settings pause = { .duration_ns = smi_replay_take(&run.replay, now_ns) };
+	struct smi_event event;
+	const char *reason;
+
+	if (pause.duration_ns) {
+		reason = raise_pause(&pause, &event);
+		if (reason)
+			return reason;
+		smi_replay_advance(&run.replay, ktime_get_ns(), pause.duration_ns, event.length_ns);
+	}
+	follow_replay();
+	return NULL;
+}
+
 static const char *fire(u64 now_ns)
 {
 	struct smi_schedule *schedule = &run.schedule;
@@ -98,15 +143,9 @@ static const char *fire(u64 now_ns)
 
 	smi_schedule_catch_up(schedule, now_ns);
 	run.progress.missed = schedule->missed;
-	event.start_ns = ktime_get_raw_ns();
-	reason = run.generator->fire(&run.settings, &event, &run.progress);
+	reason = raise_pause(&run.settings, &event);
 	if (reason)
 		return reason;
-	smi_events_add(&event);
-	run.progress.smm_ns += event.length_ns;
-	/* At the top rate the counter wraps in five days, whether or not anyone reads status. */
-	if (!(smi_events_added() % SZ_1M))
-		read_wide_count();
 
 	busy_ns = schedule->busy_ns + event.length_ns;
 	smi_schedule_advance(schedule, ktime_get_ns(), event.length_ns);
@@ -129,6 +168,8 @@ static void on_work(struct irq_work *unused)
 	/* It can be early, if it was queued for a run that has since been replaced. */
 	if (now_ns >= run.timeout_ns)
 		reason = "timeout";
+	else if (now_ns >= run.progress.due_ns && run.replay.trace)
+		reason = play(now_ns);
 	else if (now_ns >= run.progress.due_ns)
 		reason = run.generator->fire ? fire(now_ns) : run.generator->poll(&run.progress);
 	stop_or_continue(reason);
@@ -146,10 +187,38 @@ static enum hrtimer_restart on_timer(struct hrtimer *unused)
 
 struct start_call {
 	const struct smi_settings *settings;
+	const struct smi_trace *trace;
 	const struct smi_caps *caps;
 	struct smi_error *error;
 	int err;
+	struct smi_overhead overhead;
 };
+
+/* One of the shortest pauses, to learn what entering and leaving costs. It is part of no load. */
+static void sample_on_cpu0(void *argument)
+{
+	struct start_call *call = argument;
+	struct smi_settings pause = { .duration_ns = NSEC_PER_USEC };
+	struct smi_progress unused = {};
+	struct smi_event event;
+
+	stop("start");
+	if (smi_generators[call->settings->generator]->fire(&pause, &event, &unused))
+		call->err = -EIO;
+	else
+		smi_overhead_add(&call->overhead, pause.duration_ns, event.length_ns);
+}
+
+static void start_replay(u64 now_ns)
+{
+	u64 loop_ns = run.replay.trace->loop_ns, offset_ns = run.settings.offset_ns;
+
+	if (run.settings.has_phase)
+		offset_ns = (ktime_get_real_ns() + loop_ns - run.settings.phase_ns) % loop_ns;
+	if (!run.waiting)
+		smi_replay_start(&run.replay, offset_ns, now_ns);
+	follow_replay();
+}
 
 static void start_on_cpu0(void *argument)
 {
@@ -173,10 +242,37 @@ static void start_on_cpu0(void *argument)
 	run.started_raw_ns = ktime_get_raw_ns();
 	now_ns = ktime_get_ns();
 	run.timeout_ns = run.settings.timeout_ns ? now_ns + run.settings.timeout_ns : NEVER;
-	smi_schedule_start(&run.schedule, &run.settings, run.caps.share, now_ns,
-			   ktime_get_real_ns());
-	run.progress.due_ns = run.schedule.due_ns;
+	if (run.settings.timing == SMI_TRACE) {
+		run.replay = (struct smi_replay) { call->trace, &run.caps, call->overhead };
+		run.waiting = run.settings.waits;
+		start_replay(now_ns);
+	} else {
+		smi_schedule_start(&run.schedule, &run.settings, run.caps.share, now_ns,
+				   ktime_get_real_ns());
+		run.progress.due_ns = run.schedule.due_ns;
+	}
 	stop_or_continue(generator->poll ? generator->poll(&run.progress) : NULL);
+}
+
+static void release_on_cpu0(void *now_ns)
+{
+	if (!run.generator || !run.waiting)
+		return;
+	run.waiting = false;
+	run.started_raw_ns = ktime_get_raw_ns();
+	start_replay(*(u64 *)now_ns);
+	stop_or_continue(NULL);
+}
+
+void smi_engine_release(u64 now_ns)
+{
+	smp_call_function_single(0, release_on_cpu0, &now_ns, true);
+}
+
+static int refuse_silence(struct smi_error *error)
+{
+	return smi_refuse(error, -EIO,
+			  "the delay handler did not answer; check that the firmware still runs it");
 }
 
 static int await_once(struct smi_error *error)
@@ -185,17 +281,21 @@ static int await_once(struct smi_error *error)
 		smi_engine_stop("stop");
 		return smi_refuse(error, -EINTR, "the writer was killed before the last SMI");
 	}
-	if (!strcmp(run.stopped_by, "no_answer"))
-		return smi_refuse(error, -EIO,
-				  "the delay handler did not answer; check that the firmware still runs it");
-	return 0;
+	return strcmp(run.stopped_by, "no_answer") ? 0 : refuse_silence(error);
 }
 
-int smi_engine_start(const struct smi_settings *settings, const struct smi_caps *caps,
-		     struct smi_error *error)
+int smi_engine_start(const struct smi_settings *settings, const struct smi_trace *trace,
+		     const struct smi_caps *caps, struct smi_error *error)
 {
-	struct start_call call = { settings, caps, error };
+	struct start_call call = { settings, trace, caps, error };
+	int samples = settings->timing == SMI_TRACE ? SMI_OVERHEAD_SAMPLES : 0;
 
+	while (samples--) {
+		smp_call_function_single(0, sample_on_cpu0, &call, true);
+		if (call.err)
+			return refuse_silence(error);
+		usleep_range(1000, 1100);
+	}
 	if (smp_call_function_single(0, start_on_cpu0, &call, true))
 		return smi_refuse(error, -ENXIO, "CPU 0 is offline; bring it online");
 	return call.err ?: (settings->once ? await_once(error) : 0);

@@ -4,6 +4,7 @@
 #define SMI_ENGINE_H
 
 #include "generator.h"
+#include "trace.h"
 
 extern const struct smi_generator *const smi_generators[SMI_GENERATORS];
 
@@ -23,14 +24,20 @@ struct smi_snapshot {
 
 /* All of these may sleep. */
 
-/* Replaces the running load with one that has been checked. For `once`, waits for its end. */
-int smi_engine_start(const struct smi_settings *settings, const struct smi_caps *caps,
-		     struct smi_error *error);
+/*
+ * Replaces the running load with one that has been checked. For `once`, waits for its end.
+ * With timing=trace, @trace must last until the load has stopped.
+ */
+int smi_engine_start(const struct smi_settings *settings, const struct smi_trace *trace,
+		     const struct smi_caps *caps, struct smi_error *error);
 void smi_engine_stop(const char *reason);
 void smi_engine_snapshot(struct smi_snapshot *snapshot);
 
 /* For when the hardware counter may have been reset, as by a suspend. */
 void smi_engine_rebase_counter(void);
+
+/* Lets a trace that waits for the detector begin, as of @now_ns. Does not sleep. */
+void smi_engine_release(u64 now_ns);
 
 void smi_engine_init(void);
 

@@ -10,6 +10,9 @@
 struct smi_progress {
 	u64 smm_ns;
 	u64 missed;
+	u64 too_short;
+	u64 too_close;
+	u64 overhead_ns;
 	u64 stall_declined;
 	u64 stall_spread_max_ns;
 	u64 due_ns;	/* CLOCK_MONOTONIC */

@@ -21,6 +21,7 @@
 #include "handler.h"
 #include "stall.h"
 #include "status.h"
+#include "trace_file.h"
 
 static struct proc_dir_entry *proc_dir;
 static int prepare_state, online_state;
@@ -92,6 +93,7 @@ static void unwatch_machine(void)
 static void tear_down(void)
 {
 	proc_remove(proc_dir);
+	smi_control_exit();
 	smi_events_exit();
 	smi_chipset_exit();
 	smi_handler_exit();
@@ -111,7 +113,7 @@ static int __init smidriver_init(void)
 	proc_dir = proc_mkdir("smidriver", NULL);
 	err = (proc_dir ? 0 : -ENOMEM) ?: smi_counter_init() ?: smi_events_init(proc_dir) ?:
 	      smi_control_init(proc_dir) ?: smi_status_init(proc_dir) ?:
-	      smi_detector_init(proc_dir);
+	      smi_trace_file_init(proc_dir) ?: smi_detector_init(proc_dir);
 	if (err)
 		goto tear_down;
 	err = watch_machine();

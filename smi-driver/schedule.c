@@ -13,8 +13,7 @@
 
 #include "schedule.h"
 
-#define SHORTEST_REST_NS	(20ULL * NSEC_PER_USEC)
-#define LN2_Q16			45426
+#define LN2_Q16 45426
 
 /* SplitMix64, so that a seed gives the same arrivals on every kernel. */
 static u32 next_random(u64 *state)
@@ -105,5 +104,5 @@ void smi_schedule_advance(struct smi_schedule *schedule, u64 end_ns, u64 length_
 		schedule->deadline_ns += random_interval_ns(schedule);
 	else
 		schedule->deadline_ns += settings->period_ns;
-	schedule->due_ns = max(schedule->deadline_ns, end_ns + max(rest_ns, SHORTEST_REST_NS));
+	schedule->due_ns = max(schedule->deadline_ns, end_ns + max(rest_ns, SMI_SHORTEST_REST_NS));
 }

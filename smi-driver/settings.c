@@ -8,20 +8,23 @@
 #include "settings.h"
 
 const char *const smi_generator_names[] = { "delay", "blackbox", "chipset", "stall", NULL };
-static const char *const timing_names[] = { "fixed", "random", "gap", NULL };
+static const char *const timing_names[] = { "fixed", "random", "gap", "trace", NULL };
+static const char *const wait_names[] = { "detector", NULL };
 
-enum { GENERATOR, PERIOD, DURATION, BURST, CODE, TIMING, TIMEOUT, SEED, PHASE, KEYS };
+enum { GENERATOR, PERIOD, DURATION, BURST, CODE, TIMING, TIMEOUT, SEED, PHASE, OFFSET, WAIT, KEYS };
 
 static const struct smi_key keys[KEYS] = {
 	[GENERATOR]	= { "generator", SMI_KEY_CHOICE, .choices = smi_generator_names },
 	[PERIOD]	= { "period", SMI_KEY_TIME, NSEC_PER_USEC, SMI_TIME_MAX_NS },
 	[DURATION]	= { "duration", SMI_KEY_TIME, NSEC_PER_USEC, SMI_LONGEST_NS },
-	[BURST]		= { "burst", SMI_KEY_NUMBER, 1, 1000 },
+	[BURST]		= { "burst", SMI_KEY_NUMBER, 1, SMI_MAX_BURST },
 	[CODE]		= { "code", SMI_KEY_NUMBER, 0, U8_MAX },
 	[TIMING]	= { "timing", SMI_KEY_CHOICE, .choices = timing_names },
 	[TIMEOUT]	= { "timeout", SMI_KEY_TIME, NSEC_PER_USEC, SMI_TIME_MAX_NS },
 	[SEED]		= { "seed", SMI_KEY_NUMBER, 0, U32_MAX },
 	[PHASE]		= { "phase", SMI_KEY_TIME, 0, SMI_TIME_MAX_NS },
+	[OFFSET]	= { "offset", SMI_KEY_TIME, 0, SMI_TIME_MAX_NS },
+	[WAIT]		= { "wait", SMI_KEY_CHOICE, .choices = wait_names },
 };
 
 u64 smi_settings_span_ns(const struct smi_settings *settings)
@@ -90,9 +93,26 @@ static int check(const struct smi_settings *settings, const struct smi_caps *cap
 
 	if (!err && settings->generator == SMI_CHIPSET)
 		err = check_chipset(settings, error);
-	if (!err && !settings->once)
+	if (!err && !settings->once && settings->timing != SMI_TRACE)
 		err = check_period(settings, caps, error);
 	return err;
+}
+
+static int check_trace_keys(const struct smi_value *values, bool once, struct smi_error *error)
+{
+	enum smi_generator_id generator = values[GENERATOR].number;
+
+	if (generator != SMI_DELAY && generator != SMI_STALL)
+		return smi_refuse(error, -EINVAL, "a trace needs generator=delay or stall");
+	if (once)
+		return smi_refuse(error, -EINVAL, "a trace loops; use start with a timeout");
+	if (values[PERIOD].given || values[DURATION].given || values[BURST].given ||
+	    values[CODE].given)
+		return smi_refuse(error, -EINVAL,
+				  "a trace has its own times; remove period, duration, burst and code");
+	if (values[PHASE].given && (values[OFFSET].given || values[WAIT].given))
+		return smi_refuse(error, -EINVAL, "phase goes with no offset or wait; remove one");
+	return 0;
 }
 
 static int check_keys(const struct smi_value *values, bool once, struct smi_error *error)
@@ -102,6 +122,10 @@ static int check_keys(const struct smi_value *values, bool once, struct smi_erro
 	if (!values[GENERATOR].given)
 		return smi_refuse(error, -EINVAL,
 				  "no generator is given; add generator=delay, blackbox, chipset or stall");
+	if (values[TIMING].number == SMI_TRACE)
+		return check_trace_keys(values, once, error);
+	if (values[OFFSET].given || values[WAIT].given)
+		return smi_refuse(error, -EINVAL, "offset and wait need timing=trace; remove them");
 	if (!once && !values[PERIOD].given)
 		return smi_refuse(error, -EINVAL, "start needs a period; add one like period=10ms");
 	if ((generator == SMI_DELAY || generator == SMI_STALL) && !values[DURATION].given)
@@ -133,6 +157,8 @@ int smi_settings_parse(char *words, const struct smi_caps *caps, struct smi_sett
 	settings->timeout_ns = values[TIMEOUT].number;
 	settings->phase_ns = values[PHASE].number;
 	settings->has_phase = values[PHASE].given;
+	settings->offset_ns = values[OFFSET].number;
+	settings->waits = values[WAIT].given;
 	if (values[BURST].given)
 		settings->burst = values[BURST].number;
 	if (values[CODE].given)
@@ -145,6 +171,9 @@ int smi_settings_parse(char *words, const struct smi_caps *caps, struct smi_sett
 int smi_settings_set_rate(u64 millihertz, const struct smi_caps *caps,
 			  struct smi_settings *settings, struct smi_error *error)
 {
+	if (settings->timing == SMI_TRACE)
+		return smi_refuse(error, -EINVAL,
+				  "the last load was a trace, which has its own rate; start another through control");
 	settings->once = false;
 	settings->period_ns = max(settings->burst * 1000ULL * NSEC_PER_SEC / millihertz, 1ULL);
 	settings->phase_ns %= settings->period_ns;
@@ -182,6 +211,10 @@ void smi_settings_format(const struct smi_settings *settings, char *text, size_t
 		append(text, size, " seed=%u", settings->seed);
 	if (settings->has_phase)
 		append(text, size, " phase=%s", smi_time(settings->phase_ns).text);
+	if (settings->offset_ns)
+		append(text, size, " offset=%s", smi_time(settings->offset_ns).text);
+	if (settings->waits)
+		append(text, size, " wait=%s", wait_names[0]);
 	if (settings->timeout_ns)
 		append(text, size, " timeout=%s", smi_time(settings->timeout_ns).text);
 }

@@ -12,10 +12,12 @@
 #define SMI_MAX_RATE		10000
 /* Interrupts get this long between the SMIs of a burst. */
 #define SMI_BURST_GAP_NS	(50 * NSEC_PER_USEC)
+#define SMI_SHORTEST_REST_NS	(20ULL * NSEC_PER_USEC)
+#define SMI_MAX_BURST		1000
 #define SMI_DEFAULT_CODE	0x00
 
 enum smi_generator_id { SMI_DELAY, SMI_BLACKBOX, SMI_CHIPSET, SMI_STALL, SMI_GENERATORS };
-enum smi_timing { SMI_FIXED, SMI_RANDOM, SMI_GAP };
+enum smi_timing { SMI_FIXED, SMI_RANDOM, SMI_GAP, SMI_TRACE };
 
 extern const char *const smi_generator_names[];
 
@@ -27,11 +29,13 @@ struct smi_settings {
 	u64 duration_ns;
 	u64 timeout_ns;
 	u64 phase_ns;
+	u64 offset_ns;
 	u32 burst;
 	u32 seed;
 	u8 code;
 	bool has_phase;
 	bool once;
+	bool waits;	/* a trace, for the detector to start */
 };
 
 struct smi_caps {

@@ -49,13 +49,21 @@ static void show_run(struct seq_file *file, const struct smi_snapshot *now)
 	show_count(file, "elapsed_ns", now->elapsed_ns);
 	show_count(file, "stall_declined", now->progress.stall_declined);
 	show_count(file, "stall_spread_max_ns", now->progress.stall_spread_max_ns);
+	if (settings->timing == SMI_TRACE) {
+		show_count(file, "too_short", now->progress.too_short);
+		show_count(file, "too_close", now->progress.too_close);
+		show_count(file, "overhead_ns", now->progress.overhead_ns);
+	}
 }
 
 static void show_machine(struct seq_file *file, const struct smi_snapshot *now)
 {
+	struct smi_trace trace = smi_control_trace();
 	struct smi_error error;
 	int id;
 
+	show_count(file, "trace_pauses", trace.count);
+	show_count(file, "trace_loop_ns", trace.loop_ns);
 	show_count(file, "smi_count", now->smi_count);
 	seq_printf(file, "counter: %s\n", smi_counter_source());
 	show_count(file, "now_ns", now->now_ns);

@@ -10,7 +10,7 @@
 
 /* Why something was refused, and the fix: one printable line. */
 struct smi_error {
-	char text[200];
+	char text[224];
 };
 
 /* Fills @error and returns @err, a negative errno. Any context. */
