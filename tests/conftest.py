@@ -15,6 +15,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
+from smiscope.cli.traces import read_trace
 from smiscope.plan import make_schedule, read_plan
 from smiscope.run.loop import run_trials
 from smiscope.session import Permits
@@ -128,11 +129,18 @@ def run_plan(tmp_path_factory):
     def run(text, machine, peers=(), **permits):
         path = tmp_path_factory.mktemp("plan") / f"plan{next(numbers)}.toml"
         path.write_text(text)
-        plan, _ = read_plan(str(path))
+        plan, _ = read_plan(str(path), read_trace)
         schedule = make_schedule(plan, [machine.name], seed=1)
         names = [peer.name for peer in peers]
         store = Store.create(
-            path.with_name("run"), "plan", plan.name, plan.resolved(), schedule, seed=1, peers=names
+            path.with_name("run"),
+            "plan",
+            plan.name,
+            plan.resolved(),
+            schedule,
+            seed=1,
+            peers=names,
+            loads=[c.load for c in plan.conditions],
         )
         allowed = Permits(lambda *_: None, **permits)
         run_trials(store, plan, store.trials(), [machine, *peers], allowed, Printer())

@@ -7,7 +7,7 @@ import os
 import shutil
 import threading
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -18,7 +18,18 @@ from filelock import FileLock, Timeout
 
 from smiscope_core import __version__
 from smiscope_core.archive import ARCHIVE, unpacked
-from smiscope_core.model import Facts, Manifest, Result, Role, Search, SmiscopeError, Trial
+from smiscope_core.model import (
+    Facts,
+    Load,
+    Manifest,
+    Recording,
+    Replay,
+    Result,
+    Role,
+    Search,
+    SmiscopeError,
+    Trial,
+)
 from smiscope_core.model.detection import COUNTS, GAPS, METHOD
 from smiscope_core.raw_files import EVENTS_FILE as EVENTS_FILE
 from smiscope_core.raw_files import STDERR as STDERR
@@ -162,8 +173,9 @@ class Store:
         peers: Sequence[str] = (),
         files_sha256: Mapping[str, str] | None = None,
         search: Search | None = None,
+        loads: Iterable[Load] = (),
     ) -> Self:
-        """Starts a run in a folder that is new or empty."""
+        """Starts a run in a folder that is new or empty, with a copy of each load's trace."""
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             hint = ", or add --resume to finish that run" if kind == "plan" else ""
             raise SmiscopeError(f"{folder} is not empty. Choose another --out{hint}.")
@@ -183,6 +195,11 @@ class Store:
         )
         folder.mkdir(parents=True, exist_ok=True)
         store = cls(folder, manifest)
+        for load in loads:
+            if isinstance(load, Replay) and load.pauses:
+                path = store.trace_path(load.recorded)
+                path.parent.mkdir(exist_ok=True)
+                write_durably(path, "\n".join(load.pauses.csv_lines()))
         store._save()
         return store
 
@@ -214,6 +231,9 @@ class Store:
         """Where everything derived goes."""
         return self.folder / "report"
 
+    def trace_path(self, recording: Recording) -> Path:
+        return self.folder / "traces" / f"{recording.sha256[:16]}.csv"
+
     def trials(self) -> list[StoredTrial]:
         """Every scheduled trial, in order."""
         tables = self.manifest.plan.get("workloads", ())
@@ -244,6 +264,7 @@ class Store:
             return False
         for name in ("manifest.json", ".lock"):
             (self.folder / name).unlink(missing_ok=True)
+        shutil.rmtree(self.folder / "traces", ignore_errors=True)
         with suppress(OSError):
             self.folder.rmdir()
         return True

@@ -235,7 +235,7 @@ def test_no_figure_of_ours_among_the_published_goes_unchecked():
 
 
 def test_the_example_of_detect_is_its_reference_run(capsys):
-    show(sa.reference("detect"), as_json=False)
-    printed = " ".join(capsys.readouterr().out.partition("Saved.")[0].split())
+    show(run("detect"), as_json=False)
+    printed = " ".join(capsys.readouterr().out.split())
     assert "FAIL" in printed
     assert printed in page("docs/detect.md")

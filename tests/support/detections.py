@@ -2,13 +2,16 @@
 """Synthetic output of the gap detector, and real measurements of a booted machine."""
 
 import threading
+from pathlib import Path
 
+from smiscope.cli.injection import parse_settings
+from smiscope.cli.traces import read_trace
 from smiscope.detect import Request, Supervisor, create_run, measure
 from smiscope.session import Permits
 from smiscope_analysis import load
+from smiscope_analysis.readers.detect import watch_of
 from smiscope_analysis.report.sections.detect import answers
-from smiscope_analysis.stats.detect.summary import watch_of
-from smiscope_core.model import SECOND, US, Facts, Periodic, parse_time
+from smiscope_core.model import SECOND, US, Facts, Replay, parse_time
 from smiscope_core.model.detection import GAPS, METHOD
 from support.runs import simple_run
 
@@ -56,7 +59,9 @@ def detect_run(folder, files, facts=HARDWARE):
 
 def detect_on(machine, folder, duration, inject=None, progress=None, say=print, **asked):
     """Measures a booted machine. Returns what `--json` would print, and the gaps."""
-    load_ = inject and Periodic.from_words(inject)
+    load_ = inject and parse_settings(inject)
+    if isinstance(load_, Replay):
+        load_ = load_.playing(read_trace(Path(load_.trace), load_.trace))
     request = Request(duration_ns=parse_time(duration), inject=load_, **asked)
     store = create_run(folder / "run", request, [machine.name])
     stop = threading.Event()

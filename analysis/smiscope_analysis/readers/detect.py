@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from smiscope_analysis.readers.pauses import Pauses, read_gaps
+from smiscope_analysis.readers.run import Run
 from smiscope_core.model import SECOND, SmiscopeError
 from smiscope_core.model.detection import COUNTS, GAPS, UNKNOWN, parse_totals
-from smiscope_core.store import RawFiles
+from smiscope_core.store import RawFiles, StoredTrial
 
 SMI_LABELS = ("smi", "smi+nmi")
 UNSEEN = "unseen"
@@ -49,6 +50,12 @@ class Watch:
     def others(self) -> pd.DataFrame:
         """The gaps in which no SMI was counted."""
         return self.gaps[self.gaps["smis"] == 0]
+
+
+def watch_of(run: Run, stored: StoredTrial) -> Watch | None:
+    if stored.trial.index in run.damaged:
+        return None
+    return run.cached(("detect-watch", stored.trial.index), lambda: read_watch(stored.raw))
 
 
 def read_watch(raw: RawFiles) -> Watch | None:

@@ -41,7 +41,7 @@ def read_events(raw: RawFiles) -> Pauses:
 
     `seq` counts them from 1. The driver keeps only the newest.
     """
-    events, window = _event_table(raw), raw.window()
+    events, window = event_table(raw), raw.window()
     fired, dropped, stalls = 0, 0, False
     if window and window.armed:
         fired, dropped = (window.at_end(key) or 0 for key in ("fired", "dropped"))
@@ -69,7 +69,7 @@ def _unknown(frame: pd.DataFrame) -> "pd.Series[int]":
     return pd.Series(index=frame.index, dtype="Int64")
 
 
-def _event_table(raw: RawFiles) -> pd.DataFrame:
+def event_table(raw: RawFiles) -> pd.DataFrame:
     if not raw.has(EVENTS_FILE) or not raw.path(EVENTS_FILE).stat().st_size:
         return pd.DataFrame(columns=_EVENT_COLUMNS, dtype="Int64")
     try:

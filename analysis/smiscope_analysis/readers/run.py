@@ -18,7 +18,7 @@ from smiscope_core.model import (
     Role,
     SmiscopeError,
 )
-from smiscope_core.model.condition import ConditionTable
+from smiscope_core.model.condition import table_of
 from smiscope_core.store import Store, StoredTrial
 
 T = TypeVar("T")
@@ -197,10 +197,11 @@ class Run:
 
     def _read_condition(self, name: str) -> Condition | None:
         table = next((t for t in self._tables("conditions") if t.get("name") == name), {})
-        known = ConditionTable.model_fields
+        kind = table_of(table)
+        known = kind.model_fields
         keys = {key: value for key, value in table.items() if key in known and value is not None}
         try:
-            return ConditionTable.model_validate(keys).condition() if keys else None
+            return kind.model_validate(keys).condition() if keys else None
         except ValueError as error:
             raise SmiscopeError(
                 f"The condition {name!r} of {self.store.folder} cannot be read. "

@@ -15,6 +15,7 @@ REMEDIES: dict[Doubt, str] = {
     "only a bound": "See the trials' own warnings.",
     "some trials": "Run more blocks or longer trials.",
     "worst phase": "Count it as broken: the trials did not meet that phase, but your machine will.",
+    "part of a trace": "Run more blocks or longer trials, or set `offset` before those pauses.",
     "trials missing": "Finish or repeat the run.",
     "few samples": "Run more blocks or longer trials.",
     "trials vary": "Run more blocks or longer trials.",
@@ -53,6 +54,7 @@ def check_in_words(check: Check) -> str:
         "some trials": f"{name} was past its limit in {check.trials_past} of {check.n} trials",
         "worst phase": f"at the worst phase a latency would be {model_span(check.worst_phase_us)}"
         f" (model), and {name} past its limit",
+        "part of a trace": "no trial met the trace's longest pause",
         "trials missing": f"some trials gave no {name}",
         "few samples": f"there are too few samples to show {name} {against}",
         "trials vary": f"{name} was {value}, but the trials vary too much to show it {against}",

@@ -11,6 +11,7 @@ from smiscope_analysis.report.elements import Section
 from smiscope_analysis.report.page_folder import refuse_links
 from smiscope_analysis.report.sections import TOPICS, Topic
 from smiscope_analysis.report.trial_warnings import trial_notices
+from smiscope_analysis.stats.detect.pause_table import pause_table
 from smiscope_analysis.stats.effects import effect_table
 from smiscope_analysis.stats.limits import limit_table
 from smiscope_analysis.stats.trials import measured, trial_table
@@ -30,7 +31,7 @@ def report_sections(run: Run) -> dict[str, Section]:
     def gather() -> dict[str, Section]:
         topics = (topic for topic in TOPICS if run.kind in topic.kinds)
         shown = {topic.name: section for topic in topics if (section := _section(run, topic))}
-        return page.with_file_names(shown, ("trials", "effects", "limits"))
+        return page.with_file_names(shown, ("trials", "effects", "limits", "pauses"))
 
     return run.cached("sections", gather)
 
@@ -54,6 +55,7 @@ def write_report(run: Run | str | os.PathLike[str]) -> Path:
     run = run if isinstance(run, Run) else load(run)
     data = {"effects": effect_table(run), "trials": trial_table(run)}
     data |= {"limits": limit_table(run)} if run.limits else {}
+    data |= {"pauses": pause_table(run)} if run.kind == "detect" else {}
     sections, notices = list(report_sections(run).values()), report_notices(run)
     folder = run.store.report_folder
     refuse_links(folder)

@@ -18,6 +18,7 @@ from smiscope_analysis.readers.workload import workload_of
 from smiscope_analysis.stats import phases
 from smiscope_analysis.stats.deadlines import deadline_us, misses_under
 from smiscope_analysis.stats.intervals import mean_at_most
+from smiscope_analysis.stats.replay import missed_longest
 from smiscope_analysis.stats.series import Point, Series, all_series
 from smiscope_analysis.stats.trials import Measured, measured
 from smiscope_core.model import BASELINE, Limit, Quantile, Unit
@@ -32,6 +33,7 @@ Doubt = Literal[
     "only a bound",
     "some trials",
     "worst phase",
+    "part of a trace",
     "trials missing",
     "few samples",
     "trials vary",
@@ -151,6 +153,7 @@ def _judged(check: Check, series: Series, points: Sequence[Point], scheduled: in
         "only a bound": too_good in bounds or check.is_past(check.value),
         "some trials": check.trials_past > 0,
         "worst phase": explained,
+        "part of a trace": missed_longest(series.run, [p.measured.stored for p in points]),
         "trials missing": len(points) < scheduled,
         "few samples": _has_few_samples(check, series, points),
         "trials vary": _may_be_past_on_average(check, series, points),

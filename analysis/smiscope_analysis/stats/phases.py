@@ -8,7 +8,7 @@ from smiscope_analysis.models import worst_phase
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.readers.workload import workload_of
 from smiscope_analysis.stats.series import Point, Series, all_series
-from smiscope_core.model import BASELINE, US, Load, Quantile
+from smiscope_core.model import BASELINE, US, Quantile
 
 _USUAL = 0.99
 
@@ -22,7 +22,7 @@ def is_locked(run: Run, workload: str, condition: str) -> bool:
 
 
 def pause_us(run: Run, condition: str, points: Sequence[Point]) -> float | None:
-    """The measured length of one pause, on the machine whose pauses are longest."""
+    """The measured length of one pause, on the machine whose are longest; a trace's longest."""
     load = run.load(condition)
     doses = [dose for p in points for dose in (p.measured.dose, *p.measured.peer_doses)]
     lengths_us = [
@@ -30,7 +30,7 @@ def pause_us(run: Run, condition: str, points: Sequence[Point]) -> float | None:
         for dose in doses
         if dose.fired and dose.smm_fraction and dose.elapsed_s
     ]
-    asked_us = load.pause_ns / US if load and load.pause_ns else None
+    asked_us = load.longest_ns / load.burst_size / US if load else None
     return max(filter(None, (*lengths_us, asked_us)), default=None)
 
 
@@ -41,7 +41,7 @@ def worst_response_us(series: Series, condition: str) -> float | None:
     length_us = pause_us(run, condition, points)
     if load is None or unpaused_us is None or length_us is None:
         return None
-    return worst_phase.worst_response(unpaused_us, length_us * load.burst_size, _cycle_us(load))
+    return worst_phase.worst_response(unpaused_us, length_us * load.burst_size, load.cycle_ns / US)
 
 
 def late_share(series: Series, condition: str, bound_us: float) -> float:
@@ -54,11 +54,7 @@ def late_share(series: Series, condition: str, bound_us: float) -> float:
     if math.isinf(response_us):
         return 1
     late = worst_phase.late_cycles(response_us, bound_us, period_us)
-    return min(late * period_us / _cycle_us(load), 1)
-
-
-def _cycle_us(load: Load) -> float:
-    return load.burst_size * 1e6 / load.rate_hz
+    return min(late * period_us * US / load.cycle_ns, 1)
 
 
 def _unpaused_us(series: Series) -> float | None:

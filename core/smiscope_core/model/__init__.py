@@ -4,7 +4,7 @@
 from smiscope_core.model.condition import Condition, Role
 from smiscope_core.model.errors import MachineLost, Say, SmiscopeError, last_lines
 from smiscope_core.model.limit import BITS_LIMIT_NS, Limit
-from smiscope_core.model.load import Load, Periodic
+from smiscope_core.model.load import Load, Periodic, Replay
 from smiscope_core.model.metrics import (
     Bound,
     Metric,
@@ -26,6 +26,7 @@ from smiscope_core.model.records import (
     Trial,
 )
 from smiscope_core.model.times import MS, SECOND, US, TimeNs, format_time, parse_time
+from smiscope_core.model.trace import Recording, Trace
 from smiscope_core.model.window import Window, parse_status
 
 __all__ = [
@@ -49,6 +50,8 @@ __all__ = [
     "Platform",
     "Quantile",
     "Reading",
+    "Recording",
+    "Replay",
     "Result",
     "Role",
     "Samples",
@@ -57,6 +60,7 @@ __all__ = [
     "SmiscopeError",
     "Statistic",
     "TimeNs",
+    "Trace",
     "Trial",
     "Unit",
     "Window",

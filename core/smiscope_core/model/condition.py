@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: MIT
 """A condition of a plan: a load, and the machines that take it."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 
-from smiscope_core.model.load import Load, Lower, Periodic
+from smiscope_core.model.load import Load, Lower, Periodic, Replay, kind_of
 from smiscope_core.model.records import BASELINE
 
 Place = Literal["target", "peer", "all"]
@@ -32,7 +33,7 @@ class Condition:
         return _ROLES[self.on]
 
     def table(self) -> dict[str, Any]:
-        """The flat form of plans and manifests, which `ConditionTable` reads."""
+        """The flat form of plans and manifests, which `table_of` reads."""
         own = {"name": self.name, "on": self.on, "phases": self.phases}
         fields = self.load.model_dump(mode="json") | own
         return {key: value for key, value in fields.items() if value is not None}
@@ -45,15 +46,16 @@ _ROLES: dict[Place, frozenset[Role]] = {
 }
 
 
-class ConditionTable(Periodic):
-    """A `[[conditions]]` table as it is written, with the load's keys beside its own."""
+class _Table(BaseModel):
+    """A `[[conditions]]` table as it is written, with a load's keys beside its own."""
 
     name: str = Field(min_length=1, max_length=200)
     on: Annotated[Place, Lower] = "target"
     phases: Annotated[Phases, Lower] | None = None
 
     def condition(self) -> Condition:
-        load = Periodic.model_construct(**{k: getattr(self, k) for k in Periodic.model_fields})
+        kind = kind_of(type(self).model_fields)
+        load = kind.model_construct(**{key: getattr(self, key) for key in kind.model_fields})
         return Condition(self.name, load, self.on, self.phases)
 
     @field_validator("name")
@@ -65,6 +67,22 @@ class ConditionTable(Periodic):
 
     @model_validator(mode="after")
     def _check_phases(self) -> Self:
-        if self.phases and (not self.can_be_phased or self.phase is not None):
-            raise ValueError("phases needs fixed timing, no chipset and no phase; remove one")
+        load = self.condition().load
+        if self.phases and (not load.can_be_phased or load.phase is not None):
+            raise ValueError(
+                "phases needs fixed timing, no chipset and no phase or offset; remove one"
+            )
         return self
+
+
+class ConditionTable(_Table, Periodic):
+    pass
+
+
+class ReplayTable(_Table, Replay):
+    pass
+
+
+def table_of(keys: Container[str]) -> type[ConditionTable | ReplayTable]:
+    """What reads a table with these keys."""
+    return ReplayTable if kind_of(keys) is Replay else ConditionTable

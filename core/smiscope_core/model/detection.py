@@ -8,6 +8,8 @@ COUNTS = "counts.txt"
 COUNTS_HEADER = "elapsed_s smi_count"
 METHOD = "method.txt"
 """`key: value` lines: `counter`, `no_lengths` and `no_count` (reasons), `modules`."""
+INJECTION = "injection.txt"
+"""The driver's status at the end, where a trace was replayed. events.txt then has its pauses."""
 UNKNOWN = "unknown"
 
 

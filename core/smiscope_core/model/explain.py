@@ -19,7 +19,8 @@ def explain(error: ValidationError, model: type[BaseModel]) -> list[str]:
     for fault in error.errors():
         key = ".".join(map(str, fault["loc"]))
         if fault["type"] == "extra_forbidden":
-            lines.append(f'unknown key "{key}"; {choices(key, model.model_fields)}')
+            known = (name for name, field in model.model_fields.items() if field.repr)
+            lines.append(f'unknown key "{key}"; {choices(key, known)}')
         elif fault["type"] == "missing":
             lines.append(f'the key "{key}" is missing; add it')
         elif fault["type"] == "value_error":

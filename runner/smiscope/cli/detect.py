@@ -1,24 +1,22 @@
 # SPDX-License-Identifier: MIT
 """`smiscope detect`."""
 
-import re
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import click
-from pydantic import ValidationError
 
 from smiscope.cli import LIMIT_EXCEEDED, options
 from smiscope.cli.consent import Consent
 from smiscope.cli.detect_progress import Display, supervising
+from smiscope.cli.injection import inject_option
 from smiscope.detect import Request, create_run, measure_all
 from smiscope.detect.request import DURATION_NS, THRESHOLD_NS, WINDOW_NS
 from smiscope.session import Permits
 from smiscope.targets import Target
-from smiscope_core.model import Periodic, format_time, parse_time
+from smiscope_core.model import format_time, parse_time
 from smiscope_core.model.cpus import format_cpus, parse_cpus
-from smiscope_core.model.explain import explain
 from smiscope_core.store import default_folder
 
 _LONGEST_CPU_LIST = 400
@@ -41,14 +39,6 @@ class _Time(click.ParamType[int]):
             bounds = f"{format_time(self._least_ns)} to {format_time(self._most_ns)}"
             self.fail(f"{value} is out of range; use {bounds}", param, ctx)
         return time_ns
-
-
-def _settings(text: str) -> Periodic:
-    words = re.sub(r"\s*=\s*", "=", text).strip()
-    try:
-        return Periodic.from_words(re.sub(r"(?i)^start\s+", "", words))
-    except ValidationError as error:
-        raise ValueError("; ".join(explain(error, Periodic))) from None
 
 
 def _cpu_list(text: str) -> str:
@@ -92,12 +82,7 @@ def _time_option(name: str, bounds_ns: tuple[int, int], text: str) -> click.Opti
     help="The longest time with interrupts off.  [default: 10ms; emulated, 100ms]",
 )
 @click.option("--count-only", is_flag=True, help="Only count: no module, and next to no load.")
-@click.option(
-    "--inject",
-    type=_settings,
-    metavar="SETTINGS",
-    help='Run a generator meanwhile: "generator=delay period=100ms duration=1ms".',
-)
+@inject_option
 @click.option("--out", type=click.Path(path_type=Path), help="[default: results/detect-DATE-TIME]")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON: a list, for several targets.")
 @options.yes_option
@@ -130,7 +115,7 @@ def command(
     with supervising(display, permits) as supervisor:
         measure_all(store, targets, request, supervisor)
     # Imported only now, so that pandas does not sit in a measured machine's memory.
-    answers = import_module("smiscope.cli.detect_summary").show(store.folder, as_json)
+    answers = import_module("smiscope.cli.detect_summary").conclude(store.folder, as_json)
     if any(answer.verdict.word == "fail" for answer in answers):
         ctx.exit(LIMIT_EXCEEDED)
     ctx.exit(1 if any(answer.error for answer in answers) else 0)

@@ -2,7 +2,6 @@
 """Prints what `detect` found, from the stored run."""
 
 import json
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +12,8 @@ from rich.text import Text
 from smiscope.cli.tables import print_tables, printable
 from smiscope.cli.terminal import err, out, warn
 from smiscope_analysis import Run, load
+from smiscope_analysis.report.run_report import write_report
+from smiscope_analysis.report.sections import replay
 from smiscope_analysis.report.sections.detect import Answer, answers, ranking
 from smiscope_analysis.report.sections.detect.wording import describe
 from smiscope_analysis.text import listed
@@ -21,9 +22,18 @@ from smiscope_core.model import Notice
 _COLORS = {"pass": "bold green", "fail": "bold red", None: "bold yellow"}
 
 
-def show(folder: Path, as_json: bool) -> list[Answer]:
+def conclude(folder: Path, as_json: bool) -> list[Answer]:
+    """Prints the answers, then writes the report."""
     run = load(folder)
-    ranked = answers(run)
+    ranked = show(run, as_json)
+    page = write_report(run)
+    if not as_json:
+        out.print(printable(f"Report: {page}"), soft_wrap=True)
+    return ranked
+
+
+def show(run: Run, as_json: bool) -> list[Answer]:
+    ranked, folder = answers(run), run.store.folder
     if as_json:
         fields = [answer.fields() | {"run": str(folder)} for answer in ranked]
         click.echo(json.dumps(fields if len(fields) > 1 else fields[0], indent=1))
@@ -32,9 +42,6 @@ def show(folder: Path, as_json: bool) -> list[Answer]:
             print_tables([ranking(ranked)])
         _print_answer(run, ranked[0])
     _print_trouble(ranked)
-    if not as_json:
-        where = shlex.quote(str(folder))
-        out.print(printable(f"Saved. For the charts: smiscope report {where}"), soft_wrap=True)
     return ranked
 
 
@@ -44,10 +51,12 @@ def _print_answer(run: Run, answer: Answer) -> None:
     grid.add_column(style="bold", no_wrap=True)
     grid.add_column(overflow="fold")
     if injected := run.manifest.plan.get("inject"):
-        grid.add_row("Injected", Text(injected))
+        grid.add_row("Injected", Text(printable(injected)))
     for heading, text in describe(answer.summary, answer.verdict):
         style = _COLORS[answer.verdict.word] if heading == "Verdict" else ""
         grid.add_row(heading, Text(printable(text), style))
+    if answer.played:
+        grid.add_row("Replayed", Text(replay.in_words(answer.played)))
     for number, suggestion in enumerate(answer.suggestions):
         grid.add_row("" if number else "Suggestions", Text(f"- {suggestion}"))
     out.print(printable(f"{target} ({run.source(target)})"), style="bold")

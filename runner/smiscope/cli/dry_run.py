@@ -25,7 +25,7 @@ def print_schedule(
         for name in facts
         for workload in plan.workloads
     }
-    loads = {condition.name: condition.load.words() for condition in plan.conditions}
+    loads = {condition.name: condition.load.statement() for condition in plan.conditions}
     totals_s: dict[str, float] = defaultdict(float)
     for trial in schedule:
         seconds = expected[trial.target, trial.workload]

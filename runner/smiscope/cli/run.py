@@ -14,6 +14,7 @@ from smiscope.cli.consent import Consent
 from smiscope.cli.dry_run import print_schedule
 from smiscope.cli.progress import RunProgress
 from smiscope.cli.terminal import err, say, warn
+from smiscope.cli.traces import read_trace
 from smiscope.plan import read_plan
 from smiscope.run import resume as resuming
 from smiscope.run.loop import describe, run_targets
@@ -69,7 +70,7 @@ def command(
     """
     if skip_cut and (dry_run or not resume):
         raise click.UsageError("--skip-cut goes with --resume, and not with --dry-run.")
-    plan, notices = read_plan(plan_name)
+    plan, notices = read_plan(plan_name, read_trace)
     warn(notices)
     if resume:
         chosen = ctx.get_parameter_source("targets") != ParameterSource.DEFAULT

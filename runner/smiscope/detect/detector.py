@@ -25,7 +25,11 @@ def watch(
     """Writes the gaps as they come, so that a lost link or machine loses little."""
     full = threading.Event()
     totals: dict[str, str] = {}
-    arguments = (request.generator_words(), "watch", request.detector_words(session.facts))
+    arguments = (
+        request.generator_words(with_detector=True),
+        "watch",
+        request.detector_words(session.facts),
+    )
     try:
         with raw.path(GAPS).open("wb", buffering=0) as file:
             for lines in stream_lines(session.shell, arguments, stop, full):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from smiscope.session import Permits
-from smiscope_core.model import BITS_LIMIT_NS, MS, SECOND, US, Facts, Load, format_time
+from smiscope_core.model import BITS_LIMIT_NS, MS, SECOND, US, Facts, Load, Replay, format_time
 
 DURATION_NS = (100 * MS, 31 * 86_400 * SECOND)
 WINDOW_NS = (100 * US, 100 * MS)
@@ -40,11 +40,14 @@ class Request:
             words += " interval=3s"
         return f"{words} cpus={self.cpus}" if self.cpus else words
 
-    def generator_words(self) -> str:
+    def generator_words(self, *, with_detector: bool = False) -> str:
         """The injection, which ends by itself soon after the measurement; empty for none."""
         if self.inject is None:
             return ""
-        return self.inject.words(round(1.05 * self.duration_ns) + _INJECTION_MARGIN_NS)
+        words = self.inject.words(round(1.05 * self.duration_ns) + _INJECTION_MARGIN_NS)
+        # The trace's times are then those of the measurement.
+        waits = with_detector and isinstance(self.inject, Replay) and self.inject.phase is None
+        return f"{words} wait=detector" if waits else words
 
     def record(self) -> dict[str, object]:
         """As the run's manifest keeps it."""
@@ -55,8 +58,12 @@ class Request:
             "threshold": format_time(self.threshold_ns),
             "cpus": self.cpus,
             "count_only": self.count_only,
-            "inject": self.inject and self.inject.words(),
-        }
+            "inject": self.inject and self.inject.statement(),
+        } | (
+            {"replay": self.inject.model_dump(mode="json")}
+            if isinstance(self.inject, Replay)
+            else {}
+        )
 
 
 @dataclass(frozen=True)

@@ -8,19 +8,20 @@ from pathlib import Path
 from smiscope.detect import counting, detector
 from smiscope.detect.request import Request, Supervisor
 from smiscope.session import Session, authorise, open_session
-from smiscope.session.driver import load_driver, read_status
+from smiscope.session.driver import EVENTS, STATUS, load_driver, pauses_within, read_status
 from smiscope.targets import Machine, Target, connect, fan_out
 from smiscope.targets.machine import showing_consoles
-from smiscope_core.model import MachineLost, Notice, Result, SmiscopeError, Trial
-from smiscope_core.model.detection import METHOD
-from smiscope_core.store import Store, StoredTrial
+from smiscope_core.model import SECOND, MachineLost, Notice, Replay, Result, SmiscopeError, Trial
+from smiscope_core.model.detection import INJECTION, METHOD
+from smiscope_core.store import EVENTS_FILE, Store, StoredTrial
 
 _NOT_STARTED = "Interrupted before this machine was measured."
 
 
 def create_run(folder: Path, request: Request, names: Sequence[str]) -> Store:
     trials = [Trial(index=n, target=name, workload="detect") for n, name in enumerate(names, 1)]
-    return Store.create(folder, "detect", "detect", request.record(), trials)
+    loads = [request.inject] if request.inject else []
+    return Store.create(folder, "detect", "detect", request.record(), trials, loads=loads)
 
 
 def measure_all(
@@ -79,6 +80,9 @@ def measure(
             notices += _generator_notices(request, status)
             if not no_lengths:
                 _write_method(stored, method | _counter_of(status))
+        if isinstance(request.inject, Replay):
+            for name, file in ((INJECTION, STATUS), (EVENTS_FILE, EVENTS)):
+                stored.raw.path(name).write_bytes(session.shell.run(f"cat {file}").stdout)
         if supervisor.stop.is_set():
             notices.append(Notice("Interrupted: the figures cover the time until then."))
         stored.finish(Result(notices=tuple(notices)))
@@ -87,7 +91,9 @@ def measure(
 def _ready_driver(session: Session, request: Request, supervisor: Supervisor) -> str | None:
     """Returns why lengths cannot be measured, if so."""
     if request.inject:
-        authorise(session, {"--inject": request.inject}, supervisor.permits)
+        listed = isinstance(request.inject, Replay)
+        events = pauses_within(request.inject, request.duration_ns / SECOND) * listed
+        authorise(session, {"--inject": request.inject}, supervisor.permits, events)
     if request.count_only:
         return "--count-only was given."
     try:

@@ -16,9 +16,10 @@ from smiscope.plan.limits import resolve_limit
 from smiscope.plan.lookalikes import UNSEEN, lookalikes
 from smiscope.plan.schema import Plan, PlanFile
 from smiscope.plan.sweeps import swept
+from smiscope.plan.traces import TraceReader, with_traces
 from smiscope.plan.user_files import pack_user_files
 from smiscope_core.model import Limit, Notice, SmiscopeError
-from smiscope_core.model.condition import Condition, ConditionTable
+from smiscope_core.model.condition import Condition, table_of
 from smiscope_core.model.explain import choices, explain
 from smiscope_workloads import WORKLOADS
 from smiscope_workloads.base import Workload
@@ -47,8 +48,8 @@ def builtin_plans() -> dict[str, Path]:
     return {path.stem: path for path in sorted(Path(__file__).parents[1].glob("plans/*.toml"))}
 
 
-def read_plan(name: str) -> tuple[Plan, list[Notice]]:
-    """The built-in plan or the file of that name."""
+def read_plan(name: str, read_trace: TraceReader | None = None) -> tuple[Plan, list[Notice]]:
+    """The built-in plan or the file of that name. Without a reader, its traces stay unread."""
     builtin = builtin_plans()
     path = Path(name) if Path(name).is_file() else builtin.get(name.lower(), Path(name))
     if not path.exists() or path.is_dir():
@@ -67,6 +68,12 @@ def read_plan(name: str) -> tuple[Plan, list[Notice]]:
         causes = [f"In {name}, {n.text} {n.remedy}" for n in lookalikes(text, quotes=True)]
         raise SmiscopeError("\n".join([*causes, str(error)])) from None
     plan = _with_user_files(plan, path, name)
+    if read_trace:
+        try:
+            plan, doubts = with_traces(plan, path.parent, read_trace)
+        except SmiscopeError as error:
+            raise _refusal(name, [str(error)]) from None
+        notices += doubts
     # In a command or a pattern, one would fail only on the machine.
     unseen = lookalikes(text, quotes=False)
     return plan, notices + [Notice(f"In {name}, {n.text}", n.remedy) for n in unseen]
@@ -169,10 +176,12 @@ def _workload(table: Table) -> list[Workload]:
 
 def _conditions(table: Table) -> list[Condition]:
     try:
-        points = list(itertools.islice(swept(_lower_keys(table)), MOST_CONDITIONS + 1))
+        table = _lower_keys(table)
+        sweep = [table] if "trace" in table else swept(table)
+        points = list(itertools.islice(sweep, MOST_CONDITIONS + 1))
     except ValueError as error:
         raise _Faults(str(error)) from None
-    return [_validate(ConditionTable, point).condition() for point in points]
+    return [_validate(table_of(point), point).condition() for point in points]
 
 
 def _limits(table: Table, workloads: Sequence[Workload], probes: Sequence[str]) -> list[Limit]:

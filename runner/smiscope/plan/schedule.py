@@ -48,7 +48,7 @@ def load_for(
         return None
     source = 0 if condition.phases == "in-step" else node
     chance = random.Random(f"{seed} {trial.index} {source}")
-    return condition.load.for_trial(chance, draw_phase=vary_phase or bool(condition.phases))
+    return condition.load.for_trial(chance, draw_phase=vary_phase, shared=bool(condition.phases))
 
 
 def phase_matters(workload: Workload) -> bool:

@@ -39,6 +39,7 @@ class Pending:
             seed=self.seed,
             peers=peers,
             files_sha256=self.plan.files_sha256,
+            loads=[condition.load for condition in self.plan.conditions],
         )
 
 

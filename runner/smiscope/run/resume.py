@@ -46,11 +46,12 @@ def same_plan(store: Store, plan: Plan) -> Plan:
     folder = store.folder
     stored = check_plan(plan.name, store.manifest.plan, f"The plan in {folder}")
     # A search's conditions are its steps so far.
-    conditions = plan.conditions if store.manifest.search else stored.conditions
-    alike = replace(stored, seed=plan.seed, conditions=conditions) == plan
+    tables = [[c.table() for c in each.conditions] for each in (stored, plan)]
+    alike = replace(stored, seed=plan.seed, conditions=plan.conditions) == plan
+    alike &= bool(store.manifest.search) or tables[0] == tables[1]
     if not alike or plan.seed not in (None, store.manifest.seed):
         raise SmiscopeError(
-            f"{folder} was started with another plan, which its manifest.json holds. "
+            f"{folder} was started with another plan or trace, which its manifest.json holds. "
             "Resume it with that one, or start a new run."
         )
     for title, digest in plan.files_sha256.items():
@@ -59,7 +60,8 @@ def same_plan(store: Store, plan: Plan) -> Plan:
                 f"The files of {title} have changed since {folder} was started, and its trials "
                 "would be pooled. Restore them, or start a new run."
             )
-    return replace(stored, user_files=plan.user_files)
+    conditions = stored.conditions if store.manifest.search else plan.conditions
+    return replace(stored, conditions=conditions, user_files=plan.user_files)
 
 
 def cut_short(store: Store, targets: Container[str]) -> list[StoredTrial]:

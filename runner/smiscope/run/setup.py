@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Checks that locked machines can run a plan, and loads what it needs."""
 
-import math
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
@@ -11,6 +10,7 @@ from smiscope.run.members import Member, worker
 from smiscope.run.script import END_TRIAL, end_daemons
 from smiscope.run.trial import UNKNOWN_JOB_S, Testbed, stretch_of
 from smiscope.session import Permits, Session, authorise
+from smiscope.session.driver import pauses_within
 from smiscope.session.network import addresses
 from smiscope.session.realtime import taken_cpus
 from smiscope_core.model import Load, MachineLost, Notice, SmiscopeError
@@ -47,8 +47,7 @@ def most_pauses(plan: Plan, site: Site, loads: Collection[Load]) -> int:
     for workload in plan.workloads:
         with suppress(SmiscopeError):  # Its trials will say why it cannot run.
             longest_s = max(longest_s, workload.job(site).expected_s or UNKNOWN_JOB_S)
-    rates_hz = (load.rate_hz * stretch_of([load]) for load in loads)
-    return math.ceil(2 * longest_s * max(rates_hz, default=0))
+    return max((pauses_within(load, longest_s * stretch_of([load])) for load in loads), default=0)
 
 
 def _require_every_cpu(session: Session) -> None:

@@ -14,6 +14,7 @@ from smiscope.run.members import Member, worker
 from smiscope.run.outcome import trial_result
 from smiscope.run.script import TRIAL_FOLDER, Steps, trial_script
 from smiscope.session import Session
+from smiscope.session.replay import hand_over
 from smiscope.targets.files import fetch, send_archive
 from smiscope.targets.shell import QUIET_S, ending
 from smiscope_core.model import SECOND, Load, Notice, Result
@@ -90,6 +91,8 @@ class Testbed:
         if prepared.workload.timeout:
             timeout_s = prepared.workload.timeout / SECOND
         self.require_locks()
+        for member, load in loads.items():
+            hand_over(member.session, load)
 
         with ExitStack() as stack:
             for other in others:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from smiscope.session.driver import load_driver, refusal
 from smiscope.session.lock import Session
+from smiscope.session.replay import hand_over
 from smiscope_core.model import Facts, Load, SmiscopeError
 
 Confirm = Callable[[str, Facts, str], None]
@@ -48,6 +49,7 @@ def authorise(
     for name, load in loads.items():
         if why := refusal(status, load):
             raise SmiscopeError(f'{machine} cannot take "{name}" ({load.generator}): {why}')
+        hand_over(session, load)
     if loads:
-        words = "\n".join(f"  {name}: {load.words()}" for name, load in loads.items())
+        words = "\n".join(f"  {name}: {load.statement()}" for name, load in loads.items())
         permits.confirm(machine, session.facts, words)

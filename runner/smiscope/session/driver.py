@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Gets the kernel module loaded on a locked machine, and asks it what it can do."""
 
+import math
 import shlex
 from collections.abc import Mapping, Sequence
 
@@ -18,7 +19,7 @@ from smiscope_core.model import (
     parse_status,
 )
 from smiscope_core.model.cpus import format_cpus
-from smiscope_core.model.load import HIGHEST_PERCENT, Load
+from smiscope_core.model.load import HIGHEST_PERCENT, Load, Replay
 
 CONTROL, STATUS, EVENTS = (f"/proc/smidriver/{name}" for name in ("control", "status", "events"))
 
@@ -34,6 +35,12 @@ SIGNING_FIX = (
 def read_status(shell: Shell) -> dict[str, str]:
     """The driver's status; empty if it is not loaded."""
     return parse_status(shell.run(f"cat {STATUS}", check=False).text)
+
+
+def pauses_within(load: Load, seconds: float) -> int:
+    """Twice as many as are to be expected. A trace's may all come at once."""
+    bunched = load.recorded.count if isinstance(load, Replay) else 0
+    return math.ceil(2 * seconds * load.rate_hz) + bunched
 
 
 def locked_down(facts: Facts) -> bool:

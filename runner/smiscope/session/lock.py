@@ -15,7 +15,7 @@ from smiscope.session.needs import install_advice, missing
 from smiscope.targets import Machine
 from smiscope.targets.files import send_archive
 from smiscope.targets.shell import ending
-from smiscope_core.model import Build, MachineLost, Need, Say, SmiscopeError, last_lines
+from smiscope_core.model import Build, MachineLost, Need, Recording, Say, SmiscopeError, last_lines
 
 WORK = "/var/lib/smiscope-work"
 _RELEASE_WITHIN_S = 45
@@ -54,6 +54,8 @@ class Session:
         self.facts = gather_facts(machine.shell)
         self.mark = 2**30 + secrets.randbits(30)
         """A number that tells this session's processes from all others."""
+        self.trace: Recording | None = None
+        """The one that the driver has been handed."""
         self._holder = holder
         self._boot_id = boot_id
         self._delivered: dict[str, Build] = {}

@@ -27,7 +27,7 @@ MOST_SAMPLES = 50_000_000
 _PIECE_CHARS = 2**20
 _HEAD_LINES = 1000
 _NOT_PLAIN = re.compile(r"[^0-9.\n ]")
-_GROUPED = {
+GROUPED = {
     ",": re.compile(r"[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]*)?"),
     ".": re.compile(r"[1-9][0-9]{0,2}(?:\.[0-9]{3})+(?:,[0-9]*)?"),
 }
@@ -95,7 +95,7 @@ def _decimal_mark(text: str, layout: Layout) -> str:
                 continue
             if len(marks) > 1:
                 return _OTHER_MARK[marks[0]]
-            if not _GROUPED[marks[0]].fullmatch(found[1]):
+            if not GROUPED[marks[0]].fullmatch(found[1]):
                 return str(marks[0])
             if marks == [","]:
                 doubtful = doubtful or (number, found[1])
@@ -165,7 +165,7 @@ class _Reader:
 
     def _value(self, number: int, digits: str) -> float:
         mark, plain = _OTHER_MARK[self.decimal_mark], digits
-        if mark in digits and _GROUPED[mark].fullmatch(digits):
+        if mark in digits and GROUPED[mark].fullmatch(digits):
             plain = digits.replace(mark, "")
         elif mark in digits:
             raise SmiscopeError(

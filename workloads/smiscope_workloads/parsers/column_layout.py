@@ -12,13 +12,13 @@ from smiscope_core.model import SmiscopeError
 US_IN = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}
 """The units that a user may name."""
 
-_UNIT = r"(?:[nuµμm]?s(?:ecs?)?|(?:nano|micro|milli)?seconds?)"
+UNIT = r"(?:[nuµμm]?s(?:ecs?)?|(?:nano|micro|milli)?seconds?)"
 _NUMBER = r"[+-]?(?:[0-9][0-9.,]*|\.[0-9]+)(?:e[+-]?[0-9]+)?"
-CELL = re.compile(rf'\s*"?\s*({_NUMBER})\s*({_UNIT})?\s*"?\s*', re.I)
+CELL = re.compile(rf'\s*"?\s*({_NUMBER})\s*({UNIT})?\s*"?\s*', re.I)
 """A number and its unit, if it has one."""
-_SPACED_UNIT = re.compile(rf"(?<=[0-9]) +(?={_UNIT}\b)|(?<=\S) +(?=[(\[]{_UNIT}[)\]])", re.I)
-_HEADER_UNIT = re.compile(rf"(?:^|[\s_(\[/,-])({_UNIT})[)\]]?$", re.I)
-_UNIT_CELL = re.compile(rf"[(\[]?(?:{_UNIT}|-)?[)\]]?", re.I)
+_SPACED_UNIT = re.compile(rf"(?<=[0-9]) +(?={UNIT}\b)|(?<=\S) +(?=[(\[]{UNIT}[)\]])", re.I)
+_HEADER_UNIT = re.compile(rf"(?:^|[\s_(\[/,-])({UNIT})[)\]]?$", re.I)
+_UNIT_CELL = re.compile(rf"[(\[]?(?:{UNIT}|-)?[)\]]?", re.I)
 _LATENCY_NAME = re.compile(r"latenc|\blat\b|lat_|delay|response|duration|jitter|rtt|elapsed", re.I)
 _SPOILT_SAMPLE = re.compile(r"\s*(?:[+-]?\.?[0-9][^\s:/-]*|[+-]?(?:nan|inf\w*))\s*", re.I)
 PROMPT = re.compile(r"\s*(?:\$|\S+@\S+.*[$#%]|PS .*>|[A-Z]:\\.*>)(?:\s|$)|\s*```")
@@ -143,7 +143,7 @@ def _commas_part_columns(samples: Sequence[str], head: str, column: str | None, 
     if len(counts) > 1 or counts == {0} or '"' in samples[0]:
         return False
     names = cells_of(head, ",")
-    if len(names) == 2 and re.fullmatch(_UNIT, names[1].strip(), re.I):  # `Latency, us`
+    if len(names) == 2 and re.fullmatch(UNIT, names[1].strip(), re.I):  # `Latency, us`
         return False
     if counts != {1} or len(names) == 2 or any("." in line.partition(",")[2] for line in samples):
         return True

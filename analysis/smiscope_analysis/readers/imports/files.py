@@ -73,16 +73,23 @@ class ImportedFile:
 
 def read_file(path: Path, column: ColumnOptions | None = None) -> ImportedFile:
     """Raises SmiscopeError, which gives the cause but not the file's path."""
+    return _imported(text_of_file(path), path.name, column)
+
+
+def text_of_file(path: Path) -> str:
     try:
         _check_size(path.stat().st_size)
         with path.open("rb") as stream:
-            return read_stream(stream, path.name, column)
+            return _text(stream)
     except OSError as error:
         raise SmiscopeError(f"{error.strerror}. Name a file that you can read.") from None
 
 
 def read_stream(stream: BinaryIO, name: str, column: ColumnOptions | None = None) -> ImportedFile:
-    text = _text(stream)
+    return _imported(_text(stream), name, column)
+
+
+def _imported(text: str, name: str, column: ColumnOptions | None) -> ImportedFile:
     readings = {COLUMN_TOOL: column.read(text, name)} if column else read_text(text)
     return ImportedFile(name, text, readings)
 

@@ -24,7 +24,7 @@ def section(run: Run) -> Section:
 
 def _conditions(run: Run) -> pd.DataFrame:
     return pd.DataFrame(
-        {"Condition": name, "Load": run.describe(name), "Settings": load.words()}
+        {"Condition": name, "Load": run.describe(name), "Settings": load.statement()}
         for name in run.conditions
         if (load := run.load(name))
     )

@@ -15,7 +15,7 @@ from smiscope_analysis.report.elements import Chart, Section, Table
 from smiscope_analysis.stats.speed import speed_series, steps
 from smiscope_analysis.stats.trials import Measured, measured
 from smiscope_analysis.text import counted, number, quantity
-from smiscope_core.model import SECOND, US, Load, Notice
+from smiscope_core.model import SECOND, US, Load, Notice, Periodic
 from smiscope_core.store import STDOUT
 from smiscope_workloads.gaps import read_seen
 
@@ -73,7 +73,7 @@ def _rows(run: Run, target: str) -> Iterator[dict[str, object]]:
     for condition in run.conditions:
         trials = [one for one in witnesses if one.trial.condition == condition]
         load = run.load(condition)
-        if not trials or not load or "injector" not in run.loaded(condition):
+        if not trials or not isinstance(load, Periodic) or "injector" not in run.loaded(condition):
             continue
         means = pd.DataFrame([_witnessed(load, one) for one in trials]).mean()
         yield {

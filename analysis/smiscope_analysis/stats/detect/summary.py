@@ -6,7 +6,7 @@ from typing import Literal
 
 import pandas as pd
 
-from smiscope_analysis.readers.detect import UNSEEN, Watch, read_counts, read_watch
+from smiscope_analysis.readers.detect import UNSEEN, Watch, read_counts, watch_of
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.stats.detect.rhythm import (
     FEWEST_TO_CALL_IRREGULAR,
@@ -70,12 +70,6 @@ class Summary:
     """This and the next two are of the gaps in which no SMI was counted."""
     other_over_limit: int | None = None
     other_period_us: float | None = None
-
-
-def watch_of(run: Run, stored: StoredTrial) -> Watch | None:
-    if stored.trial.index in run.damaged:
-        return None
-    return run.cached(("detect-watch", stored.trial.index), lambda: read_watch(stored.raw))
 
 
 def summarise(run: Run, stored: StoredTrial) -> Summary:

@@ -6,12 +6,12 @@ from functools import partial
 
 import pandas as pd
 
-from smiscope_analysis.readers.detect import UNSEEN, read_counts
+from smiscope_analysis.readers.detect import UNSEEN, read_counts, watch_of
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.elements import Chart, Section, Table
 from smiscope_analysis.report.sections.detect import charts, wording
 from smiscope_analysis.report.sections.detect.hosts import Answer, answers, ranking
-from smiscope_analysis.stats.detect.summary import lengths, watch_of
+from smiscope_analysis.stats.detect.summary import lengths
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_core.model import Notice
 

@@ -10,9 +10,11 @@ import pandas as pd
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.elements import Table
 from smiscope_analysis.report.formats import cell, count
+from smiscope_analysis.report.sections import replay
 from smiscope_analysis.report.sections.detect import wording
 from smiscope_analysis.stats.detect.summary import Summary, summarise
 from smiscope_analysis.stats.detect.verdict import Verdict, detect_verdict
+from smiscope_analysis.stats.replay import Played, played_by
 from smiscope_analysis.text import fine_percent, span
 from smiscope_core.model import Notice, Result, parse_status
 from smiscope_core.model.detection import METHOD
@@ -28,6 +30,7 @@ class Answer:
     suggestions: tuple[str, ...]
     error: str | None
     """Why the measurement broke off or never began."""
+    played: Played | None = None
 
     def fields(self) -> dict[str, Any]:
         """What `detect --json` prints."""
@@ -36,6 +39,7 @@ class Answer:
             "reason": self.verdict.reason,
             "warnings": [f"{notice.text} {notice.remedy}".strip() for notice in self.notices],
             "suggestions": list(self.suggestions),
+            "replay": self.played and self.played.figures(),
             "error": self.error,
         }
 
@@ -75,13 +79,16 @@ def _answer(run: Run, stored: StoredTrial, result: Result | None) -> Answer:
         verdict = Verdict(None, result.error)
     modules = parse_status(stored.raw.text(METHOD)).get("modules", "").split()
     injected = run.manifest.plan.get("inject")
+    played = played_by(run, [stored]) if result.status == "ok" else None
+    replay_notices = replay.shortfalls(played) if played else ()
     return Answer(
         stored=stored,
         summary=summary,
         verdict=verdict,
-        notices=(*result.notices, *wording.notices(summary)),
+        notices=(*result.notices, *wording.notices(summary), *replay_notices),
         suggestions=() if injected else tuple(wording.suggestions(summary, modules)),
         error=result.error,
+        played=played,
     )
 
 

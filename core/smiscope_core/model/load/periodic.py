@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A load: the pauses that the driver is asked for, checked before any machine is touched."""
+"""A load of one kind of pause, which comes again and again."""
 
 from collections.abc import Hashable
 from random import Random
@@ -7,17 +7,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from smiscope_core.model.load.settings import CLOSEST_NS, HIGHEST_PERCENT, LONGEST_NS, Lower
 from smiscope_core.model.times import MS, SECOND, US, TimeNs, format_time, time_in_words
 
 # These mirror smi-driver/settings.c.
-LONGEST_NS = 64 * SECOND
-HIGHEST_PERCENT = 99
 HARMLESS_CODES = (0x00, 0xFF)
-_CLOSEST_NS = 100 * US
 _BURST_PAUSE_NS = 50 * US
 CHIPSET_PERIODS_NS = (1_500 * US, 16 * MS, 32 * MS, 64 * MS, *(n * SECOND for n in (8, 16, 32, 64)))
-
-Lower = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 
 
 def parse_code(written: object) -> int:
@@ -83,6 +79,11 @@ class Periodic(BaseModel):
         return self.burst * SECOND / (self.period + self.longest_ns * (self.timing == "gap"))
 
     @property
+    def cycle_ns(self) -> float:
+        """The mean time after which the longest pause comes again."""
+        return self.burst * SECOND / self.rate_hz
+
+    @property
     def period_ns(self) -> int | None:
         """The time from one start to the next, if that is regular."""
         return self.period if self.timing == "fixed" else None
@@ -112,6 +113,10 @@ class Periodic(BaseModel):
             fields["code"] = f"{self.code:#04x}"
         return " ".join(f"{key}={value}" for key, value in fields.items())
 
+    def statement(self) -> str:
+        """Its settings for the user, who may have to agree to them."""
+        return self.words()
+
     def describe_pauses(self) -> str:
         """What one pause is, whatever the rate: `100 ms SMIs`."""
         length = time_in_words(self.duration) if self.duration else ""
@@ -131,11 +136,14 @@ class Periodic(BaseModel):
             rate = f"{each} every {time_in_words(self.period)}"
         return f"{self.describe_pauses()}, {rate}" + " on average" * (self.timing == "random")
 
-    def for_trial(self, chance: Random, *, draw_phase: bool = False) -> Self:
-        """With what the plan leaves to chance drawn: the seed of random timing, or a phase."""
+    def for_trial(self, chance: Random, *, draw_phase: bool = False, shared: bool = False) -> Self:
+        """With what the plan leaves to chance drawn: the seed of random timing, or a phase.
+
+        `shared` says that several machines' pauses must keep their places against each other.
+        """
         if self.timing == "random" and self.seed is None:
             return self.model_copy(update={"seed": chance.getrandbits(32)})
-        if draw_phase and self.can_be_phased and self.phase is None:
+        if (draw_phase or shared) and self.can_be_phased and self.phase is None:
             return self.model_copy(update={"phase": chance.randrange(self.period)})
         return self
 
@@ -162,7 +170,7 @@ class Periodic(BaseModel):
     def _check_times(self) -> Self:
         if self.duration is not None and not US <= self.duration <= LONGEST_NS // self.burst:
             raise ValueError("duration is out of range; set it between 1us and 64s for a burst")
-        if self.period < US or self._cycle_ns < self.burst * _CLOSEST_NS:
+        if self.period < US or self._cycle_ns < self.burst * CLOSEST_NS:
             raise ValueError("that is over 10,000 SMIs a second; lengthen the period")
         if self.timeout is not None and self.timeout < US:
             raise ValueError("timeout is too short; remove it or set it to 1us or more")
@@ -175,7 +183,3 @@ class Periodic(BaseModel):
                 f"period ({format_time(self.period)}); shorten the duration or lengthen the period"
             )
         return self
-
-
-Load = Periodic
-"""Every kind of load. Other code uses its properties and methods, and no field but `generator`."""

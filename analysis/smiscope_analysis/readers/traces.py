@@ -1,0 +1,109 @@
+# SPDX-License-Identifier: MIT
+"""Reads traces: from a `detect` run, a hwlat log, imported or not, or a CSV file."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from smiscope_analysis.readers.detect import UNSEEN, watch_of
+from smiscope_analysis.readers.detected_pauses import detected_pauses, takes_every_gap
+from smiscope_analysis.readers.imports.files import text_of_file
+from smiscope_analysis.readers.imports.runs import file_name, log_text, tool_of
+from smiscope_analysis.readers.run import Run, load
+from smiscope_analysis.text import counted, listed
+from smiscope_core.model import SECOND, US, Notice, Recording, SmiscopeError, Trace
+from smiscope_core.model.trace import MOST_PAUSES, TOO_MANY
+from smiscope_core.store import StoredTrial
+from smiscope_workloads.parsers import hwlat, pause_list
+from smiscope_workloads.parsers.latency import Test
+
+_SOURCES = "Name a run of `smiscope detect`, a hwlat log, or a CSV file of pauses."
+
+
+def read_traces(path: Path, name: str) -> list[Trace]:
+    """One for each machine in it that took pauses. `name` is the path as the user wrote it."""
+    if path.is_dir():
+        found = list(_of_run(load(path), name))
+    else:
+        try:
+            text = text_of_file(path)
+        except SmiscopeError as error:
+            raise SmiscopeError(f"{name}: {error}") from None
+        is_log = not pause_list.has_header(text) and hwlat.SIGNATURE.search(text)
+        found = list(_of_hwlat(text, name)) if is_log else pause_list.read_pause_list(text, name)
+    if not found:
+        raise SmiscopeError(f"{name} lists no pause with its time and length. {_SOURCES}")
+    return found
+
+
+def read_trace(path: Path, name: str) -> Trace:
+    first, *others = read_traces(path, name)
+    if others:
+        raise SmiscopeError(
+            f"{name} holds several recordings: {listed([t.name for t in (first, *others)], 3)}. "
+            "Keep one machine's rows of its report/pauses.csv, or one hwlat log."
+        )
+    return first
+
+
+def kept_trace(run: Run, recording: Recording) -> Trace:
+    """The run's own copy."""
+    path = run.store.trace_path(recording)
+    trace = run.cached(("trace", recording.sha256), lambda: read_trace(path, str(path)))
+    if trace.recording.sha256 != recording.sha256:
+        raise SmiscopeError(f"{path} has changed since it was stored. Restore it from a copy.")
+    return trace
+
+
+def _of_run(run: Run, name: str) -> Iterator[Trace]:
+    if run.kind not in ("detect", "import"):
+        raise SmiscopeError(f"{name} is a run of kind {run.kind}. {_SOURCES}")
+    for stored, result in run.outcomes:
+        own = stored.trial.target if run.kind == "detect" else file_name(run, stored)
+        own = f"{name} ({own})" if len(run.outcomes) > 1 else name
+        if damage := run.damaged.get(stored.trial.index):
+            raise SmiscopeError(f"{name} is damaged: {damage} Restore it from a copy.")
+        if run.kind == "detect":
+            yield from _of_detection(run, stored, own)
+        elif result and tool_of(run, stored) == "hwlat":
+            yield from _of_hwlat(log_text(stored), own)
+
+
+def _of_detection(run: Run, stored: StoredTrial, name: str) -> Iterator[Trace]:
+    watch = watch_of(run, stored)
+    if watch is None:
+        return
+    every_gap = takes_every_gap(run, stored.trial.target, watch)
+    pauses = detected_pauses(watch, every_gap)
+    if len(pauses) > MOST_PAUSES:
+        raise SmiscopeError(f"{name} {TOO_MANY}: some rows of its report/pauses.csv.")
+    notices = []
+    if guessed := int((pauses["label"] == UNSEEN).sum()):
+        text = f"{name} has {counted(guessed, 'SMI')} that went unseen"
+        notices.append(Notice(f"{text}; each is given the median length of the rest."))
+    if every_gap and not run.manifest.plan.get("inject"):
+        notices.append(Notice(f"{name} cannot tell SMIs from other gaps, so all of them count."))
+    if watch.dropped:
+        text = f"{name} lacks {counted(watch.dropped, 'gap')} that came too fast to be recorded."
+        notices.append(Notice(text, "Its load is lighter than the machine's."))
+    if len(pauses):
+        pairs = zip(pauses["start_ns"].tolist(), pauses["length_ns"].tolist(), strict=True)
+        yield Trace.of(name, pairs, watch.elapsed_ns, notices)
+
+
+def _of_hwlat(text: str, name: str) -> Iterator[Trace]:
+    log = hwlat.read(text)
+    tests = [test for test in log.tests if test.events]
+    thin = Notice(
+        f"{name} is a hwlat log, which lists only each window's longest gap, and watches only a "
+        "part of the time. The machine may have taken many more.",
+        "Record it with `smiscope detect`.",
+    )
+    for number, test in enumerate(tests, 1):
+        pairs = [(round(at_s * SECOND), round(us * US)) for at_s, us in test.events if us > 0]
+        own = f"{name} (test {number})" if len(tests) > 1 else name
+        yield Trace.of(own, pairs, _duration_ns(test), [thin])
+
+
+def _duration_ns(test: Test) -> int | None:
+    seconds = next((metric.value for metric in test.extras if metric.name == "duration"), None)
+    return round(seconds * SECOND) if seconds else None

@@ -1,0 +1,149 @@
+# SPDX-License-Identifier: MIT
+"""What trials played of a trace, beside what was recorded."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from smiscope_analysis.readers.pauses import event_table
+from smiscope_analysis.readers.run import OF_TRIAL, Run
+from smiscope_analysis.readers.traces import kept_trace
+from smiscope_analysis.stats.distribution import Distribution
+from smiscope_core.model import SECOND, US, Recording, Replay, SmiscopeError, parse_status
+from smiscope_core.model.detection import INJECTION
+from smiscope_core.store import RawFiles, StoredTrial
+
+_AS_LONG, _AS_LONG_US = 0.02, 5
+"""A pause this much shorter than another still stands for it."""
+_LEFT_OUT = ("too_short", "too_close", "missed")
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    """Pauses over some time."""
+
+    lengths: Distribution
+    seconds: float
+
+    def figures(self) -> dict[str, Any]:
+        lengths = self.lengths
+        return {
+            "pauses": lengths.total,
+            "seconds": self.seconds,
+            "per_s": lengths.total / self.seconds,
+            "p50_us": lengths.quantile(0.5),
+            "p99_us": lengths.quantile(0.99),
+            "max_us": lengths.max_us,
+            "share": (lengths.mean_us or 0) * lengths.total / 1e6 / self.seconds,
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Played:
+    load: Replay
+    recorded: Stretch
+    played: Stretch
+    left_out: Mapping[str, int]
+    """By the driver's count of each cause."""
+    overhead_us: float
+    """What was taken off each request."""
+
+    @property
+    def longer_than_played(self) -> int:
+        """How many of the recorded pauses are longer than any that was played."""
+        longest_us, recorded = self.played.lengths.max_us or 0, self.recorded.lengths
+        reach_us = longest_us and max(longest_us * (1 + _AS_LONG), longest_us + _AS_LONG_US)
+        return int(recorded.counts[recorded.values_us > reach_us].sum())
+
+    def figures(self) -> dict[str, Any]:
+        return {
+            "recorded": self.recorded.figures(),
+            "played": self.played.figures(),
+            **self.left_out,
+            "overhead_us": self.overhead_us,
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """One machine's, in one trial."""
+
+    played: Stretch
+    status: Mapping[str, str]
+
+
+def replay_of(run: Run, stored: StoredTrial) -> Replay | None:
+    if run.kind != "detect":
+        load = run.load(stored.trial.condition)
+        return load if isinstance(load, Replay) else None
+    keys = run.manifest.plan.get("replay") or {}
+    try:
+        known = {key: keys[key] for key in Replay.model_fields if keys.get(key) is not None}
+        return Replay.model_validate(known) if known else None
+    except ValueError as error:
+        raise SmiscopeError(f"{run.store.folder} has a damaged manifest.json. {error}") from None
+
+
+def played_by(run: Run, trials: Sequence[StoredTrial]) -> Played | None:
+    """Of finished trials under one load; None if that is no replay."""
+    load = replay_of(run, trials[0]) if trials else None
+    parts = [part for stored in trials for part in _parts(run, stored)] if load else []
+    if not (load and parts):
+        return None
+    lengths = Distribution.pooled(part.played.lengths for part in parts)
+    return Played(
+        load,
+        _recorded(run, load.recorded),
+        Stretch(lengths, sum(part.played.seconds for part in parts)),
+        {key: sum(int(part.status[key]) for part in parts) for key in _LEFT_OUT},
+        float(np.median([int(part.status["overhead_ns"]) for part in parts])) / US,
+    )
+
+
+def missed_longest(run: Run, trials: Sequence[StoredTrial]) -> bool:
+    """Also true where the run's copy of the trace cannot be read to tell."""
+    try:
+        played = played_by(run, trials)
+    except SmiscopeError:
+        return True
+    return bool(played and played.longer_than_played)
+
+
+def _recorded(run: Run, recording: Recording) -> Stretch:
+    def read() -> Stretch:
+        lengths_us = np.asarray(kept_trace(run, recording).lengths_ns) / US
+        return Stretch(Distribution.from_samples(lengths_us), recording.loop_ns / SECOND)
+
+    return run.cached(("recorded", recording.sha256), read)
+
+
+def _parts(run: Run, stored: StoredTrial) -> list[_Part]:
+    places = [stored.raw_of("injector")]
+    places += [stored.raw_of("peer", n) for n in range(1, len(run.manifest.peers) + 1)]
+    key = (OF_TRIAL, stored.trial.index, "replayed")
+    return run.cached(key, lambda: [part for raw in places for part in _part(raw)])
+
+
+def _part(raw: RawFiles) -> Iterator[_Part]:
+    events, window = event_table(raw), raw.window()
+    status = window.end if window and window.armed else parse_status(raw.text(INJECTION))
+    if "overhead_ns" not in status:
+        return
+    span_ns = int(status["elapsed_ns"])
+    if window:
+        begin_ns, end_ns = (int(side["now_ns"]) for side in (window.begin, window.end))
+        lost = int(status["dropped"]) > int(window.begin["fired"])
+        events, span_ns = events[events["start_ns"].between(begin_ns, end_ns)], window.elapsed_ns
+    else:
+        lost = int(status["dropped"]) > 0
+    if lost and len(events):  # The driver keeps only the newest.
+        span_ns = _span_of(events)
+    lengths = Distribution.from_samples(events["length_ns"].to_numpy(np.float64) / US)
+    yield _Part(Stretch(lengths, max(span_ns, 1) / SECOND), status)
+
+
+def _span_of(events: pd.DataFrame) -> int:
+    return int(events["start_ns"].max() - events["start_ns"].min() + events["length_ns"].iloc[-1])

@@ -1,0 +1,141 @@
+# SPDX-License-Identifier: MIT
+"""A load that plays a recording."""
+
+from collections.abc import Hashable
+from pathlib import PurePath
+from random import Random
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf, model_validator
+
+from smiscope_core.model.errors import SmiscopeError
+from smiscope_core.model.load.settings import CLOSEST_NS, HIGHEST_PERCENT, LONGEST_NS, Lower
+from smiscope_core.model.times import SECOND, US, TimeNs, format_time
+from smiscope_core.model.trace import Recording, Trace
+
+_OWN_TIMES = ("period", "duration", "burst", "timing", "share")
+
+
+class Replay(BaseModel):
+    """A trace, played in a loop. Its figures are known once `playing` has given it the pauses."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    generator: Annotated[Literal["delay", "stall"], Lower]
+    trace: str = Field(min_length=1, max_length=4096)
+    """The path as the user wrote it."""
+    offset: TimeNs | None = None
+    phase: TimeNs | None = None
+    timeout: TimeNs | None = None
+    recording: Recording | None = Field(default=None, repr=False)
+    pauses: InstanceOf[Trace] | None = Field(default=None, exclude=True, repr=False)
+    """A run keeps these beside its manifest."""
+
+    def playing(self, pauses: Trace) -> Self:
+        """Refuses what no driver would take. The driver itself judges each stretch."""
+        whole = pauses.recording
+        faults = {
+            "has a pause of over 64 s": whole.longest_ns > LONGEST_NS,
+            "has over 10,000 pauses a second": whole.count * CLOSEST_NS > whole.loop_ns,
+            f"takes over {HIGHEST_PERCENT}% of the time": 100 * whole.share > HIGHEST_PERCENT,
+        }
+        if fault := next((text for text, present in faults.items() if present), None):
+            raise SmiscopeError(f"{self.trace} {fault}. Check its units, or thin it out.")
+        if max(self.offset or 0, self.phase or 0) >= whole.loop_ns:
+            raise SmiscopeError(
+                f"{self.trace} lasts {format_time(whole.loop_ns)}; lower offset or phase."
+            )
+        return self.model_copy(update={"recording": whole, "pauses": pauses})
+
+    @property
+    def recorded(self) -> Recording:
+        if self.recording is None:
+            raise SmiscopeError(f"The trace {self.trace} has not been read.")
+        return self.recording
+
+    @property
+    def is_smi(self) -> bool:
+        return self.generator != "stall"
+
+    @property
+    def share(self) -> float:
+        return self.recorded.share
+
+    @property
+    def pause_ns(self) -> None:
+        """Each has its own length."""
+
+    @property
+    def burst_size(self) -> int:
+        return 1
+
+    @property
+    def longest_ns(self) -> int:
+        return self.recorded.longest_ns
+
+    @property
+    def rate_hz(self) -> float:
+        return self.recorded.count * SECOND / self.recorded.loop_ns
+
+    @property
+    def cycle_ns(self) -> float:
+        return self.recorded.loop_ns
+
+    @property
+    def period_ns(self) -> None:
+        """Each has its own start."""
+
+    @property
+    def can_be_phased(self) -> bool:
+        return self.offset is None
+
+    @property
+    def risky_code(self) -> None:
+        """It writes none."""
+
+    def words(self, timeout_ns: int | None = None) -> str:
+        """As the driver reads it, once it has the list."""
+        times = {"offset": self.offset, "phase": self.phase, "timeout": self.timeout or timeout_ns}
+        given = (f"{key}={format_time(ns)}" for key, ns in times.items() if ns is not None)
+        return " ".join([f"generator={self.generator} timing=trace", *given])
+
+    def statement(self) -> str:
+        whole = self.recorded
+        return (
+            f"generator={self.generator} trace={self.trace} ({whole.count:,} pauses in "
+            f"{whole.loop_ns / SECOND:.4g} s, up to {whole.longest_ns / US:,.0f} us, "
+            f"{100 * whole.share:.3g}% of the time)"
+        )
+
+    def describe_pauses(self) -> str:
+        kind = "SMIs" if self.is_smi else "stalls (not SMIs)"
+        return f"{kind} as in {PurePath(self.trace).name or self.trace}"
+
+    def describe(self) -> str:
+        rate = f"{self.rate_hz:,.0f}" if self.rate_hz >= 100 else f"{self.rate_hz:.3g}"
+        return f"{self.describe_pauses()}, {rate} a second on average"
+
+    def for_trial(self, chance: Random, *, draw_phase: bool = False, shared: bool = False) -> Self:
+        """With its place in the loop drawn: by the wall clock, if machines have that `shared`."""
+        if self.offset is not None or self.phase is not None:
+            return self
+        key = "phase" if shared else "offset"
+        return self.model_copy(update={key: chance.randrange(self.recorded.loop_ns)})
+
+    def identity(self) -> Hashable:
+        return self.generator, self.recorded.sha256, self.offset, self.phase
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, keys: Any) -> Any:
+        if given := [key for key in _OWN_TIMES if key in keys]:
+            raise ValueError(f"a trace has its own times; remove {' and '.join(given)}")
+        return keys
+
+    @model_validator(mode="after")
+    def _check_times(self) -> Self:
+        if self.offset is not None and self.phase is not None:
+            raise ValueError("offset and phase each fix the place in the trace; remove one")
+        if self.timeout is not None and self.timeout < US:
+            raise ValueError("timeout is too short; remove it or set it to 1us or more")
+        return self

@@ -1,0 +1,56 @@
+# SPDX-License-Identifier: MIT
+"""The option `--inject`."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+from pydantic import ValidationError
+
+from smiscope.cli.terminal import warn
+from smiscope.cli.traces import read_trace
+from smiscope_core.model import Load, Replay
+from smiscope_core.model.explain import explain
+from smiscope_core.model.load import kind_of
+
+
+def parse_settings(text: str) -> Load:
+    """`generator=delay period=1s ...`, or `generator=delay trace='rack 7.csv'`."""
+    words = shlex.split(re.sub(r"(?i)^\s*start\s+", "", re.sub(r"\s*=\s*", "=", text)))
+    settings = (part for word in words for part in re.split(r",(?=\w+=|$)", word) if part)
+    pairs = [(key.lower(), value) for key, _, value in (s.partition("=") for s in settings)]
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        raise ValueError("a setting is given twice; keep one")
+    kind = kind_of(fields)
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise ValueError("; ".join(explain(error, kind))) from None
+
+
+def _one_load(ctx: click.Context, param: click.Parameter, loads: Sequence[Load]) -> Load | None:
+    if len(loads) > 1:
+        raise click.BadParameter(
+            "the driver runs one load at a time. To mix sources, list their pauses in one CSV "
+            'file and give "generator=delay trace=FILE".'
+        )
+    load = loads[0] if loads else None
+    if isinstance(load, Replay):
+        trace = read_trace(Path(load.trace).expanduser(), load.trace)
+        warn(trace.notices)
+        return load.playing(trace)
+    return load
+
+
+inject_option = click.option(
+    "--inject",
+    multiple=True,
+    type=parse_settings,
+    callback=_one_load,
+    metavar="SETTINGS",
+    help='Run a generator meanwhile: "generator=delay period=100ms duration=1ms", or '
+    '"generator=delay trace=FILE".',
+)
