@@ -21,7 +21,8 @@ SMI_LOADS = {
 
 # Reads "FILE HEX" lines, and prints the errno of each write.
 WRITER = r"""perl -ne '($name, $hex) = split; $file{$name} or open $file{$name}, ">",
-    "/proc/smidriver/$name"; $! = 0; syswrite $file{$name}, pack "H*", $hex; print $! + 0, "\n"'"""
+    "/proc/smidriver/$name"; $! = 0; syswrite $file{$name}, pack "H*", $hex; print $! + 0, "\n";
+    close delete $file{$name} if $name eq "trace"'"""
 
 
 def attempts(loads):
@@ -68,12 +69,14 @@ def test_refusals_leave_the_generator_running(vm, target):
 def test_malformed_writes(vm, target):
     count = 10_000 if target == TWO_CPUS else 500
     lines = "".join(f"{name} {data.hex()}\n" for name, data in bad_writes(count, seed=3))
-    script = f"control start {RUNNING}; part errnos; {WRITER}; status end"
+    script = f"""printf '1ms 1ms\\nloop 1s\\n' > $D/trace
+    control start {RUNNING}; part errnos; {WRITER}; status end"""
     out = drive(vm(target), script, stdin=lines.encode())
     errnos, end = out.numbers("errnos"), out.status("end")
     assert len(errnos) == count
     assert set(errnos) == {errno.EINVAL, errno.ERANGE, errno.E2BIG}
     assert (end["state"], end["settings"]) == ("running", RUNNING)
+    assert (end["trace_pauses"], end["trace_loop_ns"]) == (1, 1_000_000_000)
     assert end["fired"] + end["missed"] == pytest.approx(end["elapsed_ns"] / 10_000_000, abs=2)
 
 
@@ -81,12 +84,12 @@ def test_malformed_writes(vm, target):
 def test_only_root_with_raw_io_may_write(vm):
     script = """part errors
     for who in '--reuid=65534 --regid=65534 --clear-groups' --bounding-set=-sys_rawio; do
-        for write in 'once generator=blackbox > /proc/smidriver/control' '10 > /proc/smidriver/rate'
+        for write in "once generator=blackbox > $D/control" "10 > $D/rate" "1s 1ms > $D/trace"
         do setpriv $who bash -c "echo $write" 2>&1 || true; done
     done; status end"""
     out = drive(vm(ONE_CPU), script)
     reasons = [line.rpartition(": ")[2] for line in out["errors"].splitlines()]
-    assert reasons == ["Permission denied"] * 2 + ["Operation not permitted"] * 2
+    assert reasons == ["Permission denied"] * 3 + ["Operation not permitted"] * 3
     assert out.status("end")["fired"] == 0
     assert "CAP_SYS_RAWIO" in out.status("end")["error"]
 

@@ -96,11 +96,14 @@ def test_concurrent_writers_and_readers(vm):
 @pytest.mark.vm
 @pytest.mark.parametrize("target", [PARALLEL, *EACH_KERNEL[1:]])
 def test_load_start_unload_rounds(vm, target):
-    rounds = 100 if target == PARALLEL else 3
-    script = f"""set -- blackbox 'delay duration=200us' 'stall duration=200us'
+    rounds = 100 if target == PARALLEL else 4
+    script = f"""set -- 'blackbox period=2ms' 'delay period=2ms duration=200us' \
+        'delay timing=trace' 'stall period=2ms duration=200us'
     for i in $(seq {rounds}); do
-        control start generator=$1 period=2ms; set -- "$2" "$3" "$1"
-        exec 3< $D/events; rmmod smidriver; exec 3<&-; insmod /opt/smiscope/smidriver.ko
+        printf '0s 200us\\nloop 2ms\\n' > $D/trace
+        control start generator=$1; set -- "$2" "$3" "$4" "$1"
+        exec 3< $D/events 4> $D/trace; echo 1ms 1ms >&4
+        rmmod smidriver; exec 3<&- 4>&-; insmod /opt/smiscope/smidriver.ko
     done; rmmod smidriver; part msr; rdmsr -u 0x34; sleep 0.1; rdmsr -u 0x34"""
     before, after = drive(vm(target), script).numbers("msr")
     assert before == after

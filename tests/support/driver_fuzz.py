@@ -39,15 +39,29 @@ def bad_settings(rng):
     return b" ".join(words)
 
 
+def bad_trace(rng):
+    """A good list with one thing wrong, which is found by the time that it ends."""
+    lines = [f"{10 * n}ms {rng.randrange(30, 3000)}us".encode() for n in range(1, 9)]
+    faults = [
+        f"50ms {rng.choice([*NOT_TIMES, '3s'])}".encode(),
+        b"\xff" + rng.randbytes(rng.randrange(80)),
+        *(b"x" * 200, b"50ms\0 1ms", b"0s 1ms", b"loop 5ms", b"loop"),
+    ]
+    lines.insert(rng.randrange(1, 9), rng.choice(faults))
+    return b"\n".join([*lines, b"loop 1s\n"])
+
+
 def bad_writes(count, seed):
     """Pairs of a file under /proc/smidriver and what to write to it."""
     rng = random.Random(seed)
     for _ in range(count):
-        kind = rng.randrange(10)
+        kind = rng.randrange(12)
         if kind == 0:
             yield "rate", rng.choice([*NOT_NUMBERS[1:], "10001", "0.0001", "1 2", "\n"]).encode()
         elif kind == 1:
             verb = rng.choice([b"stop", b"once", b"go", b"\n"])
             yield "control", verb + b" \x01" + rng.randbytes(rng.randrange(40))
+        elif kind < 4:
+            yield "trace", bad_trace(rng)
         else:
             yield "control", b"start " + bad_settings(rng)

@@ -97,6 +97,8 @@ def follow(fleet: Sequence[Timeline], phases: Floats, step_s: float, turns: int)
         steps[turn + 1 : turn + 3] = steps[turn] + skipped, steps[turn] + skipped + 1
     end_s = float(times[-1].min())
     timed_s = (1 - WARMUP) * end_s
-    edges = [np.interp([end_s - timed_s, end_s], *draw) for draw in zip(times.T, steps.T, strict=True)]
+    edges = [
+        np.interp([end_s - timed_s, end_s], *draw) for draw in zip(times.T, steps.T, strict=True)
+    ]
     rates = np.diff(edges).ravel() / timed_s
     return Course(rates * step_s, timed_s, float(rates.mean()), turns / float(times[-1].mean()))

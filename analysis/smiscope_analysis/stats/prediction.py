@@ -3,7 +3,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -51,18 +52,23 @@ class Prediction:
             "speed_high": float(high),
             "model": "closed-form" if self.closed_form else "simgrid",
             "draws": self.draws,
-            "step_us": self.step_s * 1e6,
+            "unpaused_step_us": self.step_s * 1e6,
         }
 
 
-def in_step(fleet: Sequence[Timeline], nodes: int, job: ClusterJob, seed: int) -> Prediction:
+def in_step(
+    fleet: Sequence[Timeline], sizes: Sequence[int], job: ClusterJob, seed: int
+) -> list[Prediction]:
     """Nodes with the same trace are paused together, and so act as one."""
-    step_s, kinds = job.step_ns / SECOND, min(nodes, len(fleet))
-    if kinds == 1:
+
+    @cache
+    def of(kinds: int) -> Prediction:
+        if kinds > 1:
+            return closed_form(fleet, kinds, job, seed, "in step")
         speed = fleet[0].free / fleet[0].loop
-        return Prediction(nodes, Interval(speed, speed, speed), 1, step_s, "in step")
-    found = closed_form(fleet, kinds, job, seed, "in step")
-    return Prediction(nodes, found.speed, found.draws, step_s, "in step", found.thin)
+        return Prediction(1, Interval(speed, speed, speed), 1, job.step_ns / SECOND, "in step")
+
+    return [replace(of(min(nodes, len(fleet))), nodes=nodes) for nodes in sizes]
 
 
 def closed_form(
@@ -88,7 +94,7 @@ def beyond_simgrid(nodes: int, job: ClusterJob) -> Why | None:
 def independent(
     fleet: Sequence[Timeline], nodes: int, job: ClusterJob, seed: int, simulate: Simulate
 ) -> Prediction:
-    """By SimGrid where it can afford to meet the traces' pauses; the closed form tells how often."""
+    """By SimGrid, if it can afford to meet the traces' pauses; the closed form tells how often."""
     if why := beyond_simgrid(nodes, job):
         return closed_form(fleet, nodes, job, seed, why)
     step_s, _ = simulate(job, nodes, _packed([], np.empty((0, nodes))), 0, 0)

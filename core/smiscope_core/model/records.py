@@ -24,8 +24,8 @@ class Facts(_Record):
     """A machine as it was when first measured. None stands for unknown."""
 
     platform: Platform = "unknown"
-    clock: Literal["exact", "paced", "real"] = "real"
-    """In the emulated machine, `exact` and `paced` count instructions; `paced` keeps to the host's."""
+    clock: Literal["exact", "real"] = "real"
+    """`exact` in the emulated machine whose time counts instructions."""
     hostname: str | None = None
     kernel: str | None = None
     kernel_build: str | None = None

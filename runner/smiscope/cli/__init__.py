@@ -17,6 +17,7 @@ _COMMANDS = {
     "detect": ("detect", "Find the SMIs that a machine takes."),
     "run": ("run", "Run a plan, then write the report."),
     "budget": ("budget", "Find the longest pause that keeps a plan's limits."),
+    "predict": ("predict", "Model what recorded SMIs cost a job on many nodes."),
     "plans": ("plans", "List the built-in plans, or print one."),
     "report": ("report", "Regenerate a run's tables, figures and page."),
     "compare": ("compare", "Compare two runs."),

@@ -6,8 +6,29 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
+from pydantic import ByteSize, TypeAdapter, ValidationError
+
+from smiscope_core.model import parse_time
 
 F = TypeVar("F", bound=Callable[..., Any])
+_LARGEST_BYTES = 2**50
+
+
+def positive_time(written: str) -> int:
+    if not (time_ns := parse_time(written)):
+        raise ValueError("a time of zero makes no sense here; write one like 100us or 60s")
+    return time_ns
+
+
+def byte_size(written: str) -> int:
+    try:
+        found = int(written, 16) if written.lower().startswith("0x") else written
+        size_bytes = int(TypeAdapter(ByteSize).validate_python(found))
+    except (ValidationError, ValueError, OverflowError):
+        size_bytes = 0
+    if not 0 < size_bytes <= _LARGEST_BYTES:
+        raise ValueError(f"{written!r} is no size up to 1 PiB; write one like 4096, 64KiB or 12MiB")
+    return size_bytes
 
 
 def parse_percent(written: object) -> float:

@@ -40,7 +40,8 @@ _SETTINGS = (
 _PLATFORM = """<?xml version="1.0"?>
 <!DOCTYPE platform SYSTEM "https://simgrid.org/simgrid.dtd">
 <platform version="4.1">
-<cluster id="fleet" prefix="n" suffix="" radical="0-{last}" speed="1Gf" bw="{rate}bps" lat="{hop}s"/>
+<cluster id="fleet" prefix="n" suffix="" radical="0-{last}"
+  speed="1Gf" bw="{rate}bps" lat="{hop}s"/>
 </platform>
 """
 _TIMEOUT_S = 1800
@@ -71,7 +72,7 @@ class SimGrid:
     def run(
         self, job: ClusterJob, nodes: int, fleet: bytes, warmup_s: float, timed_s: float
     ) -> tuple[float, list[float]]:
-        """The time of a step without pauses, and the speed in each draw. job.c describes `fleet`."""
+        """A step's time without pauses, and the speed in each draw. job.c describes `fleet`."""
         hop = f"{job.latency_ns / SECOND / 2:.12f}"
         files = {
             "platform.xml": _PLATFORM.format(last=nodes - 1, rate=job.bandwidth, hop=hop).encode(),

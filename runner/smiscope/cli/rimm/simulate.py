@@ -12,7 +12,7 @@ import click
 from smiscope.cli.rimm import values
 from smiscope.cli.rimm.scenarios import Given, scenarios, watches
 from smiscope.cli.terminal import out, say
-from smiscope.cli.values import list_option
+from smiscope.cli.values import byte_size, list_option, positive_time
 from smiscope_analysis.stats.rimm import MOST_STEPS, estimate, require_feasible, steps, usual_seeds
 from smiscope_analysis.stats.rimm_rows import estimate_row, watch_row
 from smiscope_core.model import SECOND, parse_time
@@ -32,7 +32,7 @@ def _seed(written: str) -> int:
 
 
 def _times(flag: str, name: str, text: str) -> Callable[[Any], Any]:
-    return list_option(flag, name, each=values.time, metavar="TIME", help=text)
+    return list_option(flag, name, each=positive_time, metavar="TIME", help=text)
 
 
 def _counts(flag: str, text: str, each: Any = _COUNT) -> Callable[[Any], Any]:
@@ -82,7 +82,7 @@ def _choices(flag: str, words: Sequence[str], text: str) -> Callable[[Any], Any]
 @click.option("--seed", type=_seed, metavar="N|random", help="The first run's.  [default: 1]")
 @list_option(
     "--watch",
-    each=values.size,
+    each=byte_size,
     metavar="SIZE",
     help="Instead, work out how soon a change in so many bytes is seen.",
 )

@@ -4,23 +4,13 @@
 import re
 from fractions import Fraction
 
-from pydantic import ByteSize, TypeAdapter, ValidationError
-
-from smiscope.cli.values import parse_percent
+from smiscope.cli.values import parse_percent, positive_time
 from smiscope_analysis.models.rimm.scenario import NamedCheck
-from smiscope_core.model import parse_time
 
 _DECIMAL = r"[0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12}"
 _RATE = re.compile(rf"({_DECIMAL})(?: */ *({_DECIMAL}))?")
 _FREQUENCY = re.compile(rf"({_DECIMAL}) *([kmg]?)hz", re.IGNORECASE)
 _CHECK = re.compile(r"([^=]+)=([^:]+)(?:: *([1-9][0-9]{0,8}))? *")
-_LARGEST_BYTES = 2**50
-
-
-def time(written: str) -> int:
-    if not (time_ns := parse_time(written)):
-        raise ValueError("a time of zero makes no sense here; write one like 100us or 60s")
-    return time_ns
 
 
 def rate(written: str) -> Fraction:
@@ -38,17 +28,6 @@ def share(written: str) -> float:
     return found
 
 
-def size(written: str) -> int:
-    try:
-        found = int(written, 16) if written.lower().startswith("0x") else written
-        size_bytes = int(TypeAdapter(ByteSize).validate_python(found))
-    except (ValidationError, ValueError, OverflowError):
-        size_bytes = 0
-    if not 0 < size_bytes <= _LARGEST_BYTES:
-        raise ValueError(f"{written!r} is no size up to 1 PiB; write one like 4096, 64KiB or 12MiB")
-    return size_bytes
-
-
 def frequency(written: str) -> float:
     found = _FREQUENCY.fullmatch(written)
     if not found or not float(found[1]):
@@ -62,4 +41,6 @@ def named_check(written: str) -> NamedCheck:
             f"{written!r} is not a Check; write its name and cost, like text=416ms, or with a "
             "priority from 1, like idt=135us:10"
         )
-    return NamedCheck(found[1].strip(), time(found[2]), int(found[3]) if found[3] else None)
+    return NamedCheck(
+        found[1].strip(), positive_time(found[2]), int(found[3]) if found[3] else None
+    )

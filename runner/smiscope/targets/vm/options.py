@@ -17,7 +17,7 @@ class VmOptions(BaseModel):
 
     kernel: Annotated[str, AfterValidator(check_kernel)] = "stable"
     cpus: int = Field(default=1, ge=1, le=64)
-    clock: Annotated[Literal["exact", "paced", "real"], Lower] = "exact"
+    clock: Annotated[Literal["exact", "real"], Lower] = "exact"
     firmware: Annotated[Literal["handler", "stock", "nosmm"], Lower] = "handler"
     cpu: str = Field(default="Nehalem", pattern=r"^[\w.-]+$")
     """A QEMU CPU model."""

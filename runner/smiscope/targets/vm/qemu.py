@@ -13,8 +13,6 @@ _CMDLINE = "console=ttyS0 loglevel=5 panic=-1 oops=panic net.ifnames=0"
 _CLOCKS = {
     # One instruction is 4 ns and an idle guest skips to its next timer: no host noise enters.
     "exact": ["-accel", "tcg", "-icount", "shift=2,sleep=off", "-rtc", "clock=vm"],
-    # One instruction is 32 ns, and the guest waits whenever it is ahead of the host's clock.
-    "paced": ["-accel", "tcg", "-icount", "shift=5,align=on,sleep=on", "-rtc", "clock=vm"],
     "real": ["-accel", "tcg,thread=multi"],
 }
 

@@ -1,0 +1,127 @@
+# SPDX-License-Identifier: MIT
+"""What `predict` answers: a job's speed at each size, with pauses in step and independent."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from smiscope_analysis.models.fleet import Timeline
+from smiscope_analysis.stats import prediction
+from smiscope_analysis.stats.prediction import MOST_SIMULATED_NODES, Prediction, Simulate, Why
+from smiscope_analysis.text import counted, listed, span
+from smiscope_core.model import US, Notice, Say, Trace
+from smiscope_core.model.cluster_job import ClusterJob
+
+Phases = Literal["independent", "in-step"]
+
+_BEYOND: Mapping[Why, str] = {
+    "nodes": f"SimGrid is used for up to {MOST_SIMULATED_NODES:,}",
+    "messages": "the job sends too much for SimGrid",
+    "long trace": "SimGrid would take too long to meet the rarest pauses",
+}
+_FEW_PAUSES = 20
+_MANY_LOOPS = 8
+
+
+@dataclass(frozen=True)
+class Forecast:
+    traces: Sequence[Trace]
+    job: ClusterJob
+    phases: Phases
+    """Those that were asked for."""
+    seed: int
+    independent: Sequence[Prediction]
+    in_step: Sequence[Prediction]
+
+    def rows(self) -> list[dict[str, Any]]:
+        rows = []
+        for apart, together in zip(self.independent, self.in_step, strict=True):
+            asked = apart if self.phases == "independent" else together
+            both = {"independent": apart.row()["speed"], "in_step": together.row()["speed"]}
+            rows.append(asked.row() | {f"speed_{name}": speed for name, speed in both.items()})
+        return rows
+
+    def trace_rows(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "trace": trace.name,
+                "pauses": trace.recording.count,
+                "loop_us": trace.loop_ns / US,
+                "max_us": trace.recording.longest_ns / US,
+                "share": trace.recording.share,
+            }
+            for trace in self.traces
+        ]
+
+    def fields(self) -> dict[str, Any]:
+        job = self.job
+        return {
+            "source": "model",
+            "predictions": self.rows(),
+            "phases": self.phases,
+            "test": job.test,
+            "step_us": job.step_ns / US,
+            "message_bytes": job.message_bytes,
+            "latency_us": job.latency_ns / US,
+            "bandwidth_bit_s": job.bandwidth,
+            "blocking": job.blocking,
+            "seed": self.seed,
+            "traces": self.trace_rows(),
+            "warnings": [f"{n.text} {n.remedy}".strip() for n in self.notices()],
+        }
+
+    def notices(self) -> list[Notice]:
+        of_traces = (notice for trace in self.traces for notice in trace.notices)
+        return list(dict.fromkeys([*self._of_models(), *self._of_fleet(), *of_traces]))
+
+    def _of_models(self) -> Iterator[Notice]:
+        lacks = "It has no network" + ", and ignores --blocking" * self.job.blocking
+        for why, reason in _BEYOND.items():
+            if sizes := [f"{p.nodes:,}" for p in self.independent if p.closed_form == why]:
+                yield Notice(
+                    f"The figures for {listed(sizes)} nodes are the closed-form model's, as "
+                    f"{reason}. {lacks}."
+                )
+        if thin := sorted({p.nodes for p in (*self.independent, *self.in_step) if p.thin}):
+            yield Notice(
+                f"On {listed([f'{n:,}' for n in thin])} nodes, the model did not get through the "
+                "trace often enough to be sure of meeting its rarest pauses.",
+                "Give it a shorter part that holds them.",
+            )
+
+    def _of_fleet(self) -> Iterator[Notice]:
+        sizes = [p.nodes for p in self.independent]
+        if small := [f"{nodes:,}" for nodes in sizes if nodes < len(self.traces)]:
+            yield Notice(
+                f"Nodes take the {len(self.traces):,} traces in turn, so jobs of {listed(small)} "
+                "have only the first ones."
+            )
+        for trace in self.traces:
+            if len(trace.starts_ns) < _FEW_PAUSES and sizes[-1] >= _MANY_LOOPS:
+                yield Notice(
+                    f"{trace.name} has only {counted(len(trace.starts_ns), 'pause')} in "
+                    f"{span(trace.loop_ns / US)}. On many nodes the rare, long ones decide.",
+                    "Unless its pauses are all alike, record for longer.",
+                )
+
+
+def forecast(
+    traces: Sequence[Trace],
+    job: ClusterJob,
+    sizes: Sequence[int],
+    phases: Phases,
+    seed: int,
+    simulate: Simulate | None,
+    say: Say,
+) -> Forecast:
+    """Without `simulate`, by the closed form. `sizes` rise."""
+    fleet = [Timeline.of(trace) for trace in traces]
+    independent = []
+    for nodes in sizes:
+        say(f"Modelling {counted(nodes, 'node')}")
+        if simulate:
+            independent.append(prediction.independent(fleet, nodes, job, seed, simulate))
+        else:
+            independent.append(prediction.closed_form(fleet, nodes, job, seed))
+    in_step = prediction.in_step(fleet, sizes, job, seed)
+    return Forecast(traces, job, phases, seed, independent, in_step)
