@@ -53,4 +53,7 @@ class Timed(Sized):
     seconds: Seconds | None = None
 
     def seconds_at(self, site: Site) -> int:
-        return self.seconds or self.by_size(site, *self.default_seconds)
+        small, full = self.default_seconds
+        if self.uses_peers and site.peers:
+            small *= 2  # On a slow link a trial overruns, and would catch an odd pause more.
+        return self.seconds or self.by_size(site, small, full)

@@ -32,6 +32,7 @@ def trial_notices(run: Run) -> list[Notice]:
         *_failures(run, trials),
         *_single_block(run),
         *_taking_turns(run),
+        *_modelled_link(run),
         *placed,
     ]
 
@@ -98,6 +99,12 @@ def _single_block(run: Run) -> list[Notice]:
         return []
     text = "One block cannot show how much results vary, so no interval is given."
     return [Notice(text, "Run three blocks or more.")]
+
+
+def _modelled_link(run: Run) -> list[Notice]:
+    links = {facts.link for facts in run.manifest.facts.values() if facts.link}
+    cannot = "It sets the speed, so short SMIs that only take CPU time may cost nothing."
+    return [Notice(f"The link between the machines is {link}. {cannot}") for link in sorted(links)]
 
 
 def _taking_turns(run: Run) -> list[Notice]:

@@ -47,6 +47,8 @@ class Facts(_Record):
     cpuidle: str | None = None
     lockdown: str | None = None
     distribution: str | None = None
+    link: str | None = None
+    """What holds back the link between two emulated machines."""
 
 
 class Trial(_Record):

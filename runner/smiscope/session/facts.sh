@@ -29,6 +29,7 @@ fi
 show product $dmi/sys_vendor $dmi/product_name $dmi/product_version
 show bios $dmi/bios_vendor $dmi/bios_version $dmi/bios_date
 show clocksource /sys/devices/system/clocksource/clocksource0/current_clocksource
+show link /run/smiscope-link
 show governor $cpu/cpu0/cpufreq/scaling_governor
 show cpuidle $cpu/cpuidle/current_driver
 sed -n 's/.*\[\(.*\)\].*/lockdown: \1/p' /sys/kernel/security/lockdown

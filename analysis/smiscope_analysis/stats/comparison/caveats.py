@@ -13,7 +13,7 @@ from smiscope_analysis.stats.trials import measured
 from smiscope_analysis.text import UNKNOWN, counted, listed
 from smiscope_core.model import Facts, Notice
 
-_MACHINE = ("platform", "clock", "cpu", "cpus", "product")
+_MACHINE = ("platform", "clock", "cpu", "cpus", "product", "link")
 """If one of these differs, so does the machine. Kernel and firmware are what users vary."""
 
 

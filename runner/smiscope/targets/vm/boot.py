@@ -15,6 +15,7 @@ from smiscope.targets.scratch import scratch_folder
 from smiscope.targets.ssh import SshShell, open_ssh
 from smiscope.targets.vm.emulator import Emulator, emulate, wait_until_booted
 from smiscope.targets.vm.images import build_images
+from smiscope.targets.vm.link import model_link
 from smiscope.targets.vm.options import VmOptions
 from smiscope.targets.vm.overlay import HOST_KEY_ALIAS, make_keys
 from smiscope.targets.vm.qemu import AUDIO_DEVICE, LinkEnd
@@ -53,6 +54,8 @@ def boot(guests: Mapping[str, VmOptions], say: Say) -> Iterator[list[Guest]]:
             guest = Guest(emulator.name, _log_in(stack, emulator), address, emulator)
             send_archive(guest.shell, emulator.images.driver.read_bytes(), "/opt/smiscope")
             guest.shell.run("sync")  # or the write-back would disturb what comes first
+            if len(guests) > 1 and guests[guest.name].link == "modelled":
+                model_link(guest.shell, say)
             booted.append(guest)
         for guest in booted:
             _set_wall_clock(guest)

@@ -19,6 +19,8 @@ class VmOptions(BaseModel):
     cpus: int = Field(default=1, ge=1, le=64)
     clock: Annotated[Literal["exact", "real"], Lower] = "exact"
     firmware: Annotated[Literal["handler", "stock", "nosmm"], Lower] = "handler"
+    link: Annotated[Literal["modelled", "raw"], Lower] = "modelled"
+    """To another guest, if there is one."""
     cpu: str = Field(default="Nehalem", pattern=r"^[\w.-]+$")
     """A QEMU CPU model."""
     memory: int = Field(default=1024, ge=256, le=262_144)
