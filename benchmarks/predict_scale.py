@@ -28,7 +28,9 @@ def resident_mb(pid: int) -> float:
 def within_limits(trace: Path, test: str) -> bool:
     words = ["predict", str(trace), "--nodes", str(NODES), "--test", test, "--json"]
     began, peak_mb = time.monotonic(), 0.0
-    with subprocess.Popen([sys.executable, "-m", "smiscope", *words], stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [sys.executable, "-m", "smiscope", *words], stdout=subprocess.PIPE
+    ) as process:
         while process.poll() is None:
             peak_mb = max(peak_mb, resident_mb(process.pid))
             time.sleep(0.1)

@@ -2,6 +2,7 @@
 """`detect` on real SMM, against SMIs whose length and timing are known."""
 
 import os
+import random
 import signal
 import time
 from pathlib import Path
@@ -78,6 +79,24 @@ def test_bursts_raised_on_the_watched_cpu_are_timed_and_on_time(vm, tmp_path):
 
 
 @pytest.mark.vm
+def test_a_replayed_mix_comes_out_as_three_sources(vm, tmp_path):
+    rng = random.Random(1)
+    pauses = [(1000 + 64_000 * n, 180) for n in range(125)]
+    pauses += [(30_000 + 250_000 * n, 200) for n in range(32)]
+    pauses += [(rng.randrange(7_990_000), 2500) for _ in range(20)]
+    rows = "".join(f"{start},{length},8000000\n" for start, length in pauses)
+    (tmp_path / "mix.csv").write_text(f"start_us,length_us,recorded_us\n{rows}")
+    found, _ = detect_on(vm(), tmp_path, "7.99s", f"generator=delay trace={tmp_path / 'mix.csv'}")
+    print(found["sources"])
+    periods_us, lengths_us, counts = (
+        [source[key] for source in found["sources"]] for key in ("period_us", "p50_us", "count")
+    )
+    assert periods_us == pytest.approx([64_000, 250_000, None], rel=0.001)
+    assert lengths_us == pytest.approx([180, 200, 2500], abs=2)
+    assert counts == pytest.approx([125, 32, 20], abs=2)
+
+
+@pytest.mark.vm
 def test_random_arrivals_are_irregular(vm, tmp_path):
     found, _ = detect_on(
         vm(), tmp_path, "1s", "generator=blackbox period=10ms timing=random seed=1"
@@ -134,14 +153,14 @@ def test_counting_alone(vm, tmp_path, before, counter):
 
 
 @pytest.mark.vm
-def test_a_module_that_cannot_be_loaded_leaves_counting(vm, tmp_path):
+def test_a_module_that_cannot_be_loaded_leaves_the_spinner(vm, tmp_path):
     vm().shell.run("cd /usr/sbin; mv insmod insmod.real; ln -s /bin/false insmod")
     try:
-        found, _ = detect_on(vm(), tmp_path, "2s")
+        found, _ = detect_on(vm(), tmp_path, "1s")
     finally:
         vm().shell.run("cd /usr/sbin; mv insmod.real insmod")
-    assert (found["smi_count"], found["verdict"]) == (0, None)
-    assert "Cannot load smidriver" in found["no_lengths"]
+    assert (found["smi_count"], found["verdict"]) == (0, "pass")
+    assert "Cannot load smidriver" in found["no_module"]
 
 
 @pytest.mark.vm

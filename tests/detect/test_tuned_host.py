@@ -41,6 +41,15 @@ def test_counting_ends(tuned, tmp_path, cpus):
     assert tuned.shell.run("ls -d /sys/class/msr", check=False).status
 
 
+@pytest.mark.parametrize("cpus", [None, "1"])
+def test_the_spinner_ends_and_no_probe_is_set(tuned, tmp_path, cpus):
+    found, _ = detect_on(tuned, tmp_path, "1s", without_module=True, cpus=cpus, causes=True)
+    assert (found["method"], found["cpus"]) == ("spinner", "0")
+    assert found["smi_gaps"] > 5
+    assert "real-time task" in found["no_causes"]
+    assert tuned.shell.run("pgrep smiscope-agent; ls -d /sys/class/msr", check=False).text == ""
+
+
 def test_probes_are_refused(tuned, run_plan):
     with pytest.raises(SmiscopeError, match="never leaves CPU 1"):
         run_plan('probes = ["ticks-ftrace"]\n[[workloads]]\nname = "idle"', tuned)

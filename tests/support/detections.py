@@ -57,12 +57,14 @@ def detect_run(folder, files, facts=HARDWARE):
     return simple_run(folder, "detect", [("detect", files)], options=options, facts=facts)
 
 
-def detect_on(machine, folder, duration, inject=None, progress=None, say=print, **asked):
+def detect_on(
+    machine, folder, duration, inject=None, progress=None, say=print, causes=False, **asked
+):
     """Measures a booted machine. Returns what `--json` would print, and the gaps."""
     load_ = inject and parse_settings(inject)
     if isinstance(load_, Replay):
         load_ = load_.playing(read_trace(Path(load_.trace), load_.trace))
-    request = Request(duration_ns=parse_time(duration), inject=load_, **asked)
+    request = Request(duration_ns=parse_time(duration), inject=load_, no_causes=not causes, **asked)
     store = create_run(folder / "run", request, [machine.name])
     stop = threading.Event()
 

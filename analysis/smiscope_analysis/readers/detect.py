@@ -1,27 +1,28 @@
 # SPDX-License-Identifier: MIT
 """Reads the raw files of a `detect` trial."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from smiscope_analysis.readers.pauses import Pauses, read_gaps
+from smiscope_analysis.readers.gaps import ROWS_AT_ONCE, read_gaps
 from smiscope_analysis.readers.run import Run
 from smiscope_core.model import SECOND, SmiscopeError
-from smiscope_core.model.detection import COUNTS, GAPS, UNKNOWN, parse_totals
+from smiscope_core.model.detection import CALL_TOTALS, CALLS, COUNTS, GAPS, UNKNOWN
 from smiscope_core.store import RawFiles, StoredTrial
-
-SMI_LABELS = ("smi", "smi+nmi")
-UNSEEN = "unseen"
 
 
 @dataclass(frozen=True, eq=False)
 class Watch:
     """What the gap detector reported. Its totals include gaps whose records were dropped."""
 
-    pauses: Pauses
-    """A row per pause of the machine, in order of time; see `merge_cpus`."""
+    gaps: pd.DataFrame
+    """A row per pause of the machine, in order of time. It may be large: see `pieces`."""
+    spinner_counter: str | None
+    """None if the module watched."""
     cpus: str
     started_ns: int
     elapsed_ns: int
@@ -33,23 +34,25 @@ class Watch:
     other_max_ns: int
 
     @property
-    def gaps(self) -> pd.DataFrame:
-        return self.pauses.frame
+    def is_smi(self) -> NDArray[np.bool_]:
+        """Which gaps held an SMI, and were timed."""
+        return self.labelled("smi") | self.labelled("smi+nmi")
 
     @property
-    def smis(self) -> pd.DataFrame:
-        """The gaps that held an SMI."""
-        return self.gaps[self.gaps["label"].isin(SMI_LABELS)]
+    def is_other(self) -> NDArray[np.bool_]:
+        """Those in which no SMI was counted."""
+        return np.asarray(self.column("smis") == 0)
 
-    @property
-    def unseen(self) -> pd.DataFrame:
-        """The pauses between windows in which the counter moved."""
-        return self.gaps[self.gaps["label"] == UNSEEN]
+    def labelled(self, label: str) -> NDArray[np.bool_]:
+        return (self.gaps["label"] == label).to_numpy(np.bool_)
 
-    @property
-    def others(self) -> pd.DataFrame:
-        """The gaps in which no SMI was counted."""
-        return self.gaps[self.gaps["smis"] == 0]
+    def column(self, name: str) -> NDArray[np.int64]:
+        return self.gaps[name].to_numpy()
+
+    def pieces(self) -> Iterator[pd.DataFrame]:
+        """For work that would copy the whole of `gaps`. There is at least one."""
+        for first in range(0, max(len(self.gaps), 1), ROWS_AT_ONCE):
+            yield self.gaps.iloc[first : first + ROWS_AT_ONCE]
 
 
 def watch_of(run: Run, stored: StoredTrial) -> Watch | None:
@@ -59,17 +62,14 @@ def watch_of(run: Run, stored: StoredTrial) -> Watch | None:
 
 
 def read_watch(raw: RawFiles) -> Watch | None:
-    """None if the detector did not run. A stream that broke off counts up to its last totals."""
+    """None if the detector did not run."""
     if not raw.has(GAPS):
         return None
-    stream = raw.path(GAPS).read_bytes()
     try:
-        end = stream.rindex(b"\n")
-        last = stream.rindex(b"\n#", 0, end) + 1
-        totals = parse_totals(stream[last : stream.index(b"\n", last)].decode())
-        pauses = read_gaps(stream[:last], int(totals["dropped"]))
+        gaps, totals = read_gaps(raw.path(GAPS))
         return Watch(
-            pauses=replace(pauses, frame=merge_cpus(pauses.frame)),
+            gaps=gaps,
+            spinner_counter=totals.get("counter"),
             cpus=totals["cpus"],
             started_ns=int(totals["started_ns"]),
             elapsed_ns=int(totals["elapsed_ns"]),
@@ -97,44 +97,25 @@ def read_counts(raw: RawFiles) -> pd.DataFrame | None:
     return pd.DataFrame({"elapsed_ns": elapsed_ns, "smi_count": counts}) if len(counts) else None
 
 
-def merge_cpus(records: pd.DataFrame) -> pd.DataFrame:
-    """Keeps one CPU's account of each pause that several CPUs saw at the same time."""
-    if records["cpu"].nunique() > 1:
-        counted = records["smis"] > 0
-        records = pd.concat([_best_accounts(records[counted]), _best_accounts(records[~counted])])
-    return records.sort_values("start_ns", kind="stable", ignore_index=True)
+def read_calls(raw: RawFiles) -> tuple[pd.DataFrame, pd.DataFrame] | None:
+    """The calls that held SMIs, and the totals of all; None unless they were traced to the end."""
+    if not (raw.has(CALLS) and raw.has(CALL_TOTALS)):
+        return None
 
-
-def _best_accounts(records: pd.DataFrame) -> pd.DataFrame:
-    """Of records that overlap, those of the CPU that timed the most.
-
-    The CPU with the largest total says how many SMIs each pause held. Another may take a broadcast
-    SMI late, as a virtual CPU does, and its record must not become a second SMI.
-    """
-    records = records.sort_values("start_ns", kind="stable")
-    starts = records["start_ns"].to_numpy()
-    reach = np.maximum.accumulate(starts + records["length_ns"].to_numpy())
-    apart = np.ones(len(starts), dtype=bool)
-    apart[1:] = starts[1:] >= reach[:-1]
-    timed = records["label"] != UNSEEN
-    accounts = pd.DataFrame(
-        {
-            "pause": np.cumsum(apart),
-            "cpu": records["cpu"],
-            "smis": records["smis"],
-            "timed": records["smis"] * timed,
-            "separate": timed,
-            # The longest measurement is the cautious one, and the shortest bound the tightest.
-            "length_ns": records["length_ns"].where(timed, -records["length_ns"]),
+    def read(name: str, words: Sequence[str], numbers: Sequence[str]) -> pd.DataFrame:
+        kinds: dict[Hashable, str] = {
+            **dict.fromkeys(words, "str"),
+            **dict.fromkeys(numbers, "int64"),
         }
-    )
-    sums = accounts.groupby(["pause", "cpu"], as_index=False).sum()
-    leaders = sums.groupby("cpu")[["smis", "timed"]].sum().nlargest(1, ["smis", "timed"]).index
-    held = sums["smis"].where(sums["cpu"].isin(leaders), 0).groupby(sums["pause"]).transform("sum")
-    best = sums[sums["smis"] == held].sort_values(["pause", "timed", "separate", "length_ns"])
-    winners = best.drop_duplicates("pause", keep="last").set_index("pause")["cpu"]
-    kept: pd.DataFrame = records[records["cpu"] == accounts["pause"].map(winners)]
-    return kept
+        try:
+            return pd.read_csv(
+                raw.path(name), usecols=[*words, *numbers], dtype=kinds, na_filter=False
+            )
+        except ValueError as error:
+            raise _damaged(raw, name, error) from error
+
+    calls = read(CALLS, ("kind", "what", "process"), ("start_ns", "length_ns", "smis"))
+    return calls, read(CALL_TOTALS, ("kind", "what"), ("calls", "time_ns"))
 
 
 def _damaged(raw: RawFiles, name: str, error: Exception) -> SmiscopeError:

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
-"""Lists of pauses: those that the driver raised, and those that its detector saw."""
+"""Lists of pauses, and those that the driver raised."""
 
-import io
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,15 +11,6 @@ from smiscope_core.model import SmiscopeError
 from smiscope_core.store import EVENTS_FILE, RawFiles
 
 _EVENT_COLUMNS = ["seq", "start_ns", "length_ns", "count_delta", "start_tsc"]
-_GAP_COLUMNS = {
-    "cpu": "int32",
-    "start_ns": "int64",
-    "length_ns": "int64",
-    "label": "category",
-    "smis": "int64",
-    "nmis": "int64",
-    "timed_by": "category",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,14 +45,6 @@ def read_events(raw: RawFiles) -> Pauses:
     listed = len(frame)
     complete = not dropped and listed >= fired and bool((frame["seq"] <= listed).all())
     return Pauses(frame, "raw", complete)
-
-
-def read_gaps(records: bytes, dropped: int) -> Pauses:
-    """The lines of /proc/smidriver/gaps: each CPU's own account. Raises ValueError."""
-    frame = pd.read_csv(
-        io.BytesIO(records), sep=" ", comment="#", usecols=list(_GAP_COLUMNS), dtype=_GAP_COLUMNS
-    )
-    return Pauses(frame.assign(start_tsc=_unknown(frame)), "monotonic", not dropped)
 
 
 def _unknown(frame: pd.DataFrame) -> "pd.Series[int]":

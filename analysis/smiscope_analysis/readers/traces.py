@@ -4,8 +4,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from smiscope_analysis.readers.detect import UNSEEN, watch_of
+import pandas as pd
+
+from smiscope_analysis.readers.detect import watch_of
 from smiscope_analysis.readers.detected_pauses import detected_pauses, takes_every_gap
+from smiscope_analysis.readers.gaps import UNSEEN
 from smiscope_analysis.readers.imports.files import text_of_file
 from smiscope_analysis.readers.imports.runs import file_name, log_text, tool_of
 from smiscope_analysis.readers.run import Run, load
@@ -73,7 +76,7 @@ def _of_detection(run: Run, stored: StoredTrial, name: str) -> Iterator[Trace]:
     if watch is None:
         return
     every_gap = takes_every_gap(run, stored.trial.target, watch)
-    pauses = detected_pauses(watch, every_gap)
+    pauses = pd.concat(detected_pauses(watch, every_gap))
     if len(pauses) > MOST_PAUSES:
         raise SmiscopeError(f"{name} {TOO_MANY}: some rows of its report/pauses.csv.")
     notices = []

@@ -3,7 +3,7 @@
 
 import base64
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from numbers import Integral, Real
@@ -19,11 +19,16 @@ from smiscope_analysis.report.page_folder import FIGURES, PAGE, replacing
 from smiscope_analysis.text import number
 from smiscope_core.model import Notice
 
+Rows = pd.DataFrame | Iterator[pd.DataFrame]
+"""A table, or its pieces."""
+
 MOST_ROWS = 200
 """A longer table is cut on the page, and whole in its CSV file."""
 _OPEN_ROWS = 24
 """A longer table is folded, so that it does not bury what follows."""
 _OPEN_CHARTS = 6
+_EMBEDDED_BYTES = 50_000
+"""The page holds a table's file up to this size, and otherwise only names it."""
 _GROUPING = ("target", "workload", "file", "source", "metric")
 """Leading columns in which a repeated name is shown once."""
 _UNIT_SUFFIX = re.compile(r" (ns|us|ms|s)$")
@@ -64,7 +69,13 @@ def with_file_names(
     }
 
 
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
+def write_csv(rows: Rows, path: Path) -> None:
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        for piece, frame in enumerate([rows] if isinstance(rows, pd.DataFrame) else rows):
+            _safe(frame).to_csv(file, header=not piece, index=False, float_format="%.12g")
+
+
+def _safe(frame: pd.DataFrame) -> pd.DataFrame:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def as_text(cell: Any) -> Any:
@@ -79,7 +90,7 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
             codes, bits = pd.factorize(safe.iloc[:, place].to_numpy().view("int64"))
             texts = pd.Series(bits.view("float64")).map("{:.12g}".format, na_action="ignore")
             safe.isetitem(place, texts.astype("category").array.take(codes))
-    safe.to_csv(path, index=False, float_format="%.12g", errors="backslashreplace")
+    return safe
 
 
 def write_page(
@@ -88,7 +99,7 @@ def write_page(
     subtitle: str,
     sections: Sequence[Section],
     notices: Sequence[Notice],
-    data: Mapping[str, pd.DataFrame],
+    data: Mapping[str, Rows],
 ) -> Path:
     """`sections` come from `with_file_names`, and the warnings stand before the last of them.
 
@@ -107,6 +118,7 @@ def write_page(
             closing=sections[-1],
             data=list(data),
             image=lambda chart: _image(chart, draft / FIGURES),
+            download=lambda name: _download(draft / f"{name}.csv"),
             cells=_cells,
             most_rows=MOST_ROWS,
             open_rows=_OPEN_ROWS,
@@ -131,6 +143,12 @@ def _image(chart: Chart, folder: Path) -> str:
     png = folder / f"{chart.name}.png"
     figures.save(chart, png, png.with_suffix(".svg"))
     return f"data:image/png;base64,{base64.b64encode(png.read_bytes()).decode()}"
+
+
+def _download(path: Path) -> str | None:
+    if path.stat().st_size > _EMBEDDED_BYTES:
+        return None
+    return f"data:text/csv;base64,{base64.b64encode(path.read_bytes()).decode()}"
 
 
 def cell_text(cell: Any) -> str:

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Puts a page and its files in a folder, in place of nothing but what smiscope wrote there.
 
-A page links to every file that was written with it, and so is the record of what is ours.
+A page names every file that was written with it, and so is the record of what is ours.
 """
 
 import filecmp
@@ -18,7 +18,9 @@ PAGE, FIGURES = "index.html", "figures"
 
 _OUR_HEAD = re.compile(rb'<link rel="icon" href="data:,">\s+<title>SMI (report|comparison): ')
 _HEAD_BYTES = 1024
-_LINK = re.compile(rb'<a href="([a-z0-9_-]+\.csv|figures/[a-z0-9_-]+\.(?:png|svg))">')
+_FILE = re.compile(  # Earlier releases named them in links.
+    rb'(?:<code class="file">|<a href=")([a-z0-9_-]+\.csv|figures/[a-z0-9_-]+\.(?:png|svg))[<"]'
+)
 
 
 def refuse_links(*folders: Path) -> None:
@@ -64,8 +66,8 @@ def _files_of_page(folder: Path) -> set[str]:
         head = page.read(_HEAD_BYTES)
         if not _OUR_HEAD.search(head):
             return set()
-        linked = {name.decode() for name in _LINK.findall(head + page.read())}
-    return {name for name in (PAGE, *linked) if _is_plain(folder / name)}
+        named = {name.decode() for name in _FILE.findall(head + page.read())}
+    return {name for name in (PAGE, *named) if _is_plain(folder / name)}
 
 
 def _is_plain(path: Path) -> bool:

@@ -53,7 +53,7 @@ def report_notices(run: Run) -> list[Notice]:
 def write_report(run: Run | str | os.PathLike[str]) -> Path:
     """Replaces the tables, figures and page in the run's report folder. Returns the page."""
     run = run if isinstance(run, Run) else load(run)
-    data = {"effects": effect_table(run), "trials": trial_table(run)}
+    data: dict[str, page.Rows] = {"effects": effect_table(run), "trials": trial_table(run)}
     data |= {"limits": limit_table(run)} if run.limits else {}
     data |= {"pauses": pause_table(run)} if run.kind == "detect" else {}
     sections, notices = list(report_sections(run).values()), report_notices(run)

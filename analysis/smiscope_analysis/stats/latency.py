@@ -12,6 +12,8 @@ from smiscope_analysis.readers.run import Run
 from smiscope_analysis.readers.workload import column_options, workload_of
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.samples import KIND, distribution_of, latency_metrics
+from smiscope_analysis.stats.sources import Split
+from smiscope_analysis.stats.sources.hwlat import split_of
 from smiscope_analysis.stats.trials import Measured, measured
 from smiscope_core.model import US, Metric, Trial
 from smiscope_workloads.parsers.latency import Test, ThreadLatencies, figures
@@ -36,6 +38,11 @@ class Curve:
     @property
     def events(self) -> Sequence[tuple[float, float]]:
         return self.test.events
+
+    @cached_property
+    def split(self) -> Split | None:
+        """Of a hwlat log."""
+        return split_of(self.test)
 
     @cached_property
     def distribution(self) -> Distribution | None:

@@ -39,6 +39,7 @@ class Facts(_Record):
     rt_throttling: bool | None = None
     """False where a real-time task may keep every ordinary thread off its CPU for good."""
     product: str | None = None
+    board: str | None = None
     bios: str | None = None
     microcode: str | None = None
     mitigations: str | None = None

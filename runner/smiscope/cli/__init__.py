@@ -15,6 +15,7 @@ LIMIT_EXCEEDED = 3
 # A command's module is imported when it is run, which keeps `--help` quick.
 _COMMANDS = {
     "detect": ("detect", "Find the SMIs that a machine takes."),
+    "monitor": ("monitor", "Count SMIs for Prometheus, for months."),
     "run": ("run", "Run a plan, then write the report."),
     "budget": ("budget", "Find the longest pause that keeps a plan's limits."),
     "predict": ("predict", "Model what recorded SMIs cost a job on many nodes."),

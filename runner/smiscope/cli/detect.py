@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """`smiscope detect`."""
 
+import re
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -55,6 +56,12 @@ def _cpu_list(text: str) -> str:
     return cpus
 
 
+def _rate(text: str) -> float:
+    if not (found := re.fullmatch(r"\s*([0-9]{1,9}(?:\.[0-9]*)?|\.[0-9]+)\s*(?:/ *s)?\s*", text)):
+        raise ValueError(f"{text[:60]!r} is not a rate; write SMIs a second, like 10, 0.5 or 0")
+    return float(found[1])
+
+
 def _time_option(name: str, bounds_ns: tuple[int, int], text: str) -> click.Option:
     default = format_time(getattr(Request, f"{name}_ns"))
     names = [f"--{name}", f"{name}_ns"]
@@ -82,6 +89,14 @@ def _time_option(name: str, bounds_ns: tuple[int, int], text: str) -> click.Opti
     help="The longest time with interrupts off.  [default: 10ms; emulated, 100ms]",
 )
 @click.option("--count-only", is_flag=True, help="Only count: no module, and next to no load.")
+@click.option(
+    "--without-module",
+    is_flag=True,
+    help="Time the pauses from user space, as on a locked-down machine. It needs no root.",
+)
+@click.option("--max-rate", type=_rate, metavar="N", help="Fail above N SMIs a second.")
+@click.option("--during", metavar="CMD", help="Run a shell command on the target meanwhile.")
+@click.option("--no-causes", is_flag=True, help="Put no probe on the kernel's firmware calls.")
 @inject_option
 @click.option("--out", type=click.Path(path_type=Path), help="[default: results/detect-DATE-TIME]")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON: a list, for several targets.")
@@ -102,10 +117,10 @@ def command(
     allow_heavy: bool,
     **asked: Any,
 ) -> None:
-    """Finds the SMIs that a machine takes: how many, how long and how regular.
+    """Finds the SMIs that a machine takes: how many, how long, and from what.
 
     It keeps one CPU busy, with interrupts off for a --window at a time. Exit status 3 means that
-    the limit was exceeded. Several targets give a table that ranks them.
+    a limit was exceeded. Several targets give a table that ranks them.
     """
     request = Request(**asked)
     names = [target.name for target in targets]

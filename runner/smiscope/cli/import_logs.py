@@ -3,8 +3,9 @@
 
 import json
 import sys
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from rich.table import Table
@@ -20,7 +21,11 @@ from smiscope_analysis.readers.imports.files import (
 from smiscope_analysis.readers.imports.runs import save_run
 from smiscope_analysis.text import bounded
 from smiscope_core.model import Reading, SmiscopeError, parse_time
+from smiscope_workloads.parsers import hwlat
 from smiscope_workloads.parsers.column_layout import US_IN
+
+if TYPE_CHECKING:
+    from smiscope_analysis.stats.sources import Source
 
 
 @click.command("import")
@@ -120,7 +125,15 @@ def _as_json(log: ImportedFile) -> dict[str, Any]:
             | ({"closed_loop": True} if m.closed_loop else {})
             for m in reading.metrics
         ],
-    }
+    } | ({"sources": list(map(asdict, _sources(log)))} if "hwlat" in log.readings else {})
+
+
+def _sources(log: ImportedFile) -> list["Source"]:
+    """Of a hwlat log's runs, one after another."""
+    from smiscope_analysis.stats.sources.hwlat import split_of  # It loads numpy.
+
+    splits = map(split_of, hwlat.read(log.text).tests)
+    return [source for found in splits if found for source in found.sources]
 
 
 def _print(log: ImportedFile) -> None:
@@ -134,6 +147,12 @@ def _print(log: ImportedFile) -> None:
         unit = metric.unit + " (closed loop)" * metric.closed_loop
         table.add_row(metric.name, bounded(_number(metric.value), metric.bound), unit)
     out.print(table)
+    sources = _sources(log) if "hwlat" in log.readings else []
+    if any(source.period_us for source in sources):
+        from smiscope_analysis.report.source_wording import source_in_words
+
+        for source in sources:
+            out.print(f"Source: {source_in_words(source, 'gap')}")
     warn(reading.notices)
     out.print()
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from smiscope.detect.request import Progress, Request
-from smiscope.detect.streaming import stream_lines
+from smiscope.detect.streaming import during_notices, script_text, stream_lines
 from smiscope.session import Session
 from smiscope.session.needs import PERF, install_advice
 from smiscope.session.realtime import taken_cpus
@@ -124,20 +124,24 @@ def count(
     steps = max(1, min(round(seconds), _MOST_STEPS))
     times = (f"{seconds:.3f}", str(steps), f"{seconds / steps:.3f}")
     online = parse_cpus(session.facts.online_cpus or "0")
-    asked = _asked_cpus(request.cpus, online)
+    asked = asked_cpus(request.cpus, online)
     # perf moves to each CPU that it counts on; the msr device only interrupts it.
     free = online - taken_cpus(session)
     for_perf = asked & free or {min(free or online)}
     may_load_msr = "no" if session.facts.rt_throttling is False else "yes"
     lists = (",".join(map(str, sorted(cpus))) for cpus in (asked, for_perf))
-    arguments = (request.generator_words(), "count", *lists, may_load_msr, *times)
+    meanwhile = (request.generator_words(), request.during or "")
+    script = script_text("detect.sh", (*meanwhile, "count", *lists, may_load_msr, *times))
+    said, every_s = bytearray(), seconds / steps
     with raw.path(COUNTS).open("w", buffering=1) as file:
         file.write(f"{COUNTS_HEADER}\n")
-        for lines in stream_lines(session.shell, arguments, stop, every_s=seconds / steps):
+        for lines in stream_lines(session.shell, script, stop, every_s=every_s, complaints=said):
             if sum(map(tally.add, lines.decode(errors="replace").splitlines())):
                 file.write(f"{tally.elapsed_s:.3f} {tally.count}\n")
                 known = None if tally.no_count else tally.count
                 progress(Progress(round(tally.elapsed_s * SECOND), known))
+    if tally.counter:
+        yield from during_notices(request.during, said)
     if request.cpus and for_perf != asked and tally.counter not in (None, "msr"):
         yield Notice(
             f"SMIs were counted on CPU {format_cpus(for_perf)}: a real-time task never leaves CPU "
@@ -146,7 +150,7 @@ def count(
         )
 
 
-def _asked_cpus(asked: str | None, online: set[int]) -> set[int]:
+def asked_cpus(asked: str | None, online: set[int]) -> set[int]:
     """By default the first CPU, which is seldom isolated."""
     if asked is None:
         return {min(online)}

@@ -1,22 +1,28 @@
 #!/bin/sh
 # SPDX-License-Identifier: MIT
 #
-# usage: detect.sh INJECT watch SETTINGS
-#        detect.sh INJECT count MSR_CPUS PERF_CPUS MAY_LOAD_MSR SECONDS STEPS STEP_SECONDS
-# Measures and prints as it goes. INJECT is a generator's settings, or empty. The end of standard
-# input ends the measurement early, so a cut link leaves nothing running.
+# usage: detect.sh INJECT DURING watch SETTINGS
+#        detect.sh INJECT DURING spin AGENT_ARGUMENTS...
+#        detect.sh INJECT DURING count MSR_CPUS PERF_CPUS MAY_LOAD_MSR SECONDS STEPS STEP_SECONDS
+# Measures and prints as it goes. INJECT is a generator's settings and DURING a command; either
+# may be empty. The end of standard input ends the measurement early, so a cut link leaves nothing
+# running. For `spin`, agent.sh comes before this text.
 set -eu
 export LC_ALL=C
 proc=/proc/smidriver
-inject=$1 mode=$2
-shift 2
-listener='' child='' started='' loaded_msr='' stopped=''
+inject=$1 during=$2 mode=$3
+shift 3
+suspect='' listener='' child='' started='' loaded_msr='' stopped=''
 
 tidy() {
     set +e
     # shellcheck disable=SC2086 # Either may be empty.
     kill $listener $child 2>/dev/null
     for file in $started; do echo stop >"$proc/$file"; done
+    if [ -n "$suspect" ] && kill -TERM "-$suspect" 2>/dev/null; then
+        sleep 0.2
+        kill -KILL "-$suspect" 2>/dev/null
+    fi
     [ -z "$loaded_msr" ] || modprobe -r msr
 }
 trap tidy EXIT
@@ -31,6 +37,15 @@ start() {
 
 start_generator() {
     [ -z "$inject" ] || start control status "$inject"
+}
+
+# In a process group of its own. If it ends in time, its last words and status go to standard error.
+start_during() {
+    [ -n "$during" ] || return 0
+    # shellcheck disable=SC2016 # The inner shell expands these.
+    setsid sh -c '{ sh -c "$1" 2>&1; echo "during ended with $?"; } | tail -c 2000 >&2' sh "$during" \
+        </dev/null >/dev/null 3<&- 7<&- &
+    suspect=$!
 }
 
 # Runs a command when standard input ends.
@@ -48,7 +63,22 @@ watch() {
     start_generator
     start detector detector "$1"
     listen stop_detector
+    start_during
     cat $proc/gaps
+}
+
+spin() {
+    unpack_agent
+    event=$(perf_event)
+    trap start_during USR1
+    start_generator
+    exec 3<&0
+    "${agent:?}" spin /dev/cpu "$event" "$@" <&3 &
+    child=$!
+    # The agent's signal ends the first wait.
+    wait $child || [ $? -gt 128 ]
+    wait $child || [ $? = 127 ]
+    child=''
 }
 
 # MSR_SMI_COUNT of each CPU. The offset in the device is the register's number, 0x34.
@@ -68,6 +98,7 @@ count_by_msr() {
     echo 'counter msr'
     start_generator
     sample_msrs
+    start_during
     while [ "$steps" -gt 0 ] && [ -z "$stopped" ]; do
         sleep "$step_seconds" &
         child=$!
@@ -82,6 +113,8 @@ count_by_perf() {
     start_generator
     perf stat -x, -A -C "$perf_cpus" -e "$1" --no-scale --log-fd 1 -I "$step_ms" sleep "$seconds" &
     child=$!
+    [ -z "$during" ] || sleep 0.3 # for perf to begin
+    start_during
     status=0
     [ -n "$stopped" ] || wait $child || status=$?
     if [ -n "$stopped" ]; then
@@ -123,5 +156,6 @@ count() {
 
 case $mode in
 watch) watch "$@" ;;
+spin) spin "$@" ;;
 count) count "$@" ;;
 esac

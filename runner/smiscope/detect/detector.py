@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: MIT
-"""Measures with the driver's gap detector."""
+"""Measures with a gap detector: the driver's, or the agent's spinner."""
 
 import threading
 from collections.abc import Callable, Iterator
 
 from smiscope.detect.request import Progress, Request
-from smiscope.detect.streaming import stream_lines
+from smiscope.detect.streaming import during_notices, script_text, stream_lines
 from smiscope.session import Session
 from smiscope_core.model import Notice
 from smiscope_core.model.detection import GAPS, UNKNOWN, parse_totals
@@ -15,33 +15,39 @@ MOST_BYTES = 256 << 20
 """About five million gaps."""
 
 
+def by_module(session: Session, request: Request) -> str:
+    """The script that prints the gaps."""
+    meanwhile = (request.generator_words(with_detector=True), request.during or "")
+    return script_text("detect.sh", (*meanwhile, "watch", request.detector_words(session.facts)))
+
+
 def watch(
     session: Session,
     request: Request,
     raw: RawFiles,
     stop: threading.Event,
     progress: Callable[[Progress], None],
+    script: str,
+    totals: dict[str, str],
 ) -> Iterator[Notice]:
-    """Writes the gaps as they come, so that a lost link or machine loses little."""
-    full = threading.Event()
-    totals: dict[str, str] = {}
-    arguments = (
-        request.generator_words(with_detector=True),
-        "watch",
-        request.detector_words(session.facts),
-    )
+    """Writes the gaps as they come, so that a lost link or machine loses little.
+
+    It leaves the last line of totals in `totals`.
+    """
+    full, said = threading.Event(), bytearray()
     try:
         with raw.path(GAPS).open("wb", buffering=0) as file:
-            for lines in stream_lines(session.shell, arguments, stop, full):
+            for lines in stream_lines(session.shell, script, stop, full, complaints=said):
                 file.write(lines)
                 if (last := lines.rfind(b"# ")) >= 0:
-                    totals = parse_totals(lines[last : lines.index(b"\n", last)].decode())
+                    totals |= parse_totals(lines[last : lines.index(b"\n", last)].decode())
                 progress(_progress(totals) if totals else Progress(0, None))
                 if file.tell() > MOST_BYTES:
                     full.set()
     finally:
         if not totals:
             raw.path(GAPS).unlink(missing_ok=True)
+    yield from during_notices(request.during, said)
     if full.is_set():
         yield Notice(
             f"The measurement was ended early, at {MOST_BYTES >> 20} MB of gaps.",

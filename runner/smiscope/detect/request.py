@@ -27,13 +27,21 @@ class Request:
     """`all`, or a list such as `2,4-7`. None leaves the choice to the machine."""
     count_only: bool = False
     inject: Load | None = None
+    without_module: bool = False
+    max_rate: float | None = None
+    """SMIs a second."""
+    during: str | None = None
+    no_causes: bool = False
+
+    @property
+    def least_gap_ns(self) -> int:
+        """A gap over the limit must never be under the threshold."""
+        return min(self.threshold_ns, self.limit_ns)
 
     def detector_words(self, facts: Facts) -> str:
         # The emulated CPU is slow to get from one window to the next, and has nothing to disturb.
         window_ns = self.window_ns or (100 * MS if facts.platform == "emulated" else 10 * MS)
-        # A gap over the limit must never be under the threshold.
-        threshold_ns = min(self.threshold_ns, self.limit_ns)
-        times = {"timeout": self.duration_ns, "window": window_ns, "threshold": threshold_ns}
+        times = {"timeout": self.duration_ns, "window": window_ns, "threshold": self.least_gap_ns}
         words = " ".join(f"{key}={format_time(time_ns)}" for key, time_ns in times.items())
         if facts.cpus == 1:
             # The reader's time is taken from the watcher, so it wakes less often.
@@ -51,6 +59,10 @@ class Request:
 
     def record(self) -> dict[str, object]:
         """As the run's manifest keeps it."""
+        newer = ("without_module", "max_rate", "during", "no_causes")
+        given = {k: v for k in newer if (v := getattr(self, k)) is not None and v is not False}
+        if isinstance(self.inject, Replay):
+            given["replay"] = self.inject.model_dump(mode="json")
         return {
             "duration": format_time(self.duration_ns),
             "limit": format_time(self.limit_ns),
@@ -59,11 +71,7 @@ class Request:
             "cpus": self.cpus,
             "count_only": self.count_only,
             "inject": self.inject and self.inject.statement(),
-        } | (
-            {"replay": self.inject.model_dump(mode="json")}
-            if isinstance(self.inject, Replay)
-            else {}
-        )
+        } | given
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,32 @@
 # SPDX-License-Identifier: MIT
-"""One trial per machine: with the detector if the module can be had, and else by counting."""
+"""One trial per machine: with the module if it can be had, else the spinner, else by counting."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from smiscope.detect import counting, detector
+from smiscope import agent
+from smiscope.detect import counting, detector, spinner
+from smiscope.detect.causes import Outcome, tracing
 from smiscope.detect.request import Request, Supervisor
 from smiscope.session import Session, authorise, open_session
-from smiscope.session.driver import EVENTS, STATUS, load_driver, pauses_within, read_status
+from smiscope.session.driver import (
+    EVENTS,
+    SIGNING_FIX,
+    STATUS,
+    is_installed,
+    load_driver,
+    locked_down,
+    pauses_within,
+    read_status,
+)
 from smiscope.targets import Machine, Target, connect, fan_out
+from smiscope.targets.connection import connect_as_able
 from smiscope.targets.machine import showing_consoles
 from smiscope_core.model import SECOND, MachineLost, Notice, Replay, Result, SmiscopeError, Trial
-from smiscope_core.model.detection import INJECTION, METHOD
+from smiscope_core.model.detection import INJECTION, METHOD, UNKNOWN
 from smiscope_core.store import EVENTS_FILE, Store, StoredTrial
 
 _NOT_STARTED = "Interrupted before this machine was measured."
@@ -33,7 +47,9 @@ def measure_all(
     def work(target: Target) -> None:
         if supervisor.stop.is_set():
             raise SmiscopeError(_NOT_STARTED)
-        with connect(target, partial(supervisor.say, target.name)) as machine:
+        say = partial(supervisor.say, target.name)
+        reach = partial(connect_as_able, may_ask=not request.without_module)
+        with (connect if request.inject else reach)(target, say) as machine:
             measure(machine, store, trials[target.name], request, supervisor)
 
     try:
@@ -51,61 +67,114 @@ def measure_all(
             trials[name].finish(Result(status="failed", error=str(error)))
 
 
+@dataclass
+class _Method:
+    """How a machine is measured."""
+
+    script: str | None = None
+    """That prints the gaps; None where SMIs can only be counted."""
+    facts: dict[str, str | None] = field(default_factory=dict)
+    """For method.txt."""
+    notices: list[Notice] = field(default_factory=list)
+
+
 def measure(
     machine: Machine, store: Store, stored: StoredTrial, request: Request, supervisor: Supervisor
 ) -> None:
     say = partial(supervisor.say, machine.name)
-    with showing_consoles(machine), open_session(machine, say) as session:
+    with showing_consoles(machine), open_session(machine, say, lock=machine.as_root) as session:
         store.record_facts(machine.name, session.facts)
-        no_lengths = _ready_driver(session, request, supervisor)
+        method = _choose(session, request, supervisor)
         if supervisor.stop.is_set():
             raise SmiscopeError(_NOT_STARTED)
         modules = session.shell.run("cut -d ' ' -f 1 /proc/modules", check=False).text
-        method = {"no_lengths": no_lengths, "modules": modules}
+        method.facts["modules"] = modules
         stored.start()
-        _write_method(stored, method)
-        progress = partial(supervisor.progress, machine.name)
-        arguments = (session, request, stored.raw, supervisor.stop, progress)
-        notices: list[Notice] = []
-        if no_lengths:
-            tally = counting.Tally(session.facts)
-            try:
-                notices += counting.count(*arguments, tally)
-            finally:
-                _write_method(stored, method | {"counter": tally.name, "no_count": tally.no_count})
-        else:
-            notices += detector.watch(*arguments)
-        if request.inject or not no_lengths:
-            status = read_status(session.shell)
-            notices += _generator_notices(request, status)
-            if not no_lengths:
-                _write_method(stored, method | _counter_of(status))
+        _write_method(stored, method.facts)
+        try:
+            with _causes(session, request, stored) as causes:
+                _observe(session, request, stored, supervisor, method)
+            method.facts |= {
+                "no_causes": causes.no_causes,
+                "traced": " ".join(sorted(causes.kinds)),
+            }
+        finally:
+            _write_method(stored, method.facts)
         if isinstance(request.inject, Replay):
             for name, file in ((INJECTION, STATUS), (EVENTS_FILE, EVENTS)):
                 stored.raw.path(name).write_bytes(session.shell.run(f"cat {file}").stdout)
         if supervisor.stop.is_set():
-            notices.append(Notice("Interrupted: the figures cover the time until then."))
-        stored.finish(Result(notices=tuple(notices)))
+            method.notices.append(Notice("Interrupted: the figures cover the time until then."))
+        stored.finish(Result(notices=(*method.notices, *causes.notices)))
 
 
-def _ready_driver(session: Session, request: Request, supervisor: Supervisor) -> str | None:
-    """Returns why lengths cannot be measured, if so."""
+def _choose(session: Session, request: Request, supervisor: Supervisor) -> _Method:
     if request.inject:
         listed = isinstance(request.inject, Replay)
         events = pauses_within(request.inject, request.duration_ns / SECOND) * listed
         authorise(session, {"--inject": request.inject}, supervisor.permits, events)
     if request.count_only:
-        return "--count-only was given."
+        return _Method(facts={"no_lengths": "--count-only was given."})
+    no_module = "--without-module was given." if request.without_module else _load(session)
+    if not no_module:
+        return _Method(detector.by_module(session, request))
     try:
+        script, notices = spinner.by_spinner(session, request)
+    except spinner.CannotSpin as error:
+        session.say("Nor can the spinner run, so SMIs will only be counted")
+        return _Method(facts={"no_lengths": f"{no_module} {error}"})
+    return _Method(script, {"no_module": no_module}, notices)
+
+
+def _load(session: Session) -> str | None:
+    """Returns why the module cannot be had, if so."""
+    try:
+        if not session.machine.as_root:
+            raise SmiscopeError("Loading it needs root.")
         # A module that is loaded already may be raising SMIs at its owner's wish.
-        if not read_status(session.shell):
-            load_driver(session)
+        if read_status(session.shell):
+            return None
+        if locked_down(session.facts) and not is_installed(session.shell):
+            raise SmiscopeError(SIGNING_FIX)
+        load_driver(session)
     except MachineLost:
         raise
     except SmiscopeError as error:
-        session.say("The module cannot be loaded, so SMIs will only be counted")
+        session.say("The module cannot be loaded, so pauses will be timed from user space")
         return str(error)
     return None
+
+
+def _causes(
+    session: Session, request: Request, stored: StoredTrial
+) -> AbstractContextManager[Outcome]:
+    if request.no_causes or request.count_only:
+        return nullcontext(Outcome())
+    return tracing(session, stored.raw)
+
+
+def _observe(
+    session: Session, request: Request, stored: StoredTrial, supervisor: Supervisor, method: _Method
+) -> None:
+    progress = partial(supervisor.progress, session.machine.name)
+    arguments = (session, request, stored.raw, supervisor.stop, progress)
+    totals: dict[str, str] = {}
+    if method.script:
+        method.notices += detector.watch(*arguments, method.script, totals)
+    else:
+        tally = counting.Tally(session.facts)
+        try:
+            method.notices += counting.count(*arguments, tally)
+        finally:
+            method.facts |= {"counter": tally.name, "no_count": tally.no_count}
+    status = read_status(session.shell)
+    method.notices += _generator_notices(request, status)
+    if kind := totals.get("counter"):
+        method.facts["counter"] = agent.COUNTERS.get(kind)
+        if totals["smi_count"] == UNKNOWN:
+            method.facts["no_count"] = agent.no_counter(kind, as_root=session.machine.as_root)
+    elif method.script:
+        method.facts |= _counter_of(status)
 
 
 def _generator_notices(request: Request, status: Mapping[str, str]) -> list[Notice]:

@@ -7,22 +7,13 @@ from pathlib import Path
 from typing import Self
 
 from smiscope.targets.files import pack
+from smiscope.targets.vm.packages import unpacked
 from smiscope.targets.vm.sandbox import Sandbox
 from smiscope.targets.vm.tree import tree
 from smiscope_core.cache import cached
 from smiscope_core.model import SECOND, Say, SmiscopeError, last_lines
 from smiscope_core.model.cluster_job import ClusterJob
 
-_FETCH = """mkdir -p /tmp/apt/lists/partial /tmp/debs/partial
-apt() {
-    apt-get -q -y -o Debug::NoLocking=1 -o Dir::State::Lists=/tmp/apt/lists \
-        -o Dir::Cache=/tmp/apt -o Dir::Cache::Archives=/tmp/debs "$@"
-}
-apt update
-apt install --download-only --no-install-recommends libsimgrid-dev
-rm -f /tmp/debs/libboost*-dev_*
-for package in /tmp/debs/*.deb; do dpkg-deb -x "$package" /simgrid; done
-"""
 _LIBRARIES = "/simgrid/usr/lib/x86_64-linux-gnu"
 # As smpicc and smpirun would, whose paths are fixed to /usr.
 _BUILD = f"""gcc -O2 -fPIC -shared -I/simgrid/usr/include -I/simgrid/usr/include/smpi \
@@ -55,11 +46,7 @@ class SimGrid:
     def fetched(cls, say: Say) -> Self:
         root, source = tree(say), Path(__file__).with_name("job.c")
 
-        def fetch(entry: Path) -> None:
-            say("Fetching SimGrid from Debian; this happens once")
-            Sandbox("simgrid", root, writable={"/simgrid": entry}).step("Fetching SimGrid", _FETCH)
-
-        parts = {"/simgrid": cached("vm/simgrid", (root.name, _FETCH), fetch, say)}
+        parts = {"/simgrid": unpacked("libsimgrid-dev", say, leave_out="libboost*-dev")}
 
         def build(entry: Path) -> None:
             sandbox = Sandbox("simgrid", root, parts | {"/source/job.c": source}, {"/job": entry})

@@ -27,6 +27,7 @@ if runtime=$(cat $sched/sched_rt_runtime_us) && period=$(cat $sched/sched_rt_per
 	case $runtime in -1 | "$period") echo "rt_throttling: no" ;; *) echo "rt_throttling: yes" ;; esac
 fi
 show product $dmi/sys_vendor $dmi/product_name $dmi/product_version
+show board $dmi/board_vendor $dmi/board_name $dmi/board_version
 show bios $dmi/bios_vendor $dmi/bios_version $dmi/bios_date
 show clocksource /sys/devices/system/clocksource/clocksource0/current_clocksource
 show link /run/smiscope-link

@@ -22,6 +22,7 @@ _RELEASE_WITHIN_S = 45
 _LOOK_WITHIN_S = 20
 _WRITE_TEST = f"trap 'rm -f {WORK}/room' EXIT; head -c 256K /dev/urandom > {WORK}/room"
 """Free blocks would not tell of quotas, spent inodes or a disk that has gone read-only."""
+_ONLY_HOLD = 'echo "locked $(cat /proc/sys/kernel/random/boot_id)"; read -r _'
 
 
 class Fate(Enum):
@@ -109,9 +110,14 @@ class Session:
 
 
 @contextmanager
-def open_session(machine: Machine, say: Say, owner: str | None = None) -> Iterator[Session]:
-    """Locks the machine. An earlier lock with the same `owner` is taken over."""
-    script = Path(__file__).with_name("lock.sh").read_text()
+def open_session(
+    machine: Machine, say: Say, owner: str | None = None, *, lock: bool = True
+) -> Iterator[Session]:
+    """Locks the machine. An earlier lock with the same `owner` is taken over.
+
+    Without `lock` it needs no root, and has no folder and nothing to undo.
+    """
+    script = Path(__file__).with_name("lock.sh").read_text() if lock else _ONLY_HOLD
     owner = shlex.quote(owner or uuid.uuid4().hex)
     holder = machine.shell.spawn(f"OWNER={owner} WORK={WORK}\n{script}")
     with holder, ending(holder):

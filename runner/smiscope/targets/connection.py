@@ -9,6 +9,7 @@ from dataclasses import replace
 from smiscope.targets.local import LocalShell
 from smiscope.targets.machine import Machine
 from smiscope.targets.names import LocalTarget, SshTarget, Target, VmTarget
+from smiscope.targets.shell import NeedsRoot
 from smiscope.targets.ssh import open_ssh, real_host
 from smiscope.targets.vm.boot import boot
 from smiscope_core.model import Say, SmiscopeError
@@ -49,6 +50,21 @@ def connect(target: Target, say: Say, *, as_root: bool = True) -> Iterator[Machi
             options += [f"-p{target.port}"] if target.port else []
             with open_ssh(target.name, target.host, options, as_root=as_root) as remote:
                 yield Machine(target.name, remote, real_host(remote))
+
+
+@contextmanager
+def connect_as_able(target: Target, say: Say, *, may_ask: bool) -> Iterator[Machine]:
+    """As root if that can be had, and else as the user. Only with `may_ask` may sudo prompt."""
+    as_root = True
+    if isinstance(target, LocalTarget) and not may_ask:
+        as_root = not LocalShell("", as_root=False).run("sudo -n true", check=False).status
+    with ExitStack() as stack:
+        try:
+            machine = stack.enter_context(connect(target, say, as_root=as_root))
+            machine.shell.argv("true")  # A local shell tries sudo only now.
+        except NeedsRoot:
+            machine = stack.enter_context(connect(target, say, as_root=False))
+        yield machine
 
 
 @contextmanager

@@ -5,8 +5,7 @@ import os
 import shutil
 import subprocess
 
-from smiscope.targets.shell import Shell
-from smiscope_core.model import SmiscopeError
+from smiscope.targets.shell import NeedsRoot, Shell
 
 # Fedora keeps Open MPI off the PATH.
 ROOT_ENVIRONMENT = (
@@ -25,5 +24,5 @@ class LocalShell(Shell):
             return argv
         # Scripts run outside the terminal's foreground, where sudo cannot ask for a password.
         if not shutil.which("sudo") or subprocess.run(["sudo", "true"], check=False).returncode:
-            raise SmiscopeError("Measuring this machine needs root. Run as root, or set up sudo.")
+            raise NeedsRoot("Measuring this machine needs root. Run as root, or set up sudo.")
         return ["sudo", "-n", *argv]

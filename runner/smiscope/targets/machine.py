@@ -36,6 +36,10 @@ class Machine:
     def builder(self) -> Builder:
         return builder_on(self.shell)
 
+    @cached_property
+    def as_root(self) -> bool:
+        return self.shell.run("id -u").text.strip() == "0"
+
     def console(self) -> str:
         """What it has printed on its console, if we can see that."""
         return ""

@@ -30,6 +30,10 @@ interrupted: ContextVar[Event] = ContextVar("interrupted")
 """Set in worker threads, which never see a Ctrl-C themselves."""
 
 
+class NeedsRoot(SmiscopeError):
+    """The machine can be reached, but only as an ordinary user."""
+
+
 def raise_if_interrupted() -> None:
     if (event := interrupted.get(None)) and event.is_set():
         raise KeyboardInterrupt

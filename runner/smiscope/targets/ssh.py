@@ -11,7 +11,13 @@ from threading import Semaphore
 
 from smiscope.targets.local import ROOT_ENVIRONMENT
 from smiscope.targets.scratch import scratch_folder
-from smiscope.targets.shell import LONGEST_ARGUMENT_BYTES, Shell, ending, raise_if_interrupted
+from smiscope.targets.shell import (
+    LONGEST_ARGUMENT_BYTES,
+    NeedsRoot,
+    Shell,
+    ending,
+    raise_if_interrupted,
+)
 from smiscope_core.model import SmiscopeError, last_lines
 
 ANSWER_WITHIN_S = 75
@@ -128,7 +134,7 @@ def _user_id(shell: SshShell) -> str:
 def _check_sudo(shell: SshShell) -> None:
     done = shell.run("true", check=False)
     if done.status:
-        raise SmiscopeError(
+        raise NeedsRoot(
             f"Measuring {shell.name} needs root:\n{last_lines(done.stderr, 3)}\n"
             "Log in as root, or allow this user sudo without a password."
         )

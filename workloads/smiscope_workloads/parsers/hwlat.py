@@ -3,13 +3,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from smiscope_core.model import Metric, Notice, Reading
 from smiscope_workloads.parsers.impossible import checked_log
-from smiscope_workloads.parsers.latency import Log, Test, ThreadLatencies
+from smiscope_workloads.parsers.latency import Log, Test, ThreadLatencies, Tracer
 from smiscope_workloads.parsers.period import find_period
 from smiscope_workloads.parsers.text import cut_short, is_wrapped, uncut
 
@@ -136,7 +136,8 @@ def _test(text: str, notices: list[Notice]) -> Test | None:
     if listed and all(sample.count is not None for sample in samples):
         extras.append(Metric("gap_count", sum(sample.count or 0 for sample in samples), "count"))
     extras += _period(samples, text, notices)
-    return Test((series,), tuple(extras), _smi_count(text, notices), events, thresholded=True)
+    smi_count, tracer = _smi_count(text, notices), _tracer(samples, text)
+    return Test((series,), tuple(extras), smi_count, events, thresholded=True, tracer=tracer)
 
 
 def _settings(text: str, notices: list[Notice]) -> list[Metric]:
@@ -152,20 +153,36 @@ def _settings(text: str, notices: list[Notice]) -> list[Metric]:
     return [metric for metric in metrics if metric.value is not None]
 
 
-def _period(samples: Sequence[_Sample], text: str, notices: list[Notice]) -> Iterator[Metric]:
-    """The tracer has two beats of its own: its window, and its round over the CPUs."""
-    stated_us = _number("Sample window:", text)
-    window_s = (stated_us or _DEFAULT_WINDOW_US) / 1e6
-    times = [sample.time_s for sample in samples]
+def _window_s(text: str) -> float:
+    return (_number("Sample window:", text) or _DEFAULT_WINDOW_US) / 1e6
+
+
+def _own_beat(samples: Sequence[_Sample], text: str, period_s: float) -> str | None:
+    """The tracer has two beats of its own: its `window`, and its `round` over the CPUs."""
     steps = [b.cpu - a.cpu for a, b in pairwise(samples) if a.cpu is not None and b.cpu is not None]
-    if not (period := find_period(times, window_s)):
+    successive = steps.count(1) > len(steps) / 3 and period_s <= _LONG_WINDOW_S
+    if successive and not _number("Sample window:", text):
+        return "window"  # It was set to that length.
+    round_s = _cpu_count(text) * _window_s(text)
+    in_step = 0.99 <= period_s / (max(round(period_s / round_s), 1) * round_s) <= _OVERSLEEP
+    if not in_step or 2 * steps.count(0) < len(steps):
+        return None
+    return None if find_period([sample.time_s for sample in samples], round_s) else "round"
+
+
+def _tracer(samples: Sequence[_Sample], text: str) -> Tracer:
+    def is_own_beat(times_s: Container[float], period_s: float) -> bool:
+        return bool(_own_beat([s for s in samples if s.time_s in times_s], text, period_s))
+
+    return Tracer(_window_s(text), is_own_beat)
+
+
+def _period(samples: Sequence[_Sample], text: str, notices: list[Notice]) -> Iterator[Metric]:
+    stated_us = _number("Sample window:", text)
+    period = find_period([sample.time_s for sample in samples], _window_s(text))
+    if not period or (own := _own_beat(samples, text, period.seconds)) == "window":
         return
-    if not stated_us and steps.count(1) > len(steps) / 3 and period.seconds <= _LONG_WINDOW_S:
-        return  # These are successive windows, which were set to that length.
-    round_s = _cpu_count(text) * window_s
-    rounds = max(round(period.seconds / round_s), 1)
-    in_step = 0.99 <= period.seconds / (rounds * round_s) <= _OVERSLEEP
-    if in_step and 2 * steps.count(0) >= len(steps) and not find_period(times, round_s):
+    if own == "round":
         notices.append(
             Notice(
                 f"The gaps come {period.seconds:.4g} s apart, as the tracer returns to one CPU on "

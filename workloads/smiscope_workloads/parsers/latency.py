@@ -3,7 +3,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from smiscope_core.model import Bound, Metric, Notice, Quantile, Reading, Statistic
@@ -50,6 +50,15 @@ class ThreadLatencies:
 
 
 @dataclass(frozen=True)
+class Tracer:
+    """A detector that lists each window's longest gap."""
+
+    window_s: float
+    is_own_beat: Callable[[Container[float], float], bool]
+    """Whether a period, which the events at these times keep, comes from how it watches."""
+
+
+@dataclass(frozen=True)
 class Test:
     """One run of a tool."""
 
@@ -62,6 +71,7 @@ class Test:
     """Whether only what exceeds a threshold is a sample, so that having none is a result."""
     break_us: float | None = None
     """The latency at which the tool stopped, which its own figures may lack."""
+    tracer: Tracer | None = field(default=None, compare=False)
 
     def by_kind(self) -> dict[str, list[ThreadLatencies]]:
         kinds: dict[str, list[ThreadLatencies]] = {}

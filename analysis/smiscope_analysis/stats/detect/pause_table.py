@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """A `detect` run's pauses.csv, which is a trace again."""
 
+from collections.abc import Iterator
+
 import pandas as pd
 
 from smiscope_analysis.readers.detect import watch_of
@@ -11,12 +13,14 @@ from smiscope_core.model import US
 COLUMNS = ["start_us", "length_us", "label", "cpu", "target", "recorded_us"]
 
 
-def pause_table(run: Run) -> pd.DataFrame:
-    parts = []
+def pause_table(run: Run) -> Iterator[pd.DataFrame]:
+    """Piece by piece."""
+    yield pd.DataFrame(columns=COLUMNS)
     for stored, _ in run.outcomes:
-        if watch := watch_of(run, stored):
-            pauses = detected_pauses(watch, takes_every_gap(run, stored.trial.target, watch))
+        if not (watch := watch_of(run, stored)):
+            continue
+        target = stored.trial.target
+        for pauses in detected_pauses(watch, takes_every_gap(run, target, watch)):
             times = {f"{key}_us": pauses[f"{key}_ns"] / US for key in ("start", "length")}
-            whole = pauses.assign(target=stored.trial.target, recorded_us=watch.elapsed_ns / US)
-            parts.append(whole.assign(**times)[COLUMNS])
-    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=COLUMNS)
+            whose = pd.Series(target, index=pauses.index, dtype="category")
+            yield pauses.assign(**times, target=whose, recorded_us=watch.elapsed_ns / US)[COLUMNS]

@@ -4,10 +4,15 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from smiscope_analysis.readers.detect import UNSEEN, Watch, read_counts, watch_of
+from smiscope_analysis.readers.detect import Watch, read_calls, read_counts, watch_of
+from smiscope_analysis.readers.gaps import UNSEEN
 from smiscope_analysis.readers.run import Run
+from smiscope_analysis.stats.detect.causes import Cause, causes_of
+from smiscope_analysis.stats.detect.interrupts import may_be_interrupts
 from smiscope_analysis.stats.detect.rhythm import (
     FEWEST_TO_CALL_IRREGULAR,
     Arrivals,
@@ -15,11 +20,12 @@ from smiscope_analysis.stats.detect.rhythm import (
     find_rhythm,
 )
 from smiscope_analysis.stats.distribution import Distribution
+from smiscope_analysis.stats.sources import Source, Split, split
 from smiscope_core.model import SECOND, US, Platform, parse_status, parse_time
-from smiscope_core.model.detection import METHOD
+from smiscope_core.model.detection import METHOD, SPINNER_ONLY
 from smiscope_core.store import StoredTrial
 
-_MOST_ARRIVALS = 200_000
+_MOST_ARRIVALS = 50_000
 """The rhythm is looked for in this many SMIs, from the first."""
 _NARROW_NS = 100 * US
 """An unseen SMI is as good as timed if the pause around it is little longer than an SMI."""
@@ -32,11 +38,19 @@ class Summary:
     target: str
     platform: Platform
     limit_us: float
+    max_rate_per_s: float | None = None
+    method: Literal["module", "spinner", "count"] | None = None
     counter: str | None = None
+    no_module: str | None = None
+    """Why the spinner took its place."""
     no_lengths: str | None = None
     """Why lengths were not measured."""
     no_count: str | None = None
     """Why the count is unknown."""
+    no_causes: str | None = None
+    """Why the kernel's calls could not be traced."""
+    partial_count: bool = False
+    """Whether SMIs were counted only in the time watched."""
     elapsed_s: float | None = None
     smi_count: int | None = None
     rate_per_s: float | None = None
@@ -70,35 +84,76 @@ class Summary:
     """This and the next two are of the gaps in which no SMI was counted."""
     other_over_limit: int | None = None
     other_period_us: float | None = None
+    may_be_interrupts: bool | None = None
+    """Of the spinner: whether interrupts could be all that puts SMIs over the limit."""
+    sources: tuple[Source, ...] | None = None
+    other_sources: tuple[Source, ...] | None = None
+    """Where the module timed no SMI: of the gaps over the limit."""
+    causes: tuple[Cause, ...] | None = None
 
 
 def summarise(run: Run, stored: StoredTrial) -> Summary:
     return run.cached(("detect-summary", stored.trial.index), lambda: _summarise(run, stored))
 
 
-def lengths(gaps: pd.DataFrame) -> Distribution:
-    return Distribution.from_samples(gaps["length_ns"].to_numpy() / US)
+def split_of(run: Run, stored: StoredTrial, watch: Watch) -> Split:
+    """Of the SMIs that were timed. With none, of the module's gaps over the limit."""
+
+    def compute() -> Split:
+        starts_ns, lengths_ns, chosen = (
+            watch.column("start_ns"),
+            watch.column("length_ns"),
+            watch.is_smi,
+        )
+        if not chosen.any() and not watch.spinner_counter:
+            chosen = watch.is_other & (lengths_ns > parse_time(run.manifest.plan["limit"]))
+        return split(starts_ns, lengths_ns, chosen, known=known)
+
+    def known() -> tuple[float, int] | None:
+        rhythm = _smi_rhythm(watch)[0]
+        return (rhythm.period_ns / SECOND, rhythm.burst) if rhythm else None
+
+    return run.cached(("detect-split", stored.trial.index), compute)
+
+
+def lengths(watch: Watch, chosen: NDArray[np.bool_]) -> Distribution:
+    lengths_ns = watch.column("length_ns")[chosen]
+    lengths_ns.sort()
+    firsts = np.flatnonzero(np.r_[True, lengths_ns[1:] != lengths_ns[:-1]][: len(lengths_ns)])
+    return Distribution(lengths_ns[firsts] / US, np.diff(firsts, append=len(lengths_ns)))
 
 
 def _summarise(run: Run, stored: StoredTrial) -> Summary:
     damaged = stored.trial.index in run.damaged
     method = {} if damaged else parse_status(stored.raw.text(METHOD))
-    limit_ns = parse_time(run.manifest.plan["limit"])
     summary = Summary(
         target=stored.trial.target,
         platform=run.facts(stored.trial.target).platform,
-        limit_us=limit_ns / US,
+        limit_us=parse_time(run.manifest.plan["limit"]) / US,
+        max_rate_per_s=run.manifest.plan.get("max_rate"),
         counter=method.get("counter"),
+        no_module=method.get("no_module"),
         no_lengths=method.get("no_lengths"),
         no_count=method.get("no_count"),
+        no_causes=method.get("no_causes"),
     )
     if watch := watch_of(run, stored):
         summary = _with_gaps(_with_count(summary, watch.elapsed_ns, watch.smi_count), watch)
-        return summary if watch.smi_count is None else _with_smis(summary, watch, watch.smi_count)
+        found = split_of(run, stored, watch)
+        if not summary.smi_gaps and not watch.spinner_counter:
+            summary = replace(summary, other_sources=found.sources)
+            if len(found.periodic) > 1:
+                summary = replace(summary, other_period_us=None)
+        if watch.smi_count is None:
+            return summary
+        summary = _with_pattern(_with_smis(summary, watch, watch.smi_count), watch, found)
+        calls = read_calls(stored.raw)
+        return replace(summary, causes=causes_of(watch, *calls)) if calls else summary
     counts = None if damaged else read_counts(stored.raw)
     if counts is None:
         return summary
     elapsed_ns, smi_count = map(int, counts.iloc[-1])
+    summary = replace(summary, method="count")
     return _with_count(summary, elapsed_ns, None if summary.no_count else smi_count)
 
 
@@ -111,57 +166,94 @@ def _with_count(summary: Summary, elapsed_ns: int, smi_count: int | None) -> Sum
 
 def _with_gaps(summary: Summary, watch: Watch) -> Summary:
     """Adds what is known with or without a counter."""
-    labels = watch.gaps["label"]
-    long_others = watch.others[watch.others["length_ns"] / US > summary.limit_us]
-    rhythm = _rhythm(long_others.assign(smis=1), exact=True)
+
+    def labelled(label: str) -> int:
+        return int(np.count_nonzero(watch.labelled(label)))
+
+    is_smi, by_module = watch.is_smi, not watch.spinner_counter
+    long_others = watch.is_other & (watch.column("length_ns") > summary.limit_us * US)
+    rhythm = _rhythm(_first(watch, long_others).assign(smis=1), exact=True)
     return replace(
         summary,
+        method="module" if by_module else "spinner",
+        partial_count=watch.spinner_counter == SPINNER_ONLY,
         cpus=watch.cpus,
         coverage=min(1.0, watch.watched_ns / watch.elapsed_ns) if watch.elapsed_ns else 0.0,
-        gaps=int((labels != UNSEEN).sum()),
+        gaps=len(watch.gaps) - labelled(UNSEEN),
         generator_gaps=int((watch.gaps["timed_by"] == "generator").sum()),
-        nmi_gaps=int((labels == "nmi").sum()),
-        other_gaps=int((labels == "other").sum()),
-        unknown_gaps=int((labels == "unknown").sum()),
-        smi_gaps=len(watch.smis),
-        smi_nmi_gaps=int((labels == "smi+nmi").sum()),
-        joined_gaps=int((watch.smis["smis"] > 1).sum()),
+        nmi_gaps=labelled("nmi") if by_module else None,
+        other_gaps=labelled("other"),
+        unknown_gaps=labelled("unknown"),
+        smi_gaps=int(is_smi.sum()),
+        smi_nmi_gaps=labelled("smi+nmi") if by_module else None,
+        joined_gaps=int((is_smi & (watch.column("smis") > 1)).sum()),
         dropped=watch.dropped,
         other_max_us=watch.other_max_ns / US or None,
-        other_over_limit=len(long_others),
+        other_over_limit=int(long_others.sum()),
         other_period_us=rhythm.period_ns / US if rhythm else None,
     )
 
 
 def _with_smis(summary: Summary, watch: Watch, smi_count: int) -> Summary:
-    smis, unseen = watch.smis, watch.unseen
-    timed = int(smis["smis"].sum())
-    bounded = int(unseen["smis"][unseen["length_ns"] / US <= summary.limit_us].sum())
-    tail = lengths(smis)
+    is_smi, smis, lengths_ns = watch.is_smi, watch.column("smis"), watch.column("length_ns")
+    over = lengths_ns > summary.limit_us * US
+    timed = int(smis.sum(where=is_smi))
+    bounded = int(smis.sum(where=watch.labelled(UNSEEN) & ~over))
+    counted_ns = max(watch.watched_ns if summary.partial_count else watch.elapsed_ns, 1)
+    tail = lengths(watch, is_smi)
     fraction = summary.smm_fraction
     if timed:
         # Unseen SMIs are taken to be as long as the rest, on average.
-        smm_ns = int(smis["length_ns"].sum()) * smi_count / timed
-        fraction = min(1.0, smm_ns / watch.elapsed_ns)
-    summary = replace(
+        fraction = min(1.0, int(lengths_ns.sum(where=is_smi)) * smi_count / timed / counted_ns)
+    if summary.partial_count:
+        summary = replace(summary, rate_per_s=smi_count * SECOND / counted_ns)
+    if watch.spinner_counter:
+        summary = replace(
+            summary, may_be_interrupts=may_be_interrupts(watch, summary.limit_us * US)
+        )
+    return replace(
         summary,
         unseen=max(0, smi_count - timed),
         unbounded=max(0, smi_count - timed - bounded),
         p50_us=tail.quantile(0.5),
         p99_us=tail.quantile(0.99),
         max_us=watch.smi_max_ns / US if watch.smi_max_ns else tail.max_us,
-        over_limit=int((smis["length_ns"] / US > summary.limit_us).sum()),
+        over_limit=int((is_smi & over).sum()),
         smm_fraction=fraction,
     )
-    counted = watch.gaps[watch.gaps["smis"] > 0]
-    narrow_ns = 2 * (summary.p50_us or 0) * US + _NARROW_NS
-    exact = (counted["label"] != UNSEEN) | (counted["length_ns"] <= narrow_ns)
-    if rhythm := _rhythm(counted, exact):
+
+
+def _with_pattern(summary: Summary, watch: Watch, found: Split) -> Summary:
+    """One period is given only where one source has most of the SMIs."""
+    sources = found.sources if summary.smi_gaps else ()
+    periodic = found.periodic if sources else []
+    # With SMIs counted and none timed, there are sources, but they are unknown.
+    summary = replace(summary, sources=sources if sources or not summary.smi_count else None)
+    rhythm, can_tell = _smi_rhythm(watch)
+    share = sum(source.count for source in periodic) / (summary.smi_gaps or 1)
+    period_us = periodic[0].period_us if len(periodic) == 1 else None
+    if period_us and (not rhythm or abs(rhythm.period_ns / US / period_us - 1) > 0.01):
+        rhythm = Rhythm(period_us * US, periodic[0].burst or 1) if share >= 0.75 else None
+    if rhythm and len(periodic) < 2:
         period_us = rhythm.period_ns / US
         return replace(summary, regularity="regular", period_us=period_us, burst=rhythm.burst)
+    if share >= 0.5:
+        return replace(summary, regularity="regular")
+    return replace(summary, regularity="irregular" if can_tell and not watch.dropped else None)
+
+
+def _smi_rhythm(watch: Watch) -> tuple[Rhythm | None, bool]:
+    """Of all SMIs together, unseen ones too; and whether enough were timed to tell."""
+    counted = _first(watch, ~watch.is_other)
+    timed = counted["label"] != UNSEEN
+    usual_ns = counted["length_ns"][timed].median() if timed.any() else 0
+    exact = timed | (counted["length_ns"] <= 2 * usual_ns + _NARROW_NS)
     # Much that is missing would make any series look irregular.
-    can_tell = exact.sum() >= max(FEWEST_TO_CALL_IRREGULAR, len(exact) / 2)
-    return replace(summary, regularity="irregular" if can_tell and watch.pauses.complete else None)
+    return _rhythm(counted, exact), exact.sum() >= max(FEWEST_TO_CALL_IRREGULAR, len(exact) / 2)
+
+
+def _first(watch: Watch, chosen: NDArray[np.bool_]) -> pd.DataFrame:
+    return watch.gaps.iloc[np.flatnonzero(chosen)[:_MOST_ARRIVALS]]
 
 
 def _rhythm(gaps: pd.DataFrame, exact: "pd.Series[bool] | bool") -> Rhythm | None:

@@ -8,6 +8,7 @@ from smiscope.targets.shell import Shell
 from smiscope_core.model import Say, last_lines
 
 _RATE_MBIT, _DELAY_MS, _WINDOW_KIB = 20, 4, 32
+_IN_WORDS = f"modelled: {_RATE_MBIT} Mbit/s, {_DELAY_MS} ms each way, TCP window {_WINDOW_KIB} KiB"
 
 # The delay is on the way in: on the way out, netem would let a UDP sender flood it. The window is
 # as small against a pause as a gigabit link's, or it would hide the receiver's pauses.
@@ -20,7 +21,7 @@ tc filter add dev eth1 ingress matchall action mirred egress redirect dev wire
 tc qdisc replace dev eth1 root tbf rate {_RATE_MBIT}mbit burst 8k limit 300k
 ip route change $(ip route show dev eth1 | cut -d ' ' -f 1) dev eth1 window {_WINDOW_KIB * 1024}
 trap - EXIT
-echo 'modelled: {_RATE_MBIT} Mbit/s, {_DELAY_MS} ms each way, TCP window {_WINDOW_KIB} KiB' > /run/smiscope-link
+echo '{_IN_WORDS}' > /run/smiscope-link
 """
 
 

@@ -6,12 +6,13 @@ from functools import partial
 
 import pandas as pd
 
-from smiscope_analysis.readers.detect import UNSEEN, read_counts, watch_of
+from smiscope_analysis.readers.detect import read_counts, watch_of
+from smiscope_analysis.readers.gaps import UNSEEN
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.elements import Chart, Section, Table
-from smiscope_analysis.report.sections.detect import charts, wording
+from smiscope_analysis.report.sections.detect import charts, ticket, wording
 from smiscope_analysis.report.sections.detect.hosts import Answer, answers, ranking
-from smiscope_analysis.stats.detect.summary import lengths
+from smiscope_analysis.stats.detect.summary import lengths, split_of
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_core.model import Notice
 
@@ -30,9 +31,15 @@ def section(run: Run) -> Section:
     shown = ranked[:_HOSTS_SHOWN]
     frame = pd.DataFrame([answer.fields() for answer in ranked])[_COLUMNS]
     frame = frame.astype(dict.fromkeys(("smi_count", "burst", "unseen"), "Int64"))
-    tables = [Table("detect", "Machines, the worst first", frame)]
+    tables = [ticket.table(run, answer) for answer in shown]
+    tables.append(
+        Table("detect", "Machines, the worst first", frame, folded=len(ranked) == 1 or None)
+    )
+    for key, title in (("sources", "Sources"), ("causes", "Causes")):
+        rows = [{"target": a.summary.target} | row for a in ranked for row in a.fields()[key] or ()]
+        tables += [Table(key, title, pd.DataFrame(rows), folded=True)] if rows else []
     if tips := dict.fromkeys(tip for answer in shown for tip in answer.suggestions):
-        caption = "Suggestions only: the counter does not say what raised an SMI."
+        caption = "These are suggestions, and no findings."
         tables.append(Table("detect-next", "What to try", pd.DataFrame({"try": [*tips]}), caption))
     return Section(
         title="Detected SMIs",
@@ -50,8 +57,8 @@ def section(run: Run) -> Section:
 def tails(run: Run) -> dict[str, Distribution]:
     watches = [watch for stored in run.finished if (watch := watch_of(run, stored))]
     found = {
-        "SMI length": Distribution.pooled(lengths(watch.smis) for watch in watches),
-        "Other gaps": Distribution.pooled(lengths(watch.others) for watch in watches),
+        "SMI length": Distribution.pooled(lengths(watch, watch.is_smi) for watch in watches),
+        "Other gaps": Distribution.pooled(lengths(watch, watch.is_other) for watch in watches),
     }
     return {name: tail for name, tail in found.items() if tail.total}
 
@@ -64,7 +71,8 @@ def _findings(run: Run, shown: list[Answer]) -> Iterator[str]:
         *rows, (_, verdict) = wording.describe(answer.summary, answer.verdict)
         yield f"{where}Verdict: {verdict}"
         if answer.summary.elapsed_s is not None:
-            yield where + " ".join(f"{head}: {text.removesuffix('.')}." for head, text in rows)
+            said = " ".join(f"{head}: {text.removesuffix('.')}." for head, text in rows)
+            yield where + said.replace("\n", "; ")
 
 
 def _charts(run: Run, answer: Answer) -> Iterator[Chart]:
@@ -78,20 +86,20 @@ def _charts(run: Run, answer: Answer) -> Iterator[Chart]:
             yield Chart(f"{name}-count", title, caption, source, draw)
         return
     if watch.elapsed_ns:
+        split = split_of(run, stored, watch)
         yield Chart(
             f"{name}-timeline",
             f"Gaps over time on {summary.target}",
-            "Each point is a time when the CPU stood still with interrupts off. An unseen SMI "
-            "fell between two windows, and is drawn at the length of that whole pause.",
+            "Each point is a time when the watched CPU stood still. An unseen SMI fell where "
+            "nothing watched, and is drawn at the length of that whole time.",
             source,
-            partial(charts.draw_timeline, watch=watch, limit_us=summary.limit_us),
+            partial(charts.draw_timeline, watch=watch, limit_us=summary.limit_us, split=split),
         )
-    timed = watch.gaps[watch.gaps["label"] != UNSEEN]
-    if len(timed):
+    if not watch.labelled(UNSEEN).all():
         yield Chart(
             f"{name}-histogram",
             f"Lengths of gaps on {summary.target}",
             f"Every SMI that was timed, and other gaps from {watch.threshold_ns / 1000:g} us.",
             source,
-            partial(charts.draw_histogram, gaps=timed, limit_us=summary.limit_us),
+            partial(charts.draw_histogram, watch=watch, limit_us=summary.limit_us),
         )

@@ -8,9 +8,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from numpy.typing import NDArray
 
-from smiscope_analysis.readers.detect import UNSEEN, Watch
+from smiscope_analysis.readers.detect import Watch
+from smiscope_analysis.readers.gaps import UNSEEN
 from smiscope_analysis.report import style
+from smiscope_analysis.report.source_wording import timing
+from smiscope_analysis.stats.sources import Split
 from smiscope_analysis.text import number, span
 from smiscope_core.model import SECOND, US
 
@@ -22,30 +26,35 @@ _KINDS = {
     "unknown": ("Unknown cause", style.GREY, "P"),
     UNSEEN: ("Unseen SMI, at most this long", style.ORANGE, "v"),
 }
+_SOURCE_COLORS = (style.VERMILION, style.GREEN, style.PURPLE, style.SKY, style.BLACK)
 _GRID = (400, 200)
 """The timeline draws one point per cell of this many columns and rows."""
 _BINS = 60
 
 
-def draw_timeline(ax: Axes, watch: Watch, limit_us: float) -> None:
-    low, high = _length_range(watch.gaps, limit_us)
-    for label, gaps in _by_kind(watch.gaps):
-        name, color, marker = _KINDS[label]
-        times_s = (gaps["start_ns"].to_numpy() - watch.started_ns) / SECOND
-        lengths_us = _lengths_us(gaps)
-        column = np.floor(times_s * SECOND / watch.elapsed_ns * _GRID[0])
-        row = np.floor(np.log(lengths_us / low) / np.log(high / low) * _GRID[1])
-        _, drawn = np.unique(column * _GRID[1] + row, return_index=True)
+def draw_timeline(ax: Axes, watch: Watch, limit_us: float, split: Split) -> None:
+    low, high = _length_range(watch.column("length_ns"), limit_us)
+    for name, color, marker, chosen in _series(watch, split):
+        cells: dict[int, tuple[float, float]] = {}
+        for gaps in _pieces(watch, chosen):
+            times_s, lengths_us = (
+                (gaps["start_ns"].to_numpy() - watch.started_ns) / SECOND,
+                _lengths_us(gaps),
+            )
+            column = np.floor(times_s * SECOND / watch.elapsed_ns * _GRID[0])
+            row = np.floor(np.log(lengths_us / low) / np.log(high / low) * _GRID[1])
+            keys, firsts = np.unique(column * _GRID[1] + row, return_index=True)
+            points = zip(times_s[firsts].tolist(), lengths_us[firsts].tolist(), strict=True)
+            cells.update(zip(keys.tolist(), points, strict=True))
         ax.plot(
-            times_s[drawn],
-            lengths_us[drawn],
+            *np.array(list(cells.values())).T,
             linestyle="",
             marker=marker,
             markersize=3.5,
             color=color,
-            zorder=3 if label == "smi" else 2,
-            rasterized=len(drawn) > 2000,
-            label=f"{name} ({len(gaps):,})",
+            zorder=3 if name.startswith("SMI") else 2,
+            rasterized=len(cells) > 2000,
+            label=f"{name} ({np.count_nonzero(chosen):,})",
         )
     ax.axhline(limit_us, color=style.BLACK, linestyle="--", lw=1, label=f"Limit, {span(limit_us)}")
     ax.set(xlabel="Time (s)", ylabel="Length (us)", yscale="log", ylim=(low, high))
@@ -54,16 +63,18 @@ def draw_timeline(ax: Axes, watch: Watch, limit_us: float) -> None:
     style.legend_below(ax)
 
 
-def draw_histogram(ax: Axes, gaps: pd.DataFrame, limit_us: float) -> None:
-    edges = np.geomspace(*_length_range(gaps, limit_us), _BINS + 1)
-    for label, part in _by_kind(gaps):
-        name, color, _ = _KINDS[label]
-        counts, _ = np.histogram(_lengths_us(part), edges)
+def draw_histogram(ax: Axes, watch: Watch, limit_us: float) -> None:
+    timed = ~watch.labelled(UNSEEN)
+    edges = np.geomspace(*_length_range(watch.column("length_ns")[timed], limit_us), _BINS + 1)
+    for label, (name, color, _) in _kinds(watch).items():
+        if not (chosen := timed & watch.labelled(label)).any():
+            continue
+        counts = sum(np.histogram(_lengths_us(gaps), edges)[0] for gaps in _pieces(watch, chosen))
         order = 3 if label == "smi" else 2
         ax.stairs(counts, edges, fill=True, alpha=0.75, color=color, label=name, zorder=order)
     ax.axvline(limit_us, color=style.BLACK, linestyle="--", lw=1, label=f"Limit, {span(limit_us)}")
     ax.set(xlabel="Length (us)", ylabel="Gaps (count)", xscale="log", yscale="log")
-    ax.set(xlim=(edges[0], edges[-1]), ylim=(0.6, max(20, 2 * len(gaps))))
+    ax.set(xlim=(edges[0], edges[-1]), ylim=(0.6, max(20, 2 * int(timed.sum()))))
     for axis in ax.xaxis, ax.yaxis:
         _label_plainly(axis)
     style.legend_below(ax)
@@ -84,19 +95,36 @@ def _label_plainly(axis: Axis) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def _by_kind(gaps: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-    for label in _KINDS:
-        part = gaps[gaps["label"] == label]
-        if len(part):
-            yield label, part
+def _kinds(watch: Watch) -> dict[str, tuple[str, str, str]]:
+    others = {"other": ("No SMI: an interrupt or the like", *_KINDS["other"][1:])}
+    return _KINDS | others if watch.spinner_counter else _KINDS
 
 
-def _lengths_us(gaps: pd.DataFrame) -> np.typing.NDArray[np.float64]:
+def _series(watch: Watch, split: Split) -> Iterator[tuple[str, str, str, NDArray[np.bool_]]]:
+    """Names, colours, markers and gaps: by source where there are several, and else by label."""
+    rest = np.ones(len(watch.gaps), dtype=bool)
+    noun = "SMI" if watch.is_smi.any() else "Gap"
+    for place, source in enumerate(split.sources if len(split.sources) > 1 else ()):
+        own = split.labels == place
+        rest &= ~own
+        look = _SOURCE_COLORS[place % len(_SOURCE_COLORS)], style.marker(place)
+        yield f"{noun}, {timing(source)}", *look, own
+    for label, (name, color, marker) in _kinds(watch).items():
+        if (chosen := rest & watch.labelled(label)).any():
+            yield name, color, marker, chosen
+
+
+def _pieces(watch: Watch, chosen: NDArray[np.bool_]) -> Iterator[pd.DataFrame]:
+    return (gaps[chosen[gaps.index]] for gaps in watch.pieces())
+
+
+def _lengths_us(gaps: pd.DataFrame) -> NDArray[np.float64]:
     """Log axes have no place for a length of nothing."""
     return np.maximum(gaps["length_ns"].to_numpy(dtype=np.float64) / US, 0.1)
 
 
-def _length_range(gaps: pd.DataFrame, limit_us: float) -> tuple[float, float]:
+def _length_range(lengths_ns: NDArray[np.int64], limit_us: float) -> tuple[float, float]:
     """Whole decades that hold every gap and the limit, with room to spare."""
-    decades = np.log10(np.append(_lengths_us(gaps), limit_us))
+    ends_us = [lengths_ns.min() / US, lengths_ns.max() / US] if len(lengths_ns) else []
+    decades = np.log10(np.maximum([*ends_us, limit_us], 0.1))
     return 10 ** np.floor(decades.min() - 0.1), 10 ** np.ceil(decades.max() + 0.1)

@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: MIT
 """A summary in words, the same in the terminal and in the report."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
+from smiscope_analysis.report.source_wording import cause_in_words, source_in_words
 from smiscope_analysis.stats.detect.summary import Summary
 from smiscope_analysis.stats.detect.verdict import LEAST_EVIDENCE, Verdict
+from smiscope_analysis.stats.sources import Source
 from smiscope_analysis.text import counted, fine_percent, number, span
 from smiscope_core.model import Notice
 
@@ -20,6 +22,7 @@ _DRIVERS = {
     "tp_smapi": "ThinkPad battery control",
 }
 """Modules that call the firmware, and what for."""
+_MOST_CAUSES = 8
 
 
 def describe(summary: Summary, verdict: Verdict) -> list[tuple[str, str]]:
@@ -29,7 +32,10 @@ def describe(summary: Summary, verdict: Verdict) -> list[tuple[str, str]]:
         "Length": _lengths(summary),
         "Time lost": _time_lost(summary),
         "Pattern": _pattern(summary),
+        "Sources": _sources(summary.sources, "SMI"),
+        "Causes": _causes(summary),
         "Other gaps" if summary.smi_count is not None else "Gaps": _other_gaps(summary),
+        "Their sources": _sources(summary.other_sources, "gap"),
         "Watched": _watched(summary),
         "Verdict": f"{(verdict.word or 'none').upper()}. {verdict.reason}",
     }
@@ -45,16 +51,30 @@ def notices(summary: Summary) -> Iterator[Notice]:
         )
     elif summary.platform == "emulated":
         yield Notice("This is an emulated virtual machine: the host's SMIs cannot be counted.")
+    if summary.method == "spinner":
+        why = (summary.no_module or "").partition(". ")[0][:200].rstrip(".")
+        yield Notice(
+            "Pauses were timed from user space, where a gap includes any interrupt that met it, "
+            "NMIs cannot be told from interrupts, and SMIs go untimed while other tasks run.",
+            f"The module was not used: {why}.",
+        )
+    if summary.partial_count:
+        yield Notice(
+            "This user may count SMIs only while the spinner runs, so the count lacks the rest.",
+            "Use root, or `sysctl kernel.perf_event_paranoid=0`.",
+        )
     if summary.smi_count is not None and summary.other_over_limit and summary.other_max_us:
         yield Notice(
             f"{counted(summary.other_over_limit, 'gap')} over the limit, up to "
             f"{span(summary.other_max_us)}, held no SMI of this machine.",
-            "Look at NMIs (perf, the NMI watchdog), a hypervisor, or power-state changes.",
+            f"Look at {'interrupts, ' * (summary.method == 'spinner')}NMIs (perf, the NMI "
+            "watchdog), a hypervisor, or power-state changes.",
         )
     if summary.coverage is not None and summary.coverage < LEAST_EVIDENCE:
+        window = ", or a longer --window" * (summary.method == "module")
         yield Notice(
             f"Only {fine_percent(summary.coverage)} of the time was watched.",
-            "Choose an idle CPU with --cpus, or a longer --window.",
+            f"Choose an idle CPU with --cpus{window}.",
         )
     if summary.dropped:
         yield Notice(
@@ -65,8 +85,13 @@ def notices(summary: Summary) -> Iterator[Notice]:
 
 
 def suggestions(summary: Summary, modules: Collection[str]) -> Iterator[str]:
-    """What to try on a machine that takes SMIs of its own. The counter does not name a cause."""
+    """What to try on a machine that takes SMIs of its own."""
     if not summary.smi_count:
+        return
+    causes = summary.causes or ()
+    if causes:
+        yield "Make the calls above less often, or outside the time that matters."
+    if sum(cause.count for cause in causes) >= LEAST_EVIDENCE * summary.smi_count:
         return
     for module in sorted(_DRIVERS.keys() & modules):
         yield f"Unload {module} and measure again: it can raise SMIs ({_DRIVERS[module]})."
@@ -78,9 +103,10 @@ def suggestions(summary: Summary, modules: Collection[str]) -> Iterator[str]:
         "Irregular SMIs suggest events. Look for corrected memory or PCIe errors (firmware-first "
         "handling), writes to EFI variables, and programs that poll sensors or the battery."
     )
-    if summary.regularity != "irregular":
+    sources = summary.sources or ()
+    if summary.regularity != "irregular" or any(source.period_us for source in sources):
         yield timers
-    if summary.regularity != "regular":
+    if summary.regularity != "regular" or not all(source.period_us for source in sources):
         yield events
     yield (
         "Try the vendor's low-latency profile and a newer firmware, then `smiscope compare` the "
@@ -114,7 +140,26 @@ def _time_lost(summary: Summary) -> str | None:
     return fine_percent(summary.smm_fraction) if summary.smm_fraction else None
 
 
+def _sources(sources: Sequence[Source] | None, noun: str) -> str | None:
+    lines = [source_in_words(source, noun) for source in sources or ()]
+    return "\n".join(lines) if len(lines) > 1 else None
+
+
+def _causes(summary: Summary) -> str | None:
+    if not summary.smi_count or summary.causes is None:
+        traced = summary.smi_count and summary.no_causes
+        return f"not traced: {summary.no_causes}" if traced else None
+    lines = [cause_in_words(cause) for cause in summary.causes[:_MOST_CAUSES]]
+    if more := summary.causes[_MOST_CAUSES:]:
+        lines.append(f"{sum(c.count for c in more):,} more, of {counted(len(more), 'other cause')}")
+    if (rest := summary.smi_count - sum(cause.count for cause in summary.causes)) > 0:
+        lines.append(f"{counted(rest, 'SMI')} that no traced call asked for")
+    return "\n".join(lines)
+
+
 def _pattern(summary: Summary) -> str | None:
+    if len(summary.sources or ()) > 1:
+        return None
     if summary.period_us is not None:
         what = "one" if summary.burst == 1 else f"a burst of {summary.burst}"
         return f"regular, {what} every {span(summary.period_us)}"
@@ -128,7 +173,9 @@ def _other_gaps(summary: Summary) -> str | None:
         return None
     kinds = {
         "NMI": summary.nmi_gaps,
-        "neither SMI nor NMI": summary.other_gaps,
+        "without an SMI"
+        if summary.method == "spinner"
+        else "neither SMI nor NMI": summary.other_gaps,
         "of unknown cause": summary.unknown_gaps,
     }
     text = ", ".join(f"{gaps:,} {kind}" for kind, gaps in kinds.items() if gaps)
@@ -142,6 +189,7 @@ def _watched(summary: Summary) -> str | None:
     if summary.coverage is None:
         return f"counted only, by {summary.counter}" if summary.counter else None
     text = f"{fine_percent(summary.coverage)} of the time, on CPU {summary.cpus}"
+    text += ", from user space" * (summary.method == "spinner")
     if summary.unseen:
         text += f"; {counted(summary.unseen, 'SMI')} unseen"
     if summary.generator_gaps:

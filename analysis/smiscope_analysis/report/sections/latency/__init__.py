@@ -14,6 +14,7 @@ from smiscope_analysis.report.elements import Format, Section, Table
 from smiscope_analysis.report.formats import count
 from smiscope_analysis.report.limit_wording import misses_in_words
 from smiscope_analysis.report.sections.latency.charts import charts
+from smiscope_analysis.report.source_wording import source_in_words
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.latency import Curve, curves
 from smiscope_analysis.stats.phases import is_locked
@@ -145,7 +146,10 @@ def _phrase(curve: Curve) -> str:
     text = f"the longest {curve.label} was {_quantity(curve, 'max')}"
     if max(reached) > 0 and ("max" not in figures or curve.metrics["max"].bound == "lower"):
         text = f"the longest {curve.label} was at least {wording.quantity(max(reached), 'us')}"
-    if "period" in figures:
+    if curve.split and curve.split.periodic and len(curve.split.sources) > 1:
+        each = (source_in_words(source, "gap") for source in curve.split.sources)
+        text += f". By source: {'; '.join(each)}"
+    elif "period" in figures:
         text += f", and the gaps have a period of {wording.quantity(figures['period'], 's')}"
     if "p999" in figures and figures.get("samples", 0) >= _FOR_P999:
         samples = f"{figures['samples']:,.0f}"

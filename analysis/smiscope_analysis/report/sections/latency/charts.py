@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import style
 from smiscope_analysis.report.elements import Chart
+from smiscope_analysis.report.source_wording import timing
 from smiscope_analysis.report.tails import draw_tails
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.latency import Curve
@@ -156,16 +157,28 @@ def _maxima(ax: Axes, curves: Sequence[Curve]) -> None:
     style.legend_below(ax)
 
 
+def _listed(curves: Sequence[Curve]) -> Iterator[tuple[str, Floats, Floats]]:
+    """Each curve's samples, by source where some are periodic."""
+    for curve in (curve for curve in curves if curve.events):
+        times, values = np.array(sorted(curve.events)).T
+        times -= times[0]
+        if not (curve.split and curve.split.periodic):
+            yield curve.label, times, values
+            continue
+        for place, source in enumerate(curve.split.sources):
+            own = curve.split.labels == place
+            yield f"{curve.label}, {timing(source)} ({source.count:,})", times[own], values[own]
+
+
 def _timeline(ax: Axes, curves: Sequence[Curve]) -> None:
-    for number, curve in enumerate(curve for curve in curves if curve.events):
-        times, values = np.array(curve.events).T
+    for number, (label, times, values) in enumerate(_listed(curves)):
         ax.plot(
-            times - times.min(),
+            times,
             values,
             style.marker(number),
             color=style.color(number),
             markersize=3.5,
-            label=style.plain(curve.label),
+            label=style.plain(label),
             rasterized=len(times) > 2000,
         )
     ax.set(xlabel="Time since the first sample (s)", ylabel="Length (us)")

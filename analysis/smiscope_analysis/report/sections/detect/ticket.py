@@ -1,0 +1,84 @@
+# SPDX-License-Identifier: MIT
+"""What a vendor's support needs to know of one machine, in one table."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+
+from smiscope_analysis.readers.run import Run
+from smiscope_analysis.report.elements import Table
+from smiscope_analysis.report.sections.detect import wording
+from smiscope_analysis.report.sections.detect.hosts import Answer
+from smiscope_analysis.report.source_wording import source_in_words
+from smiscope_analysis.stats.detect.summary import Summary
+from smiscope_analysis.text import UNKNOWN, span
+
+_METHODS = {
+    "module": "A kernel thread read the TSC and the SMI counter in a loop, with interrupts off. "
+    "A slow pass in which the counter moved is an SMI of that length.",
+    "spinner": "A pinned process read the TSC and the SMI counter in a loop. A slow pass in which "
+    "the counter moved is an SMI of that length, with any interrupt that met it.",
+    "count": "The SMI counter was read at intervals.",
+}
+_INTEL, _AMD = "MSR_SMI_COUNT (0x34)", "the PMU's event 0x2b"
+
+
+def table(run: Run, answer: Answer) -> Table:
+    rows = [
+        {"item": "" if number else heading, "value": line}
+        for heading, text in _rows(run, answer)
+        for number, line in enumerate(text.split("\n"))
+    ]
+    title = f"{answer.summary.target} ({run.source(answer.summary.target)})"
+    name = f"detect-{answer.stored.trial.index}-summary"
+    return Table(name, title, pd.DataFrame(rows), folded=False)
+
+
+def _rows(run: Run, answer: Answer) -> Iterator[tuple[str, str]]:
+    summary, facts = answer.summary, run.facts(answer.summary.target)
+    *found, verdict = wording.describe(summary, answer.verdict)
+    yield verdict
+    if summary.max_us is not None:
+        yield "Worst SMI", f"{span(summary.max_us)}, against a limit of {span(summary.limit_us)}"
+    yield from found
+    if summary.sources and len(summary.sources) == 1:
+        yield "Source", source_in_words(summary.sources[0], "SMI")
+    machine = {
+        "Product": facts.product,
+        "Board": facts.board,
+        "BIOS": facts.bios,
+        "Processor": facts.cpu,
+        "Microcode": facts.microcode,
+        "Kernel": facts.kernel,
+    }
+    yield from ((heading, fact or UNKNOWN) for heading, fact in machine.items())
+    if summary.method:
+        yield "Method", _method(summary, _AMD if facts.cpu_vendor == "AuthenticAMD" else _INTEL)
+    yield "To repeat it", _command(run.manifest.plan, summary)
+
+
+def _method(summary: Summary, counter: str) -> str:
+    text = _METHODS[summary.method or ""]
+    text += f" The counter is {counter}." if summary.smi_count is not None else " It gave no count."
+    if summary.causes is not None:
+        text += " A cause is a call of the kernel's, seen by kprobes, within which it moved."
+    return text
+
+
+def _command(options: Mapping[str, Any], summary: Summary) -> str:
+    """As it is typed on that machine."""
+    words = ["smiscope", "detect"]
+    words += ["--target", summary.target] if summary.target.partition(":")[0] == "vm" else []
+    given = dict(options)
+    if replay := given.pop("replay", None):
+        kept = (
+            key for key in ("generator", "trace", "offset", "phase") if replay.get(key) is not None
+        )
+        given["inject"] = " ".join(f"{key}={shlex.quote(str(replay[key]))}" for key in kept)
+    given["without_module"] = summary.method == "spinner"
+    for key, value in given.items():
+        if value is not None and value is not False:
+            words += [f"--{key.replace('_', '-')}", *([] if value is True else [str(value)])]
+    return shlex.join(words)

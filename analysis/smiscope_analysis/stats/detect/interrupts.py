@@ -1,0 +1,28 @@
+# SPDX-License-Identifier: MIT
+"""Whether interrupts could be what made the spinner's SMIs look too long."""
+
+import numpy as np
+from scipy.special import gammainc
+
+from smiscope_analysis.readers.detect import Watch
+from smiscope_core.model import SECOND
+
+_BY_CHANCE = 0.01
+_TICKS_A_SECOND = 1000
+"""Taken for the interrupts that are under the threshold, and so not listed."""
+
+
+def may_be_interrupts(watch: Watch, limit_ns: float) -> bool:
+    """An interrupt that meets an SMI joins its gap. The gaps without an SMI show how often."""
+    lengths_ns, is_smi = watch.column("length_ns"), watch.is_smi
+    excesses_ns = np.sort(lengths_ns[is_smi & (lengths_ns > limit_ns)])[::-1] - limit_ns
+    others_ns = lengths_ns[watch.is_other]
+    for rank in {1, len(excesses_ns) // 2 + 1, len(excesses_ns)} if len(excesses_ns) else ():
+        excess_ns = excesses_ns[rank - 1]
+        enough_ns = others_ns[others_ns >= excess_ns]
+        share = (enough_ns.sum() + len(enough_ns) * limit_ns) / max(watch.watched_ns, 1)
+        if excess_ns < watch.threshold_ns:
+            share += _TICKS_A_SECOND * (limit_ns + watch.threshold_ns) / SECOND
+        if gammainc(rank, share * np.count_nonzero(is_smi)) < _BY_CHANCE:
+            return False
+    return bool(len(excesses_ns))

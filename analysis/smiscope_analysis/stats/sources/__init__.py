@@ -1,0 +1,6 @@
+# SPDX-License-Identifier: MIT
+"""Splits pauses into periodic sources and an irregular remainder."""
+
+from smiscope_analysis.stats.sources.split import Source, Split, split
+
+__all__ = ["Source", "Split", "split"]

@@ -1,0 +1,199 @@
+# SPDX-License-Identifier: MIT
+"""Takes one periodic source after another out of a series of pauses."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from smiscope_analysis.stats.sources.search import Beat, Sampling, best_beat, firsts_of_bursts
+from smiscope_analysis.stats.sources.tracking import Floats, Places, distance, follow, surprise
+from smiscope_core.model import SECOND, US
+
+Times = NDArray[np.int64]
+Veto = Callable[[Places, float], bool]
+"""Whether the period, in seconds, that the pauses at these places keep is the detector's own."""
+
+MOST_SOURCES = 12
+LEFT_OUT, _FREE, _VETOED = -1, -2, -3
+_SEARCHED, _FOLLOWED = 3000, 100_000
+"""Pauses at a time."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """These are also its keys in JSON."""
+
+    period_us: float | None
+    """None for the irregular remainder."""
+    p50_us: float
+    max_us: float
+    count: int
+    burst: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    sources: tuple[Source, ...]
+    """The shortest period first, and the remainder last."""
+    labels: NDArray[np.int8]
+    """Each pause's place in `sources`, or LEFT_OUT."""
+
+    @property
+    def periodic(self) -> list[Source]:
+        return [source for source in self.sources if source.period_us]
+
+
+def split(
+    starts_ns: Times,
+    lengths_ns: Times,
+    chosen: NDArray[np.bool_] | None = None,
+    *,
+    window_s: float = 0,
+    veto: Veto = lambda places, period: False,
+    known: Callable[[], tuple[float, int] | None] = lambda: None,
+) -> Split:
+    """Of the `chosen` pauses, which are in order of time. `window_s` is as for `Sampling`.
+
+    If no source is found, `known` may give a period in seconds and a burst from other evidence.
+    """
+    pauses = _Pauses(starts_ns, lengths_ns, np.full(len(starts_ns), _FREE, np.int8))
+    if chosen is not None:
+        pauses.labels[~chosen] = LEFT_OUT
+    beats: list[Beat] = []
+    for _ in range(MOST_SOURCES):
+        found = (best_beat(*pauses.at(some), Sampling(window_s)) for some in pauses.samples())
+        if not (beat := next(filter(None, found), None)) or not (
+            beat := pauses.take(beat, len(beats))
+        ):
+            break
+        own = pauses.labels == len(beats)
+        if window_s and veto(np.flatnonzero(own), beat.period):
+            pauses.labels[own] = _VETOED
+        else:
+            _join(pauses, beats, beat)
+    for number, beat in enumerate(beats):
+        if beat.burst == 1:
+            pauses.fill(number, beat.period, beat.slack, (0, np.inf))
+            pauses.fill(number, beat.period, 0.15 * beat.period, (beat.shortest, beat.longest))
+    rhythms = [(beat.period, beat.burst) for beat in beats]
+    if not rhythms and (rhythm := known()):
+        rhythms = [rhythm] * pauses.take_roughly(*rhythm)
+    return _described(pauses, rhythms)
+
+
+@dataclass(frozen=True, eq=False)
+class _Pauses:
+    starts_ns: Times
+    lengths_ns: Times
+    labels: NDArray[np.int8]
+
+    def at(self, places: Places) -> tuple[Floats, Floats]:
+        """Their times and lengths in seconds."""
+        times_ns = self.starts_ns[places] - self.starts_ns[:1].sum()
+        return times_ns / SECOND, np.maximum(self.lengths_ns[places], 1) / SECOND
+
+    def _free(self, shortest: float, longest: float) -> Places:
+        lengths_ns = self.lengths_ns
+        like = (lengths_ns >= shortest * SECOND - 1) & (lengths_ns <= longest * SECOND + 1)
+        return np.flatnonzero(like & (self.labels == _FREE))
+
+    def samples(self) -> Iterator[Places]:
+        """Stretches to search. Of a long series, also some by length, where rare pauses show."""
+        total = np.count_nonzero(self.labels == _FREE)
+        bands = [(4.0**n / 1e6, 4.0 ** (n + 1) / 1e6) for n in range(14) if total > _SEARCHED]
+        for band in ((0, np.inf), *bands):
+            free = self._free(*band)
+            if len(free) >= 4 and (not band[0] or len(free) < total / 2):
+                count = min(-(-len(free) // _SEARCHED), 4)
+                for first in np.linspace(0, max(len(free) - _SEARCHED, 0), count, dtype=int):
+                    yield free[first : first + _SEARCHED]
+
+    def take(self, beat: Beat, number: int) -> Beat | None:
+        """Labels the pauses that keep it. Returns it with the period that they have."""
+        free, seconds, periods = self._free(beat.shortest, beat.longest), 0.0, 0
+        for places in np.array_split(free, len(free) // _FOLLOWED + 1):
+            times, lengths = self.at(places)
+            firsts = firsts_of_bursts(times, lengths, beat.rest)
+            track = follow(times[firsts], beat.period, beat.slack)
+            if track and track.filled >= beat.filled / 3:
+                sizes = np.diff(firsts, append=len(times))
+                on_beat = np.isin(np.arange(len(firsts)), track.places)
+                self.labels[places[np.repeat(on_beat, sizes)]] = number
+                seconds, periods = seconds + track.seconds, periods + track.beats - track.stretches
+        return replace(beat, period=seconds / periods) if periods else None
+
+    def fill(self, number: int, period: float, slack: float, lengths: tuple[float, float]) -> None:
+        """Gives a source the pauses on its empty beats, if they are too many for chance."""
+        free = self._free(*lengths)
+        if not len(free):
+            return
+        own = np.flatnonzero(self.labels == number)
+        for places in np.array_split(own, len(own) // _FOLLOWED + 1):
+            times = self.at(places)[0]
+            spans = np.round(np.diff(times) / period).astype(np.intp)
+            counts = np.where(spans < 50, np.maximum(spans - 1, 0), 0)
+            before = np.repeat(np.arange(len(counts)), counts)
+            nth = np.arange(len(before)) - (counts.cumsum() - counts)[before] + 1
+            empty = times[before] + np.diff(times)[before] * nth / spans[before]
+            others = free[slice(*free.searchsorted(places[[0, -1]]))]
+            if len(empty) and len(others):
+                near = distance(empty, self.at(others)[0]) <= slack
+                chance = min(2 * slack * len(others) / np.ptp(times), 1)
+                # A few strays are likelier to be the source's own than not.
+                rare = len(others) <= 0.02 * len(places) and 2 * near.sum() >= len(others)
+                if rare or surprise(min(near.sum(), len(empty)), len(empty), 2 * chance) > 3:
+                    self.labels[others[near]] = number
+
+    def take_roughly(self, period: float, burst: int) -> bool:
+        """Labels as source 0 those that are about whole periods from a neighbour."""
+        places = np.flatnonzero(self.labels == _FREE)
+        beats = np.diff(self.at(places)[0]) / period
+        fits = (abs(beats - np.maximum(beats.round(), 1)) <= 0.1) | (burst > 1)
+        own = places[np.r_[fits, False] | np.r_[False, fits]] if len(places) else places
+        self.labels[own] = 0
+        return bool(len(own))
+
+
+def _join(pauses: _Pauses, beats: list[Beat], new: Beat) -> None:
+    """Adds the newest source, or makes it part of an earlier one whose beat it shares."""
+    own = pauses.labels == len(beats)
+    times = pauses.at(np.flatnonzero(own)[:_SEARCHED])[0]
+    for number, old in enumerate(beats):
+        ratio = new.period / old.period
+        if round(ratio) < 1 or abs(ratio / round(ratio) - 1) > 0.002:
+            continue
+        offsets = (
+            distance(pauses.at(np.flatnonzero(pauses.labels == number))[0], times) / old.period
+        )
+        alike = new.shortest <= old.longest and old.shortest <= new.longest
+        off_beat = np.median(abs(offsets - offsets.round())) * old.period
+        same_beats = np.median(offsets) > 0.75 and off_beat <= max(old.slack, new.slack)
+        if same_beats and (alike or round(ratio) == 1):
+            low, high = min(old.shortest, new.shortest), max(old.longest, new.longest)
+            beats[number] = replace(old, shortest=low, longest=high)
+        elif alike and round(ratio) == 1 and np.quantile(offsets, 0.6) < 0.1:
+            beats[number] = replace(old, burst=old.burst + new.burst)
+        else:
+            continue
+        pauses.labels[own] = number
+        return
+    beats.append(new)
+
+
+def _described(pauses: _Pauses, rhythms: list[tuple[float, int]]) -> Split:
+    labels = np.full(len(pauses.labels), LEFT_OUT, np.int8)
+    sources: list[Source] = []
+    for number in (*sorted(range(len(rhythms)), key=rhythms.__getitem__), None):
+        own = pauses.labels < LEFT_OUT if number is None else pauses.labels == number
+        if count := int(np.count_nonzero(own)):
+            lengths_ns, middle = pauses.lengths_ns[own], (count - 1) // 2
+            lengths_ns.partition(middle)
+            labels[own] = len(sources)
+            source = Source(None, int(lengths_ns[middle]) / US, int(lengths_ns.max()) / US, count)
+            if number is not None:
+                period, burst = rhythms[number]
+                source = replace(source, period_us=round(period * 1e6, 3), burst=burst)
+            sources.append(source)
+    return Split(tuple(sources), labels)

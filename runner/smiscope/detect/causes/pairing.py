@@ -1,0 +1,133 @@
+# SPDX-License-Identifier: MIT
+"""Turns the probes' hits, in order of time, into calls."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from smiscope.detect.causes.points import PATH_PARTS, POINTS, Point
+
+_ROOT = "\\___"
+
+
+class Hit(NamedTuple):
+    time_ns: int
+    cpu: int
+    thread: int
+    smis: int
+    """The counter of that CPU."""
+    probe: int
+    """Twice the point's place in POINTS, plus one for a return."""
+    words: Sequence[int]
+    process: str
+
+    @classmethod
+    def of(cls, line: str) -> Self:
+        """From a line `hit` of the agent."""
+        _, *numbers, process = line.split(" ", 6 + PATH_PARTS)
+        time_ns, cpu, thread, smis, probe, *words = map(int, numbers)
+        # Workers' names carry numbers, which would split one cause into many.
+        name = "kworker" if process.startswith("kworker/") else process
+        return cls(time_ns, cpu, thread, smis, probe, words, name)
+
+
+class Call(NamedTuple):
+    start_ns: int
+    length_ns: int
+    smis: int
+    kind: str
+    what: str
+    process: str
+    """Empty if unknown."""
+
+
+@dataclass
+class _Ask:
+    what: str
+    process: str
+    served_by: int | None = None
+    """The worker thread."""
+
+
+class Pairing:
+    def __init__(self) -> None:
+        self.calls = Counter[tuple[str, str]]()
+        """How many there were, with SMIs or without, by kind and what."""
+        self.time_ns = Counter[tuple[str, str]]()
+        self.moved = 0
+        """Calls that ended on another CPU, whose counter cannot be compared."""
+        self._open: dict[int, tuple[Hit, Call]] = {}
+        self._asks: dict[str | None, dict[int, _Ask]] = defaultdict(dict)
+        self._methods: dict[int, list[str]] = defaultdict(list)
+
+    def forget(self) -> None:
+        """After hits were lost, what is under way could be paired wrongly."""
+        for state in (self._open, self._asks, self._methods):
+            state.clear()
+
+    def add(self, hit: Hit) -> Iterator[Call]:
+        """Yields a call that ends here, if the counter moved in it."""
+        point, returns = POINTS[hit.probe // 2], bool(hit.probe % 2)
+        match point.role, returns:
+            case "call", False:
+                self._open[hit.thread] = hit, Call(hit.time_ns, 0, 0, *self._name(point, hit))
+            case "call", True:
+                yield from self._close(hit.thread, hit)
+            case "ask", False:
+                self._asks[point.queue].pop(hit.thread, None)
+                self._asks[point.queue][hit.thread] = _Ask(point.what, hit.process)
+            case "ask", True:
+                # Once woken, the asker may take the CPU before its worker has returned.
+                ask = self._asks[point.queue].pop(hit.thread, None)
+                if ask and ask.served_by and self._is_served(ask, hit):
+                    yield from self._close(ask.served_by, hit)
+            case "method", _:
+                self._methods[hit.thread].append(_path(hit.words))
+            case "method end", _:
+                del self._methods[hit.thread][-1:]
+            case "evaluation", _:
+                self._methods.pop(hit.thread, None)
+
+    def _is_served(self, ask: _Ask, hit: Hit) -> bool:
+        """Whether the worker's open call is this ask's, and on the CPU of the hit."""
+        others = (other for asks in self._asks.values() for other in asks.values())
+        began = self._open.get(ask.served_by or 0)
+        newer = any(other.served_by == ask.served_by for other in others)
+        return began is not None and began[0].cpu == hit.cpu and not newer
+
+    def _name(self, point: Point, hit: Hit) -> tuple[str, str, str]:
+        if point.queue:
+            # The kernel serves them in turn.
+            ask = next((a for a in self._asks[point.queue].values() if not a.served_by), None)
+            ask = ask or _Ask("", "")
+            ask.served_by = hit.thread
+            return point.kind, ask.what or point.what, ask.process
+        if point.kind != "acpi":
+            return point.kind, point.what, hit.process
+        port, methods = f"port {hit.words[0]:#x}", self._methods.get(hit.thread)
+        if not methods:
+            return "acpi", f"ACPI write to {port}", hit.process
+        inner = f" via {methods[-1]}" * (len(methods) > 1)
+        return "acpi", f"ACPI method {methods[0]}{inner}, {port}", hit.process
+
+    def _close(self, thread: int, end: Hit) -> Iterator[Call]:
+        if thread not in self._open:
+            return
+        start, call = self._open.pop(thread)
+        if start.cpu != end.cpu:
+            self.moved += 1
+            return
+        length_ns = end.time_ns - start.time_ns
+        self.calls[call.kind, call.what] += 1
+        self.time_ns[call.kind, call.what] += length_ns
+        if end.smis > start.smis:
+            yield call._replace(length_ns=length_ns, smis=end.smis - start.smis)
+
+
+def _path(words: Sequence[int]) -> str:
+    """From the names of a node and its parents. What lies beyond the root is garbage."""
+    names = [word.to_bytes(4, "little").decode("ascii", "replace") for word in words]
+    own = names[: names.index(_ROOT)] if _ROOT in names else names
+    path = ".".join(name[0] + name[1:].rstrip("_") for name in reversed(own))
+    return ("\\" if _ROOT in names else "...") + path

@@ -1,0 +1,162 @@
+# SPDX-License-Identifier: MIT
+"""Runs the tracer beside a measurement, and writes the calls as they come."""
+
+import csv
+import math
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from smiscope import agent
+from smiscope.detect.causes.pairing import Call, Hit, Pairing
+from smiscope.detect.causes.points import PATH_PARTS, POINTS, Point
+from smiscope.detect.streaming import QUIET_S, script_text, stream_lines
+from smiscope.session import Session
+from smiscope.session.realtime import taken_cpus
+from smiscope.targets.shell import interrupted, raise_if_interrupted
+from smiscope_core.model import MS, Notice, SmiscopeError, last_lines
+from smiscope_core.model.detection import CALL_TOTALS, CALLS
+from smiscope_core.raw_files import RawFiles
+
+MOST_CALLS = 1_000_000
+_LATEST_NS = 100 * MS
+"""A hit may reach its buffer so long after its time."""
+_ENDS_WITHIN_S = 120
+_PRESENT = "ls /sys/module /sys/firmware"
+
+
+@dataclass
+class Outcome:
+    no_causes: str | None = None
+    """Why no call was traced."""
+    kinds: set[str] = field(default_factory=set)
+    notices: list[Notice] = field(default_factory=list)
+
+
+@contextmanager
+def tracing(session: Session, raw: RawFiles) -> Iterator[Outcome]:
+    """The outcome is whole once the block has ended. A failure costs only the causes."""
+    if why := _obstacle(session):
+        yield Outcome(why)
+        return
+    present = set(session.shell.run(_PRESENT, check=False).text.split())
+    recorder = _Recorder([n for n, point in enumerate(POINTS) if point.applies(present)])
+    stop, give_up = threading.Event(), threading.Event()
+    with ThreadPoolExecutor(1, initializer=interrupted.set, initargs=(give_up,)) as pool:
+        work = pool.submit(recorder.run, session, raw, stop)
+        try:
+            for _ in range(round(QUIET_S * 10)):
+                raise_if_interrupted()
+                if recorder.ready.wait(0.1):
+                    break
+            yield recorder.outcome
+            stop.set()
+            try:
+                work.result(_ENDS_WITHIN_S)
+            except TimeoutError:
+                recorder.outcome.no_causes = "the tracer did not finish."
+        finally:
+            give_up.set()
+
+
+def _obstacle(session: Session) -> str | None:
+    if not session.machine.as_root:
+        return "tracing the kernel's calls needs root."
+    if taken_cpus(session):
+        return "a real-time task never leaves its CPU, and removing a probe could wait for it."
+    return None
+
+
+class _Recorder:
+    def __init__(self, places: list[int]) -> None:
+        self.ready = threading.Event()
+        self.outcome = Outcome()
+        self._places = places
+        self._missing: set[int] = set()
+        self._pairing = Pairing()
+        self._hits: list[Hit] = []
+        self._losses: list[int] = []
+        self._lost = False
+
+    def run(self, session: Session, raw: RawFiles, stop: threading.Event) -> None:
+        probes = (word for place in self._places for word in _arguments(place, POINTS[place]))
+        arguments = (session.facts.online_cpus or "0", *probes)
+        script = script_text("causes/trace.sh", arguments, agent.prelude(session.facts))
+        said = bytearray()
+        lines = stream_lines(session.shell, script, stop, every_s=math.inf, complaints=said)
+        try:
+            self._write(self._calls(lines), raw)
+        except SmiscopeError as error:
+            self.outcome.no_causes = last_lines(said.decode(errors="replace"), 1) or str(error)
+            raw.path(CALLS).unlink()
+        finally:
+            self.ready.set()
+
+    def _calls(self, batches: Iterator[bytes]) -> Iterator[Call]:
+        for batch in batches:
+            for line in batch.decode(errors="replace").split("\n"):
+                match line.split(" ", 1):
+                    case ["hit", _]:
+                        self._hits.append(Hit.of(line))
+                    case ["until", time_ns]:
+                        yield from self._pair_until(int(time_ns) - _LATEST_NS)
+                    case ["lost", time_ns]:
+                        self._lost = True
+                        self._losses.append(int(time_ns))
+                    case ["missing", place]:
+                        self._missing.add(int(place))
+                    case ["ready"]:
+                        self.ready.set()
+        yield from self._pair_until(math.inf)
+
+    def _pair_until(self, until_ns: float) -> Iterator[Call]:
+        due = sorted(hit for hit in self._hits if hit.time_ns < until_ns)
+        self._hits = [hit for hit in self._hits if hit.time_ns >= until_ns]
+        for hit in due:
+            if any(time_ns < hit.time_ns for time_ns in self._losses):
+                self._losses = [time_ns for time_ns in self._losses if time_ns >= hit.time_ns]
+                self._pairing.forget()
+            yield from self._pairing.add(hit)
+
+    def _write(self, calls: Iterator[Call], raw: RawFiles) -> None:
+        found = 0
+        with raw.path(CALLS).open("w", encoding="utf-8", newline="") as file:
+            table = csv.writer(file, lineterminator="\n")
+            table.writerow(Call._fields)
+            for found, call in enumerate(calls, 1):
+                if found <= MOST_CALLS:
+                    table.writerow(call)
+        with raw.path(CALL_TOTALS).open("w", encoding="utf-8", newline="") as file:
+            times_ns = self._pairing.time_ns
+            rows = ((*key, calls, times_ns[key]) for key, calls in self._pairing.calls.items())
+            header = ("kind", "what", "calls", "time_ns")
+            csv.writer(file, lineterminator="\n").writerows([header, *rows])
+        probed = (POINTS[place] for place in self._places if place not in self._missing)
+        self.outcome.kinds = {point.kind for point in probed if point.role == "call"}
+        self.outcome.notices = list(self._shortfalls(found))
+
+    def _shortfalls(self, found: int) -> Iterator[Notice]:
+        for point in (POINTS[place] for place in sorted(self._missing) if POINTS[place].usual):
+            cost = f'the cause "{point.what}" is not traced'
+            if point.role != "call":
+                cost = f"some causes of the kind {point.kind} lack their name or process"
+            yield Notice(f"This kernel's {point.functions[0]} cannot be probed, so {cost}.")
+        too_low = "The causes' counts may be too low"
+        if self._lost:
+            yield Notice(f"{too_low}: calls came too fast to be traced.")
+        if moved := self._pairing.moved:
+            yield Notice(f"{too_low}: {moved:,} of the calls ended on another CPU.")
+        if found > MOST_CALLS:
+            yield Notice(f"{too_low}: only the first {MOST_CALLS:,} calls were kept.")
+
+
+def _arguments(place: int, point: Point) -> tuple[str, ...]:
+    def fields(probe: int, fetches: list[str]) -> str:
+        words = (f"word{n}={fetch}:u32" for n, fetch in enumerate(fetches))
+        return " ".join([f"probe=\\{probe}:u32", *words, "process=$comm"])
+
+    at_entry = fields(2 * place, point.fetches()) * (point.role != "evaluation")
+    at_return = fields(2 * place + 1, [r"\0"] * PATH_PARTS) * (not point.role.startswith("method"))
+    return str(place), " ".join(point.functions), at_entry, at_return

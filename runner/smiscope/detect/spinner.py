@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: MIT
+"""Sets up the agent's spinner, which times gaps where the module cannot be had."""
+
+from smiscope import agent
+from smiscope.detect.counting import asked_cpus
+from smiscope.detect.request import Request
+from smiscope.detect.streaming import script_text
+from smiscope.session import Session
+from smiscope.session.realtime import taken_cpus
+from smiscope_core.model import SECOND, Notice, SmiscopeError, last_lines
+from smiscope_core.model.cpus import format_cpus, parse_cpus
+
+_SURVEY = """unpack_agent
+sed -n 's/^Cpus_allowed_list:[[:space:]]*/allowed /p' /proc/self/status
+echo tickless $(grep -s '^[0-9]' /sys/devices/system/cpu/nohz_full)"""
+
+
+class CannotSpin(SmiscopeError):
+    """Counting may still work."""
+
+
+def by_spinner(session: Session, request: Request) -> tuple[str, list[Notice]]:
+    """The script that prints the gaps, and a warning if it leaves out a CPU that was asked for."""
+    facts, prelude = session.facts, agent.prelude(session.facts)
+    done = session.shell.run(f"{prelude}\n{_SURVEY}", check=False)
+    if done.status:
+        raise CannotSpin(last_lines(done.stderr, 1))
+    lists = {words[0]: _cpus(*words[1:]) for words in map(str.split, done.text.splitlines())}
+    online = parse_cpus(facts.online_cpus or "0")
+    free = online - taken_cpus(session)
+    if not free:
+        raise CannotSpin("Real-time tasks hold every CPU, so the spinner would never run.")
+    usable = free & lists.get("allowed", online) or free
+    usual = {max(usable - _cpus(facts.isolated_cpus) - lists["tickless"] or usable)}
+    asked = asked_cpus(request.cpus, online) if request.cpus else usual
+    chosen, notices = asked & free or usual, []
+    if chosen != asked:
+        notices.append(
+            Notice(
+                f"Only CPU {format_cpus(chosen)} was watched: a real-time task never leaves CPU "
+                f"{format_cpus(asked - free)}, where the spinner would never run.",
+                "An SMI that stops every CPU is seen on any of them.",
+            )
+        )
+    # On one CPU, the reader's time is taken from the spinner.
+    times_ns = (request.duration_ns, request.least_gap_ns, SECOND * (3 if len(free) == 1 else 1))
+    arguments = (request.generator_words(), request.during or "", "spin", format_cpus(chosen))
+    return script_text("detect.sh", (*arguments, *map(str, times_ns)), prelude), notices
+
+
+def _cpus(text: str | None = None) -> set[int]:
+    return parse_cpus(text) if text else set()

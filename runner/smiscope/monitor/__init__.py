@@ -1,0 +1,9 @@
+# SPDX-License-Identifier: MIT
+"""Counts machines' SMIs for months, as Prometheus metrics."""
+
+from pathlib import Path
+
+EXAMPLES = {
+    "systemd": Path(__file__).with_name("smiscope-monitor.service"),
+    "alerts": Path(__file__).with_name("alerts.yml"),
+}

@@ -1,0 +1,36 @@
+# SPDX-License-Identifier: MIT
+# Example rules for Prometheus. Set the rate to what `smiscope detect` shows that you can bear.
+groups:
+  - name: smiscope
+    rules:
+      - alert: SmiRateHigh
+        expr: rate(smiscope_smi_total[5m]) > 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.target }} takes {{ $value | humanize }} SMIs a second'
+          description: Run `smiscope detect` there for their lengths and causes.
+
+      - alert: SmisBegan
+        expr: increase(smiscope_smi_total[1h]) > 0 and increase(smiscope_smi_total[1d] offset 1h) == 0
+        labels:
+          severity: info
+        annotations:
+          summary: '{{ $labels.target }} was free of SMIs, and now takes some'
+
+      - alert: SmiCountUnknown
+        expr: smiscope_counter_readable == 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'The SMIs of {{ $labels.target }} are not being counted'
+
+      # A text file outlives the monitor that wrote it.
+      - alert: SmiCountStale
+        expr: time() - smiscope_last_reading_timestamp_seconds > 900 and smiscope_counter_readable == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: 'The monitor of {{ $labels.target }} has stopped'

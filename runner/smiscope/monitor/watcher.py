@@ -1,0 +1,123 @@
+# SPDX-License-Identifier: MIT
+"""Keeps one machine's account, and logs in again whenever the link is lost."""
+
+import itertools
+import os
+import select
+import threading
+from collections.abc import Callable, Iterator, MutableMapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from subprocess import Popen
+
+from smiscope import agent
+from smiscope.monitor.account import Account, Reading
+from smiscope.session import Permits, authorise, open_session
+from smiscope.session.driver import CONTROL
+from smiscope.session.facts import gather_facts
+from smiscope.targets import Machine, Target, connect
+from smiscope.targets.connection import connect_as_able
+from smiscope.targets.shell import ending, raise_if_interrupted
+from smiscope_core.model import SECOND, Load, MachineLost, SmiscopeError, last_lines
+from smiscope_core.model.cpus import parse_cpus
+
+_ANSWER_WITHIN_S = 75
+_RETRY_S = (1, 2, 5, 10, 30)
+_DAY_NS = 86_400 * SECOND
+_COUNT = """unpack_agent
+cat /proc/sys/kernel/random/boot_id
+exec "$agent" count {devices} "$(perf_event)" {cpu}"""
+
+
+@dataclass(frozen=True)
+class Monitor:
+    accounts: MutableMapping[str, Account]
+    """By target."""
+    interval_s: float
+    say: Callable[[str, str], None]
+    changed: Callable[[], None] = lambda: None
+    stop: threading.Event = field(default_factory=threading.Event)
+    inject: Load | None = None
+    permits: Permits | None = None
+    duration_ns: int | None = None
+    devices: str = "/dev/cpu"
+
+    def watch(self, target: Target) -> None:
+        """Until `stop`. With an injection it raises if the machine is lost: we may be the cause."""
+        say, failures, told = partial(self.say, target.name), 0, None
+        for login in itertools.count():
+            try:
+                with self._reach(target) as machine:
+                    for state in self._follow(machine, login):
+                        failures = 0
+                        if state != told:
+                            say(told := state)
+                return
+            except (SmiscopeError, OSError) as error:
+                self._set(target.name, replace(self.accounts[target.name], up=False))
+                if self.inject:
+                    raise
+                if str(error) != told:
+                    say(f"{(told := str(error))} Trying again until it answers")
+            if self.stop.wait(_RETRY_S[min(failures, len(_RETRY_S) - 1)]):
+                return
+            failures += 1
+
+    def _set(self, name: str, account: Account) -> None:
+        self.accounts[name] = account
+        self.changed()
+
+    @contextmanager
+    def _reach(self, target: Target) -> Iterator[Machine]:
+        say = partial(self.say, target.name)
+        if not (self.inject and self.permits):
+            with connect_as_able(target, say, may_ask=False) as machine:
+                yield machine
+            return
+        with connect(target, say) as machine, open_session(machine, say) as session:
+            authorise(session, {"--inject": self.inject}, self.permits)
+            # The exact clock runs far ahead of ours.
+            exact = session.facts.clock == "exact"
+            lasts_ns = 300 * _DAY_NS if exact else self.duration_ns or _DAY_NS
+            words = self.inject.words(round(1.05 * lasts_ns) + 60 * SECOND)
+            machine.shell.run(f"echo start {words} > {CONTROL}")
+            yield machine
+
+    def _follow(self, machine: Machine, login: int) -> Iterator[str]:
+        """Yields, after each reading, how the counter stands."""
+        name, facts, as_root = machine.name, gather_facts(machine.shell), machine.as_root
+        count = _COUNT.format(devices=self.devices, cpu=min(parse_cpus(facts.online_cpus or "0")))
+        with ExitStack() as stack:
+            process = stack.enter_context(machine.shell.spawn(f"{agent.prelude(facts)}\n{count}"))
+            stack.enter_context(ending(process))
+            boot_id = _answer(process, name, b"").strip()
+            self.accounts[name] = self.accounts[name].reached(boot_id, facts.platform)
+            guest = "; a guest cannot count its host's SMIs" * (facts.platform == "virtual")
+            while True:
+                stopping = self.stop.is_set()
+                now = Reading.of(_answer(process, name, b"\n"), boot_id, login)
+                self._set(name, self.accounts[name].with_reading(now))
+                if now.trusted:
+                    yield f"Counting by {agent.COUNTERS[now.counter]}{guest}"
+                else:
+                    yield f"No count: {agent.no_counter(now.counter, as_root=as_root)}"
+                if stopping:
+                    return
+                self.stop.wait(self.interval_s)
+
+
+def _answer(process: Popen[bytes], name: str, question: bytes) -> str:
+    assert process.stdin and process.stdout and process.stderr  # noqa: PT018
+    with suppress(BrokenPipeError):
+        os.write(process.stdin.fileno(), question)
+    pipe = select.poll()
+    pipe.register(process.stdout, select.POLLIN)
+    for _ in range(_ANSWER_WITHIN_S):
+        if pipe.poll(1000):
+            if line := process.stdout.readline():
+                return line.decode(errors="replace")
+            said = last_lines(process.stderr.read().decode(errors="replace"), 2)
+            raise MachineLost(f"The connection to {name} has ended. {said}".strip())
+        raise_if_interrupted()
+    raise MachineLost(f"{name} has stopped answering.")
