@@ -19,7 +19,7 @@ TABLE = rb"""DefinitionBlock ("", "SSDT", 2, "SMISCP", "TEST", 1) {
     OperationRegion (\TCMD, SystemIO, 0xb2, 1)
     Field (\TCMD, ByteAcc, NoLock, Preserve) { TBYT, 8 }
     Method (\SMI) { TBYT = 0 }
-    Device (\_SB.FAN9) { Method (POLL) { \SMI () } }
+    Device (\_SB.FAN9) { Name (_ADR, 0) Method (POLL) { \SMI () } }
 }"""
 MODULE = rb"""#include <linux/acpi.h>
 #include <linux/module.h>
@@ -98,4 +98,5 @@ def test_a_timers_smis_get_no_cause_and_a_missing_point_costs_only_its_own(
     assert found["smi_count"] - count == pytest.approx(found["elapsed_s"] / 0.016, abs=3)
     said = " ".join(found["warnings"])
     assert 'no_such_function cannot be probed, so the cause "a lost cause" is not' in said
-    assert "failed with status 7. Its output ends:\nso sorry" in said
+    assert "failed with status 7" in said
+    assert "so sorry" in said

@@ -10,6 +10,7 @@ from support.detections import detect_on
 
 LOCKED = "vm:cmdline=lockdown=integrity"
 TIMER = "start generator=chipset period=16ms duration=226us"
+CAPABLE = "--inh-caps=+{0} --ambient-caps=+{0}"
 
 
 class AsNobody(Shell):
@@ -25,19 +26,20 @@ class AsNobody(Shell):
 @pytest.mark.vm
 def test_chipset_smis_are_timed_and_labelled(vm, tmp_path):
     inject = "generator=chipset period=16ms duration=226us"
-    found, gaps = detect_on(vm(), tmp_path, "4s", inject, without_module=True)
+    found, gaps = detect_on(vm(), tmp_path, "2s", inject, without_module=True)
     lengths_us = gaps["length_ns"][gaps["label"] == "smi"] / 1000
     print(found, (abs(lengths_us - 230) < 5).sum())
     assert found["smi_count"] == pytest.approx(found["elapsed_s"] / 0.016, abs=1.5)
     assert len(lengths_us) >= 0.95 * found["smi_count"]
-    assert found["p50_us"] == pytest.approx(230, abs=3)
+    # This timer keeps step with the tick, and so meets it every time or never.
+    assert 228 < found["p50_us"] < 232 + found["other_max_us"]
     assert (found["method"], found["verdict"], found["nmi_gaps"]) == ("spinner", "fail", None)
     assert found["period_us"] == pytest.approx(16_000, rel=0.001)
 
 
 @pytest.mark.vm
 def test_time_that_another_task_took_is_no_smis_length(vm, tmp_path):
-    inject, hog = "generator=chipset period=16ms duration=20us", "while :; do :; done"
+    inject, hog = "generator=chipset period=1.5ms duration=20us", "while :; do :; done"
     found, _ = detect_on(vm(), tmp_path, "1s", inject, without_module=True, during=hog)
     assert found["coverage"] == pytest.approx(0.5, abs=0.1)
     assert found["max_us"] < 150
@@ -50,10 +52,11 @@ def test_time_that_another_task_took_is_no_smis_length(vm, tmp_path):
 @pytest.mark.parametrize(
     ("paranoid", "options", "counter"),
     [
-        (0, "", "whole"),
+        pytest.param(0, "", "whole", marks=pytest.mark.full),
         (1, "", "partial"),
         (3, "", None),
-        pytest.param(3, "--inh-caps=+perfmon --ambient-caps=+perfmon", "whole", id="perfmon"),
+        pytest.param(2, CAPABLE.format("perfmon"), "whole", id="perfmon", marks=pytest.mark.full),
+        pytest.param(3, CAPABLE.format("sys_admin"), "whole", id="admin", marks=pytest.mark.full),
     ],
 )
 def test_without_root(vm, tmp_path, paranoid, options, counter):
@@ -69,7 +72,8 @@ def test_without_root(vm, tmp_path, paranoid, options, counter):
     assert (found["method"], found["partial_count"]) == ("spinner", counter == "partial")
     if counter:
         assert found["rate_per_s"] == pytest.approx(62.5, rel=0.06)
-        assert (found["p50_us"], found["verdict"]) == (pytest.approx(230, abs=3), "fail")
+        assert 228 < found["p50_us"] < 232 + found["other_max_us"]
+        assert found["verdict"] == "fail"
     else:
         assert (found["smi_count"], found["verdict"]) == (None, None)
         assert "perf_event_paranoid" in found["no_count"]

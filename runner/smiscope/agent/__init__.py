@@ -28,10 +28,7 @@ def no_counter(kind: str, *, as_root: bool) -> str:
     if kind in COUNTERS:
         return f"{COUNTERS[kind]} only ever read 0, as an unimplemented counter does."
     if not as_root:
-        return (
-            "this user may read no SMI counter. Use root, CAP_PERFMON, or "
-            "`sysctl kernel.perf_event_paranoid=0`."
-        )
+        return "this user may read no counter. Use root, or `sysctl kernel.perf_event_paranoid=0`."
     return (
         "neither the msr device nor perf gives an SMI counter here; Intel has one from Nehalem, "
         "AMD from Zen 2. On Intel, try `modprobe msr`."

@@ -21,7 +21,7 @@ _POLL_S = 0.25
 
 
 def script_text(name: str, arguments: Sequence[str], prelude: str = "") -> str:
-    text = Path(__file__).with_name(name).read_text("utf-8")
+    text = (Path(__file__).parent / name).read_text("utf-8")
     return f"set -- {shlex.join(arguments)}\n{prelude}\n{text}"
 
 

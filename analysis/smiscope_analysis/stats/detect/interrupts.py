@@ -8,6 +8,7 @@ from smiscope_analysis.readers.detect import Watch
 from smiscope_core.model import SECOND
 
 _BY_CHANCE = 0.01
+_FEWEST_TICKS_A_SECOND = 90
 _TICKS_A_SECOND = 1000
 """Taken for the interrupts that are under the threshold, and so not listed."""
 
@@ -17,6 +18,10 @@ def may_be_interrupts(watch: Watch, limit_ns: float) -> bool:
     lengths_ns, is_smi = watch.column("length_ns"), watch.is_smi
     excesses_ns = np.sort(lengths_ns[is_smi & (lengths_ns > limit_ns)])[::-1] - limit_ns
     others_ns = lengths_ns[watch.is_other]
+    # A timer's SMIs can keep step with the tick, and then meet it every time.
+    ticks = len(others_ns) * SECOND >= _FEWEST_TICKS_A_SECOND * watch.watched_ns > 0
+    if ticks and len(excesses_ns) and excesses_ns[0] <= np.median(others_ns):
+        return True
     for rank in {1, len(excesses_ns) // 2 + 1, len(excesses_ns)} if len(excesses_ns) else ():
         excess_ns = excesses_ns[rank - 1]
         enough_ns = others_ns[others_ns >= excess_ns]

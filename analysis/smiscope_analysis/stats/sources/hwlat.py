@@ -4,7 +4,7 @@
 import numpy as np
 
 from smiscope_analysis.stats.sources.split import Split, split
-from smiscope_analysis.stats.sources.tracking import Places
+from smiscope_analysis.stats.sources.tracking import Floats, Places
 from smiscope_core.model import SECOND, US
 from smiscope_workloads.parsers.latency import Test
 
@@ -23,6 +23,15 @@ def split_of(test: Test) -> Split | None:
         ((times_s - times_s[:1].sum()) * SECOND).astype(np.int64),
         (lengths_us * US).astype(np.int64),
         window_s=tracer.window_s,
+        rounded=_on_a_lattice(times_s, tracer.window_s),
         veto=is_own,
         known=lambda: (period_s, 1) if period_s else None,
     )
+
+
+def _on_a_lattice(times_s: Floats, window_s: float) -> bool:
+    """Older kernels stamp a sample with its window's time. Windows last a little over their due."""
+    spacings_s = np.diff(times_s)[:2000]
+    spacings_s = spacings_s[spacings_s < 100 * window_s]
+    turns = spacings_s / (window_s * np.arange(0.99, 1.05, 0.0005))[:, None]
+    return bool(abs(np.exp(2j * np.pi * turns).sum(axis=1)).max() >= 0.8 * len(spacings_s))

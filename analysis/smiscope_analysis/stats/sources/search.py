@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from smiscope_analysis.stats.sources.tracking import Floats, Places, Track, follow
+from smiscope_analysis.stats.sources.tracking import Floats, Places, Sampling, Track, follow
 
 _LENGTH_SPREADS = (0.02, 0.1, 0.4)
 """Pauses are taken together if their lengths are within so much of a common one."""
@@ -21,23 +21,6 @@ _LEAST_FILLED, _SOLID = 0.35, 0.7
 _LONG_STRETCH = 30
 _BURST_DISCOUNT = 0.85
 """So that a fast timer with holes in its record does not pass for bursts."""
-
-
-@dataclass(frozen=True)
-class Sampling:
-    """How well the pauses were seen."""
-
-    window_s: float = 0
-    """Of a detector that sees only a part of each window, and may round times to it."""
-
-    @property
-    def seen(self) -> float:
-        return 0.5 if self.window_s else 1
-
-    @property
-    def miss_cost(self) -> float:
-        """What an empty beat counts against a period, where an event counts 1 for it."""
-        return 0.1 if self.window_s else 0.75
 
 
 @dataclass(frozen=True)
@@ -72,18 +55,18 @@ def _finest(beat: Beat, times: Floats, lengths: Floats, sampling: Sampling) -> B
     """Every second or third pause of a source keeps a beat too, and may have been found first."""
     like = (lengths >= beat.shortest) & (lengths <= beat.longest)
     guesses = [
-        (beat.period / parts, _slack(wider * beat.slack, beat.period / parts, sampling.window_s))
+        (beat.period / parts, _slack(wider * beat.slack, beat.period / parts, sampling))
         for parts in (1, 2, 3, 5, 7)
         for wider in (1, 3)
         if beat.period / parts > max(1.5 * sampling.window_s, 2 * beat.rest)
     ]
     found = _judged(times[like], lengths[like], beat.rest, guesses, sampling)
     best = max(found, key=lambda other: other.score, default=beat)
-    return _finest(best, times, lengths, sampling) if best.score > 1.05 * beat.score else beat
+    return _finest(best, times, lengths, sampling) if best.score > 1.02 * beat.score else beat
 
 
-def _slack(wanted: float, period: float, window_s: float) -> float:
-    return max(min(wanted, _MOST_SLACK * period), 0.75 * window_s)
+def _slack(wanted: float, period: float, sampling: Sampling) -> float:
+    return max(min(wanted, _MOST_SLACK * period), sampling.least_slack)
 
 
 def firsts_of_bursts(times: Floats, lengths: Floats, rest: float) -> Places:
@@ -108,9 +91,7 @@ def _of_like_length(lengths: Floats, spread: float) -> Iterator[Places]:
 def _beats(times: Floats, lengths: Floats, sampling: Sampling) -> Iterator[Beat]:
     for rest in {0.0, 0.0 if sampling.window_s else _burst_rest(times, lengths)}:
         firsts = firsts_of_bursts(times, lengths, rest)
-        yield from _judged(
-            times, lengths, rest, _periods(times[firsts], sampling.window_s), sampling
-        )
+        yield from _judged(times, lengths, rest, _periods(times[firsts], sampling), sampling)
 
 
 def _judged(
@@ -124,22 +105,26 @@ def _judged(
     firsts = firsts_of_bursts(times, lengths, rest)
     sizes = np.diff(firsts, append=len(times))
     for period, slack in guesses:
-        track = follow(times[firsts], period, slack)
-        if not track or not _convinces(track, float(np.ptp(times)), sampling):
+        track = follow(times[firsts], period, slack, sampling)
+        if not track or not _convinces(track, sampling):
             continue
         burst = int(np.quantile(sizes[track.places], 0.5, method="lower"))
         hits = len(track.places)
-        score = burst * (hits - sampling.miss_cost * (track.beats - hits))
+        score = burst * (
+            hits - 3 * (track.stretches - 1) - sampling.miss_cost * (track.beats - hits)
+        )
         if score > 0 and (burst > 1 or not rest):
             low, high = _range_of(lengths[firsts[track.places]], lengths if rest else None)
             score *= _BURST_DISCOUNT if rest else 1
             yield Beat(track.period, slack, rest, burst, low, high, track.filled, score)
 
 
-def _convinces(track: Track, seconds: float, sampling: Sampling) -> bool:
+def _convinces(track: Track, sampling: Sampling) -> bool:
     """Short stretches here and there are bursts, however regular they are inside."""
-    lasting = track.seconds >= seconds / 2 or len(track.places) >= _LONG_STRETCH * track.stretches
-    filled = track.filled >= max(_LEAST_FILLED * sampling.seen**0.5, 2 * track.chance)
+    lasting = (
+        track.seconds >= sampling.span_s / 3 or len(track.places) >= _LONG_STRETCH * track.stretches
+    )
+    filled = track.filled >= max(_LEAST_FILLED * sampling.seen**0.5, 1.5 * track.chance)
     return lasting and filled and track.surprise >= _LEAST_SURPRISE
 
 
@@ -164,13 +149,13 @@ def _burst_rest(times: Floats, lengths: Floats) -> float:
     return float(np.exp(min((logs[cut] + logs[cut + 1]) / 2, logs[int(0.9 * cut)] + math.log(3))))
 
 
-def _periods(times: Floats, window_s: float) -> Iterator[tuple[float, float]]:
+def _periods(times: Floats, sampling: Sampling) -> Iterator[tuple[float, float]]:
     """Spacings that are far commoner than those around them, each with the slack that it needs."""
     pairs = (times[n:] - times[:-n] for n in range(1, min(_NEIGHBOURS + 1, len(times))))
     spacings = np.sort(np.concatenate([[], *pairs]))
-    centres = spacings[spacings > 1.5 * window_s]
+    centres = spacings[spacings > 1.5 * sampling.window_s]
     centres = centres[:: len(centres) // _CENTRES + 1]
-    widths = np.maximum(_TOLERANCES[:, None] * centres, 0.75 * window_s)
+    widths = np.maximum(_TOLERANCES[:, None] * centres, sampling.least_slack)
     _, peaks = _peaks(spacings, centres, widths)
     for _ in range(2):
         if not peaks.size or peaks.max() < _LEAST_PEAK:
@@ -179,11 +164,11 @@ def _periods(times: Floats, window_s: float) -> Iterator[tuple[float, float]]:
         centre, width = _settled(spacings, centres[place], widths[level, place])
         # Each multiple of a period is as common a spacing as the period is.
         parts = centre / np.arange(1, _NEIGHBOURS + 1)
-        parts = parts[parts > max(1.5 * window_s, 3 * width)]
+        parts = parts[parts > max(1.5 * sampling.window_s, 3 * width)]
         counts, heights = _peaks(spacings, parts, np.full(len(parts), width))
         likely = parts[(counts >= 0.25 * counts[:1].sum()) & (heights >= 0.1 * peaks.max())]
         for period in dict.fromkeys([*likely[::-1][:3], centre]):
-            yield float(period), _slack(2 * width, period, window_s)
+            yield float(period), _slack(2 * width, period, sampling)
         base = likely[-1] if len(likely) else centre
         peaks[:, abs(centres - np.round(centres / base) * base) <= 2 * width] = 0
 

@@ -7,8 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from smiscope_analysis.stats.sources.search import Beat, Sampling, best_beat, firsts_of_bursts
-from smiscope_analysis.stats.sources.tracking import Floats, Places, distance, follow, surprise
+from smiscope_analysis.stats.sources.search import Beat, best_beat, firsts_of_bursts
+from smiscope_analysis.stats.sources.tracking import (
+    Floats,
+    Places,
+    Sampling,
+    distance,
+    follow,
+    surprise,
+)
 from smiscope_core.model import SECOND, US
 
 Times = NDArray[np.int64]
@@ -51,10 +58,11 @@ def split(
     chosen: NDArray[np.bool_] | None = None,
     *,
     window_s: float = 0,
+    rounded: bool = False,
     veto: Veto = lambda places, period: False,
     known: Callable[[], tuple[float, int] | None] = lambda: None,
 ) -> Split:
-    """Of the `chosen` pauses, which are in order of time. `window_s` is as for `Sampling`.
+    """Of the `chosen` pauses, which are in order of time. `Sampling` explains the window.
 
     If no source is found, `known` may give a period in seconds and a burst from other evidence.
     """
@@ -62,19 +70,20 @@ def split(
     if chosen is not None:
         pauses.labels[~chosen] = LEFT_OUT
     beats: list[Beat] = []
+    span_s = int(starts_ns[-1:].sum() - starts_ns[:1].sum()) / SECOND
+    sampling = Sampling(span_s, window_s, rounded)
     for _ in range(MOST_SOURCES):
-        found = (best_beat(*pauses.at(some), Sampling(window_s)) for some in pauses.samples())
-        if not (beat := next(filter(None, found), None)) or not (
-            beat := pauses.take(beat, len(beats))
-        ):
+        found = (best_beat(*pauses.at(some), sampling) for some in pauses.samples())
+        beat = next(filter(None, found), None)
+        if not beat or not (beat := pauses.take(beat, len(beats), sampling)):
             break
         own = pauses.labels == len(beats)
         if window_s and veto(np.flatnonzero(own), beat.period):
             pauses.labels[own] = _VETOED
         else:
-            _join(pauses, beats, beat)
-    for number, beat in enumerate(beats):
-        if beat.burst == 1:
+            beats.append(beat)
+    for number in _joined(pauses, beats):
+        if (beat := beats[number]).burst == 1:
             pauses.fill(number, beat.period, beat.slack, (0, np.inf))
             pauses.fill(number, beat.period, 0.15 * beat.period, (beat.shortest, beat.longest))
     rhythms = [(beat.period, beat.burst) for beat in beats]
@@ -110,13 +119,13 @@ class _Pauses:
                 for first in np.linspace(0, max(len(free) - _SEARCHED, 0), count, dtype=int):
                     yield free[first : first + _SEARCHED]
 
-    def take(self, beat: Beat, number: int) -> Beat | None:
+    def take(self, beat: Beat, number: int, sampling: Sampling) -> Beat | None:
         """Labels the pauses that keep it. Returns it with the period that they have."""
         free, seconds, periods = self._free(beat.shortest, beat.longest), 0.0, 0
         for places in np.array_split(free, len(free) // _FOLLOWED + 1):
             times, lengths = self.at(places)
             firsts = firsts_of_bursts(times, lengths, beat.rest)
-            track = follow(times[firsts], beat.period, beat.slack)
+            track = follow(times[firsts], beat.period, beat.slack, sampling)
             if track and track.filled >= beat.filled / 3:
                 sizes = np.diff(firsts, append=len(times))
                 on_beat = np.isin(np.arange(len(firsts)), track.places)
@@ -137,8 +146,13 @@ class _Pauses:
             before = np.repeat(np.arange(len(counts)), counts)
             nth = np.arange(len(before)) - (counts.cumsum() - counts)[before] + 1
             empty = times[before] + np.diff(times)[before] * nth / spans[before]
-            others = free[slice(*free.searchsorted(places[[0, -1]]))]
-            if len(empty) and len(others):
+            empty = np.r_[times[0] - period, empty, times[-1] + period]
+            others = (
+                free
+                if len(places) == len(own)
+                else free[slice(*free.searchsorted(places[[0, -1]]))]
+            )
+            if len(others):
                 near = distance(empty, self.at(others)[0]) <= slack
                 chance = min(2 * slack * len(others) / np.ptp(times), 1)
                 # A few strays are likelier to be the source's own than not.
@@ -156,30 +170,35 @@ class _Pauses:
         return bool(len(own))
 
 
-def _join(pauses: _Pauses, beats: list[Beat], new: Beat) -> None:
-    """Adds the newest source, or makes it part of an earlier one whose beat it shares."""
-    own = pauses.labels == len(beats)
-    times = pauses.at(np.flatnonzero(own)[:_SEARCHED])[0]
-    for number, old in enumerate(beats):
-        ratio = new.period / old.period
-        if round(ratio) < 1 or abs(ratio / round(ratio) - 1) > 0.002:
-            continue
-        offsets = (
-            distance(pauses.at(np.flatnonzero(pauses.labels == number))[0], times) / old.period
-        )
-        alike = new.shortest <= old.longest and old.shortest <= new.longest
-        off_beat = np.median(abs(offsets - offsets.round())) * old.period
-        same_beats = np.median(offsets) > 0.75 and off_beat <= max(old.slack, new.slack)
-        if same_beats and (alike or round(ratio) == 1):
-            low, high = min(old.shortest, new.shortest), max(old.longest, new.longest)
-            beats[number] = replace(old, shortest=low, longest=high)
-        elif alike and round(ratio) == 1 and np.quantile(offsets, 0.6) < 0.1:
-            beats[number] = replace(old, burst=old.burst + new.burst)
+def _joined(pauses: _Pauses, beats: list[Beat]) -> list[int]:
+    """Makes each source part of a finer one whose beat it shares. Returns those that are left."""
+    kept: list[int] = []
+    for number in sorted(range(len(beats)), key=lambda n: beats[n].period):
+        for other in kept:
+            if both := _as_one(pauses, beats, other, number):
+                beats[other] = both
+                pauses.labels[pauses.labels == number] = other
+                break
         else:
-            continue
-        pauses.labels[own] = number
-        return
-    beats.append(new)
+            kept.append(number)
+    return kept
+
+
+def _as_one(pauses: _Pauses, beats: list[Beat], finer: int, coarser: int) -> Beat | None:
+    one, two = beats[finer], beats[coarser]
+    ratio = round(two.period / one.period)
+    if abs(two.period / one.period / ratio - 1) > 0.002:
+        return None
+    times = pauses.at(np.flatnonzero(pauses.labels == coarser)[:_SEARCHED])[0]
+    offsets = distance(pauses.at(np.flatnonzero(pauses.labels == finer))[0], times) / one.period
+    alike = two.shortest <= one.longest and one.shortest <= two.longest
+    on_beat = np.median(abs(offsets - offsets.round())) * one.period <= max(one.slack, two.slack)
+    if on_beat and np.median(offsets) > 0.75 and (alike or ratio == 1):
+        low, high = min(one.shortest, two.shortest), max(one.longest, two.longest)
+        return replace(one, shortest=low, longest=high)
+    if alike and ratio == 1 and np.quantile(offsets, 0.6) < 0.1:
+        return replace(one, burst=one.burst + two.burst)
+    return None
 
 
 def _described(pauses: _Pauses, rhythms: list[tuple[float, int]]) -> Split:

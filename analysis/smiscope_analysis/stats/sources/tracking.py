@@ -13,8 +13,37 @@ Places = NDArray[np.intp]
 
 _GAIN = 0.6
 """How far each event pulls the beat: 0 would suit a crystal, and 1 a timer that is armed anew."""
-_MOST_MISSES = 16
 _MOST_FALSE_STARTS = 12
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How the pauses were seen."""
+
+    span_s: float
+    """From the first to the last."""
+    window_s: float = 0
+    """Of a detector that watches about half of each window, and lists one pause of it."""
+    rounded: bool = False
+    """Whether that gives the window's time, and not the pause's."""
+
+    @property
+    def seen(self) -> float:
+        return 0.5 if self.window_s else 1
+
+    @property
+    def least_slack(self) -> float:
+        return 0.5 * self.window_s * self.rounded
+
+    @property
+    def most_misses(self) -> int:
+        """In a row. A period near whole windows hides in their other halves for long."""
+        return 80 if self.window_s else 16
+
+    @property
+    def miss_cost(self) -> float:
+        """What an empty beat counts against a period, where an event counts 1 for it."""
+        return 0.02 if self.window_s else 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +69,7 @@ class Track:
         return len(self.places) / self.beats
 
 
-def follow(times: Floats, period: float, slack: float) -> Track | None:
+def follow(times: Floats, period: float, slack: float, sampling: Sampling) -> Track | None:
     """An event is on the beat if it is within `slack` of it. `times` are in order."""
     steps = (-3, -2, -1, 1, 2, 3)
     support = sum(distance(times, times + step * period) <= slack for step in steps)
@@ -51,9 +80,13 @@ def follow(times: Floats, period: float, slack: float) -> Track | None:
     ].tolist():
         if taken[seed]:
             continue
-        before, earlier = _walk(listed, taken, seed, -period, slack)
-        after, later = _walk(listed, taken, seed, period, slack)
-        track = _judged(times, np.array([*before[::-1], seed, *after]), earlier + later + 1, slack)
+        before, earlier = _walk(listed, taken, seed, -period, slack, sampling)
+        after, later = _walk(listed, taken, seed, period, slack, sampling)
+        places = np.array([*before[::-1], seed, *after])
+        # Random events crowd into the part that is watched, or onto the windows' times.
+        track = _judged(
+            times, places, earlier + later + 1, slack / (1 if sampling.rounded else sampling.seen)
+        )
         if track and track.surprise > 1:
             first, last = track.places[[0, -1]]
             taken[first : last + 1] = b"\1" * (last + 1 - first)
@@ -90,12 +123,13 @@ def surprise(hits: float, tries: float, chance: float) -> float:
 
 
 def _walk(
-    times: list[float], taken: bytearray, seed: int, step: float, slack: float
+    times: list[float], taken: bytearray, seed: int, step: float, slack: float, sampling: Sampling
 ) -> tuple[list[int], int]:
     """The events on the beat in one direction, and the beats up to the last of them."""
     places: list[int] = []
     at, beats, misses, last = times[seed], 0, 0, len(times) - 1
-    while misses <= _MOST_MISSES:
+    most_misses = sampling.most_misses
+    while misses <= most_misses:
         at += step
         place = bisect(times, at, 0, last)
         if place and at - times[place - 1] < times[place] - at:

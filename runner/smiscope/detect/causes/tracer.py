@@ -46,6 +46,7 @@ def tracing(session: Session, raw: RawFiles) -> Iterator[Outcome]:
     stop, give_up = threading.Event(), threading.Event()
     with ThreadPoolExecutor(1, initializer=interrupted.set, initargs=(give_up,)) as pool:
         work = pool.submit(recorder.run, session, raw, stop)
+        work.add_done_callback(lambda _: recorder.ready.set())
         try:
             for _ in range(round(QUIET_S * 10)):
                 raise_if_interrupted()
@@ -91,8 +92,6 @@ class _Recorder:
         except SmiscopeError as error:
             self.outcome.no_causes = last_lines(said.decode(errors="replace"), 1) or str(error)
             raw.path(CALLS).unlink()
-        finally:
-            self.ready.set()
 
     def _calls(self, batches: Iterator[bytes]) -> Iterator[Call]:
         for batch in batches:
