@@ -10,6 +10,10 @@ import pytest
 
 import smiscope_analysis as sa
 from smiscope.cli.detect_summary import show
+from smiscope.predict.simgrid import SimGrid
+from smiscope_analysis.stats.forecast import forecast
+from smiscope_core.model import MS, SECOND, Trace
+from smiscope_core.model.cluster_job import ClusterJob
 
 ROOT = Path(__file__).parents[2]
 KERNELS = ("vm", "vm:kernel=rt", "vm:cmdline=nohz=off")
@@ -114,19 +118,35 @@ def published_network():
     yield f"{kept('sender-1')} and {kept('receiver-1')}; short, {kept('sender-short')}"
     resent = sa.trials(run("network")).query("metric == 'retransmissions'")
     assert not resent[resent.condition.str.startswith("sender")].value.any()
-    yield f"Up to {resent.value.max():.0f} in a trial of 2 s, and none with SMIs on the sender"
-    mpi = table("mpi", "published", "published")
-    widest = mpi.loc[(mpi.ours_high - mpi.ours_low).idxmax()]
+    yield f"Up to {resent.value.max():.0f} in a trial of 4 s, and none with SMIs on the sender"
+    rates = sa.effects(run("mpi")).query("metric == 'rate' and condition != 'baseline'")
     yield (
-        f"{mpi.ours.min():.0f} to {mpi.ours.max():.0f}% by operation and load, with intervals as "
-        f"wide as {widest.ours_low:.0f} to {round(widest.ours_high, -2):,.0f}%"
+        "{} on one node; on both, {} in step and {} at independent phases".format(
+            *(
+                f"{100 * own.ratio.min():.0f} to {own.ratio.max():.0%}"
+                for _, own in rates.groupby("condition", sort=False)
+            )
+        )
     )
+    streams = sa.effects(run("network")).query("metric == 'throughput' and condition != 'baseline'")
+    reach = [100 * (rows.ci_high - rows.ratio).max() for rows in (streams, rates)]
+    yield "within {:.1f} points of its figure for `network`, and {:.1f} for `mpi`".format(*reach)
     model = table("mpi", "cluster", "cluster-model").set_index("nodes")["step of 10 ms"]
-    yield f"{model[4]:.0f}% and {model[8]:.0f}%; on 2 nodes, {model[2]:.0f}%"
-    trials = pd.concat(sa.trials(run(name)) for name in ("mpi", "network"))
-    speeds = trials.query("metric in ('rate', 'throughput')").groupby(["workload", "condition"])
-    spread = speeds.value.max() / speeds.value.min()
-    yield f"{spread.median():.1f} times as fast as the slowest, and at worst {spread.max():.1f}"
+    yield f"{model[2]:.0f}%, {model[4]:.0f}% and {model[8]:.0f}%"
+
+
+@cache
+def predicted():
+    pauses = [(n * SECOND, 105 * MS) for n in range(20)]
+    simulate = SimGrid.fetched(print).run
+    found = forecast(
+        [Trace.of("", pauses)], ClusterJob(), [2, 4, 8], "independent", 1, simulate, print
+    )
+    return "{:.0%}, {:.0%} and {:.0%}".format(*(row["speed"] for row in found.rows()))
+
+
+def published_prediction():
+    yield predicted()
 
 
 def published_interactive():
@@ -209,6 +229,7 @@ QUOTED = {
     published_timers: "docs/published.md",
     published_throughput: "docs/published.md",
     published_network: "docs/published.md",
+    published_prediction: "docs/published.md",
     published_interactive: "docs/published.md",
     published_generators: "docs/published.md",
     readme: "README.md",

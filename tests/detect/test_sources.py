@@ -15,13 +15,7 @@ from smiscope_analysis.stats.sources.hwlat import split_of
 from smiscope_workloads.parsers import hwlat
 from support import mixtures
 from support.detections import detect_run, gap, stream, train
-from support.mixtures import periodic, sources_of
-
-WINDOW_S = 1.008
-
-
-def joined(*parts):
-    return map(np.concatenate, zip(*parts, strict=True))
+from support.mixtures import WINDOW_S, hwlat_mixture, joined, log_of, periodic, sources_of
 
 
 def periods_ms(split):
@@ -86,36 +80,10 @@ def test_two_timers_are_not_reported_as_one_period(tmp_path):
     ]
 
 
-def log_of(times, lengths, stamped_at_end=False, cpus=1):
-    """Each window's longest gap, if it falls in the half that is watched."""
-    windows = {}
-    for length, time in sorted(zip(lengths, times, strict=True)):
-        number, phase = divmod(time, WINDOW_S)
-        if phase < 0.5:
-            windows[int(number)] = number * WINDOW_S if stamped_at_end else time, length
-    return f"# tracer: hwlat\n# #P:{cpus}\n" + "".join(
-        f"<...>-9 [{number % cpus:03d}] d.... 5.000000: #1 inner/outer(us): {length * 1e6:.0f}/9 "
-        f"ts:{1.7e9 + time:.9f}\n"
-        for number, (time, length) in sorted(windows.items())
-    )
-
-
-def hwlat_mixture(seed):
-    rng = np.random.default_rng(seed)
-    periods = rng.uniform(4, 15), rng.uniform(20, 64)
-    strays = rng.uniform(0, 7200, 100), 20e-6 * 150 ** rng.random(100)
-    parts = (periodic(rng, 7200, *each) for each in zip(periods, (180e-6, 900e-6), strict=True))
-    return periods, *joined(strays, *parts)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("stamped_at_end", [False, True])
 def test_hwlat_logs_come_apart(stamped_at_end):
-    right = 0
-    for seed in range(40):
-        periods, times, lengths = hwlat_mixture(seed)
-        found = split_of(hwlat.read(log_of(times, lengths, stamped_at_end)).tests[0])
-        right += [s.period_us / 1e6 for s in found.periodic] == pytest.approx(periods, rel=0.01)
+    right = sum(mixtures.is_right_in_hwlat(seed, stamped_at_end) for seed in range(40))
     assert right >= 0.95 * 40
 
 

@@ -92,6 +92,19 @@ def test_a_cause_needs_more_smis_than_chance_gives_and_takes_the_detectors_lengt
     )
 
 
+@pytest.mark.parametrize(("call_us", "verdict"), [(60, "pass"), (1100, None)])
+def test_a_call_bounds_the_smi_that_went_unseen_in_it(run, call_us, verdict):
+    rows = "".join(f"{n}000100000,60000,1,efi,read,cat\n" for n in range(1, 9) for _ in range(5))
+    rows += f"9000100000,{call_us}000,1,efi,write,sh\n"
+    files = {
+        GAPS: stream([gap(n * 1e6, 9000, "unseen", smis=5 if n < 9 else 1) for n in range(1, 10)]),
+        CALLS: f"start_ns,length_ns,smis,kind,what,process\n{rows}",
+        CALL_TOTALS: "kind,what,calls,time_ns\nefi,read,40,2400000\nefi,write,1,1100000\n",
+    }
+    found = fields(run(files))
+    assert (found["unbounded"], found["verdict"]) == (int(call_us > 150), verdict)
+
+
 def test_askers_are_served_in_turn_and_a_call_that_moved_claims_nothing():
     places = {point.functions[0]: 2 * place for place, point in enumerate(POINTS)}
     get, put, call = (

@@ -5,7 +5,7 @@ import hashlib
 import shutil
 import subprocess
 import threading
-from contextlib import contextmanager
+from contextlib import nullcontext
 
 import pytest
 from click.testing import CliRunner
@@ -53,8 +53,8 @@ class FakeHost(LocalShell):
 def watched(tmp_path, monkeypatch):
     """A host, and a function that waits until its metrics have the given values."""
     host, accounts = FakeHost(tmp_path), {"node1": Account()}
-    reach = contextmanager(lambda *_, **__: iter([Machine("node1", host, "")]))
-    monkeypatch.setattr(watcher, "connect_as_able", reach)
+    reached = nullcontext(Machine("node1", host, ""))
+    monkeypatch.setattr(watcher, "connect_as_able", lambda *_, **__: reached)
     monkeypatch.setattr(watcher, "_RETRY_S", (0.01,))
     monitor = watcher.Monitor(accounts, 0.01, print, devices=str(tmp_path))
     registry = registry_of(accounts)

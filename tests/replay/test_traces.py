@@ -44,6 +44,7 @@ def read(tmp_path):
         "$ cat trace.csv\n" + CLEAN.replace(",", " , "),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t"),
+        "start_us;length_us\n1 000;150,5\n21\u202f000;2\xa0500\n41 000;30\n",
         'Length (us),note,Start (ms)\n30,,41\n"2,500","a, b",21\n150.5,,1\n',
         "start,length\n1ms,150.5us\n21ms,2.5ms\n4.1E-2 s,30us\n",
     ],

@@ -4,7 +4,10 @@
 import numpy as np
 
 from smiscope_analysis.stats.sources import split
+from smiscope_analysis.stats.sources.hwlat import split_of
+from smiscope_workloads.parsers import hwlat
 
+WINDOW_S = 1.008
 KINDS = ("plain", "jitter", "drift", "missed", "bursts", "harmonics", "same length", "all at once")
 RANDOM_KINDS = ("poisson", "uniform", "dead time", "crowds", "regular bursts")
 
@@ -78,3 +81,35 @@ def is_right(kind, seed):
 
 def is_given_a_period(kind, seed):
     return bool(sources_of(*random_stream(kind, seed)).periodic)
+
+
+def joined(*parts):
+    return map(np.concatenate, zip(*parts, strict=True))
+
+
+def log_of(times, lengths, stamped_at_end=False, cpus=1):
+    """Each window's longest gap, if it falls in the half that is watched."""
+    windows = {}
+    for length, time in sorted(zip(lengths, times, strict=True)):
+        number, phase = divmod(time, WINDOW_S)
+        if phase < 0.5:
+            windows[int(number)] = number * WINDOW_S if stamped_at_end else time, length
+    return f"# tracer: hwlat\n# #P:{cpus}\n" + "".join(
+        f"<...>-9 [{number % cpus:03d}] d.... 5.000000: #1 inner/outer(us): {length * 1e6:.0f}/9 "
+        f"ts:{1.7e9 + time:.9f}\n"
+        for number, (time, length) in sorted(windows.items())
+    )
+
+
+def hwlat_mixture(seed):
+    rng = np.random.default_rng(seed)
+    periods = rng.uniform(4, 15), rng.uniform(20, 64)
+    strays = rng.uniform(0, 7200, 100), 20e-6 * 150 ** rng.random(100)
+    parts = (periodic(rng, 7200, *each) for each in zip(periods, (180e-6, 900e-6), strict=True))
+    return periods, *joined(strays, *parts)
+
+
+def is_right_in_hwlat(seed, stamped_at_end):
+    periods, times, lengths = hwlat_mixture(seed)
+    found = split_of(hwlat.read(log_of(times, lengths, stamped_at_end)).tests[0]).periodic
+    return len(found) == 2 and np.allclose([s.period_us / 1e6 for s in found], periods, rtol=0.01)

@@ -27,6 +27,8 @@ def read_traces(path: Path, name: str) -> list[Trace]:
     if path.is_dir():
         found = list(_of_run(load(path), name))
     else:
+        if path.is_file() and not path.stat().st_size:
+            raise SmiscopeError(f"{name} is empty. {_SOURCES}")
         try:
             text = text_of_file(path)
         except SmiscopeError as error:

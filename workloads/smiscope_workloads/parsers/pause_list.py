@@ -22,6 +22,7 @@ from smiscope_workloads.parsers.column_layout import (
 
 _NS_IN = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9}
 _NAME = re.compile(rf"\W*(start|length|recorded|target)(?:[\W_]*({UNIT}))?\W*", re.I)
+_SPACED = re.compile(r"[0-9]{1,3}(?: [0-9]{3})+(?:[.,][0-9]*)?")
 _MOST_TITLE_LINES = 200
 
 
@@ -40,7 +41,7 @@ def has_header(text: str) -> bool:
 
 def read_pause_list(text: str, name: str) -> list[Trace]:
     """One trace, or one for each name in a column `target`. Errors begin with `name`."""
-    lines = text.replace("\xa0", " ").splitlines()
+    lines = text.replace("\xa0", " ").replace("\u202f", " ").splitlines()
     header = _find_header(lines)
     if header is None:
         raise SmiscopeError(
@@ -76,7 +77,10 @@ def _find_header(lines: Sequence[str]) -> _Header | None:
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    return [cell.strip(' "') for cell in cells_of(line, delimiter)]
+    cells = (cell.strip(' "') for cell in cells_of(line, delimiter))
+    return [
+        cell.replace(" ", "") if " " in cell and _SPACED.fullmatch(cell) else cell for cell in cells
+    ]
 
 
 def _rows(header: _Header, lines: Sequence[str]) -> Iterator[tuple[int, list[str]]]:

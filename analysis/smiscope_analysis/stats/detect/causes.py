@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import gammainc
 
 from smiscope_analysis.readers.detect import Watch
+from smiscope_analysis.readers.gaps import UNSEEN
 from smiscope_core.model import US
 
 _BY_CHANCE, _BY_CHANCE_IF_ALWAYS = 0.001, 0.05
@@ -53,6 +54,21 @@ def causes_of(watch: Watch, calls: pd.DataFrame, totals: pd.DataFrame) -> tuple[
         for (kind, what, process), own in groups
     )
     return tuple(sorted(found, key=lambda cause: -cause.count))
+
+
+def bounded_by_calls(watch: Watch, calls: pd.DataFrame, limit_ns: float) -> int:
+    """SMIs in unwatched times longer than the limit, which fell in calls that were shorter."""
+    short = calls[calls["length_ns"] <= limit_ns]
+    places = np.flatnonzero(watch.labelled(UNSEEN) & (watch.column("length_ns") > limit_ns))
+    starts_ns, lengths_ns, smis = (
+        watch.column(n)[places] for n in ("start_ns", "length_ns", "smis")
+    )
+    order = short["start_ns"].to_numpy().argsort()
+    so_far = np.r_[0, short["smis"].to_numpy()[order].cumsum()]
+    firsts, ends = (
+        short["start_ns"].to_numpy()[order].searchsorted([starts_ns, starts_ns + lengths_ns])
+    )
+    return int(np.minimum(so_far[ends] - so_far[firsts], smis).sum())
 
 
 def _longest_ns(watch: Watch, calls: pd.DataFrame) -> NDArray[np.int64]:

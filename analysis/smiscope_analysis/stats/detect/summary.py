@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from smiscope_analysis.readers.detect import Watch, read_calls, read_counts, watch_of
 from smiscope_analysis.readers.gaps import UNSEEN
 from smiscope_analysis.readers.run import Run
-from smiscope_analysis.stats.detect.causes import Cause, causes_of
+from smiscope_analysis.stats.detect.causes import Cause, bounded_by_calls, causes_of
 from smiscope_analysis.stats.detect.interrupts import may_be_interrupts
 from smiscope_analysis.stats.detect.rhythm import (
     FEWEST_TO_CALL_IRREGULAR,
@@ -147,8 +147,11 @@ def _summarise(run: Run, stored: StoredTrial) -> Summary:
         if watch.smi_count is None:
             return summary
         summary = _with_pattern(_with_smis(summary, watch, watch.smi_count), watch, found)
-        calls = read_calls(stored.raw)
-        return replace(summary, causes=causes_of(watch, *calls)) if calls else summary
+        if not (calls := read_calls(stored.raw)):
+            return summary
+        bounded = bounded_by_calls(watch, calls[0], summary.limit_us * US)
+        unbounded = max((summary.unbounded or 0) - bounded, 0)
+        return replace(summary, causes=causes_of(watch, *calls), unbounded=unbounded)
     counts = None if damaged else read_counts(stored.raw)
     if counts is None:
         return summary

@@ -88,6 +88,10 @@ def _judge_count(summary: Summary, smi_count: int, limit: str) -> Verdict:
         return Verdict("pass", f"The machine took no SMI{when}.{rest}")
     if not summary.unbounded:
         return Verdict("pass", f"No SMI was over {limit}.{rest}")
+    worst = max(summary.causes or (), key=lambda cause: cause.max_us, default=None)
+    if worst and worst.max_us > summary.limit_us:
+        took = f"A call that held an SMI took {span(worst.max_us)} ({worst.what}), over {limit}"
+        return Verdict(None, f"{took}, but the SMI itself went untimed.")
     doubt = f"{summary.unbounded:,} of {counted(smi_count, 'SMI')} went untimed"
     if summary.unbounded > (1 - LEAST_EVIDENCE) * smi_count:
         return Verdict(None, f"{doubt} and may have been over {limit}.")

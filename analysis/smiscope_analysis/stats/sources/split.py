@@ -85,7 +85,9 @@ def split(
     for number in _joined(pauses, beats):
         if (beat := beats[number]).burst == 1:
             pauses.fill(number, beat.period, beat.slack, (0, np.inf))
-            pauses.fill(number, beat.period, 0.15 * beat.period, (beat.shortest, beat.longest))
+            pauses.fill(
+                number, beat.period, 0.15 * beat.period, (beat.shortest / 1.3, beat.longest * 1.3)
+            )
     rhythms = [(beat.period, beat.burst) for beat in beats]
     if not rhythms and (rhythm := known()):
         rhythms = [rhythm] * pauses.take_roughly(*rhythm)
@@ -130,7 +132,8 @@ class _Pauses:
                 sizes = np.diff(firsts, append=len(times))
                 on_beat = np.isin(np.arange(len(firsts)), track.places)
                 self.labels[places[np.repeat(on_beat, sizes)]] = number
-                seconds, periods = seconds + track.seconds, periods + track.beats - track.stretches
+                more_s, more = _steady_part(times[firsts[track.places]], track.period)
+                seconds, periods = seconds + more_s, periods + more
         return replace(beat, period=seconds / periods) if periods else None
 
     def fill(self, number: int, period: float, slack: float, lengths: tuple[float, float]) -> None:
@@ -156,7 +159,7 @@ class _Pauses:
                 near = distance(empty, self.at(others)[0]) <= slack
                 chance = min(2 * slack * len(others) / np.ptp(times), 1)
                 # A few strays are likelier to be the source's own than not.
-                rare = len(others) <= 0.02 * len(places) and 2 * near.sum() >= len(others)
+                rare = len(others) <= 2 + 0.02 * len(places) and 2 * near.sum() >= len(others)
                 if rare or surprise(min(near.sum(), len(empty)), len(empty), 2 * chance) > 3:
                     self.labels[others[near]] = number
 
@@ -168,6 +171,15 @@ class _Pauses:
         own = places[np.r_[fits, False] | np.r_[False, fits]] if len(places) else places
         self.labels[own] = 0
         return bool(len(own))
+
+
+def _steady_part(times: Floats, period: float) -> tuple[float, int]:
+    """The seconds and periods between events on a beat, but for where its phase jumped."""
+    spacings = np.diff(times)
+    periods = np.maximum((spacings / period).round(), 1)
+    errors = abs(spacings - periods * np.median(spacings / periods))
+    steady = errors <= 10 * np.quantile(errors, 0.75) + 1e-4 * period
+    return float(spacings[steady].sum()), int(periods[steady].sum())
 
 
 def _joined(pauses: _Pauses, beats: list[Beat]) -> list[int]:

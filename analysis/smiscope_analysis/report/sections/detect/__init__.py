@@ -32,14 +32,12 @@ def section(run: Run) -> Section:
     frame = pd.DataFrame([answer.fields() for answer in ranked])[_COLUMNS]
     frame = frame.astype(dict.fromkeys(("smi_count", "burst", "unseen"), "Int64"))
     tables = [ticket.table(run, answer) for answer in shown]
-    tables.append(
-        Table("detect", "Machines, the worst first", frame, folded=len(ranked) == 1 or None)
-    )
+    tables.append(Table("detect", "Machines, the worst first", frame))
     for key, title in (("sources", "Sources"), ("causes", "Causes")):
         rows = [{"target": a.summary.target} | row for a in ranked for row in a.fields()[key] or ()]
         tables += [Table(key, title, pd.DataFrame(rows), folded=True)] if rows else []
     if tips := dict.fromkeys(tip for answer in shown for tip in answer.suggestions):
-        caption = "These are suggestions, and no findings."
+        caption = "Suggestions only: none of these has been tried."
         tables.append(Table("detect-next", "What to try", pd.DataFrame({"try": [*tips]}), caption))
     return Section(
         title="Detected SMIs",
