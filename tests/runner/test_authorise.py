@@ -35,6 +35,8 @@ def arguments(command, load, folder, flags="", target="ssh://server"):
         return ["scan", "--codes", "0x13", *common]
     if command == "detect":
         return ["detect", "--inject", load, "--duration", "1s", *common]
+    if command == "monitor":
+        return ["monitor", "--inject", load, "--listen", "127.0.0.1:0", *common[:2], *common[4:]]
     keys = "".join('{} = "{}"\n'.format(*word.split("=")) for word in load.split())
     plan = folder / "plan.toml"
     plan.write_text(
@@ -76,15 +78,17 @@ def servers(monkeypatch, tmp_path):
 
     def connect(target, *_):
         reached.append(Server(target.name))
-        return nullcontext(SimpleNamespace(name=target.name, shell=reached[-1], console=str))
+        return nullcontext(
+            SimpleNamespace(name=target.name, shell=reached[-1], console=str, as_root=True)
+        )
 
-    def open_session(machine, say, *_):
+    def open_session(machine, say, *_, **__):
         return nullcontext(Session(machine, SimpleNamespace(poll=lambda: None), say))
 
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     monkeypatch.setattr("smiscope.session.lock.gather_facts", lambda _: HARDWARE)
     reach(monkeypatch, connect)
-    for module in ("run.loop", "detect.trial", "scan.scan"):
+    for module in ("run.loop", "detect.trial", "scan.scan", "monitor.watcher"):
         monkeypatch.setattr(f"smiscope.{module}.open_session", open_session)
     return reached
 
@@ -97,7 +101,7 @@ def reach(monkeypatch, connect):
 
     for module in ("run.loop", "cli.budget"):
         monkeypatch.setattr(f"smiscope.{module}.connect_group", connect_group)
-    for module in ("detect.trial", "cli.scan"):
+    for module in ("detect.trial", "cli.scan", "monitor.watcher"):
         monkeypatch.setattr(f"smiscope.{module}.connect", connect)
 
 
@@ -115,7 +119,7 @@ def attempt(words):
 
 
 @pytest.mark.parametrize("case", GUARDED)
-@pytest.mark.parametrize("command", ["run", "detect"])
+@pytest.mark.parametrize("command", ["run", "detect", "monitor"])
 def test_each_flag_opens_its_own_guard_and_no_other(servers, tmp_path_factory, command, case):
     load, flag, parameter = GUARDED[case]
     others = " ".join({other for _, other, _ in GUARDED.values()} - {flag})
@@ -128,7 +132,7 @@ def test_each_flag_opens_its_own_guard_and_no_other(servers, tmp_path_factory, c
     assert parameter in servers[1].loaded_with
 
 
-@pytest.mark.parametrize("command", ["run", "detect", "scan"])
+@pytest.mark.parametrize("command", ["run", "detect", "scan", "monitor"])
 def test_without_a_terminal_or_yes_nothing_is_raised(servers, tmp_path, command):
     refusal = attempt(arguments(command, LIGHT, tmp_path))
     assert "add --yes" in refusal

@@ -9,8 +9,10 @@ from smiscope_core.model.times import MS, US
 
 Test = Literal["ring", "barrier", "allreduce", "alltoall"]
 
-# Where MPI libraries go from the fewest rounds to the fewest bytes.
+# Where MPI libraries go from the fewest rounds to the fewest bytes. job.c has the second too.
 _SHORT_ALLREDUCE, _SHORT_ALLTOALL = 16_384, 256
+_BYTES_A_MESSAGE = 100_000
+"""Copying so many takes a simulation as long as one more message."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class ClusterJob:
         return (
             "smpi/barrier:mpich",
             f"smpi/allreduce:{'rab_rdb' if self.message_bytes > _SHORT_ALLREDUCE else 'rdb'}",
-            f"smpi/alltoall:{'ring' if self.message_bytes > _SHORT_ALLTOALL else 'bruck'}",
+            "smpi/alltoall:ring",
         )
 
     def messages(self, nodes: int) -> int:
@@ -45,7 +47,8 @@ class ClusterJob:
             rounds *= 2
         elif self.test == "alltoall" and self.message_bytes > _SHORT_ALLTOALL:
             rounds = nodes
-        return nodes * rounds
+        copies = rounds if self.test == "alltoall" and rounds < nodes else 2
+        return nodes * rounds + copies * self.held_bytes(nodes) // (2 * _BYTES_A_MESSAGE)
 
     def held_bytes(self, nodes: int) -> int:
         """In the buffers of all ranks."""

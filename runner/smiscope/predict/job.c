@@ -20,6 +20,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define SHORT_ALLTOALL 256
+
 struct trace {
 	long count;
 	double loop, *starts, *ends, *worked;
@@ -140,9 +142,10 @@ static void allreduce(int rank)
 		MPI_Allreduce(sent, received, bytes, MPI_UNSIGNED_CHAR, MPI_MAX, MPI_COMM_WORLD);
 }
 
+/* Short messages go by Bruck's rounds, which SimGrid's own takes minutes to sort on many nodes. */
 static void alltoall(int rank)
 {
-	if (blocking)
+	if (blocking || bytes <= SHORT_ALLTOALL)
 		disseminate(rank, ranks / 2 * bytes);
 	else
 		MPI_Alltoall(sent, bytes, MPI_BYTE, received, bytes, MPI_BYTE, MPI_COMM_WORLD);

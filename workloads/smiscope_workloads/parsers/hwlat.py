@@ -165,7 +165,7 @@ def _own_beat(samples: Sequence[_Sample], text: str, period_s: float) -> str | N
         return "window"  # It was set to that length.
     round_s = _cpu_count(text) * _window_s(text)
     in_step = 0.99 <= period_s / (max(round(period_s / round_s), 1) * round_s) <= _OVERSLEEP
-    if not in_step or 2 * steps.count(0) < len(steps):
+    if _cpu_count(text) == 1 or not in_step or 2 * steps.count(0) < len(steps):
         return None
     return None if find_period([sample.time_s for sample in samples], round_s) else "round"
 

@@ -16,6 +16,7 @@ _NEIGHBOURS = 24
 _TOLERANCES = 2e-4 * 2.5 ** np.arange(8)
 _MOST_SLACK = 0.15
 _CENTRES = 2000
+_MOST_BINS = 50_000
 _LEAST_PEAK, _LEAST_SURPRISE = 7, 14
 _LEAST_FILLED, _SOLID = 0.35, 0.7
 _LONG_STRETCH = 30
@@ -151,6 +152,8 @@ def _burst_rest(times: Floats, lengths: Floats) -> float:
 
 def _periods(times: Floats, sampling: Sampling) -> Iterator[tuple[float, float]]:
     """Spacings that are far commoner than those around them, each with the slack that it needs."""
+    if sampling.rounded:
+        yield from _by_spectrum(times, sampling)
     pairs = (times[n:] - times[:-n] for n in range(1, min(_NEIGHBOURS + 1, len(times))))
     spacings = np.sort(np.concatenate([[], *pairs]))
     centres = spacings[spacings > 1.5 * sampling.window_s]
@@ -171,6 +174,19 @@ def _periods(times: Floats, sampling: Sampling) -> Iterator[tuple[float, float]]
             yield float(period), _slack(2 * width, period, sampling)
         base = likely[-1] if len(likely) else centre
         peaks[:, abs(centres - np.round(centres / base) * base) <= 2 * width] = 0
+
+
+def _by_spectrum(times: Floats, sampling: Sampling) -> Iterator[tuple[float, float]]:
+    """Rounding smears a short period's spacings over a few windows, but leaves its spectral line."""
+    step = sampling.window_s / 4
+    bins = ((times - times[0]) / step).astype(np.intp)
+    counts = np.bincount(bins[bins < _MOST_BINS])
+    size = 2 ** (4 * len(counts)).bit_length()
+    heights, rates = abs(np.fft.rfft(counts - counts.mean(), size)), np.fft.rfftfreq(size, step)
+    heights[(rates < 4 / len(counts) / step) | (rates > 0.45 / sampling.window_s)] = 0
+    if heights.any():
+        period = 1 / float(rates[heights.argmax()])
+        yield period, _slack(0.7 * sampling.window_s, period, sampling)
 
 
 def _peaks(spacings: Floats, centres: Floats, widths: Floats) -> tuple[Floats, Floats]:

@@ -132,7 +132,7 @@ class _Pauses:
                 sizes = np.diff(firsts, append=len(times))
                 on_beat = np.isin(np.arange(len(firsts)), track.places)
                 self.labels[places[np.repeat(on_beat, sizes)]] = number
-                more_s, more = _steady_part(times[firsts[track.places]], track.period)
+                more_s, more = _steady_part(times[firsts[track.places]], track.period, sampling)
                 seconds, periods = seconds + more_s, periods + more
         return replace(beat, period=seconds / periods) if periods else None
 
@@ -173,12 +173,12 @@ class _Pauses:
         return bool(len(own))
 
 
-def _steady_part(times: Floats, period: float) -> tuple[float, int]:
+def _steady_part(times: Floats, period: float, sampling: Sampling) -> tuple[float, int]:
     """The seconds and periods between events on a beat, but for where its phase jumped."""
     spacings = np.diff(times)
     periods = np.maximum((spacings / period).round(), 1)
     errors = abs(spacings - periods * np.median(spacings / periods))
-    steady = errors <= 10 * np.quantile(errors, 0.75) + 1e-4 * period
+    steady = errors <= 10 * np.quantile(errors, 0.75) + 1e-4 * period + 4 * sampling.least_slack
     return float(spacings[steady].sum()), int(periods[steady].sum())
 
 
