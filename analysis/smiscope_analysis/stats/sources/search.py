@@ -177,7 +177,7 @@ def _periods(times: Floats, sampling: Sampling) -> Iterator[tuple[float, float]]
 
 
 def _by_spectrum(times: Floats, sampling: Sampling) -> Iterator[tuple[float, float]]:
-    """Rounding smears a short period's spacings over a few windows, but leaves its spectral line."""
+    """Rounding smears a short period's spacings over windows, but leaves its spectral line."""
     step = sampling.window_s / 4
     bins = ((times - times[0]) / step).astype(np.intp)
     counts = np.bincount(bins[bins < _MOST_BINS])
