@@ -279,6 +279,7 @@ int spin(const struct counter_places *places, char **arguments)
 	u64 duration_ns = next_number(&words[1]), threshold_ns = next_number(&words[2]);
 	u64 interval_ns = next_number(&words[3]), started_ns;
 	struct pollfd input = { 0, POLLIN, 0 };
+	long script = sys(getppid, 0);
 
 	cpu_count = read_cpus(words[0], cpus);
 	shared = map(-1, sizeof(*shared) + cpu_count * sizeof(struct spinner));
@@ -302,7 +303,9 @@ int spin(const struct counter_places *places, char **arguments)
 	flush();
 	started_ns = now_ns();
 	STORE(shared->go, true);
-	sys(kill, sys(getppid, 0), SIGUSR1);
+	/* If the script has died, the parent is now some init, which must get no signal. */
+	if (script > 1 && sys(getppid, 0) == script)
+		sys(kill, script, SIGUSR1);
 
 	for (;;) {
 		long long left_ns = started_ns + duration_ns + NS_PER_MS - now_ns();
