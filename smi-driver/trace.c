@@ -94,7 +94,8 @@ static int close_loop(struct smi_trace *trace, u64 loop_ns, const struct smi_cap
 	if (!trace->count)
 		return smi_refuse(error, -EINVAL, "the list has no pause; add one like 10ms 150us");
 	if (trace->pauses[trace->count - 1].start_ns >= loop_ns)
-		return smi_refuse(error, -ERANGE, "the loop ends before the last pause; lengthen it");
+		return smi_refuse(error, -ERANGE,
+				  "the loop ends before the last pause; lengthen it");
 	mark_too_close(trace, loop_ns);
 	err = check_stretches(trace, loop_ns, caps, error);
 	if (!err)
@@ -132,7 +133,8 @@ int smi_trace_add_line(struct smi_trace *trace, char *line, const struct smi_cap
 	if (!first || *first == '#')
 		return 0;
 	if (trace->loop_ns)
-		return smi_refuse(error, -EINVAL, "the list ended with its loop; put that line last");
+		return smi_refuse(error, -EINVAL,
+				  "the list ended with its loop; put that line last");
 	if (!second || smi_next_word(&line) || !smi_parse_time(second, &time_ns) ||
 	    (!ends && !smi_parse_time(first, &start_ns)))
 		return smi_refuse(error, -EINVAL,

@@ -91,7 +91,7 @@ def test_a_replayed_mix_comes_out_as_three_sources(vm, tmp_path):
     periods_us, lengths_us, counts = (
         [source[key] for source in found["sources"]] for key in ("period_us", "p50_us", "count")
     )
-    assert periods_us == pytest.approx([64_000, 250_000, None], rel=0.001)
+    assert periods_us == [pytest.approx(64_000, rel=0.001), pytest.approx(250_000, rel=0.001), None]
     assert lengths_us == pytest.approx([180, 200, 2500], abs=2)
     assert counts == pytest.approx([125, 32, 20], abs=2)
 

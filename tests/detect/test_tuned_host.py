@@ -41,11 +41,13 @@ def test_counting_ends(tuned, tmp_path, cpus):
     assert tuned.shell.run("ls -d /sys/class/msr", check=False).status
 
 
-@pytest.mark.parametrize("cpus", [None, "1"])
+@pytest.mark.parametrize("cpus", [pytest.param(None, marks=pytest.mark.full), "1"])
 def test_the_spinner_ends_and_no_probe_is_set(tuned, tmp_path, cpus):
     found, _ = detect_on(tuned, tmp_path, "1s", without_module=True, cpus=cpus, causes=True)
     assert (found["method"], found["cpus"]) == ("spinner", "0")
-    assert found["smi_gaps"] > 5
+    # The driver's thread raises them on the spinner's own CPU, so they are counted and not timed.
+    assert found["smi_count"] > 10
+    assert found["elapsed_s"] >= 1
     assert "real-time task" in found["no_causes"]
     assert tuned.shell.run("pgrep smiscope-agent; ls -d /sys/class/msr", check=False).text == ""
 

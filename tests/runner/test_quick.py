@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -14,7 +15,10 @@ from support.cli import finish, start
 
 @pytest.mark.vm("own")
 def test_quick_from_a_wheel(wheel, tmp_path):
-    assert len(zipfile.ZipFile(wheel).namelist()) < 500
+    packed = zipfile.ZipFile(wheel).namelist()
+    # Code grows by the file; a stray build or unpacked run would add hundreds that are not code.
+    assert len([name for name in packed if not name.endswith(".py")]) < 200
+    assert {"agent.bin", "alerts.yml"} <= {Path(name).name for name in packed}
     zipfile.ZipFile(wheel).extractall(tmp_path / "installed")
     (tmp_path / "else where").mkdir()
     outside = {

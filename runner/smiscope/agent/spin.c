@@ -33,7 +33,7 @@ struct gap {
 
 struct spinner {
 	int pid;
-	enum { STARTING, READY, ENDED } state;
+	enum { STARTING, READY, WATCHING, ENDED } state;
 	struct counter counter;
 	u64 elapsed, watched, smi_max, other_max;	/* in ticks */
 	u64 smis, dropped;
@@ -140,6 +140,7 @@ static void watch(struct spinner *self, u64 most_ticks, u64 threshold_ticks)
 		advance(&self->counter, &now);
 		pass = MIN(pass, now.tsc - last.tsc);
 	}
+	STORE(self->state, WATCHING);
 	while (!LOAD(shared->stop) && self->elapsed < most_ticks) {
 		u64 own, ticks;
 		u32 smis;
@@ -277,7 +278,7 @@ int spin(const struct counter_places *places, char **arguments)
 {
 	const char **words = (const char **)arguments;
 	u64 duration_ns = next_number(&words[1]), threshold_ns = next_number(&words[2]);
-	u64 interval_ns = next_number(&words[3]), started_ns;
+	u64 interval_ns = next_number(&words[3]), started_ns, ends_ns;
 	struct pollfd input = { 0, POLLIN, 0 };
 	long script = sys(getppid, 0);
 
@@ -306,9 +307,12 @@ int spin(const struct counter_places *places, char **arguments)
 	/* If the script has died, the parent is now some init, which must get no signal. */
 	if (script > 1 && sys(getppid, 0) == script)
 		sys(kill, script, SIGUSR1);
+	/* On a busy CPU a spinner begins late, and is still owed the whole duration. */
+	all_reach(WATCHING);
+	ends_ns = now_ns() + duration_ns + NS_PER_MS;
 
 	for (;;) {
-		long long left_ns = started_ns + duration_ns + NS_PER_MS - now_ns();
+		long long left_ns = ends_ns - now_ns();
 
 		if (left_ns <= 0 ||
 		    sys(poll, &input, 1, MIN((u64)left_ns, interval_ns) / NS_PER_MS + 1) > 0)
