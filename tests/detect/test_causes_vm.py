@@ -70,6 +70,7 @@ def test_reading_an_efi_variable(vm, tmp_path, target):
     assert shell.run(LEFT, check=False).text == ""
 
 
+@pytest.mark.full
 @pytest.mark.vm(STOCK)
 def test_an_acpi_method_and_a_driver_are_named_from_user_space(vm, tmp_path):
     guest = vm(STOCK)

@@ -23,7 +23,10 @@ def periods_ms(split):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", mixtures.KINDS)
+@pytest.mark.parametrize(
+    "kind",
+    [pytest.param(k, marks=[pytest.mark.full] * (k != "all at once")) for k in mixtures.KINDS],
+)
 def test_mixtures_come_apart(kind):
     assert sum(mixtures.is_right(kind, seed) for seed in range(60)) >= 0.95 * 60
 
@@ -81,7 +84,7 @@ def test_two_timers_are_not_reported_as_one_period(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stamped_at_end", [False, True])
+@pytest.mark.parametrize("stamped_at_end", [False, pytest.param(True, marks=pytest.mark.full)])
 def test_hwlat_logs_come_apart(stamped_at_end):
     right = sum(mixtures.is_right_in_hwlat(seed, stamped_at_end) for seed in range(40))
     assert right >= 0.95 * 40

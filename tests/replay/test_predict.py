@@ -93,6 +93,7 @@ def test_past_simgrids_limit_the_closed_form_answers_and_says_so(periodic):
     assert "20,000 nodes are the closed-form model's" in found["warnings"][0]
 
 
+@pytest.mark.full
 def test_the_interval_covers_the_mean_over_phases(periodic):
     trace, covered = periodic(100_000), 0
     for seed in range(12):
