@@ -53,9 +53,13 @@ def causes(found):
     return [(c["kind"], c["what"], c["process"], c["count"]) for c in found["causes"]]
 
 
+# PREEMPT_RT turns EFI's runtime services off unless it is asked for them.
+WITH_EFI = [name.replace("=rt", "=rt,cmdline=efi=runtime") for name in OTHER_KERNELS]
+
+
 @pytest.mark.vm
 @pytest.mark.parametrize(
-    "target", [STOCK, *(pytest.param(k, marks=pytest.mark.full) for k in OTHER_KERNELS)]
+    "target", [STOCK, *(pytest.param(k, marks=pytest.mark.full) for k in WITH_EFI)]
 )
 def test_reading_an_efi_variable(vm, tmp_path, target):
     shell = vm(target).shell
