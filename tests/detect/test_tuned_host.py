@@ -45,7 +45,7 @@ def test_counting_ends(tuned, tmp_path, cpus):
 def test_the_spinner_ends_and_no_probe_is_set(tuned, tmp_path, cpus):
     found, _ = detect_on(tuned, tmp_path, "1s", without_module=True, cpus=cpus, causes=True)
     assert (found["method"], found["cpus"]) == ("spinner", "0")
-    # The driver's thread raises them on the spinner's own CPU, so they are counted and not timed.
+    # An SMI in a pass in which the spinner lost its CPU is counted, and not timed.
     assert found["smi_count"] > 10
     assert found["elapsed_s"] >= 1
     assert "real-time task" in found["no_causes"]
