@@ -10,6 +10,9 @@ from smiscope_core.model import Window
 
 STDOUT, STDERR, EVENTS_FILE = "stdout.txt", "stderr.txt", "events.txt"
 WINDOW_BEGIN, WINDOW_END = "window-begin.txt", "window-end.txt"
+CLOCKS = "clocks.txt"
+"""With an injector's files: its clocks and its guest's, in the order in which they were read."""
+CLOCKS_HEADER = "meeting machine tsc monotonic_ns raw_ns longest_ns reading_ns"
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ from smiscope_core.raw_files import WINDOW_BEGIN as WINDOW_BEGIN
 from smiscope_core.raw_files import WINDOW_END as WINDOW_END
 from smiscope_core.raw_files import RawFiles as RawFiles
 
-FORMAT = 1
+FORMAT = 2
 
 # What smiscope's own scripts, and the tools of these workloads, always end with a newline. It is
 # all there is to go by in a trial whose result has no record of its files.
@@ -75,6 +75,8 @@ class StoredTrial:
     folder: Path
     workload_name: str | None = None
     """In a plan's run, the workload behind the trial's label."""
+    injector: str | None = None
+    """The target's host, if that raised and counted the SMIs."""
 
     @property
     def raw(self) -> RawFiles:
@@ -86,6 +88,8 @@ class StoredTrial:
 
     def raw_of(self, role: Role, number: int = 1) -> RawFiles:
         """The files of the machine in that role; `number` chooses among peers."""
+        if role == "injector" and self.injector:
+            return RawFiles(self.folder / "injector")
         return self.peer_raw(number) if role == "peer" else self.raw
 
     def damage(self) -> str | None:
@@ -104,7 +108,8 @@ class StoredTrial:
         return None
 
     def _places(self) -> list[RawFiles]:
-        return [self.raw, *map(RawFiles, sorted(self.folder.glob("peer*")))]
+        host = [self.raw_of("injector")] if self.injector else []
+        return [self.raw, *host, *map(RawFiles, sorted(self.folder.glob("peer*")))]
 
     @property
     def started(self) -> bool:
@@ -171,6 +176,7 @@ class Store:
         *,
         seed: int | None = None,
         peers: Sequence[str] = (),
+        injectors: Mapping[str, str] | None = None,
         files_sha256: Mapping[str, str] | None = None,
         search: Search | None = None,
         loads: Iterable[Load] = (),
@@ -190,6 +196,7 @@ class Store:
             schedule=tuple(schedule),
             seed=seed,
             peers=tuple(peers),
+            injectors=dict(injectors or {}),
             files_sha256=dict(files_sha256 or {}),
             search=search,
         )
@@ -239,7 +246,12 @@ class Store:
         tables = self.manifest.plan.get("workloads", ())
         names = {table.get("label") or table.get("name"): table.get("name") for table in tables}
         return [
-            StoredTrial(trial, self._trials / f"{trial.index:04d}", names.get(trial.workload))
+            StoredTrial(
+                trial,
+                self._trials / f"{trial.index:04d}",
+                names.get(trial.workload),
+                self.manifest.injectors.get(trial.target),
+            )
             for trial in self.manifest.schedule
         ]
 

@@ -90,7 +90,7 @@ def as_servers(guests, folder, monkeypatch):
 
     Gives their links.
     """
-    relays = [Relay(guest.emulator.ssh_port()) for guest in guests]
+    relays = [Relay(guest.ssh_port) for guest in guests]
     with socket.socket() as dead:
         dead.bind(("127.0.0.1", 0))
         config = f"User guest\nHost dead\nHostName 127.0.0.1\nPort {dead.getsockname()[1]}\n"

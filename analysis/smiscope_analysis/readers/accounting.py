@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from smiscope_analysis.readers.injected import read_injected
+from smiscope_analysis.readers.host import Host, host_of
+from smiscope_analysis.readers.injected import Injected, read_injected
 from smiscope_analysis.readers.run import Run
 from smiscope_core.model import MS, SmiscopeError, Window
 from smiscope_core.store import RawFiles, StoredTrial
@@ -24,14 +25,16 @@ def accounts_of(run: Run, stored: StoredTrial) -> dict[str, float] | None:
     """None if the probe left nothing."""
     if not stored.raw.has(_FILE):
         return None
-    return run.cached(("accounting", stored.trial.index), lambda: read_accounts(stored.raw))
+    return run.cached(
+        ("accounting", stored.trial.index), lambda: read_accounts(stored.raw, host_of(stored))
+    )
 
 
 def lost_records(raw: RawFiles) -> bool:
     return bool(_TROUBLE.search(raw.text("accounting.log")))
 
 
-def read_accounts(raw: RawFiles) -> dict[str, float]:
+def read_accounts(raw: RawFiles, host: Host | None = None) -> dict[str, float]:
     """The keys of _ACCOUNTS, summed over the threads that lived in the timed window."""
     text, window = raw.text(_FILE), raw.window()
     clocks = [(int(tsc), int(ns)) for tsc, ns in _CLOCK.findall(text)]
@@ -61,17 +64,17 @@ def read_accounts(raw: RawFiles) -> dict[str, float]:
     tsc_ghz = int(window.end.get("tsc_khz", 0)) / 1e6 or cycles_per_ns
     on_cpu = threads["cycles"] / tsc_ghz
     lives = first_tsc + (threads[["born", "ended"]].to_numpy() - first_ns) * cycles_per_ns
-    ran = on_cpu * (1 - _paused_shares(raw, window, tsc_ghz, lives))
+    pauses = host.injected() if host else read_injected(raw, window, tsc_ghz * 1000)
+    ran = on_cpu * (1 - _paused_shares(pauses, host.over(window) if host else window, lives))
     accounts = (threads["utime"], total, threads["runtime"], billed_user, on_cpu, ran)
     sums_ms = (float(account.sum(skipna=False)) / MS for account in accounts)
     return dict(zip(_ACCOUNTS, sums_ms, strict=True))
 
 
 def _paused_shares(
-    raw: RawFiles, window: Window, cycles_per_ns: float, lives: NDArray[np.float64]
+    pauses: Injected, window: Window, lives: NDArray[np.float64]
 ) -> NDArray[np.float64]:
     """The share of each life, from and to on the TSC, that injected pauses took."""
-    pauses = read_injected(raw, window, cycles_per_ns * 1000)
     spans = pauses.stalls if len(pauses.stalls.start_tsc) else pauses.smis
     if window.fired is None or len(spans.start_tsc) < window.fired or len(pauses.unlisted.end_tsc):
         return np.full(len(lives), np.nan if window.smm_fraction is None else window.smm_fraction)

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from smiscope_analysis.readers.detect import Watch
 from smiscope_analysis.readers.gaps import UNSEEN
 from smiscope_analysis.readers.run import Run
+from smiscope_analysis.readers.watch import Watch
 
 
 def takes_every_gap(run: Run, target: str, watch: Watch) -> bool:
@@ -17,7 +17,8 @@ def takes_every_gap(run: Run, target: str, watch: Watch) -> bool:
     if watch.spinner_counter:
         return False  # Most of its gaps are interrupts.
     stalls = re.match("generator=stall", run.manifest.plan.get("inject") or "")
-    return watch.smi_count is None or run.facts(target).platform == "virtual" or bool(stalls)
+    blind = run.facts(target).in_guest and target not in run.manifest.injectors
+    return watch.smi_count is None or blind or bool(stalls)
 
 
 def detected_pauses(watch: Watch, every_gap: bool) -> Iterator[pd.DataFrame]:

@@ -75,9 +75,11 @@ class Dose:
     """The driver's pauses: SMIs or stalls."""
     smm_fraction: float | None = None
     """The share of the window that they took."""
+    edge_error_ns: float | None = None
+    """In a guest: how far each end of its window may be from its place on the host's clock."""
 
     @classmethod
-    def of(cls, window: Window | None) -> Self:
+    def of(cls, window: Window | None, edge_error_ns: float | None = None) -> Self:
         if window is None:
             return cls()
         count = window.smi_count
@@ -85,7 +87,7 @@ class Dose:
             count = window.fired
         untimed = bool(window.fired) and not window.smm_ns
         fraction = None if untimed else window.smm_fraction
-        return cls(window.elapsed_ns / SECOND, count, window.fired, fraction)
+        return cls(window.elapsed_ns / SECOND, count, window.fired, fraction, edge_error_ns)
 
 
 def check(window: Window, loaded: bool) -> list[Notice]:

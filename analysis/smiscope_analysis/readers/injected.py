@@ -23,6 +23,10 @@ class Spans:
     def begun_by(self, tsc: NDArray[np.int64] | int) -> NDArray[np.intp]:
         return np.asarray(np.searchsorted(self.start_tsc, tsc, side="right"))
 
+    def of_at_least(self, cycles: float) -> "Spans":
+        long = self.end_tsc - self.start_tsc >= cycles
+        return Spans(self.start_tsc[long], self.end_tsc[long])
+
     def overlap(self, from_tsc: NDArray[np.int64], to_tsc: NDArray[np.int64]) -> NDArray[np.bool_]:
         """For each interval, whether any of the stretches reaches into it."""
         return np.asarray(self.begun_by(to_tsc) > np.searchsorted(self.end_tsc, from_tsc))
@@ -38,6 +42,8 @@ class Injected:
     """Where the driver may have raised pauses that are missing from its list."""
     is_stall: bool
     """Whether those were stalls, which move no counter."""
+    error_tsc: int = 0
+    """How far each may be from its place, where they were timed on another machine."""
 
 
 def read_injected(raw: RawFiles, window: Window, cycles_per_us: float) -> Injected:

@@ -38,7 +38,7 @@ def own_reading(run: Run, stored: StoredTrial) -> Reading | None:
         return column_options(run).read(log_text(stored), file_name(run, stored))
     if run.manifest.kind != "plan":
         return None
-    workload, window = workload_of(run, trial.workload), stored.raw_of("injector").window()
+    workload, window = workload_of(run, trial.workload), stored.raw_of("workload").window()
     if window is None:
         raise SmiscopeError("Its timed window is missing or damaged; restore it from a copy.")
     raw, site = stored.raw_of("workload"), Site(run.facts(trial.target))

@@ -72,6 +72,8 @@ def _subtitle(run: Run) -> str:
             f"by smiscope {manifest.smiscope}."
         )
     platforms = {run.facts(target).platform for target in run.targets}
+    if manifest.injectors:
+        platforms -= {"virtual"}
     caveat = _CAVEATS.get(platforms.pop(), "") if len(platforms) == 1 else ""
     if run.source() == "emulated, real clock":
         caveat += " On the real clock, whatever else the host does adds noise."

@@ -9,6 +9,7 @@ import pandas as pd
 
 from smiscope_analysis.readers import dose
 from smiscope_analysis.readers.dose import Dose
+from smiscope_analysis.readers.host import dosed_window
 from smiscope_analysis.readers.run import OF_TRIAL, Run
 from smiscope_analysis.readers.workload import own_reading
 from smiscope_analysis.stats.distribution import Distribution
@@ -105,9 +106,9 @@ def _measure(run: Run, stored: StoredTrial, result: Result | None) -> Measured:
     if result.status != "ok":
         return Measured(stored, "failed", result.error, notices=result.notices)
     notices = list(result.notices)
-    own = Dose.of(stored.raw_of("injector").window())
     peers: tuple[Dose, ...] = ()
     try:
+        own = Dose.of(*dosed_window(run, stored))
         reading = own_reading(run, stored)
     except SmiscopeError as error:
         return Measured(stored, "failed", str(error), notices=result.notices)
@@ -138,6 +139,8 @@ def _doses(run: Run, stored: StoredTrial) -> tuple[tuple[Dose, ...], list[Notice
     loaded = run.loaded(stored.trial.condition)
     own = stored.raw_of("injector").window()
     notices = dose.check(own, "injector" in loaded) if own else []
+    if stored.injector:
+        notices = [replace(n, text=f"On the host {stored.injector}: {n.text}") for n in notices]
     peers = []
     for number, name in enumerate(run.manifest.peers, 1):
         window = stored.raw_of("peer", number).window()

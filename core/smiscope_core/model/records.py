@@ -13,6 +13,8 @@ BASELINE = "baseline"
 VM_PRODUCT = "smiscope-vm"
 """The product name by which the emulated machine is known, however it is reached."""
 
+XEN_DOM0 = "Xen (dom0)"
+
 Platform = Literal["hardware", "virtual", "emulated", "unknown"]
 
 
@@ -26,6 +28,8 @@ class Facts(_Record):
     platform: Platform = "unknown"
     clock: Literal["exact", "real"] = "real"
     """`exact` in the emulated machine whose time counts instructions."""
+    hypervisor: str | None = None
+    """That it runs under, if it has a name: `KVM`, `Xen (HVM)`, `Xen (dom0)`."""
     hostname: str | None = None
     kernel: str | None = None
     kernel_build: str | None = None
@@ -50,6 +54,11 @@ class Facts(_Record):
     distribution: str | None = None
     link: str | None = None
     """What holds back the link between two emulated machines."""
+
+    @property
+    def in_guest(self) -> bool:
+        """Whether a hypervisor stands between it and the SMI counter."""
+        return self.platform == "virtual" or self.hypervisor is not None
 
 
 class Trial(_Record):
@@ -97,8 +106,10 @@ class Manifest(_Record):
     schedule: tuple[Trial, ...]
     seed: int | None = None
     peers: tuple[str, ...] = ()
+    injectors: dict[str, str] = {}
+    """By target, the host that raised and counted its SMIs, where it was not its own."""
     facts: dict[str, Facts] = {}
-    """By target or peer, for those that were reached."""
+    """By target, peer or injector, for those that were reached."""
     files_sha256: dict[str, str] = {}
     """By workload, a digest of the user's files that were sent with it."""
     search: Search | None = None

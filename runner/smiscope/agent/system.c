@@ -3,6 +3,7 @@
  * The agent: what must be done on a target in machine code, where there may be no compiler.
  *
  * Usage: agent spin|count|trace MSR_FOLDER PERF_EVENT ARGUMENTS...
+ *        agent clock
  *
  * It only ever reads the counter. This file has its start and its input and output.
  */
@@ -14,12 +15,17 @@ static char output[1 << 16];
 static size_t filled;
 static int output_fd = 1;
 
-u64 now_ns(void)
+u64 time_on(int clock)
 {
 	u64 time[2] = { 0, 0 };
 
-	sys(clock_gettime, CLOCK_MONOTONIC, time);
+	sys(clock_gettime, clock, time);
 	return time[0] * NS_PER_S + time[1];
+}
+
+u64 now_ns(void)
+{
+	return time_on(CLOCK_MONOTONIC);
 }
 
 void *map(int fd, size_t size)
@@ -105,7 +111,9 @@ __attribute__((used)) static void start(long *stack)
 	int status = 0;
 
 	sys(prctl, PR_SET_NAME, "smiscope-agent");
-	if (stack[0] < 5) {
+	if (stack[0] == 2) {
+		status = tell_time();
+	} else if (stack[0] < 5) {
 		put("smiscope agent " SOURCES "\n");
 	} else {
 		places = counter_places(argv[2], argv[3]);

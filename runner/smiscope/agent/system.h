@@ -12,6 +12,7 @@ typedef __u64 u64;
 #define NS_PER_S	1000000000ULL
 #define MOST_CPUS	8192
 #define CLOCK_MONOTONIC	1
+#define CLOCK_MONOTONIC_RAW	4
 #define EINTR		4
 #define SIGKILL		9
 #define SIGUSR1		10
@@ -44,6 +45,7 @@ static inline long call6(long number, long a, long b, long c, long d, long e, lo
 	call6(__NR_##name, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 #define sys(...) CALL6(__VA_ARGS__, 0, 0, 0, 0, 0, 0)
 
+u64 time_on(int clock);
 u64 now_ns(void);
 /* Shared with children. */
 void *map(int fd, size_t size);
@@ -84,4 +86,5 @@ const char *counter_name(const struct counter *counter);
 /* The commands. Each ends when standard input does. */
 int spin(const struct counter_places *places, char **arguments);
 int count(const struct counter_places *places, char **arguments);
+int tell_time(void);
 int trace_calls(const struct counter_places *places, char **arguments);

@@ -17,10 +17,12 @@ from smiscope.cli.terminal import say, warn
 from smiscope.plan import Plan, read_plan
 from smiscope.plan.search import new_search, require_a_pause_in_each_trial, searched
 from smiscope.run.loop import describe
+from smiscope.run.pending import own_injector
 from smiscope.run.resume import cut_short, reopen_search
 from smiscope.run.search import Wanted, run_search
 from smiscope.session import Permits
 from smiscope.targets import Target, connect_group, parse_targets
+from smiscope.targets.connection import name_injectors
 from smiscope.targets.names import presumed_facts
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.run_report import report_notices, write_report
@@ -79,6 +81,7 @@ class _Steps:
     help="The longest pause to try.  [default: 2s, or 90% of the period]",
 )
 @options.target_option("vm")
+@options.injector_option
 @click.option(
     "--out", type=click.Path(path_type=Path), help="[default: results/PLAN-budget-DATE-TIME]"
 )
@@ -94,6 +97,7 @@ def command(
     generator: Literal["delay", "stall"],
     longest_ns: int | None,
     targets: list[Target],
+    injector: Target | None,
     out: Path | None,
     resume: bool,
     as_json: bool,
@@ -114,12 +118,12 @@ def command(
     search = new_search(generator, periods_ns, longest_ns, allow_heavy)
     if resume:
         store, plan, search = reopen_search(plan, out, search)
-        target = _own_target(ctx, store, target)
+        target, injector = _own_target(ctx, store, target), own_injector(store, injector)
     else:
         require_a_pause_in_each_trial(plan, search, presumed_facts(target))
-        store = _new_store(plan, search, target, out)
+        store = _new_store(plan, search, target, injector, out)
     try:
-        _search(store, plan, search, target, Permits(Consent(yes), heavy=allow_heavy))
+        _search(store, plan, search, target, injector, Permits(Consent(yes), heavy=allow_heavy))
     except click.Abort:
         store.discard_if_unused()
         raise
@@ -131,7 +135,9 @@ def command(
     _conclude(ctx, store, as_json)
 
 
-def _new_store(plan: Plan, search: Search, target: Target, folder: Path | None) -> Store:
+def _new_store(
+    plan: Plan, search: Search, target: Target, injector: Target | None, folder: Path | None
+) -> Store:
     seed = secrets.randbits(32) if plan.seed is None else plan.seed
     return Store.create(
         folder or default_folder(f"{plan.name}-budget"),
@@ -142,6 +148,7 @@ def _new_store(plan: Plan, search: Search, target: Target, folder: Path | None) 
         seed=seed,
         files_sha256=plan.files_sha256,
         search=search,
+        injectors=name_injectors([target], injector),
     )
 
 
@@ -152,7 +159,14 @@ def _own_target(ctx: click.Context, store: Store, given: Target) -> Target:
     return parse_targets([own])[0]
 
 
-def _search(store: Store, plan: Plan, search: Search, target: Target, permits: Permits) -> None:
+def _search(
+    store: Store,
+    plan: Plan,
+    search: Search,
+    target: Target,
+    injector: Target | None,
+    permits: Permits,
+) -> None:
     steps = _Steps(store)
     if all(stored.result for stored in store.trials()) and not steps.choose():
         return
@@ -160,7 +174,7 @@ def _search(store: Store, plan: Plan, search: Search, target: Target, permits: P
         say(
             f"{describe(stored.trial)} was cut short. If it hangs again, start anew with --longest."
         )
-    with store.writing(), connect_group(target, [], say) as machines:
+    with store.writing(), connect_group(target, [], say, injector) as machines:
         run_search(store, plan, search, machines, permits, steps, steps.choose)
 
 

@@ -16,6 +16,7 @@ from smiscope.detect import Request, create_run, measure_all
 from smiscope.detect.request import DURATION_NS, THRESHOLD_NS, WINDOW_NS
 from smiscope.session import Permits
 from smiscope.targets import Target
+from smiscope.targets.connection import name_injectors
 from smiscope_core.model import format_time, parse_time
 from smiscope_core.model.cpus import format_cpus, parse_cpus
 from smiscope_core.store import default_folder
@@ -76,6 +77,7 @@ def _time_option(name: str, bounds_ns: tuple[int, int], text: str) -> click.Opti
     ]
 )
 @options.target_option("local")
+@options.injector_option
 @click.option(
     "--cpus",
     type=_cpu_list,
@@ -109,6 +111,7 @@ def command(
     ctx: click.Context,
     /,
     targets: list[Target],
+    injector: Target | None,
     out: Path | None,
     as_json: bool,
     yes: bool,
@@ -124,11 +127,12 @@ def command(
     """
     request = Request(**asked)
     names = [target.name for target in targets]
-    store = create_run(out or default_folder("detect"), request, names)
+    injectors = name_injectors(targets, injector)
+    store = create_run(out or default_folder("detect"), request, names, injectors)
     display = Display(request, len(targets))
     permits = Permits(Consent(yes, display.hide), allow_chipset, allow_codes, allow_heavy)
     with supervising(display, permits) as supervisor:
-        measure_all(store, targets, request, supervisor)
+        measure_all(store, targets, request, supervisor, injector)
     # Imported only now, so that pandas does not sit in a measured machine's memory.
     answers = import_module("smiscope.cli.detect_summary").conclude(store.folder, as_json)
     if any(answer.verdict.word == "fail" for answer in answers):

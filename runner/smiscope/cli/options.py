@@ -36,6 +36,19 @@ def target_option(default: str) -> Callable[[F], F]:
     )
 
 
+def _read_injector(ctx: click.Context, param: click.Parameter, text: str | None) -> Target | None:
+    injector, *others = [None] if text is None else read_targets(ctx, param, [text])
+    if others:
+        raise click.BadParameter("a guest has one host; name one machine")
+    return injector
+
+
+injector_option = click.option(
+    "--injector",
+    metavar="HOST",
+    callback=_read_injector,
+    help="The host of a target that is a guest. It raises and counts the SMIs.",
+)
 yes_option = click.option("--yes", is_flag=True, help="Inject on a real machine without asking.")
 allow_chipset_option = click.option(
     "--allow-chipset",

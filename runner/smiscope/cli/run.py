@@ -20,7 +20,7 @@ from smiscope.run import resume as resuming
 from smiscope.run.loop import describe, run_targets
 from smiscope.run.pending import Pending, new_run, resumed_run
 from smiscope.session import Permits
-from smiscope.targets import Target
+from smiscope.targets import Target, parse_targets
 from smiscope_core.model import SmiscopeError
 from smiscope_core.store import Store
 
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     callback=options.read_targets,
     help="The other end for netperf, or further nodes for mpi.",
 )
+@options.injector_option
 @click.option("--out", type=click.Path(path_type=Path), help="[default: results/PLAN-DATE-TIME]")
 @click.option("--resume", is_flag=True, help="Finish the run in --out, or the plan's latest.")
 @click.option("--skip-cut", is_flag=True, help="With --resume: give up the trial that was cut.")
@@ -54,6 +55,7 @@ def command(
     plan_name: str,
     targets: list[Target],
     peers: list[Target],
+    injector: Target | None,
     out: Path | None,
     resume: bool,
     skip_cut: bool,
@@ -72,11 +74,12 @@ def command(
         raise click.UsageError("--skip-cut goes with --resume, and not with --dry-run.")
     plan, notices = read_plan(plan_name, read_trace)
     warn(notices)
+    chosen = ctx.get_parameter_source("targets") != ParameterSource.DEFAULT
     if resume:
-        chosen = ctx.get_parameter_source("targets") != ParameterSource.DEFAULT
-        pending = resumed_run(plan, out, targets if chosen else [], peers)
+        pending = resumed_run(plan, out, targets if chosen else [], peers, injector)
     else:
-        pending = new_run(plan, targets, peers)
+        own = parse_targets(() if chosen else plan.targets)
+        pending = new_run(plan, own or targets, peers, injector)
     warn(pending.notices)
     if dry_run:
         print_schedule(pending.plan, pending.schedule, pending.targets, pending.peers)

@@ -59,18 +59,30 @@ stop_detector() {
     echo stop >$proc/detector
 }
 
+# Builtins only, so that it takes the time of no other program.
+show_steal() {
+    stolen=''
+    while read -r name _ _ _ _ _ _ _ ticks _; do
+        case $name in cpu) ;; cpu*) stolen="$stolen ${name#cpu}=$ticks" ;; *) break ;; esac
+    done </proc/stat
+    echo "steal:$stolen" >&2
+}
+
 watch() {
+    show_steal
     start_generator
     start detector detector "$1"
     listen stop_detector
     start_during
     cat $proc/gaps
+    show_steal
 }
 
 spin() {
     unpack_agent
     event=$(perf_event)
     trap start_during USR1
+    show_steal
     start_generator
     exec 3<&0
     "${agent:?}" spin /dev/cpu "$event" "$@" <&3 &
@@ -79,6 +91,7 @@ spin() {
     wait $child || [ $? -gt 128 ]
     wait $child || [ $? = 127 ]
     child=''
+    show_steal
 }
 
 # MSR_SMI_COUNT of each CPU. The offset in the device is the register's number, 0x34.

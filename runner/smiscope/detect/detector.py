@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 
 from smiscope.detect.request import Progress, Request
-from smiscope.detect.streaming import during_notices, script_text, stream_lines
+from smiscope.detect.streaming import Greet, during_notices, script_text, steal_of, stream_lines
 from smiscope.session import Session
 from smiscope_core.model import Notice
 from smiscope_core.model.detection import GAPS, UNKNOWN, parse_totals
@@ -29,15 +29,18 @@ def watch(
     progress: Callable[[Progress], None],
     script: str,
     totals: dict[str, str],
+    greet: Greet | None = None,
 ) -> Iterator[Notice]:
     """Writes the gaps as they come, so that a lost link or machine loses little.
 
-    It leaves the last line of totals in `totals`.
+    It leaves the last line of totals in `totals`, with the steal time.
     """
     full, said = threading.Event(), bytearray()
     try:
         with raw.path(GAPS).open("wb", buffering=0) as file:
-            for lines in stream_lines(session.shell, script, stop, full, complaints=said):
+            for lines in stream_lines(
+                session.shell, script, stop, full, complaints=said, greet=greet
+            ):
                 file.write(lines)
                 if (last := lines.rfind(b"# ")) >= 0:
                     totals |= parse_totals(lines[last : lines.index(b"\n", last)].decode())
@@ -47,6 +50,7 @@ def watch(
     finally:
         if not totals:
             raw.path(GAPS).unlink(missing_ok=True)
+    totals |= steal_of(said)
     yield from during_notices(request.during, said)
     if full.is_set():
         yield Notice(

@@ -7,7 +7,7 @@ import selectors
 import shlex
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from subprocess import Popen
 
@@ -18,6 +18,9 @@ from smiscope_core.model import MachineLost, Notice, SmiscopeError, last_lines
 QUIET_S = 300.0
 """A machine that is silent for this much longer than expected is given up."""
 _POLL_S = 0.25
+_STEAL = re.compile(rb"steal:([ 0-9=]*)\n")
+
+Greet = Callable[[Popen[bytes]], None]
 
 
 def script_text(name: str, arguments: Sequence[str], prelude: str = "") -> str:
@@ -31,22 +34,35 @@ def stream_lines(
     *stops: threading.Event,
     every_s: float = 1.0,
     complaints: bytearray,
+    greet: Greet | None = None,
 ) -> Iterator[bytes]:
     """Yields runs of whole lines, and adds standard error to `complaints`.
 
-    Any of `stops` asks the script to finish.
+    Any of `stops` asks the script to finish. `greet` has the first word with it.
     """
     with shell.spawn(script) as process, ending(process):
+        if greet:
+            greet(process)
         yield from _follow(process, stops, complaints, every_s + QUIET_S)
         status = shell.wait(process)
     if status:
-        cause = last_lines(complaints.decode(errors="replace")) or f"Exit status {status}."
+        cause = last_lines(_own_words(complaints)) or f"Exit status {status}."
         raise SmiscopeError(f"The measurement on {shell.name} failed. {cause}")
+
+
+def _own_words(complaints: bytearray) -> str:
+    return _STEAL.sub(b"", complaints).decode(errors="replace")
+
+
+def steal_of(complaints: bytearray) -> dict[str, str]:
+    """For method.txt: each CPU's steal time as detect.sh began and ended, in hundredths of a second."""
+    found = [words.decode().strip() for words in _STEAL.findall(complaints)]
+    return {"steal_begin": found[0], "steal_end": found[-1]} if len(found) > 1 else {}
 
 
 def during_notices(command: str | None, complaints: bytearray) -> Iterator[Notice]:
     """A suspect that did not run must not pass for an innocent one."""
-    ended = re.search(r"(?s)(.*)during ended with (\d+)", complaints.decode(errors="replace"))
+    ended = re.search(r"(?s)(.*)during ended with (\d+)", _own_words(complaints))
     if command and not ended:
         yield Notice("The command of --during was still running at the end, and was stopped.")
     elif ended and ended[2] != "0":

@@ -2,15 +2,17 @@
 """One trial per machine: with the module if it can be had, else the spinner, else by counting."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from smiscope import agent
-from smiscope.detect import counting, detector, spinner
+from smiscope.detect import counting, detector, host, spinner
 from smiscope.detect.causes import Outcome, tracing
 from smiscope.detect.request import Request, Supervisor
+from smiscope.detect.streaming import Greet
+from smiscope.run.hosting import meeting
 from smiscope.session import Session, authorise, open_session
 from smiscope.session.driver import (
     EVENTS,
@@ -23,7 +25,7 @@ from smiscope.session.driver import (
     read_status,
 )
 from smiscope.targets import Machine, Target, connect, fan_out
-from smiscope.targets.connection import connect_as_able
+from smiscope.targets.connection import connect_as_able, with_host
 from smiscope.targets.machine import showing_consoles
 from smiscope_core.model import SECOND, MachineLost, Notice, Replay, Result, SmiscopeError, Trial
 from smiscope_core.model.detection import INJECTION, METHOD, UNKNOWN
@@ -32,14 +34,27 @@ from smiscope_core.store import EVENTS_FILE, Store, StoredTrial
 _NOT_STARTED = "Interrupted before this machine was measured."
 
 
-def create_run(folder: Path, request: Request, names: Sequence[str]) -> Store:
+def create_run(
+    folder: Path, request: Request, names: Sequence[str], injectors: Mapping[str, str] | None = None
+) -> Store:
+    if injectors and request.count_only:
+        raise SmiscopeError(
+            "A guest has no count of its host's SMIs. Give the host as --target, or leave out "
+            "--count-only."
+        )
     trials = [Trial(index=n, target=name, workload="detect") for n, name in enumerate(names, 1)]
     loads = [request.inject] if request.inject else []
-    return Store.create(folder, "detect", "detect", request.record(), trials, loads=loads)
+    return Store.create(
+        folder, "detect", "detect", request.record(), trials, loads=loads, injectors=injectors
+    )
 
 
 def measure_all(
-    store: Store, targets: Sequence[Target], request: Request, supervisor: Supervisor
+    store: Store,
+    targets: Sequence[Target],
+    request: Request,
+    supervisor: Supervisor,
+    injector: Target | None = None,
 ) -> None:
     """Finishes every trial. Raises if no machine was measured, and then leaves no run behind."""
     trials = {stored.trial.target: stored for stored in store.trials()}
@@ -49,12 +64,15 @@ def measure_all(
             raise SmiscopeError(_NOT_STARTED)
         say = partial(supervisor.say, target.name)
         reach = partial(connect_as_able, may_ask=not request.without_module)
-        with (connect if request.inject else reach)(target, say) as machine:
+        with (
+            (connect if request.inject and not injector else reach)(target, say) as reached,
+            with_host(reached, injector, say) as machine,
+        ):
             measure(machine, store, trials[target.name], request, supervisor)
 
     try:
         with store.writing():
-            errors = {t.name: error for t, error in fan_out(targets, work) if error}
+            errors = {t.name: e for t, e in fan_out(targets, work, together=not injector) if e}
     finally:
         unused = store.discard_if_unused()
     if unused:
@@ -82,9 +100,21 @@ def measure(
     machine: Machine, store: Store, stored: StoredTrial, request: Request, supervisor: Supervisor
 ) -> None:
     say = partial(supervisor.say, machine.name)
-    with showing_consoles(machine), open_session(machine, say, lock=machine.as_root) as session:
+    with showing_consoles(machine), ExitStack() as stack:
+        session = stack.enter_context(open_session(machine, say, lock=machine.as_root))
         store.record_facts(machine.name, session.facts)
+        beside: AbstractContextManager[Greet | None] = nullcontext()
+        if machine.host:
+            injector = stack.enter_context(open_session(machine.host, say))
+            store.record_facts(machine.host.name, injector.facts)
+            steps = host.prepare(injector, request, supervisor.permits)
+            beside = host.beside(injector, steps, session, stored.raw_of("injector"))
+            request = replace(request, inject=None)
         method = _choose(session, request, supervisor)
+        if machine.host:
+            if not method.script:
+                raise SmiscopeError(f"No gaps can be timed there: {method.facts['no_lengths']}")
+            method.script = f"{meeting(session.facts)} || exit\n{method.script}"
         if supervisor.stop.is_set():
             raise SmiscopeError(_NOT_STARTED)
         modules = session.shell.run("cut -d ' ' -f 1 /proc/modules", check=False).text
@@ -92,8 +122,8 @@ def measure(
         stored.start()
         _write_method(stored, method.facts)
         try:
-            with _causes(session, request, stored) as causes:
-                _observe(session, request, stored, supervisor, method)
+            with _causes(session, request, stored) as causes, beside as greet:
+                _observe(session, request, stored, supervisor, method, greet)
             method.facts |= {
                 "no_causes": causes.no_causes,
                 "traced": " ".join(sorted(causes.kinds)),
@@ -148,19 +178,26 @@ def _load(session: Session) -> str | None:
 def _causes(
     session: Session, request: Request, stored: StoredTrial
 ) -> AbstractContextManager[Outcome]:
-    if request.no_causes or request.count_only:
+    if request.no_causes or request.count_only or session.machine.host:
         return nullcontext(Outcome())
     return tracing(session, stored.raw)
 
 
 def _observe(
-    session: Session, request: Request, stored: StoredTrial, supervisor: Supervisor, method: _Method
+    session: Session,
+    request: Request,
+    stored: StoredTrial,
+    supervisor: Supervisor,
+    method: _Method,
+    greet: Greet | None,
 ) -> None:
     progress = partial(supervisor.progress, session.machine.name)
     arguments = (session, request, stored.raw, supervisor.stop, progress)
     totals: dict[str, str] = {}
     if method.script:
-        method.notices += detector.watch(*arguments, method.script, totals)
+        method.notices += detector.watch(*arguments, method.script, totals, greet)
+        if session.facts.in_guest:
+            method.facts |= {key: totals.get(key) for key in ("steal_begin", "steal_end")}
     else:
         tally = counting.Tally(session.facts)
         try:

@@ -9,6 +9,7 @@ from smiscope.doctor.survey import STAP, TURBOSTAT, Check, Survey, workload_need
 from smiscope.session.driver import locked_down
 from smiscope.session.needs import PERF, install_advice
 from smiscope_core.model import Need
+from smiscope_core.model.records import XEN_DOM0
 
 _FIRST_ZEN_FAMILY = 0x17
 
@@ -16,6 +17,7 @@ _FIRST_ZEN_FAMILY = 0x17
 def run_checks(machine: Survey) -> list[Check]:
     return [
         _root(machine),
+        *_hypervisor(machine),
         module_check(machine),
         *generator_checks(machine),
         _counter(machine),
@@ -43,13 +45,29 @@ def _root(machine: Survey) -> Check:
     return Check("access", "root", None, "not without a password", fix)
 
 
+def _hypervisor(machine: Survey) -> list[Check]:
+    facts = machine.facts
+    if facts.hypervisor == XEN_DOM0:
+        return [
+            Check("machine", "hypervisor", True, "Xen (dom0): it can be its guests' --injector")
+        ]
+    if not facts.in_guest:
+        return []
+    detail = f"a guest of {facts.hypervisor or 'an unknown hypervisor'}"
+    fix = "Its generators raise no SMI on the host. Give `run` or `detect` that host as --injector."
+    return [Check("machine", "hypervisor", None, detail, fix)]
+
+
 def _counter(machine: Survey) -> Check:
     facts, found = machine.facts, machine.found
-    guest = "; the host's SMIs cannot be counted" * (facts.platform == "virtual")
     works: bool | None
-    if machine.status.get("smi_count", "").isdecimal():
+    if facts.hypervisor == XEN_DOM0:
+        works, detail = False, "Xen keeps the counter from dom0, so counts are unknown"
+    elif facts.in_guest:
+        works, detail = False, "a guest's counter is not its host's, whose SMIs it cannot count"
+    elif machine.status.get("smi_count", "").isdecimal():
         works, detail = True, machine.status["counter"]
-    elif found.get("msr_count", "0") != "0" or ("perf_event" in found and not guest):
+    elif found.get("msr_count", "0") != "0" or "perf_event" in found:
         works, detail = True, "MSR_SMI_COUNT"
     elif facts.cpu_vendor == "GenuineIntel":
         works, detail = None, "MSR_SMI_COUNT, if it moves"
@@ -57,7 +75,7 @@ def _counter(machine: Survey) -> Check:
         works, detail = None, "AMD's PMU event, from Zen 2"
     else:
         works, detail = False, "this processor has none, so counts are unknown"
-    return Check("counter", "SMI count", works, detail + guest)
+    return Check("counter", "SMI count", works, detail)
 
 
 def _release(text: str | None) -> list[int]:

@@ -93,7 +93,7 @@ class Monitor:
             stack.enter_context(ending(process))
             boot_id = _answer(process, name, b"").strip()
             self.accounts[name] = self.accounts[name].reached(boot_id, facts.platform)
-            guest = "; a guest cannot count its host's SMIs" * (facts.platform == "virtual")
+            guest = "; a guest cannot count its host's SMIs" * facts.in_guest
             while True:
                 stopping = self.stop.is_set()
                 now = Reading.of(_answer(process, name, b"\n"), boot_id, login)

@@ -30,7 +30,7 @@ MOST_CONDITIONS = 1000
 _BLANK = f"[ \t{UNSEEN}]"
 _FIRST_TOML_LINE = re.compile(
     rf"""^{_BLANK}*(\[+[\w {UNSEEN}]+\]*{_BLANK}*(\#.*)?$"""
-    rf"""|["'\w.-]+{_BLANK}*=|(blocks|probes|seed)\b)""",
+    rf"""|["'\w.-]+{_BLANK}*=|(blocks|probes|seed|targets)\b)""",
     re.MULTILINE | re.IGNORECASE,
 )
 _BARE_TIME = re.compile(r"=\s*([\d.]+\s*[a-z]+)\s*(#.*)?$", re.IGNORECASE)
@@ -136,7 +136,8 @@ def check_plan(name: str, fields: Table, source: str, text: str = "") -> Plan:
         found += [f'{n} {kind} are "{same}"; {fix}' for same, n in Counter(names).items() if n > 1]
     if found:
         raise _refusal(source, found)
-    return Plan(name, head.blocks, head.seed, tuple(head.probes), workloads, conditions, limits)
+    probes, targets = tuple(head.probes), tuple(head.targets)
+    return Plan(name, head.blocks, head.seed, probes, workloads, conditions, limits, targets)
 
 
 def _refusal(source: str, faults: list[str]) -> SmiscopeError:

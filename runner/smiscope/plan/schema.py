@@ -9,7 +9,8 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
 from smiscope.probes import PROBES
-from smiscope_core.model import Condition, Limit
+from smiscope.targets.names import VmTarget, parse_targets
+from smiscope_core.model import Condition, Limit, SmiscopeError
 from smiscope_core.model.explain import choices
 from smiscope_core.model.load import Lower
 from smiscope_workloads.base import Workload
@@ -21,6 +22,17 @@ def _check_probe(name: str) -> str:
     return name
 
 
+def _check_target(name: str) -> str:
+    """A plan is passed around, and must not choose a real machine for whoever runs it."""
+    try:
+        emulated = all(isinstance(target, VmTarget) for target in parse_targets([name]))
+    except SmiscopeError as error:
+        raise ValueError(str(error)) from None
+    if not emulated:
+        raise ValueError(f'a plan names only emulated machines; give "{name}" as --target')
+    return name
+
+
 class PlanFile(BaseModel):
     """The top level of a plan file."""
 
@@ -29,6 +41,7 @@ class PlanFile(BaseModel):
     blocks: int = Field(default=3, ge=1, le=1000, strict=True)
     seed: int | None = Field(default=None, ge=0, lt=2**32, strict=True)
     probes: list[Annotated[str, Lower, AfterValidator(_check_probe)]] = []
+    targets: list[Annotated[str, AfterValidator(_check_target)]] = Field(default=[], max_length=64)
     workloads: list[dict[str, Any]] = Field(min_length=1, max_length=100)
     conditions: list[dict[str, Any]] = []
     limits: list[dict[str, Any]] = Field(default=[], max_length=1000)
@@ -50,6 +63,8 @@ class Plan:
     """Without the baseline."""
     limits: tuple[Limit, ...] = ()
     """Each names its workload."""
+    targets: tuple[str, ...] = field(default=(), compare=False)
+    """Where it runs without --target. A run keeps its targets in its schedule."""
     user_files: Mapping[str, bytes] = field(default_factory=dict, compare=False, repr=False)
     """By workload, an archive of what it takes to the target."""
 

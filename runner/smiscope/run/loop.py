@@ -44,12 +44,12 @@ def run_targets(
             left.setdefault(stored.trial.target, []).append(stored)
 
     def work(target: Target) -> None:
-        with connect_group(target, pending.peers, observer.say) as machines:
+        with connect_group(target, pending.peers, observer.say, pending.injector) as machines:
             run_trials(store, pending.plan, left[target.name], machines, permits, observer)
 
-    # Targets that share peers must take turns.
+    # Targets that share peers or a host must take turns.
     targets = [target for target in pending.targets if target.name in left]
-    results = fan_out(targets, work, together=not pending.peers)
+    results = fan_out(targets, work, together=not (pending.peers or pending.injector))
     return {target.name: result for target, result in results if result is not None}
 
 
@@ -86,9 +86,15 @@ def ready_for(
         with showing_consoles(*machines), ExitStack() as stack:
             owner = store.manifest.id
             sessions = [stack.enter_context(open_session(m, observer.say, owner)) for m in machines]
-            for session in sessions:
-                _record_facts(store, session)
-            testbed = set_up(plan, members_of(sessions[0], sessions[1:]), permits, observer.warn)
+            host = None
+            if machines[0].host:
+                host = stack.enter_context(
+                    open_session(machines[0].host, observer.say, f"{owner}-host")
+                )
+            members = members_of(sessions[0], sessions[1:], host)
+            for member in members:
+                _record_facts(store, member.session)
+            testbed = set_up(plan, members, permits, observer.warn)
 
             prepared: dict[str, PreparedWorkload | SmiscopeError] = {}
             for workload in plan.workloads:

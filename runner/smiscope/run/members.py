@@ -14,20 +14,29 @@ class Member:
     session: Session
     roles: frozenset[Role]
     node: int
-    """0 for the target; a peer's place in the manifest, from 1."""
+    """0 for the target and its host; a peer's place in the manifest, from 1."""
 
     @property
     def name(self) -> str:
         return self.session.machine.name
 
     def raw_in(self, stored: StoredTrial) -> RawFiles:
-        return stored.raw_of("peer" if "peer" in self.roles else "workload", self.node)
+        return stored.raw_of("workload" if "workload" in self.roles else min(self.roles), self.node)
 
 
-def members_of(target: Session, peers: Sequence[Session]) -> list[Member]:
-    """A target runs the workload, and raises its own SMIs."""
+def members_of(
+    target: Session, peers: Sequence[Session], host: Session | None = None
+) -> list[Member]:
+    """A target runs the workload and, unless its host does, raises its own SMIs."""
     others = (Member(peer, frozenset({"peer"}), n) for n, peer in enumerate(peers, start=1))
-    return [Member(target, frozenset({"workload", "injector"}), 0), *others]
+    if host is None:
+        return [Member(target, frozenset({"workload", "injector"}), 0), *others]
+    guest = Member(target, frozenset({"workload"}), 0)
+    return [guest, Member(host, frozenset({"injector"}), 0), *others]
+
+
+def host_among(members: Sequence[Member]) -> Member | None:
+    return next((member for member in members if member.roles == {"injector"}), None)
 
 
 def worker(members: Sequence[Member]) -> Member:

@@ -8,6 +8,7 @@ from smiscope_workloads.base import Output, Workload
 _STAGES = {
     "probes": "Starting the probes",
     "before": "Preparing the workload",
+    "meeting": "Reading the clock",
     "arming": "Starting the SMIs",
     "workload": "The workload",
 }
@@ -18,14 +19,21 @@ def trial_result(
 ) -> Result:
     """`machines` holds each machine's files, the target's first."""
     notices = notices + [n for name, raw in machines.items() for n in _side_effects(name, raw)]
+    # One that waited in vain at a meeting only shows that the other failed.
+    in_order = sorted(enumerate(machines.items()), key=lambda item: _left_waiting(item[1][1]))
     try:
-        for number, (name, raw) in enumerate(machines.items()):
+        for number, (name, raw) in in_order:
             output = _finished_output(raw, f" on {name}" * bool(number), timeout_s)
             if not number:
                 _check_parses(workload, output)
     except SmiscopeError as error:
         return Result(status="failed", error=str(error), notices=tuple(notices))
     return Result(notices=tuple(notices))
+
+
+def _left_waiting(raw: RawFiles) -> bool:
+    outcome = parse_status(raw.text("outcome.txt"))
+    return outcome.get("stage") == "meeting" and outcome.get("status") != "0"
 
 
 def _said(*texts: str) -> str:

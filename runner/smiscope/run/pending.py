@@ -9,7 +9,7 @@ from pathlib import Path
 from smiscope.plan import Plan, make_schedule
 from smiscope.run.resume import reopen
 from smiscope.targets import Target, parse_targets
-from smiscope.targets.connection import PEER_SUFFIX, name_peers
+from smiscope.targets.connection import PEER_SUFFIX, given_injector, name_injectors, name_peers
 from smiscope_core.model import Notice, SmiscopeError, Trial
 from smiscope_core.store import Store, default_folder
 
@@ -25,6 +25,7 @@ class Pending:
     seed: int | None
     earlier: Store | None = None
     notices: tuple[Notice, ...] = ()
+    injector: Target | None = None
 
     def store(self, folder: Path | None) -> Store:
         """The earlier run, or else a new one in `folder`."""
@@ -38,23 +39,33 @@ class Pending:
             self.schedule,
             seed=self.seed,
             peers=peers,
+            injectors=name_injectors(self.targets, self.injector),
             files_sha256=self.plan.files_sha256,
             loads=[condition.load for condition in self.plan.conditions],
         )
 
 
-def new_run(plan: Plan, targets: Sequence[Target], peers: Sequence[Target]) -> Pending:
+def new_run(
+    plan: Plan, targets: Sequence[Target], peers: Sequence[Target], injector: Target | None = None
+) -> Pending:
+    name_injectors(targets, injector, peers)
     notices: tuple[Notice, ...] = ()
     if not peers and (left_out := [c.name for c in plan.conditions if c.needs_peer]):
         text = f"Without a peer, these are left out: {', '.join(left_out)}."
         plan, notices = plan.keeping(lambda c: not c.needs_peer), (Notice(text, "See --peer."),)
     seed = secrets.randbits(32) if plan.seed is None else plan.seed
     schedule = make_schedule(plan, [target.name for target in targets], seed)
-    return Pending(plan, targets, name_peers(targets, peers), schedule, seed, notices=notices)
+    return Pending(
+        plan, targets, name_peers(targets, peers), schedule, seed, None, notices, injector
+    )
 
 
 def resumed_run(
-    plan: Plan, folder: Path | None, targets: Sequence[Target], peers: Sequence[Target]
+    plan: Plan,
+    folder: Path | None,
+    targets: Sequence[Target],
+    peers: Sequence[Target],
+    injector: Target | None = None,
 ) -> Pending:
     """It goes on with its own machines, of which `targets` may choose some."""
     store, plan = reopen(plan, folder)
@@ -69,4 +80,14 @@ def resumed_run(
     names = {target.name for target in targets}
     left = [s.trial for s in store.trials() if s.result is None and s.trial.target in names]
     peers = name_peers(targets, parse_targets(own_peers))
-    return Pending(plan, targets, peers, left, store.manifest.seed, store)
+    injector = own_injector(store, injector)
+    return Pending(plan, targets, peers, left, store.manifest.seed, store, injector=injector)
+
+
+def own_injector(store: Store, given: Target | None) -> Target | None:
+    """The one that an earlier run was started with."""
+    own = given_injector(store.manifest.injectors)
+    if given not in (None, own):
+        was = f"the injector {own.name}" if own else "no --injector"
+        raise SmiscopeError(f"{store.folder} was started with {was}. Leave it out to go on.")
+    return own

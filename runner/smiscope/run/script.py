@@ -30,16 +30,21 @@ _UNTIMED_S = 3600
 @dataclass(frozen=True)
 class Steps:
     command: str | None
-    """None for a peer, whose timed window lasts as long as the target's trial."""
+    """None for a peer or a host, whose timed window lasts as long as the target's trial."""
     timeout_s: float
     before: str = ""
     after: str = ""
     load: Load | None = None
     instruments: Sequence[Instrument] = ()
+    load_s: float | None = None
+    """When the load stops by itself, if that is before `timeout_s`."""
 
 
-def trial_script(steps: Steps, mark: int) -> str:
-    """Runs the steps and leaves the raw files in TRIAL_FOLDER. `mark` is for `end_daemons`."""
+def trial_script(steps: Steps, mark: int, meeting: str = "") -> str:
+    """Runs the steps and leaves the raw files in TRIAL_FOLDER. `mark` is for `end_daemons`.
+
+    A guest and its host run `meeting` on both sides of the timed window.
+    """
     command = _WAIT_AS_PEER if steps.command is None else f"exec {_OFF_THE_LINK}\n{steps.command}"
     job = (
         f"{_text('window.sh')}window_begin\n(\n{command}\n)\nstatus=$?\n"
@@ -54,8 +59,10 @@ def trial_script(steps: Steps, mark: int) -> str:
     trial = "".join(
         f"{name}() {{\n:\n{body}\n}} {_OFF_THE_LINK}\n" for name, body in functions.items()
     )
+    trial += f"meet() {{\n:\n{meeting}\n}} <&4 >&3\nMEETS={'yes' * bool(meeting)}\n"
     # With a timeout, so that the driver stops even if this script is killed.
-    settings = steps.load.words(round(steps.timeout_s + 15) * SECOND) if steps.load else ""
+    load_ns = round((steps.load_s or steps.timeout_s) + 15) * SECOND
+    settings = steps.load.words(load_ns) if steps.load else ""
     trial += f"SETTINGS={shlex.quote(settings)} TIMEOUT_S={steps.timeout_s:.3f}\n"
     # The lock is `flock`'s alone (-o), so it is free once the trial's shell has finished.
     return f"""export WORK={WORK} TRIAL={TRIAL_FOLDER}

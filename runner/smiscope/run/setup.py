@@ -3,12 +3,14 @@
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from smiscope.plan import Plan
 from smiscope.probes import PROBES
-from smiscope.run.members import Member, worker
+from smiscope.run.members import Member, host_among, worker
 from smiscope.run.script import END_TRIAL, end_daemons
 from smiscope.run.trial import UNKNOWN_JOB_S, Testbed, stretch_of
+from smiscope.run.witness import witness
 from smiscope.session import Permits, Session, authorise
 from smiscope.session.driver import pauses_within
 from smiscope.session.network import addresses
@@ -21,7 +23,7 @@ from smiscope_workloads.base import Site
 def set_up(
     plan: Plan, members: Sequence[Member], permits: Permits, warn: Callable[[Notice], None]
 ) -> Testbed:
-    target = worker(members).session
+    target, host = worker(members).session, host_among(members)
     if plan.probes:
         _require_every_cpu(target)
     site = Site(target.facts)
@@ -30,15 +32,23 @@ def set_up(
     for member in members:
         session = member.session
         loads = {c.name: c.load for c in plan.conditions if c.roles & member.roles}
+        events = most_pauses(plan, site, loads.values())
         try:
-            authorise(session, loads, permits, most_pauses(plan, site, loads.values()))
+            if member.roles != {"workload"}:  # A guest's module could count nothing.
+                authorise(session, loads, permits, events, hosts=member is host)
         except SmiscopeError as error:
             if loads or isinstance(error, MachineLost):
                 raise
             warn(Notice(f"SMIs on {member.name} will not be counted.", str(error)))
         steps = (end_daemons(session.mark), END_TRIAL)
         session.shell.run(" && ".join(map(session.undo_later, steps)))
-    return Testbed(members, site, [PROBES[name](target) for name in plan.probes])
+    testbed = Testbed(members, site, [PROBES[name](target) for name in plan.probes])
+    if host is None:
+        return testbed
+    doubts = witness(testbed, host, (c.load for c in plan.conditions if "injector" in c.roles))
+    for doubt in doubts:
+        warn(doubt)
+    return replace(testbed, notices=tuple(doubts))
 
 
 def most_pauses(plan: Plan, site: Site, loads: Collection[Load]) -> int:

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from smiscope.probes.base import Instrument
-from smiscope.run.members import Member, worker
+from smiscope.run.hosting import Host, hosting, meeting, party
+from smiscope.run.members import Member, host_among, worker
 from smiscope.run.outcome import trial_result
 from smiscope.run.script import TRIAL_FOLDER, Steps, trial_script
 from smiscope.session import Session
@@ -42,6 +43,8 @@ class Testbed:
     members: Sequence[Member]
     site: Site
     instruments: Sequence[Instrument]
+    notices: tuple[Notice, ...] = ()
+    """About every trial."""
 
     def require_locks(self) -> None:
         """Raises MachineLost if a machine's connection has closed. Sends nothing."""
@@ -57,7 +60,8 @@ class Testbed:
         """Raises SmiscopeError if the workload cannot run here."""
         target = worker(self.members).session
         job = workload.job(self.site)
-        for session in [m.session for m in self.members] if workload.uses_peers else [target]:
+        peers = [member.session for member in self.members if "peer" in member.roles]
+        for session in [target, *peers * workload.uses_peers]:
             session.require(workload.needs())
             for build in job.builds:
                 session.deliver(build)
@@ -71,7 +75,7 @@ class Testbed:
         started = time.monotonic()
         first = replace(job, command=job.warmup or job.command)
         with tempfile.TemporaryDirectory() as scratch:
-            places = {m: RawFiles(Path(scratch, str(m.node))) for m in self.members}
+            places = {m: RawFiles(Path(scratch, str(n))) for n, m in enumerate(self.members)}
             self.run(PreparedWorkload(workload, first, 0), {}, places)
         slowdown = _EXACT_CLOCK_SLOWDOWN if target.facts.clock == "exact" else 1
         wall_s = max(time.monotonic() - started, (job.expected_s or 0) * slowdown)
@@ -90,29 +94,60 @@ class Testbed:
         timeout_s = float(round(4 * (job.expected_s or UNKNOWN_JOB_S) * stretch + 120))
         if prepared.workload.timeout:
             timeout_s = prepared.workload.timeout / SECOND
+        self.carry_out(job, timeout_s, QUIET_S + 2 * prepared.wall_s * stretch, loads, places)
+        notices = [*self.notices, *job.notices, *(n for i in self.instruments for n in i.notices)]
+        files = {member.name: places[member] for member in (target, *others)}
+        return trial_result(prepared.workload, files, timeout_s, notices)
+
+    def carry_out(
+        self,
+        job: Job,
+        timeout_s: float,
+        quiet_s: float,
+        loads: Mapping[Member, Load],
+        places: Mapping[Member, RawFiles],
+    ) -> None:
+        """Runs each machine's script and fetches its files. Nothing is sent for `quiet_s`."""
+        target, host, met = worker(self.members), host_among(self.members), None
         self.require_locks()
         for member, load in loads.items():
             hand_over(member.session, load)
 
         with ExitStack() as stack:
-            for other in others:
+            for peer in (member for member in self.members if "peer" in member.roles):
                 steps = Steps(
-                    None, timeout_s + 600, job.peer_before, job.peer_after, loads.get(other)
+                    None, timeout_s + 600, job.peer_before, job.peer_after, loads.get(peer)
                 )
-                _start_peer(stack, other.session, steps)
+                _start_peer(stack, peer.session, steps)
             steps = Steps(
                 job.command, timeout_s, job.before, job.after, loads.get(target), self.instruments
             )
-            script = trial_script(steps, target.session.mark)
-            quiet_s = QUIET_S + 2 * prepared.wall_s * stretch
-            target.session.shell.run(script, quiet_s=quiet_s, watch=self.require_locks)
+            if host:
+                host_steps = Steps(None, timeout_s + 60, load=loads.get(host))
+                met = self._as_guest(target.session, steps, host.session, host_steps, quiet_s)
+            else:
+                script = trial_script(steps, target.session.mark)
+                target.session.shell.run(script, quiet_s=quiet_s, watch=self.require_locks)
 
         for member in self.members:
             member.session.require_held()
-            fetch(member.session.shell, TRIAL_FOLDER, places[member].folder)
-        notices: list[Notice] = [*job.notices, *(n for i in self.instruments for n in i.notices)]
-        files = {member.name: places[member] for member in (target, *others)}
-        return trial_result(prepared.workload, files, timeout_s, notices)
+            if member is not host or met:
+                fetch(member.session.shell, TRIAL_FOLDER, places[member].folder)
+        if host and met:
+            met.save(places[host])
+
+    def _as_guest(
+        self, guest: Session, steps: Steps, host: Session, host_steps: Steps, quiet_s: float
+    ) -> Host | None:
+        """None if the guest failed before its host was called on."""
+        with party(guest.shell, trial_script(steps, guest.mark, meeting(guest.facts))) as script:
+            if not script.hear(quiet_s, self.require_locks):
+                return None
+            with hosting(host, host_steps) as met:
+                if met.begin(script) and script.hear(quiet_s, self.require_locks):
+                    met.disarm()
+                    met.end(script)
+        return met
 
 
 def stretch_of(loads: Iterable[Load]) -> float:

@@ -1,7 +1,7 @@
 #!/bin/sh
 # SPDX-License-Identifier: MIT
-# One trial. script.py puts before this text: the functions start_probes, stop_probes, before and
-# after, and the variables SETTINGS (empty for the baseline) and TIMEOUT_S.
+# One trial. script.py puts before this text: the functions start_probes, stop_probes, before,
+# after and meet, and the variables SETTINGS (empty for the baseline), TIMEOUT_S and MEETS.
 # How it went is left in outcome.txt; this shell's standard error is script-errors.txt.
 control=/proc/smidriver/control
 clocksource=/sys/devices/system/clocksource/clocksource0/current_clocksource
@@ -69,6 +69,8 @@ before
 set +a
 cd "$TRIAL"
 
+stage=meeting
+meet
 if [ -n "$SETTINGS" ]; then
 	stage=arming
 	armed=yes
@@ -82,3 +84,9 @@ stage=workload
 timeout -k 10 "$TIMEOUT_S" sh "$WORK/job.sh" < /dev/null >> stdout.txt 2>> stderr.txt &
 job=$!
 wait $job
+
+if [ -n "$MEETS" ]; then
+	[ -z "$armed" ] || echo stop > $control
+	stage=meeting
+	meet
+fi

@@ -8,6 +8,7 @@ from smiscope.session.driver import load_driver, refusal
 from smiscope.session.lock import Session
 from smiscope.session.replay import hand_over
 from smiscope_core.model import Facts, Load, SmiscopeError
+from smiscope_core.model.records import XEN_DOM0
 
 Confirm = Callable[[str, Facts, str], None]
 """Given a machine's name, its facts and the loads in words, raises unless they are agreed."""
@@ -24,11 +25,17 @@ class Permits:
 
 
 def authorise(
-    session: Session, loads: Mapping[str, Load], permits: Permits, events: int = 0
+    session: Session,
+    loads: Mapping[str, Load],
+    permits: Permits,
+    events: int = 0,
+    *,
+    hosts: bool = False,
 ) -> None:
     """Checks the flags, loads the module, checks its caps and asks, in that order.
 
     `loads` are by the names that the user knows them by; `events` is as for `load_driver`.
+    `hosts` tells that it is another target's injector.
     The emulated machine needs no flag but that for a code.
     """
     machine, emulated = session.machine.name, session.facts.platform == "emulated"
@@ -52,4 +59,6 @@ def authorise(
         hand_over(session, load)
     if loads:
         words = "\n".join(f"  {name}: {load.statement()}" for name, load in loads.items())
+        if hosts or session.facts.hypervisor == XEN_DOM0:
+            words += f"\nEvery guest on {machine} will be paused, not only the one measured."
         permits.confirm(machine, session.facts, words)

@@ -19,7 +19,7 @@ def gather_facts(shell: Shell) -> Facts:
     product = found.get("product", "")
     if VM_PRODUCT in product:
         found |= {"platform": "emulated", "clock": product.split()[-1]}
-    elif "hypervisor" in found:
-        virtual = found["hypervisor"] == "yes" or product.startswith("QEMU")
+    elif "virtual" in found:
+        virtual = found["virtual"] == "yes" or product.startswith("QEMU") or "hypervisor" in found
         found["platform"] = "virtual" if virtual else "hardware"
     return Facts.model_validate(found)

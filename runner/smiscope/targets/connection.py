@@ -2,13 +2,13 @@
 """Turns targets into machines. Above this module, all machines are alike."""
 
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from smiscope.targets.local import LocalShell
-from smiscope.targets.machine import Machine
-from smiscope.targets.names import LocalTarget, SshTarget, Target, VmTarget
+from smiscope.targets.machine import HOST_SUFFIX, Machine
+from smiscope.targets.names import LocalTarget, SshTarget, Target, VmTarget, parse_targets
 from smiscope.targets.shell import NeedsRoot
 from smiscope.targets.ssh import open_ssh, real_host
 from smiscope.targets.vm.boot import boot
@@ -28,11 +28,51 @@ def name_peers(targets: Sequence[Target], peers: Sequence[Target]) -> list[Targe
         if both := {t.name for t in targets} & {peer.name for peer in peers}:
             raise SmiscopeError(f"{both.pop()} is a target and a peer. Name it once.")
         return list(peers)
+    if any(guest.options.guest != "none" for guest in guests):
+        raise SmiscopeError(f"A VM with a hypervisor has no link to another. Use {_TWO_VMS}.")
     if len(guests) != len(everyone) or len(peers) > 1:
         raise SmiscopeError(f"A VM reaches only one other VM. Use {_TWO_VMS}, or no VM at all.")
     if any(guest.options.clock == "exact" for guest in guests):
         raise SmiscopeError(f"Two VMs share no exact clock. Use {_TWO_VMS}.")
     return [replace(peer, name=peer.name + PEER_SUFFIX) for peer in peers]
+
+
+def name_injectors(
+    targets: Sequence[Target], injector: Target | None, peers: Sequence[Target] = ()
+) -> dict[str, str]:
+    """By target, the machine that raises its SMIs, where that is another."""
+    if injector is None:
+        nested = (t.name for t in targets if isinstance(t, VmTarget) and t.options.nested)
+        return {name: name + HOST_SUFFIX for name in nested}
+    if injector.name in (machine.name for machine in (*targets, *peers)):
+        raise SmiscopeError(
+            f"{injector.name} cannot be its own host. Give the guest as --target, or leave out "
+            "--injector."
+        )
+    for machine in (*targets, injector):
+        if isinstance(machine, VmTarget) and machine.options.nested:
+            raise SmiscopeError(f"{machine.name} is a guest and its host. Leave out --injector.")
+        if isinstance(machine, VmTarget) and machine.options.clock == "exact":
+            raise SmiscopeError(
+                f"No other machine shares the exact clock of {machine.name}. Use --target "
+                "vm:guest=kvm without --injector, or give it clock=real."
+            )
+    return {target.name: injector.name for target in targets}
+
+
+def given_injector(injectors: Mapping[str, str]) -> Target | None:
+    """The --injector behind a run's `name_injectors`."""
+    names = {name for target, name in injectors.items() if name != target + HOST_SUFFIX}
+    return parse_targets(names)[0] if names else None
+
+
+@contextmanager
+def with_host(machine: Machine, injector: Target | None, say: Say) -> Iterator[Machine]:
+    if injector is None:
+        yield machine
+        return
+    with connect(injector, say) as host:
+        yield replace(machine, host=host)
 
 
 @contextmanager
@@ -68,11 +108,15 @@ def connect_as_able(target: Target, say: Say, *, may_ask: bool) -> Iterator[Mach
 
 
 @contextmanager
-def connect_group(target: Target, peers: Sequence[Target], say: Say) -> Iterator[list[Machine]]:
+def connect_group(
+    target: Target, peers: Sequence[Target], say: Say, injector: Target | None = None
+) -> Iterator[list[Machine]]:
     """The target and then its peers (from `name_peers`), able to reach each other."""
     group = [target, *peers]
     with ExitStack() as stack:
+        machines: Sequence[Machine]
         if guests := {m.name: m.options for m in group if isinstance(m, VmTarget)}:
-            yield list(stack.enter_context(boot(guests, say)))
+            machines = stack.enter_context(boot(guests, say))
         else:
-            yield [stack.enter_context(connect(member, say)) for member in group]
+            machines = [stack.enter_context(connect(member, say)) for member in group]
+        yield [stack.enter_context(with_host(machines[0], injector, say)), *machines[1:]]

@@ -4,13 +4,15 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from smiscope.targets.builder import Builder, builder_on
 from smiscope.targets.shell import Shell
 from smiscope_core.model import MachineLost, last_lines
 
+HOST_SUFFIX = " (host)"
+"""Names the emulated machine that has the target inside it."""
 _CRASH = re.compile(r"Kernel panic|Oops|BUG:")
 
 
@@ -31,6 +33,8 @@ class Machine:
     shell: Shell
     address: str
     """How the other machines of a run reach it."""
+    host: "Machine | None" = field(default=None, kw_only=True)
+    """Of a guest: the machine that raises and counts its SMIs."""
 
     @cached_property
     def builder(self) -> Builder:

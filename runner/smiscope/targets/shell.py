@@ -118,16 +118,30 @@ class Shell(ABC):
             raise MachineLost(f"The connection to {self.name} was lost.")
         return process.returncode
 
-    def read_line(self, process: subprocess.Popen[bytes]) -> str:
-        """The first line that a spawned script prints; empty if it ends without one."""
+    def read_line(
+        self,
+        process: subprocess.Popen[bytes],
+        quiet_s: float = QUIET_S,
+        watch: Callable[[], None] = lambda: None,
+    ) -> str:
+        """The one line that a spawned script prints next; empty if it ends without one."""
         assert process.stdout
+
+        def has_come() -> bool:
+            watch()
+            return bool(pipe.select(0))
+
         with selectors.DefaultSelector() as pipe:
             pipe.register(process.stdout, selectors.EVENT_READ)
-            self._wait_until(lambda: bool(pipe.select(0)), None, QUIET_S)
+            self._wait_until(has_come, None, quiet_s, pipe.select)
         return process.stdout.readline().decode(errors="replace")
 
     def _wait_until(
-        self, done: Callable[[], bool], timeout_s: float | None, quiet_s: float
+        self,
+        done: Callable[[], bool],
+        timeout_s: float | None,
+        quiet_s: float,
+        nap: Callable[[float], object] = time.sleep,
     ) -> None:
         started = time.monotonic()
         ask_at = started + quiet_s
@@ -141,7 +155,7 @@ class Shell(ABC):
                     raise MachineLost(f"{self.name} has stopped answering.")
                 ask_at = time.monotonic() + _ASK_EVERY_S
             # Ever fewer wake-ups, as this may be the machine that is being measured.
-            time.sleep(min(max((now - started) / 20, 0.005), 1.0))
+            nap(min(max((now - started) / 20, 0.005), 1.0))
 
     def run(
         self,

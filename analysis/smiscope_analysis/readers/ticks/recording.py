@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from smiscope_analysis.readers.host import Host
 from smiscope_analysis.readers.injected import Injected, read_injected
 from smiscope_analysis.readers.ticks import ftrace, systemtap
 from smiscope_analysis.readers.ticks.trace import Kind, Trace
@@ -51,7 +52,9 @@ def tracers_of(raw: RawFiles) -> list[str]:
     return [name for name in ("SystemTap", "ftrace") if raw.has(f"ticks-{name.lower()}.txt")]
 
 
-def read_recording(raw: RawFiles, tracer: str, hz: int | None) -> Recording:
+def read_recording(
+    raw: RawFiles, tracer: str, hz: int | None, host: Host | None = None
+) -> Recording:
     """Raises SmiscopeError if the trace is silent or cannot be placed in time."""
     about = parse_status(raw.text(f"ticks-{tracer.lower()}.txt"))
     trace = _read_ftrace(raw, about) if tracer == "ftrace" else _read_systemtap(raw)
@@ -65,6 +68,13 @@ def read_recording(raw: RawFiles, tracer: str, hz: int | None) -> Recording:
         raise SmiscopeError("The trial has no timed window to take ticks from; repeat it.")
     begin_tsc, end_tsc, cycles_per_us = _place(window, trace)
     stopped = frozenset(map(int, re.findall(r"[0-9]+", about.get("stopped", ""))))
+    if host:
+        # A guest's counter, if it has one, is not its host's.
+        ticks = (events.tsc[events.kind == Kind.TICK] for events in trace.cpus.values())
+        pauses, has_counter = host.injected(max(ticks, key=len).astype(np.float64)), False
+    else:
+        pauses = read_injected(raw, window, cycles_per_us)
+        has_counter = _counts(trace) and (window.smi_count is not None or "tsc" not in window.end)
     return Recording(
         tracer=tracer,
         trace=trace,
@@ -73,9 +83,9 @@ def read_recording(raw: RawFiles, tracer: str, hz: int | None) -> Recording:
         begin_tsc=begin_tsc,
         end_tsc=end_tsc,
         stopped_cpus=stopped,
-        pauses=read_injected(raw, window, cycles_per_us),
-        has_counter=_counts(trace) and (window.smi_count is not None or "tsc" not in window.end),
-        smi_count=window.smi_count,
+        pauses=pauses,
+        has_counter=has_counter,
+        smi_count=(host.over(window) if host else window).smi_count,
     )
 
 

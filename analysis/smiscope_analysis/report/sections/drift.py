@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from smiscope_analysis.readers.drift import HONEST_RATE, read_drift
+from smiscope_analysis.readers.host import dosed_window
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import style
 from smiscope_analysis.report.elements import Chart, Section, Table
@@ -54,8 +55,8 @@ def section(run: Run) -> Section | None:
 
 def _rows(run: Run) -> Iterator[dict[str, object]]:
     for stored in run.finished:
-        window = stored.raw_of("injector").window()
         with suppress(SmiscopeError):  # The report shows it from `measure`.
+            window, _ = dosed_window(run, stored)
             drift = read_drift(stored.raw)
             paused_ns = window.smm_ns if window else None
             yield {

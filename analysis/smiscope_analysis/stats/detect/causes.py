@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import gammainc
 
-from smiscope_analysis.readers.detect import Watch
 from smiscope_analysis.readers.gaps import UNSEEN
+from smiscope_analysis.readers.watch import Watch
 from smiscope_core.model import US
 
 _BY_CHANCE, _BY_CHANCE_IF_ALWAYS = 0.001, 0.05

@@ -4,7 +4,7 @@
 import numpy as np
 from scipy.special import gammainc
 
-from smiscope_analysis.readers.detect import Watch
+from smiscope_analysis.readers.watch import Watch
 from smiscope_core.model import SECOND
 
 _BY_CHANCE = 0.01

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from smiscope_analysis.readers.detect import Watch, read_calls, read_counts, watch_of
+from smiscope_analysis.readers.detect import read_calls, read_counts, watch_of
 from smiscope_analysis.readers.gaps import UNSEEN
 from smiscope_analysis.readers.run import Run
+from smiscope_analysis.readers.watch import Watch
 from smiscope_analysis.stats.detect.causes import Cause, bounded_by_calls, causes_of
+from smiscope_analysis.stats.detect.guest import HostFigures, host_figures, steal_ms
 from smiscope_analysis.stats.detect.interrupts import may_be_interrupts
 from smiscope_analysis.stats.detect.rhythm import (
     FEWEST_TO_CALL_IRREGULAR,
@@ -27,6 +29,7 @@ from smiscope_core.store import StoredTrial
 
 _MOST_ARRIVALS = 50_000
 """The rhythm is looked for in this many SMIs, from the first."""
+_NOT_THE_HOSTS = "under a hypervisor, the SMI counter is not the real machine's."
 _NARROW_NS = 100 * US
 """An unseen SMI is as good as timed if the pause around it is little longer than an SMI."""
 
@@ -90,6 +93,16 @@ class Summary:
     other_sources: tuple[Source, ...] | None = None
     """Where the module timed no SMI: of the gaps over the limit."""
     causes: tuple[Cause, ...] | None = None
+    guest: bool = False
+    hypervisor: str | None = None
+    steal_ms: float | None = None
+    host: HostFigures | None = None
+    """With --injector. The SMIs above are then the host's, as the host timed them."""
+
+    @property
+    def blind(self) -> bool:
+        """Whether any gap may be an SMI of a host, which nobody counted."""
+        return self.guest and not (self.host and self.host.counted)
 
 
 def summarise(run: Run, stored: StoredTrial) -> Summary:
@@ -126,9 +139,12 @@ def lengths(watch: Watch, chosen: NDArray[np.bool_]) -> Distribution:
 def _summarise(run: Run, stored: StoredTrial) -> Summary:
     damaged = stored.trial.index in run.damaged
     method = {} if damaged else parse_status(stored.raw.text(METHOD))
+    facts = run.facts(stored.trial.target)
     summary = Summary(
         target=stored.trial.target,
-        platform=run.facts(stored.trial.target).platform,
+        platform=facts.platform,
+        guest=facts.in_guest,
+        hypervisor=facts.hypervisor,
         limit_us=parse_time(run.manifest.plan["limit"]) / US,
         max_rate_per_s=run.manifest.plan.get("max_rate"),
         counter=method.get("counter"),
@@ -137,7 +153,10 @@ def _summarise(run: Run, stored: StoredTrial) -> Summary:
         no_count=method.get("no_count"),
         no_causes=method.get("no_causes"),
     )
+    if facts.in_guest:
+        summary = replace(summary, no_count=_NOT_THE_HOSTS)
     if watch := watch_of(run, stored):
+        summary = _in_guest(summary, stored.injector, method, watch)
         summary = _with_gaps(_with_count(summary, watch.elapsed_ns, watch.smi_count), watch)
         found = split_of(run, stored, watch)
         if not summary.smi_gaps and not watch.spinner_counter:
@@ -157,13 +176,24 @@ def _summarise(run: Run, stored: StoredTrial) -> Summary:
         return summary
     elapsed_ns, smi_count = map(int, counts.iloc[-1])
     summary = replace(summary, method="count")
-    return _with_count(summary, elapsed_ns, None if summary.no_count else smi_count)
+    known = not method.get("no_count") and bool(smi_count or not facts.in_guest)
+    return _with_count(summary, elapsed_ns, smi_count if known else None)
+
+
+def _in_guest(summary: Summary, host: str | None, method: dict[str, str], watch: Watch) -> Summary:
+    stolen_ms = steal_ms(method, watch)
+    figures = host_figures(host, watch, stolen_ms) if host else None
+    if figures:
+        summary = replace(summary, counter=None, no_count="its host has no usable counter.")
+    return replace(summary, steal_ms=stolen_ms, host=figures)
 
 
 def _with_count(summary: Summary, elapsed_ns: int, smi_count: int | None) -> Summary:
     elapsed_s = elapsed_ns / SECOND
     rate = smi_count / elapsed_s if smi_count is not None and elapsed_s else None
     summary = replace(summary, elapsed_s=elapsed_s, smi_count=smi_count, rate_per_s=rate)
+    if smi_count is not None:
+        summary = replace(summary, no_count=None)
     return replace(summary, smm_fraction=0.0) if smi_count == 0 else summary
 
 
@@ -179,7 +209,7 @@ def _with_gaps(summary: Summary, watch: Watch) -> Summary:
     return replace(
         summary,
         method="module" if by_module else "spinner",
-        partial_count=watch.spinner_counter == SPINNER_ONLY,
+        partial_count=watch.spinner_counter == SPINNER_ONLY and not watch.matching,
         cpus=watch.cpus,
         coverage=min(1.0, watch.watched_ns / watch.elapsed_ns) if watch.elapsed_ns else 0.0,
         gaps=len(watch.gaps) - labelled(UNSEEN),
@@ -210,7 +240,7 @@ def _with_smis(summary: Summary, watch: Watch, smi_count: int) -> Summary:
         fraction = min(1.0, int(lengths_ns.sum(where=is_smi)) * smi_count / timed / counted_ns)
     if summary.partial_count:
         summary = replace(summary, rate_per_s=smi_count * SECOND / counted_ns)
-    if watch.spinner_counter:
+    if watch.spinner_counter and not watch.matching:
         summary = replace(
             summary, may_be_interrupts=may_be_interrupts(watch, summary.limit_us * US)
         )

@@ -19,6 +19,8 @@ class Verdict:
 
 def detect_verdict(summary: Summary) -> Verdict:
     """With a limit on the rate too, both must hold; where only counting, that one decides."""
+    if summary.host and summary.host.elsewhere:
+        return Verdict(None, f"The guest does not seem to run on {summary.host.name}.")
     by_length = _judge_lengths(summary)
     if summary.max_rate_per_s is None:
         return by_length
@@ -36,7 +38,7 @@ def _judge_rate(summary: Summary, most: float) -> Verdict:
     rate = f"SMIs came {number(summary.rate_per_s)} times a second"
     if summary.rate_per_s > most:
         return Verdict("fail", f"{rate}, over {limit}.")
-    if summary.platform == "virtual":
+    if summary.blind:
         return Verdict(None, f"A guest cannot count its host's SMIs against {limit}.")
     if 0 < most * summary.elapsed_s < 1:
         return Verdict(None, f"To judge {limit}, measure for {number(1 / most)} s or more.")
@@ -56,7 +58,7 @@ def _judge_lengths(summary: Summary) -> Verdict:
                 "interrupts may account for the excess. Watch a quieter CPU with --cpus.",
             )
         return Verdict("fail", f"The longest {what} took {span(summary.max_us)}, over {limit}.")
-    if summary.smi_count is None or summary.platform == "virtual":
+    if summary.smi_count is None or summary.blind:
         return _judge_gaps(summary, summary.coverage, limit)
     if summary.partial_count and summary.coverage < LEAST_EVIDENCE:
         return Verdict(None, f"Only {fine_percent(summary.coverage)} of the time was counted.")
@@ -67,7 +69,7 @@ def _judge_gaps(summary: Summary, coverage: float, limit: str) -> Verdict:
     """Where any gap may be an SMI that was not counted: without a counter, or in a guest."""
     if summary.other_max_us is not None and summary.other_max_us > summary.limit_us:
         pause = f"The longest pause took {span(summary.other_max_us)}, over {limit}"
-        if summary.platform == "virtual":
+        if summary.blind:
             return Verdict(None, f"{pause}, but a guest cannot tell its host's SMIs from the rest.")
         if summary.method == "spinner":
             return Verdict(None, f"{pause}, but without a counter it may have been an interrupt.")

@@ -7,6 +7,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from smiscope_analysis.readers.injected import Spans
 from smiscope_analysis.readers.ticks.recording import Recording
 from smiscope_analysis.readers.ticks.trace import Events, Kind
 
@@ -112,7 +113,11 @@ def classify_gaps(recording: Recording, cpu: Cpu) -> Gaps:
 
     smis = cpu.smis[tick] - cpu.smis[before]
     verdict = np.select([early, sleep], [Verdict.EARLY, Verdict.SLEEP]).astype(np.uint8)
-    verdict[late] = _causes(recording, tsc[before[late]], tsc[tick[late]], smis[late])
+    ends_tsc = tsc[before[late]], tsc[tick[late]]
+    if recording.pauses.error_tsc:
+        verdict[late] = _causes_in_guest(recording, *ends_tsc)
+    else:
+        verdict[late] = _causes(recording, *ends_tsc, smis[late])
     return Gaps(tsc[tick], gap_us, verdict, smis, missed)
 
 
@@ -142,6 +147,33 @@ def _causes(
             np.isnan(smis) | (pauses.is_stall & pauses.unlisted.overlap(due_tsc, to_tsc)),
         ],
         [Verdict.LATE_STALL, Verdict.LATE_SMI, Verdict.LATE_SMI, Verdict.LATE_UNKNOWN],
+        Verdict.LATE_OTHER,
+    )
+
+
+def _causes_in_guest(
+    recording: Recording, from_tsc: NDArray[np.int64], to_tsc: NDArray[np.int64]
+) -> NDArray[np.int64]:
+    """A host's pause is the cause only if it is so wherever, within its error, it fell."""
+    pauses, error = recording.pauses, recording.pauses.error_tsc
+    period = round(recording.period_us * recording.cycles_per_us)
+    due_tsc = from_tsc + period
+
+    def held(spans: Spans, since_tsc: NDArray[np.int64]) -> NDArray[np.bool_]:
+        early, late = (spans.overlap(since_tsc + by, to_tsc + by) for by in (-error, error))
+        return early & late
+
+    def sure(spans: Spans) -> NDArray[np.bool_]:
+        # One that outlasts the period makes the next tick late, wherever it begins.
+        return held(spans, due_tsc) | held(spans.of_at_least(period), from_tsc)
+
+    near = (
+        spans.overlap(due_tsc - error, to_tsc + error)
+        for spans in (pauses.smis, pauses.stalls, pauses.unlisted)
+    )
+    return np.select(
+        [sure(pauses.stalls), sure(pauses.smis), np.any([*near], axis=0) | (not pauses.all_smis)],
+        [Verdict.LATE_STALL, Verdict.LATE_SMI, Verdict.LATE_UNKNOWN],
         Verdict.LATE_OTHER,
     )
 

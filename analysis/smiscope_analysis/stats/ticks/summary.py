@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from smiscope_analysis.readers.host import Host
 from smiscope_analysis.readers.ticks.recording import Recording, read_recording
 from smiscope_analysis.readers.ticks.trace import Kind
 from smiscope_analysis.stats.distribution import Distribution
@@ -54,8 +55,8 @@ class Summary:
     notices: tuple[Notice, ...]
 
 
-def summarise(raw: RawFiles, tracer: str, hz: int | None) -> Summary:
-    recording = read_recording(raw, tracer, hz)
+def summarise(raw: RawFiles, tracer: str, hz: int | None, host: Host | None = None) -> Summary:
+    recording = read_recording(raw, tracer, hz, host)
     cpus, points, advances, sleeps = {}, [], [], []
     for number in recording.trace.cpus:
         cpu = follow(recording, number)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple, Self
 
+from smiscope_analysis.readers.host import host_of
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.readers.ticks.recording import tracers_of
 from smiscope_analysis.stats.distribution import Distribution
@@ -89,7 +90,8 @@ def summaries_of(run: Run, stored: StoredTrial) -> list[Summary]:
     """One from each tracer that recorded the trial. Figures come from the first."""
     raw, hz = stored.raw, run.facts(stored.trial.target).hz
     return run.cached(
-        ("ticks", stored.trial.index), lambda: [summarise(raw, t, hz) for t in tracers_of(raw)]
+        ("ticks", stored.trial.index),
+        lambda: [summarise(raw, t, hz, host_of(stored)) for t in tracers_of(raw)],
     )
 
 

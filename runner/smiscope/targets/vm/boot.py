@@ -4,13 +4,13 @@
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from smiscope.targets.builder import Builder
 from smiscope.targets.files import send_archive
-from smiscope.targets.machine import Machine
+from smiscope.targets.machine import HOST_SUFFIX, Machine
 from smiscope.targets.scratch import scratch_folder
 from smiscope.targets.ssh import SshShell, open_ssh
 from smiscope.targets.vm.emulator import Emulator, emulate, wait_until_booted
@@ -18,7 +18,7 @@ from smiscope.targets.vm.images import build_images
 from smiscope.targets.vm.link import model_link
 from smiscope.targets.vm.options import VmOptions
 from smiscope.targets.vm.overlay import HOST_KEY_ALIAS, make_keys
-from smiscope.targets.vm.qemu import AUDIO_DEVICE, LinkEnd
+from smiscope.targets.vm.qemu import AUDIO_DEVICE, GUEST_SSH, OWN_SSH, LinkEnd
 from smiscope.targets.vm.snapshot import lend_keys, resume, saved_guest
 from smiscope_core.model import Say, SmiscopeError
 
@@ -27,15 +27,14 @@ from smiscope_core.model import Say, SmiscopeError
 class Guest(Machine):
     shell: SshShell
     emulator: Emulator
+    ssh_port: int
+    """On loopback."""
+    ssh_config: Path
+    """An OpenSSH configuration under which every host name is this guest."""
 
     @cached_property
     def builder(self) -> Builder:
         return self.emulator.images.kernel.builder
-
-    @property
-    def ssh_config(self) -> Path:
-        """An OpenSSH configuration under which every host name is this guest."""
-        return self.emulator.folder / "ssh_config"
 
     def console(self) -> str:
         return self.emulator.console()
@@ -51,9 +50,12 @@ def boot(guests: Mapping[str, VmOptions], say: Say) -> Iterator[list[Guest]]:
         booted = []
         for emulator, address in _start(stack, guests, say):
             emulator.qmp("device_add", AUDIO_DEVICE)
-            guest = Guest(emulator.name, _log_in(stack, emulator), address, emulator)
-            send_archive(guest.shell, emulator.images.driver.read_bytes(), "/opt/smiscope")
-            guest.shell.run("sync")  # or the write-back would disturb what comes first
+            if server := GUEST_SSH.get(guests[emulator.name].guest):
+                host = _log_in(stack, emulator, emulator.name + HOST_SUFFIX, OWN_SSH, address)
+                _set_wall_clock(host)
+                guest = replace(_log_in(stack, emulator, emulator.name, server, address), host=host)
+            else:
+                guest = _log_in(stack, emulator, emulator.name, OWN_SSH, address)
             if len(guests) > 1 and guests[guest.name].link == "modelled":
                 model_link(guest.shell, say)
             booted.append(guest)
@@ -87,20 +89,28 @@ def _start(
     return started
 
 
-def _log_in(stack: ExitStack, emulator: Emulator, tries: int = 3) -> SshShell:
+def _log_in(stack: ExitStack, emulator: Emulator, name: str, server: str, address: str) -> Guest:
+    port = emulator.port_to(server)
+    config = _write_ssh_config(emulator, port)
+    shell = _open(stack, name, ["-F", str(config)])
+    send_archive(shell, emulator.images.driver.read_bytes(), "/opt/smiscope")
+    shell.run("sync")  # or the write-back would disturb what comes first
+    return Guest(name, shell, address, emulator, port, config)
+
+
+def _open(stack: ExitStack, name: str, options: list[str], tries: int = 3) -> SshShell:
     """An idle guest's exact clock can race through a TCP timeout, which resets the first try."""
-    config = ["-F", str(_write_ssh_config(emulator))]
     for _ in range(tries - 1):
         with suppress(SmiscopeError):
-            return stack.enter_context(open_ssh(emulator.name, "vm", config))
+            return stack.enter_context(open_ssh(name, "vm", options))
         time.sleep(1)
-    return stack.enter_context(open_ssh(emulator.name, "vm", config))
+    return stack.enter_context(open_ssh(name, "vm", options))
 
 
-def _write_ssh_config(emulator: Emulator) -> Path:
-    path, keys = emulator.folder / "ssh_config", emulator.folder.parent
+def _write_ssh_config(emulator: Emulator, port: int) -> Path:
+    path, keys = emulator.folder / f"ssh_config{port}", emulator.folder.parent
     path.write_text(
-        f"HostName 127.0.0.1\nPort {emulator.ssh_port()}\nUser root\n"
+        f"HostName 127.0.0.1\nPort {port}\nUser root\n"
         f"HostKeyAlias {HOST_KEY_ALIAS}\nUserKnownHostsFile {keys}/known_hosts\n"
         f"IdentityFile {keys}/login\nIdentitiesOnly yes\n"
     )

@@ -17,16 +17,14 @@ from smiscope.targets.machine import console_end
 from smiscope.targets.shell import ending, raise_if_interrupted
 from smiscope.targets.vm.images import Images
 from smiscope.targets.vm.options import VmOptions
-from smiscope.targets.vm.overlay import write_initramfs
-from smiscope.targets.vm.qemu import LinkEnd, State, initrd_path, qemu_argv
+from smiscope.targets.vm.overlay import write_boot_files
+from smiscope.targets.vm.qemu import LinkEnd, State, boot_folder, qemu_argv
 from smiscope.targets.vm.sandbox import USER_NAMESPACE_FIX, Sandbox
 from smiscope_core.model import SECOND, MachineLost, SmiscopeError
 
-BOOT_WITHIN_S = 300
+BOOT_WITHIN_S = 900
 _ESCAPES = re.compile(r"\x1b\[[0-9;=?]*[A-Za-z]")
-_FORWARD = re.compile(r"TCP\[HOST_FORWARD\] +\d+ +127\.0\.0\.1 +(\d+)")
-_PACK_INITRD = """set -e; cd /vm/initramfs; chmod 755 overlay overlay/etc overlay/etc/ssh
-{ cat /images/kernel/initrd; find . | cpio --quiet -o -H newc; }"""
+_FORWARD = re.compile(r"TCP\[HOST_FORWARD\] +\d+ +127\.0\.0\.1 +(\d+) +(\S+) +(\d+)")
 
 
 @dataclass(frozen=True)
@@ -65,10 +63,10 @@ class Emulator:
         """Gives a command of the human monitor, for what QMP lacks, and returns its answer."""
         return str(self.qmp("human-monitor-command", {"command-line": command}))
 
-    def ssh_port(self) -> int:
-        """The port on loopback that leads to the guest's sshd."""
-        (port,) = _FORWARD.findall(self.monitor("info usernet"))
-        return int(port)
+    def port_to(self, server: str) -> int:
+        """The port on loopback that leads to that address and port of the emulated network."""
+        forwards = _FORWARD.findall(self.monitor("info usernet"))
+        return next(int(own) for own, *to in forwards if ":".join(to) == server)
 
     def wait_until(self, happened: Callable[[], bool], failure: str) -> None:
         _wait_for_all([self], lambda _: happened(), failure)
@@ -114,8 +112,8 @@ def emulate(
     limit = ["timeout", "--verbose", "--kill-after=5", str(options.limit // SECOND)]
     script = f"exec {shlex.join([*limit, *qemu_argv(options, link, state)])}"
     if not (state and state.saved):
-        write_initramfs(folder / "initramfs", shared, link)
-        script = f"{_PACK_INITRD} > {initrd_path(state)}\n{script}"
+        pack = write_boot_files(folder, shared, options, link)
+        script = f"set -e; boot={boot_folder(state)}\n{pack}{script}"
     sandbox = Sandbox(name, images.tree, readable, writable)
     with (folder / "qemu.log").open("wb") as log:
         process = sandbox.spawn(script, subprocess.DEVNULL, log, log)

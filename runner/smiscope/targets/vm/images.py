@@ -6,6 +6,7 @@ from pathlib import Path
 
 from smiscope.targets.builder import driver_build
 from smiscope.targets.vm.firmware import firmware
+from smiscope.targets.vm.hypervisors import mended_qemu, xen
 from smiscope.targets.vm.kernels import Kernel, kernel
 from smiscope.targets.vm.options import VmOptions
 from smiscope.targets.vm.tree import root_disk, tree
@@ -19,14 +20,18 @@ class Images:
     kernel: Kernel
     firmware: tuple[Path, Path]
     driver: Path
+    qemu: Path | None = None
+    xen: Path | None = None
 
     def mounts(self) -> dict[str, Path]:
         """Where QEMU's sandbox has them."""
+        extras = {"/images/qemu": self.qemu, "/images/xen": self.xen}
         return {
             "/images/code.fd": self.firmware[0],
             "/images/vars.fd": self.firmware[1],
             "/images/root.img": self.root_disk,
             "/images/kernel": self.kernel.folder,
+            **{inside: folder for inside, folder in extras.items() if folder},
         }
 
 
@@ -39,4 +44,6 @@ def build_images(options: VmOptions, say: Say) -> Images:
         kernel=linux,
         firmware=firmware(options.firmware, root, say),
         driver=linux.builder.archive(driver_build(), say),
+        qemu=mended_qemu(root, say) if options.nested else None,
+        xen=xen(root, say) if options.under_xen else None,
     )

@@ -19,6 +19,8 @@ class VmOptions(BaseModel):
     cpus: int = Field(default=1, ge=1, le=64)
     clock: Annotated[Literal["exact", "real"], Lower] = "exact"
     firmware: Annotated[Literal["handler", "stock", "nosmm"], Lower] = "handler"
+    guest: Annotated[Literal["none", "kvm", "xen", "xen-dom0"], Lower] = "none"
+    """A hypervisor on the emulated machine. `memory` and `cmdline` are then the guest's."""
     link: Annotated[Literal["modelled", "raw"], Lower] = "modelled"
     """To another guest, if there is one."""
     cpu: str = Field(default="Nehalem", pattern=r"^[\w.-]+$")
@@ -28,6 +30,15 @@ class VmOptions(BaseModel):
     limit: TimeNs = Field(default=12 * 3600 * SECOND, ge=SECOND)
     """The real time after which the VM is ended."""
     cmdline: str = Field(default="", max_length=1500)
+
+    @property
+    def nested(self) -> bool:
+        """Whether it is two machines: a host, and the guest that is measured."""
+        return self.guest in ("kvm", "xen")
+
+    @property
+    def under_xen(self) -> bool:
+        return self.guest.startswith("xen")
 
 
 def parse_options(text: str) -> VmOptions:

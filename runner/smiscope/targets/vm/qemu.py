@@ -8,7 +8,7 @@ from smiscope.targets.vm.options import VmOptions
 from smiscope_core.model.records import VM_PRODUCT
 
 # A panic or an oops ends QEMU, and the console keeps the reason.
-_CMDLINE = "console=ttyS0 loglevel=5 panic=-1 oops=panic net.ifnames=0"
+_CMDLINE = "loglevel=5 panic=-1 oops=panic net.ifnames=0"
 
 _CLOCKS = {
     # One instruction is 4 ns and an idle guest skips to its next timer: no host noise enters.
@@ -16,8 +16,13 @@ _CLOCKS = {
     "real": ["-accel", "tcg,thread=multi"],
 }
 
-DISKS = {"/images/root.img": "/state/root.qcow2", "/images/kernel/disk.img": "/state/kernel.qcow2"}
-"""Each disk, and where a saved guest keeps its changes to it."""
+_LINUX_DISKS = ["/images/root.img", "/images/kernel/disk.img"]
+HOST_MEMORY = 768
+"""In MiB, beside its guest's."""
+_XEN_MEMORY = 192
+OWN_SSH = "10.0.2.15:22"
+GUEST_SSH = {"kvm": "10.0.2.15:2222", "xen": "10.0.2.16:22"}
+"""Where the emulated network finds the sshd of the machine, and that of a guest inside it."""
 MEMORY = "/state/memory"
 AUDIO_DEVICE = {"driver": "usb-audio", "audiodev": "silence"}
 """Plugged in after the boot: QEMU cannot save a guest that has it."""
@@ -43,31 +48,47 @@ class LinkEnd:
         return f"192.168.76.{self.number}"
 
 
-def initrd_path(state: State | None) -> str:
-    """A saved guest keeps the one that it booted from."""
-    return "/state/initrd" if state else "/vm/initrd"
+def boot_folder(state: State | None) -> str:
+    """Holds the initrd, and Xen's files. A saved guest keeps those that it booted from."""
+    return "/state/boot" if state else "/vm/boot"
+
+
+def cmdline(options: VmOptions, *, measured: bool) -> str:
+    """The user's words are for the machine that is measured, and not for its host."""
+    console = "hvc0" if options.under_xen else "ttyS0"
+    return f"console={console} {_CMDLINE} {options.cmdline * measured}".strip()
+
+
+def disks(options: VmOptions) -> dict[str, str]:
+    """Where a saved guest keeps its changes to each disk, and that disk."""
+    images = _LINUX_DISKS * (1 + options.nested)
+    images += ["/images/xen/disk.img"] * (options.guest == "xen")
+    return {f"/state/disk{number}.qcow2": image for number, image in enumerate(images)}
 
 
 def qemu_argv(options: VmOptions, link: LinkEnd | None, state: State | None) -> list[str]:
     smm = "off" if options.firmware == "nosmm" else "on"
+    # QEMU emulates AMD's virtualisation, and not Intel's.
+    cpu = options.cpu + ",+svm,+npt,vendor=AuthenticAMD" * options.nested
+    memory = options.memory + HOST_MEMORY * options.nested + _XEN_MEMORY * options.under_xen
+    # Port 0 is any free one. One that we chose could be taken before QEMU binds it.
+    servers = filter(None, (OWN_SSH, GUEST_SSH.get(options.guest)))
+    forwards = ",".join(f"hostfwd=tcp:127.0.0.1:0-{server}" for server in servers)
     arguments = [
         ("-machine", f"q35,smm={smm},sata=off"),
-        ("-cpu", options.cpu),
+        ("-cpu", cpu),
         ("-smp", str(options.cpus)),
-        ("-m", str(options.memory)),
+        ("-m", str(memory)),
         ("-smbios", f"type=1,product={VM_PRODUCT},version={options.clock}"),
         ("-global", f"driver=cfi.pflash01,property=secure,value={smm}"),
         ("-drive", "if=pflash,format=raw,unit=0,readonly=on,file=/images/code.fd"),
         ("-drive", "if=pflash,format=raw,unit=1,snapshot=on,file=/images/vars.fd"),
-        *(("-drive", f"if=virtio,{disk}") for disk in _disks(state)),
-        ("-kernel", "/images/kernel/vmlinuz"),
-        ("-initrd", initrd_path(state)),
-        ("-append", f"{_CMDLINE} {options.cmdline}".strip()),
+        *(("-drive", f"if=virtio,{disk}") for disk in _drives(options, state)),
+        *_boot(options, boot_folder(state)),
         ("-display", "none"),
         ("-serial", "file:/vm/console"),
         ("-qmp", "unix:/vm/qmp,server=on,wait=off"),
-        # Port 0 is any free one. One that we chose could be taken before QEMU binds it.
-        ("-netdev", "user,id=ssh,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:0-:22"),
+        ("-netdev", f"user,id=ssh,restrict=on,ipv6=off,{forwards}"),
         ("-device", "virtio-net-pci,netdev=ssh,romfile="),
         ("-device", "virtio-rng-pci"),
         ("-audiodev", "none,id=silence"),
@@ -82,11 +103,22 @@ def qemu_argv(options: VmOptions, link: LinkEnd | None, state: State | None) -> 
             ("-device", f"virtio-net-pci,netdev=link,romfile=,mac=52:54:00:76:00:0{link.number}"),
         ]
     words = [word for pair in arguments for word in pair]
-    return ["qemu-system-x86_64", "-nodefaults", "-no-reboot", *_CLOCKS[options.clock], *words]
+    program = "/images/qemu/" * options.nested + "qemu-system-x86_64"
+    return [program, "-nodefaults", "-no-reboot", *_CLOCKS[options.clock], *words]
 
 
-def _disks(state: State | None) -> list[str]:
+def _drives(options: VmOptions, state: State | None) -> list[str]:
     if state is None:
-        return [f"format=raw,snapshot=on,file={disk}" for disk in DISKS]
+        return [f"format=raw,snapshot=on,file={disk}" for disk in disks(options).values()]
     discard_writes = "on" if state.saved else "off"
-    return [f"format=qcow2,snapshot={discard_writes},file={changes}" for changes in DISKS.values()]
+    return [f"format=qcow2,snapshot={discard_writes},file={changes}" for changes in disks(options)]
+
+
+def _boot(options: VmOptions, folder: str) -> list[tuple[str, str]]:
+    if options.under_xen:
+        return [("-drive", f"if=virtio,format=raw,readonly=on,file=fat:{folder}")]
+    return [
+        ("-kernel", "/images/kernel/vmlinuz"),
+        ("-initrd", f"{folder}/initrd"),
+        ("-append", cmdline(options, measured=not options.nested)),
+    ]

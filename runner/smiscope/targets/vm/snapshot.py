@@ -15,7 +15,7 @@ from smiscope.targets.vm import overlay
 from smiscope.targets.vm.emulator import Emulator, emulate, wait_until_booted
 from smiscope.targets.vm.images import Images
 from smiscope.targets.vm.options import VmOptions
-from smiscope.targets.vm.qemu import DISKS, MEMORY, State, qemu_argv
+from smiscope.targets.vm.qemu import MEMORY, State, cmdline, disks, qemu_argv
 from smiscope.targets.vm.sandbox import Sandbox
 from smiscope_core.cache import cached
 from smiscope_core.model import MachineLost, Say, SmiscopeError
@@ -29,7 +29,7 @@ def saved_guest(name: str, options: VmOptions, images: Images, say: Say) -> Stat
     def make(entry: Path) -> None:
         say(f"Booting {name} and saving it, so that later starts take seconds")
         sandbox = Sandbox(name, images.tree, images.mounts(), {"/state": entry})
-        for disk, changes in DISKS.items():
+        for changes, disk in disks(options).items():
             sandbox.step("Saving the VM", f"qemu-img create -q -f qcow2 -F raw -b {disk} {changes}")
         with scratch_folder() as shared:
             overlay.make_keys(shared)
@@ -45,8 +45,9 @@ def saved_guest(name: str, options: VmOptions, images: Images, say: Say) -> Stat
         images.tree.name,
         images.mounts(),
         qemu_argv(options, None, None),
+        cmdline(options, measured=True),
         inspect.getsource(overlay),
-        [script.read_bytes() for script in overlay.GUEST_SCRIPTS.values()],
+        [script.read_bytes() for script in overlay.scripts_for(options)],
     )
     return State(cached("vm/saved", inputs, make, say), saved=True)
 

@@ -10,8 +10,8 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from numpy.typing import NDArray
 
-from smiscope_analysis.readers.detect import Watch
 from smiscope_analysis.readers.gaps import UNSEEN
+from smiscope_analysis.readers.watch import Watch
 from smiscope_analysis.report import style
 from smiscope_analysis.report.source_wording import timing
 from smiscope_analysis.stats.sources import Split

@@ -37,7 +37,8 @@ def table(run: Run, answer: Answer) -> Table:
 
 
 def _rows(run: Run, answer: Answer) -> Iterator[tuple[str, str]]:
-    summary, facts = answer.summary, run.facts(answer.summary.target)
+    summary = answer.summary
+    facts = run.facts(answer.stored.injector or summary.target)
     *found, verdict = wording.describe(summary, answer.verdict)
     yield verdict
     if summary.max_us is not None:
@@ -60,6 +61,11 @@ def _rows(run: Run, answer: Answer) -> Iterator[tuple[str, str]]:
 
 
 def _method(summary: Summary, counter: str) -> str:
+    if summary.host:
+        return (
+            f"{summary.host.name} counted and timed its SMIs while its guest read the TSC in a "
+            "loop. The guest's gaps that hold none of them are the other gaps."
+        )
     text = _METHODS[summary.method or ""]
     text += f" The counter is {counter}." if summary.smi_count is not None else " It gave no count."
     if summary.causes is not None:
@@ -71,6 +77,8 @@ def _command(options: Mapping[str, Any], summary: Summary) -> str:
     """As it is typed on that machine."""
     words = ["smiscope", "detect"]
     words += ["--target", summary.target] if summary.target.partition(":")[0] == "vm" else []
+    if summary.host and summary.host.name != f"{summary.target} (host)":
+        words += ["--injector", summary.host.name]
     given = dict(options)
     if replay := given.pop("replay", None):
         kept = (

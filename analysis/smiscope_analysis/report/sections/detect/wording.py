@@ -4,11 +4,14 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from smiscope_analysis.report.source_wording import cause_in_words, source_in_words
+from smiscope_analysis.stats.detect.guest import HostFigures
 from smiscope_analysis.stats.detect.summary import Summary
 from smiscope_analysis.stats.detect.verdict import LEAST_EVIDENCE, Verdict
 from smiscope_analysis.stats.sources import Source
 from smiscope_analysis.text import counted, fine_percent, number, span
 from smiscope_core.model import Notice
+from smiscope_core.model.hosting import elsewhere
+from smiscope_core.model.records import XEN_DOM0
 
 _DRIVERS = {
     "dcdbas": "Dell's management calls",
@@ -36,6 +39,9 @@ def describe(summary: Summary, verdict: Verdict) -> list[tuple[str, str]]:
         "Causes": _causes(summary),
         "Other gaps" if summary.smi_count is not None else "Gaps": _other_gaps(summary),
         "Their sources": _sources(summary.other_sources, "gap"),
+        "Hypervisor": summary.hypervisor,
+        "In the guest": _in_guest(summary),
+        "Steal time": _steal(summary),
         "Watched": _watched(summary),
         "Verdict": f"{(verdict.word or 'none').upper()}. {verdict.reason}",
     }
@@ -43,11 +49,20 @@ def describe(summary: Summary, verdict: Verdict) -> list[tuple[str, str]]:
 
 
 def notices(summary: Summary) -> Iterator[Notice]:
-    if summary.platform == "virtual":
+    if summary.host:
+        yield from _about_host(summary, summary.host)
+    elif summary.hypervisor == XEN_DOM0:
         yield Notice(
-            "This is a virtual machine: the host's SMIs cannot be counted, and look like any "
-            "other pause.",
-            "Run `smiscope detect` on the host.",
+            "This is Xen's dom0, from which Xen keeps the SMI counter: the machine's SMIs cannot "
+            "be counted, and look like any other pause.",
+            "Boot Linux without Xen, and run `smiscope detect` there.",
+        )
+    elif summary.guest:
+        under = f" under {summary.hypervisor}" if summary.hypervisor else ""
+        yield Notice(
+            f"This is a virtual machine{under}, whose SMI counter is its own: the host's SMIs "
+            "cannot be counted, and look like any other pause.",
+            "Give the host as --injector, or run `smiscope detect` on it.",
         )
     elif summary.platform == "emulated":
         yield Notice("This is an emulated virtual machine: the host's SMIs cannot be counted.")
@@ -63,10 +78,11 @@ def notices(summary: Summary) -> Iterator[Notice]:
             "This user may count SMIs only while the spinner runs, so the count lacks the rest.",
             "Use root, or `sysctl kernel.perf_event_paranoid=0`.",
         )
-    if summary.smi_count is not None and summary.other_over_limit and summary.other_max_us:
+    labelled = summary.smi_count is not None and not (summary.host and summary.unknown_gaps)
+    if labelled and summary.other_over_limit and summary.other_max_us:
         yield Notice(
             f"{counted(summary.other_over_limit, 'gap')} over the limit, up to "
-            f"{span(summary.other_max_us)}, held no SMI of this machine.",
+            f"{span(summary.other_max_us)}, held no SMI of {'the host' if summary.host else 'this machine'}.",
             f"Look at {'interrupts, ' * (summary.method == 'spinner')}NMIs (perf, the NMI "
             "watchdog), a hypervisor, or power-state changes.",
         )
@@ -82,6 +98,43 @@ def notices(summary: Summary) -> Iterator[Notice]:
             "the longest lengths still include them.",
             "Raise --threshold, or watch fewer CPUs.",
         )
+
+
+def _about_host(summary: Summary, host: HostFigures) -> Iterator[Notice]:
+    if host.elsewhere:
+        seen = f"its longest gap took {span(summary.other_max_us or 0)}"
+        yield elsewhere(
+            summary.target, host.name, f"they took up to {span(summary.max_us or 0)}, and {seen}"
+        )
+    if not host.counted:
+        yield Notice(
+            f"{host.name} has no usable SMI counter, so only the SMIs that it raised are known. "
+            "Any other gap may be one of the firmware's own."
+        )
+
+
+def _in_guest(summary: Summary) -> str | None:
+    if not (host := summary.host) or not host.timed:
+        return None
+    text = f"{host.in_gaps:,} of the host's {counted(host.timed, 'timed SMI')} lie in its gaps"
+    text += f", the longest {span(host.gap_max_us)}" if host.gap_max_us else ""
+    return f"{text}; the clocks are lined up to within {span(host.clock_error_us)}"
+
+
+def _steal(summary: Summary) -> str | None:
+    if not summary.guest or summary.coverage is None:
+        return None
+    if summary.steal_ms is None:
+        return "unknown: the hypervisor reports none"
+    text, host = f"{summary.steal_ms:,.0f} ms", summary.host
+    if not (host and host.smm_ms) or host.elsewhere:
+        return text
+    billed = {
+        True: "they were billed to it",
+        False: "they were not billed to it, but to whatever ran in the guest",
+        None: "that does not tell whether they were billed to it",
+    }
+    return f"{text}, against {host.smm_ms:,.0f} ms of SMIs: {billed[host.billed_to_steal]}"
 
 
 def suggestions(summary: Summary, modules: Collection[str]) -> Iterator[str]:
@@ -117,7 +170,8 @@ def suggestions(summary: Summary, modules: Collection[str]) -> Iterator[str]:
 def _count(summary: Summary) -> str:
     if summary.smi_count is None or summary.elapsed_s is None:
         return f"unknown: {summary.no_count or 'there is no usable counter.'}"
-    text = f"{summary.smi_count:,} in {number(summary.elapsed_s)} s"
+    whose = " of the host's" if summary.host else " of the guest's own" * summary.guest
+    text = f"{summary.smi_count:,}{whose} in {number(summary.elapsed_s)} s"
     return f"{text}, {number(summary.rate_per_s, 3)} a second" if summary.rate_per_s else text
 
 

@@ -7,15 +7,17 @@ set -e
 mkdir -p /dev /new
 mount -t devtmpfs dev /dev
 if [ -e /modules/order ]; then
-	# A module for a CPU feature that is not emulated refuses to load, and is not needed.
-	while read -r module; do insmod "/modules/$module" || true; done < /modules/order
+	# A module for a CPU feature or a hypervisor that is absent refuses to load.
+	while read -r module; do insmod "/modules/$module" 2> /dev/null || true; done < /modules/order
 fi
-if [ ! -b /dev/vdb ]; then
+disk=/dev/vd
+[ ! -b /dev/xvdb ] || disk=/dev/xvd
+if [ ! -b ${disk}b ]; then
 	echo "smiscope: no disk. The kernel needs VIRTIO_PCI, VIRTIO_BLK, VIRTIO_NET and EXT4_FS."
 	exit 1
 fi
-mount -t ext4 -o noatime /dev/vda /new
-mount -t ext4 -o noatime /dev/vdb /new/kernel
+mount -t ext4 -o noatime ${disk}a /new
+mount -t ext4 -o noatime ${disk}b /new/kernel
 tar -c -C /overlay . | tar -x -C /new
 mount --move /dev /new/dev
 exec switch_root /new /bin/sh /start.sh

@@ -23,7 +23,8 @@ mkdir -p /tmp/initrd/bin /tmp/initrd/modules
 cd /tmp/initrd
 cp /usr/bin/busybox bin/
 # ext4 asks for crc32c only when it mounts, so that is no listed dependency.
-for module in crc32c_generic virtio_pci virtio_blk virtio_net virtio_rng ext4; do
+for module in crc32c_generic virtio_pci virtio_blk virtio_net virtio_rng ext4 \
+	xen-blkfront xen-netfront; do
 	modprobe -d /kernel -S "$release" --show-depends "$module" 2> /dev/null || true
 done | awk '$1 == "insmod" && !seen[$2]++ { print $2 }' | while read -r path; do
 	name=${path##*/}

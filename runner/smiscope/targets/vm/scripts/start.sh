@@ -30,7 +30,7 @@ chmod 4755 /usr/bin/sudo /usr/bin/su
 
 hostname -F /etc/hostname
 ip link set lo up
-ip address add 10.0.2.15/24 dev eth0
+ip address add "$(cat /etc/ssh-address 2> /dev/null || echo 10.0.2.15)/24" dev eth0
 ip link set eth0 up
 if [ -e /etc/link-address ]; then
 	ip address add "$(cat /etc/link-address)/24" dev eth1
@@ -40,13 +40,14 @@ fi
 # interrupt would starve ksoftirqd there, and cut the guest off.
 card=$(basename "$(readlink /sys/class/net/eth0/device)")
 for queue in /proc/irq/*/"$card"-*; do
-	echo 0 > "${queue%/*}/smp_affinity_list" || true
+	[ ! -e "$queue" ] || echo 0 > "${queue%/*}/smp_affinity_list" || true
 done
 
 /usr/sbin/sshd -f /etc/ssh/guest_config
 # sshd goes into the background before it listens, and writes this file after.
 until [ -s /run/sshd.pid ]; do sleep 0.05; done
-echo "smiscope: ready"
+# A host is ready once its guest says so.
+if [ -e /guest/start.sh ]; then sh /guest/start.sh; else echo "smiscope: ready"; fi
 # While it waits, the shell reaps orphans.
 while :; do
 	sleep infinity || true

@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: MIT
+"""A guest's host during `detect`: it raises any load, and counts and times its own SMIs."""
+
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from subprocess import Popen
+
+from smiscope.detect import spinner
+from smiscope.detect.request import Request
+from smiscope.probes.base import Instrument
+from smiscope.run.hosting import Party, hosting, meeting, party
+from smiscope.run.script import END_TRIAL, TRIAL_FOLDER, Steps
+from smiscope.session import Permits, Session, authorise
+from smiscope.session.driver import pauses_within
+from smiscope.targets.files import fetch
+from smiscope_core.model import SECOND, MachineLost, SmiscopeError, last_lines
+from smiscope_core.model.detection import GAPS
+from smiscope_core.store import RawFiles
+
+_SPARE_S = 86_400
+"""The host is told when the guest has finished. Until then, an emulator's clock may race."""
+_START_SPINNER = """mkfifo "$WORK/spinning"
+sh -c {script} < "$WORK/spinning" > {gaps} &
+spinner=$!
+exec 8> "$WORK/spinning"
+until [ -s {gaps} ]; do kill -0 $spinner; sleep 0.05; done"""
+_STOP_SPINNER = 'exec 8>&-; [ -z "${spinner:-}" ] || wait $spinner'
+
+
+def prepare(host: Session, request: Request, permits: Permits) -> Steps:
+    """Passes the safety gate. Without a load, a host that cannot take the module will do."""
+    seconds, load = request.duration_ns / SECOND, request.inject
+    try:
+        loads, events = ({"--inject": load}, pauses_within(load, seconds)) if load else ({}, 0)
+        authorise(host, loads, permits, events, hosts=True)
+    except SmiscopeError as error:
+        if load or isinstance(error, MachineLost):
+            raise
+    host.shell.run(host.undo_later(END_TRIAL))
+    instruments = []
+    # On one CPU it would take half of the guest's time. Xen hides the counter from dom0.
+    if (host.facts.cpus or 1) > 1 and not host.facts.in_guest:
+        alone = Request(
+            request.duration_ns + _SPARE_S * SECOND, threshold_ns=SECOND, limit_ns=SECOND
+        )
+        with suppress(spinner.CannotSpin):
+            script = shlex.quote(spinner.by_spinner(host, alone)[0])
+            start = _START_SPINNER.format(script=script, gaps=GAPS)
+            instruments.append(Instrument(start, _STOP_SPINNER))
+    return Steps(None, seconds + _SPARE_S, "", "", load, instruments, load_s=1.05 * seconds + 10)
+
+
+@contextmanager
+def beside(
+    host: Session, steps: Steps, guest: Session, raw: RawFiles
+) -> Iterator[Callable[[Popen[bytes]], None]]:
+    """Gives what greets the guest's script, which must begin with a `meeting`."""
+    begun = True
+    with hosting(host, steps) as met:
+
+        def greet(process: Popen[bytes]) -> None:
+            nonlocal begun
+            script = Party(guest.shell, process)
+            if script.hear() and not (begun := met.begin(script)):
+                raise _NotBegun
+
+        with suppress(_NotBegun):
+            yield greet
+            met.disarm()
+            with party(guest.shell, meeting(guest.facts)) as script:
+                if script.hear():
+                    met.end(script)
+    fetch(host.shell, TRIAL_FOLDER, raw.folder)
+    met.save(raw)
+    if not begun or raw.window() is None:
+        said = last_lines(raw.text("script-errors.txt")) or "It printed nothing."
+        raise SmiscopeError(f"The measurement on {host.machine.name} failed. {said}")
+
+
+class _NotBegun(Exception):
+    pass

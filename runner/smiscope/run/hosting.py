@@ -1,0 +1,104 @@
+# SPDX-License-Identifier: MIT
+"""Keeps a host's script in step with its guest's, and sets their clocks against each other.
+
+The scripts meet before the guest's timed window and after it. At a meeting each runs the agent's
+`clock`, and the client reads the two in turn. Nothing is sent between the meetings.
+"""
+
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+from smiscope import agent
+from smiscope.run.script import Steps, trial_script
+from smiscope.session import Session
+from smiscope.targets import Shell
+from smiscope.targets.shell import QUIET_S, ending
+from smiscope_core.model import Facts
+from smiscope_core.raw_files import CLOCKS, CLOCKS_HEADER, RawFiles
+
+_ROUNDS = 8
+
+
+def meeting(facts: Facts) -> str:
+    """Shell that meets the client on standard input and output."""
+    return f'(\n{agent.prelude(facts)}\nunpack_agent\nexec "$agent" clock\n)'
+
+
+@dataclass(frozen=True)
+class Party:
+    """A script that is under way."""
+
+    shell: Shell
+    process: subprocess.Popen[bytes]
+
+    def hear(self, quiet_s: float = QUIET_S, watch: Callable[[], None] = lambda: None) -> str:
+        """Its next line; empty if it has ended."""
+        return self.shell.read_line(self.process, quiet_s, watch)
+
+    def tell(self, byte: bytes) -> None:
+        assert self.process.stdin
+        with suppress(BrokenPipeError):  # `hear` then finds that it has ended
+            self.process.stdin.write(byte)
+            self.process.stdin.flush()
+
+    def go_on(self) -> None:
+        self.tell(b"\n")
+
+
+@contextmanager
+def party(shell: Shell, script: str) -> Iterator[Party]:
+    """Leaving ends a script that is still waiting. Raises MachineLost if its machine has gone."""
+    process = shell.spawn(script, stderr=subprocess.DEVNULL)
+    assert process.stdin
+    with suppress(BrokenPipeError), process, ending(process):
+        yield Party(shell, process)
+        with suppress(BrokenPipeError):
+            process.stdin.close()
+        shell.wait(process)
+
+
+@dataclass
+class Host:
+    """A host's trial, whose window encloses the guest's. If either script ends, both give up."""
+
+    script: Party
+    readings: list[str] = field(default_factory=list)
+    meetings: int = 0
+
+    def begin(self, guest: Party) -> bool:
+        """With the guest at its meeting, arms the host and then lets the guest go on."""
+        if not (self.script.hear() and self._meet(guest) and self.script.hear()):
+            return False
+        guest.go_on()
+        return True
+
+    def disarm(self) -> None:
+        self.script.go_on()
+
+    def end(self, guest: Party) -> None:
+        """After `disarm`, with the guest at its second meeting."""
+        if self.script.hear() and self._meet(guest):
+            guest.go_on()
+
+    def save(self, raw: RawFiles) -> None:
+        raw.path(CLOCKS).write_text("".join([f"{CLOCKS_HEADER}\n", *self.readings]))
+
+    def _meet(self, guest: Party) -> bool:
+        self.meetings += 1
+        for name, asked in [("guest", guest), ("host", self.script)] * _ROUNDS + [("guest", guest)]:
+            asked.tell(b"?")
+            if not (answer := asked.hear()):
+                return False
+            self.readings.append(f"{self.meetings} {name} {answer}")
+        self.script.go_on()
+        return True
+
+
+@contextmanager
+def hosting(session: Session, steps: Steps) -> Iterator[Host]:
+    """However the block is left, the load stops."""
+    script = trial_script(steps, session.mark, meeting(session.facts))
+    with party(session.shell, script) as started:
+        yield Host(started)
