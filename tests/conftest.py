@@ -140,6 +140,7 @@ def run_plan(tmp_path_factory):
             schedule,
             seed=1,
             peers=names,
+            injectors={machine.name: machine.host.name} if machine.host else {},
             loads=[c.load for c in plan.conditions],
         )
         allowed = Permits(lambda *_: None, **permits)

@@ -15,6 +15,8 @@ from smiscope.cli.consent import Consent
 from smiscope.session import Session
 from smiscope.session.facts import gather_facts
 from smiscope.targets import Done, fan_out, parse_targets
+from smiscope.targets.connection import with_host
+from smiscope.targets.machine import Machine
 from smiscope_core.model import SECOND, Facts, SmiscopeError
 from smiscope_core.store import Store
 
@@ -57,7 +59,7 @@ class Server:
         self.name, self.loaded_with, self.cleared = name, None, False
 
     def run(self, script, **_):
-        text = ""
+        text = "0" * (script == "id -u")
         if "modprobe smidriver" in script:
             self.loaded_with = script
             heavy = "max_share=99" in script
@@ -78,9 +80,7 @@ def servers(monkeypatch, tmp_path):
 
     def connect(target, *_):
         reached.append(Server(target.name))
-        return nullcontext(
-            SimpleNamespace(name=target.name, shell=reached[-1], console=str, as_root=True)
-        )
+        return nullcontext(Machine(target.name, reached[-1], target.name))
 
     def open_session(machine, say, *_, **__):
         return nullcontext(Session(machine, SimpleNamespace(poll=lambda: None), say))
@@ -95,14 +95,15 @@ def servers(monkeypatch, tmp_path):
 
 def reach(monkeypatch, connect):
     @contextmanager
-    def connect_group(target, *_):
-        with connect(target) as machine:
+    def connect_group(target, peers, say, injector):
+        with connect(target) as reached, with_host(reached, injector, say) as machine:
             yield [machine]
 
     for module in ("run.loop", "cli.budget"):
         monkeypatch.setattr(f"smiscope.{module}.connect_group", connect_group)
-    for module in ("detect.trial", "cli.scan", "monitor.watcher"):
+    for module in ("detect.trial", "cli.scan", "monitor.watcher", "targets.connection"):
         monkeypatch.setattr(f"smiscope.{module}.connect", connect)
+    monkeypatch.setattr("smiscope.detect.trial.connect_as_able", lambda t, *_, **__: connect(t))
 
 
 def attempt(words):
@@ -139,6 +140,16 @@ def test_without_a_terminal_or_yes_nothing_is_raised(servers, tmp_path, command)
     assert ("erase the flash" if command == "scan" else LIGHT) in refusal
     assert not (tmp_path / "run").exists()
     assert attempt(arguments(command, LIGHT, tmp_path, "--yes")) is None
+
+
+@pytest.mark.parametrize("command", ["run", "detect"])
+def test_the_gate_judges_a_guests_host_and_warns_of_its_other_guests(servers, tmp_path, command):
+    refusal = attempt(arguments(command, LIGHT, tmp_path, "--injector ssh://host"))
+    assert refusal.count("ssh://host is a real machine") == 1
+    assert "Every guest on ssh://host will be paused" in refusal
+    heavy = arguments(command, GUARDED["long"][0], tmp_path, "--injector ssh://host --yes")
+    assert "ssh://host cannot take" in attempt(heavy)
+    assert {server.name for server in servers if server.loaded_with} == {"ssh://host"}
 
 
 def test_a_search_asks_once_about_the_heaviest_load_that_it_may_try(servers, tmp_path):

@@ -65,7 +65,8 @@ def detect_on(
     if isinstance(load_, Replay):
         load_ = load_.playing(read_trace(Path(load_.trace), load_.trace))
     request = Request(duration_ns=parse_time(duration), inject=load_, no_causes=not causes, **asked)
-    store = create_run(folder / "run", request, [machine.name])
+    injectors = {machine.name: machine.host.name} if machine.host else {}
+    store = create_run(folder / "run", request, [machine.name], injectors)
     stop = threading.Event()
 
     def report(_, so_far):

@@ -5,7 +5,7 @@ import itertools
 import random
 
 from smiscope_core.model import BASELINE, SECOND, Facts, Result, Trial, parse_time
-from smiscope_core.store import STDOUT, WINDOW_BEGIN, WINDOW_END, Store
+from smiscope_core.store import STDOUT, WINDOW_BEGIN, WINDOW_END, RawFiles, Store
 
 SHORT = {"name": "short", "generator": "delay", "period": "2ms", "duration": "110us"}
 LONG = {"name": "long", "generator": "delay", "period": "1s", "duration": "100ms"}
@@ -43,11 +43,11 @@ def ideal_window(condition, work_s=1.8, cost=1.0):
 
 
 def write_trial(stored, files, result=None):
-    """Stores raw files (text or bytes, by name) and ends the trial. `peer1/NAME` is a peer's."""
+    """Stores raw files (text or bytes, by name) and ends the trial. `FOLDER/NAME` is another's."""
     stored.start()
     for name, content in files.items():
         peer, _, leaf = name.rpartition("/")
-        raw = stored.peer_raw(int(peer.removeprefix("peer"))) if peer else stored.raw
+        raw = RawFiles(stored.folder / (peer or "raw"))
         raw.folder.mkdir(exist_ok=True)
         raw.path(leaf).write_bytes(content if isinstance(content, bytes) else content.encode())
     stored.finish(result or Result())
@@ -64,6 +64,7 @@ def plan_run(
     probes=(),
     limits=(),
     peers=(),
+    injectors=None,
     facts=EMULATED,
     noise=0.001,
     cost=1.0,
@@ -85,7 +86,9 @@ def plan_run(
     plan = {"blocks": blocks, "probes": list(probes), "seed": seed}
     plan |= {"workloads": list(workloads), "conditions": list(conditions)}
     plan |= {"limits": list(limits)} if limits else {}
-    store = Store.create(folder, "plan", "test", plan, schedule, seed=seed, peers=peers)
+    store = Store.create(
+        folder, "plan", "test", plan, schedule, seed=seed, peers=peers, injectors=injectors
+    )
     for machine in (*targets, *peers):
         store.record_facts(machine, facts[machine] if isinstance(facts, dict) else facts)
     generator = random.Random(seed)

@@ -28,9 +28,8 @@ def with_hosts_smis(guest: Watch, raw: RawFiles) -> Watch:
     starts_ns = scale.convert(guest.column("start_ns"), "monotonic_ns")
     gaps_ns = starts_ns, np.maximum.accumulate(starts_ns + guest.column("length_ns"))
     timed = smis["label"] != UNSEEN
-    placed = place(
-        host.clocks, *smis.loc[timed, ["start_ns", "length_ns"]].to_numpy(float).T, gaps_ns
-    )
+    host_ns, lengths_ns = smis.loc[timed, ["start_ns", "length_ns"]].to_numpy(float).T
+    placed = place(host.clocks, host_ns, lengths_ns, gaps_ns)
 
     smis["start_ns"] = host.clocks.on_guest(smis["start_ns"])
     smis.loc[timed, "start_ns"] = placed.start_ns

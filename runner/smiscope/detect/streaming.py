@@ -55,7 +55,7 @@ def _own_words(complaints: bytearray) -> str:
 
 
 def steal_of(complaints: bytearray) -> dict[str, str]:
-    """For method.txt: each CPU's steal time as detect.sh began and ended, in hundredths of a second."""
+    """For method.txt: each CPU's steal time at the start and the end, as /proc/stat has it."""
     found = [words.decode().strip() for words in _STEAL.findall(complaints)]
     return {"steal_begin": found[0], "steal_end": found[-1]} if len(found) > 1 else {}
 

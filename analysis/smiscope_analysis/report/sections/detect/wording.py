@@ -80,9 +80,10 @@ def notices(summary: Summary) -> Iterator[Notice]:
         )
     labelled = summary.smi_count is not None and not (summary.host and summary.unknown_gaps)
     if labelled and summary.other_over_limit and summary.other_max_us:
+        whose = "the host" if summary.host else "this machine"
         yield Notice(
             f"{counted(summary.other_over_limit, 'gap')} over the limit, up to "
-            f"{span(summary.other_max_us)}, held no SMI of {'the host' if summary.host else 'this machine'}.",
+            f"{span(summary.other_max_us)}, held no SMI of {whose}.",
             f"Look at {'interrupts, ' * (summary.method == 'spinner')}NMIs (perf, the NMI "
             "watchdog), a hypervisor, or power-state changes.",
         )

@@ -10,7 +10,7 @@ if [ ! -d /xen ]; then
 	modprobe -a overlay bridge xenfs xen-evtchn xen-gntdev xen-gntalloc xen-blkback xen-netback
 	mount -t overlay -o lowerdir=/xen/usr:/usr xen /usr
 	mount -t xenfs xenfs /proc/xen
-	cp -r /xen/etc/xen /etc
+	cp -R /xen/etc/xen /etc
 	tools=$(echo /usr/lib/xen-[0-9]*/bin)
 	"$tools/xenstored" --pid-file /run/xenstored.pid
 	"$tools/xen-init-dom0"
