@@ -21,7 +21,8 @@ def monotonic(raw_ns):
 def clocks(first_ns, last_ns, seed=1, hops_ns=(200 * US, 3 * MS)):
     """Two meetings. The way to the host is quick, and the way back slow."""
     rng, lines = random.Random(seed), [CLOCKS_HEADER]
-    for meeting, now_ns in ((1, first_ns), (2, last_ns)):
+    for meeting, begun_ns in ((1, first_ns), (2, last_ns)):
+        now_ns = begun_ns
         for turn in range(17):
             now_ns += round(hops_ns[1 - turn % 2] * (1 + rng.expovariate(1)))
             if turn % 2:
@@ -43,8 +44,9 @@ def host_files(pauses_ns, begin_ns, end_ns, *, own_smis=0, counted=True, seed=1)
             f"smi_count: {count}\nnow_ns: {now_ns + AHEAD_NS}\n"
         )
 
+    delta = 1 if counted else "unknown"
     events = "".join(
-        f"{seq} {start + AHEAD_NS} {length} {1 if counted else 'unknown'} {3 * (start + AHEAD_NS)}\n"
+        f"{seq} {start + AHEAD_NS} {length} {delta} {3 * (start + AHEAD_NS)}\n"
         for seq, (start, length) in enumerate(pauses_ns, 1)
     )
     fired, smm_ns = len(pauses_ns), sum(length for _, length in pauses_ns)
