@@ -29,6 +29,7 @@ const struct smi_generator *const smi_generators[SMI_GENERATORS] = {
 	[SMI_BLACKBOX] = &smi_blackbox_generator,
 	[SMI_CHIPSET] = &smi_chipset_generator,
 	[SMI_STALL] = &smi_stall_generator,
+	[SMI_INTEGRITY] = &smi_integrity_generator,
 };
 
 static struct {
@@ -272,7 +273,7 @@ void smi_engine_release(u64 now_ns)
 static int refuse_silence(struct smi_error *error)
 {
 	return smi_refuse(error, -EIO,
-			  "the delay handler did not answer; check that the firmware still runs it");
+			  "the handler in SMM did not answer; check that the firmware still runs it");
 }
 
 static int await_once(struct smi_error *error)

@@ -42,5 +42,6 @@ extern const struct smi_generator smi_delay_generator;
 extern const struct smi_generator smi_blackbox_generator;
 extern const struct smi_generator smi_chipset_generator;
 extern const struct smi_generator smi_stall_generator;
+extern const struct smi_generator smi_integrity_generator;
 
 #endif

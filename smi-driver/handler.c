@@ -2,17 +2,16 @@
 /*
  * The project's SMI handler in the firmware.
  *
- * The handler is found by its ACPI table, never by trying a command. The layouts are
- * those of firmware/SmiDelayPkg/SmiDelaySmm/SmiDelay.h, in version 1. Later versions
- * only append to them, so they are served too.
+ * The layouts are those of firmware/SmiDelayPkg/SmiDelaySmm/SmiDelay.h, in version 1.
+ * Later versions only append to them, so they are served too.
  */
 #include <linux/acpi.h>
 #include <linux/build_bug.h>
 #include <linux/io.h>
-#include <linux/mm.h>
 #include <linux/uuid.h>
 
 #include "clock.h"
+#include "firmware.h"
 #include "handler.h"
 #include "port.h"
 
@@ -145,33 +144,11 @@ bool smi_handler_take_held(struct smi_event *event)
 	return true;
 }
 
-static void find_table(void)
-{
-	struct acpi_table_header *header;
-	u32 instance = 1;
-
-	while (!announced && ACPI_SUCCESS(acpi_get_table(ACPI_SIG_UEFI, instance++, &header))) {
-		const struct handler_table *found = (const struct handler_table *)header;
-
-		announced = header->length >= offsetofend(struct handler_table, identifier) &&
-			    !memcmp(found->identifier, &handler_guid, UUID_SIZE);
-		if (announced && header->length >= sizeof(table))
-			table = *found;
-		acpi_put_table(header);
-	}
-}
-
 void smi_handler_init(void)
 {
-	if (!acpi_disabled)
-		find_table();
-	if (!table.version || !PAGE_ALIGNED(table.mailbox_address))
-		return;
-	/* Memory that the kernel hands out is never the firmware's mailbox. */
-	if (region_intersects(table.mailbox_address, PAGE_SIZE, IORESOURCE_SYSTEM_RAM,
-			      IORES_DESC_NONE) != REGION_DISJOINT)
-		return;
-	mailbox = memremap(table.mailbox_address, PAGE_SIZE, MEMREMAP_WB);
+	announced = smi_firmware_table(&handler_guid, &table, sizeof(table));
+	if (table.version)
+		mailbox = smi_firmware_mailbox(table.mailbox_address);
 }
 
 void smi_handler_exit(void)

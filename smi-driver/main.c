@@ -19,6 +19,8 @@
 #include "detector_run.h"
 #include "engine.h"
 #include "handler.h"
+#include "inspector.h"
+#include "integrity.h"
 #include "stall.h"
 #include "status.h"
 #include "trace_file.h"
@@ -97,6 +99,8 @@ static void tear_down(void)
 	smi_events_exit();
 	smi_chipset_exit();
 	smi_handler_exit();
+	smi_integrity_exit();
+	smi_inspector_exit();
 	smi_counter_exit();
 }
 
@@ -109,11 +113,13 @@ static int __init smidriver_init(void)
 	smi_engine_init();
 	smi_stall_init();
 	smi_handler_init();
+	smi_inspector_init();
 	smi_chipset_init();
 	proc_dir = proc_mkdir("smidriver", NULL);
 	err = (proc_dir ? 0 : -ENOMEM) ?: smi_counter_init() ?: smi_events_init(proc_dir) ?:
 	      smi_control_init(proc_dir) ?: smi_status_init(proc_dir) ?:
-	      smi_trace_file_init(proc_dir) ?: smi_detector_init(proc_dir);
+	      smi_trace_file_init(proc_dir) ?: smi_integrity_init(proc_dir) ?:
+	      smi_detector_init(proc_dir);
 	if (err)
 		goto tear_down;
 	err = watch_machine();

@@ -7,7 +7,10 @@
 #include "chipset_regs.h"
 #include "settings.h"
 
-const char *const smi_generator_names[] = { "delay", "blackbox", "chipset", "stall", NULL };
+const char *const smi_generator_names[] = {
+	"delay", "blackbox", "chipset", "stall", "integrity", NULL
+};
+
 static const char *const timing_names[] = { "fixed", "random", "gap", "trace", NULL };
 static const char *const wait_names[] = { "detector", NULL };
 
@@ -128,7 +131,7 @@ static int check_keys(const struct smi_value *values, bool once, struct smi_erro
 		return smi_refuse(error, -EINVAL, "offset and wait need timing=trace; remove them");
 	if (!once && !values[PERIOD].given)
 		return smi_refuse(error, -EINVAL, "start needs a period; add one like period=10ms");
-	if ((generator == SMI_DELAY || generator == SMI_STALL) && !values[DURATION].given)
+	if (generator != SMI_BLACKBOX && generator != SMI_CHIPSET && !values[DURATION].given)
 		return smi_refuse(error, -EINVAL, "%s needs a duration; add one like duration=5ms",
 				  smi_generator_names[generator]);
 	if (generator == SMI_BLACKBOX && values[DURATION].given)

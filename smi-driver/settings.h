@@ -16,7 +16,10 @@
 #define SMI_MAX_BURST		1000
 #define SMI_DEFAULT_CODE	0x00
 
-enum smi_generator_id { SMI_DELAY, SMI_BLACKBOX, SMI_CHIPSET, SMI_STALL, SMI_GENERATORS };
+enum smi_generator_id {
+	SMI_DELAY, SMI_BLACKBOX, SMI_CHIPSET, SMI_STALL, SMI_INTEGRITY, SMI_GENERATORS
+};
+
 enum smi_timing { SMI_FIXED, SMI_RANDOM, SMI_GAP, SMI_TRACE };
 
 extern const char *const smi_generator_names[];

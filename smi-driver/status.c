@@ -12,6 +12,7 @@
 #include "control.h"
 #include "counter.h"
 #include "engine.h"
+#include "inspector.h"
 #include "status.h"
 
 static void show_count(struct seq_file *file, const char *key, u64 value)
@@ -60,6 +61,7 @@ static void show_machine(struct seq_file *file, const struct smi_snapshot *now)
 {
 	struct smi_trace trace = smi_control_trace();
 	struct smi_error error;
+	char inspector[64];
 	int id;
 
 	show_count(file, "trace_pauses", trace.count);
@@ -72,6 +74,8 @@ static void show_machine(struct seq_file *file, const struct smi_snapshot *now)
 	seq_printf(file, "tsc_stable: %s\n", check_tsc_unstable() ? "no" : "yes");
 	show_count(file, "max_duration_ns", smi_caps.duration_ns);
 	show_count(file, "max_share", smi_caps.share);
+	smi_inspector_describe(inspector, sizeof(inspector));
+	seq_printf(file, "inspector: %s\n", inspector);
 	for (id = 0; id < SMI_GENERATORS; id++) {
 		if (smi_generators[id]->check_machine(&error))
 			seq_printf(file, "can_%s: no: %s\n", smi_generator_names[id], error.text);

@@ -18,7 +18,7 @@ class VmOptions(BaseModel):
     kernel: Annotated[str, AfterValidator(check_kernel)] = "stable"
     cpus: int = Field(default=1, ge=1, le=64)
     clock: Annotated[Literal["exact", "real"], Lower] = "exact"
-    firmware: Annotated[Literal["handler", "stock", "nosmm"], Lower] = "handler"
+    firmware: Annotated[Literal["handler", "stock", "nosmm", "rimm"], Lower] = "handler"
     guest: Annotated[Literal["none", "kvm", "xen", "xen-dom0"], Lower] = "none"
     """A hypervisor on the emulated machine. `memory` and `cmdline` are then the guest's."""
     link: Annotated[Literal["modelled", "raw"], Lower] = "modelled"

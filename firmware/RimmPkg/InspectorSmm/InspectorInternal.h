@@ -1,0 +1,178 @@
+/** @file
+  What the Inspector's parts ask of each other. Every buffer here lies in SMRAM.
+
+  SPDX-License-Identifier: BSD-2-Clause-Patent
+**/
+
+#ifndef INSPECTOR_INTERNAL_H_
+#define INSPECTOR_INTERNAL_H_
+
+#include <PiSmm.h>
+
+#include <Library/BaseCryptLib.h>
+#include <Library/BaseLib.h>
+#include <Library/BaseMemoryLib.h>
+#include <Library/MemoryAllocationLib.h>
+#include <Library/SmmServicesTableLib.h>
+#include <Library/UefiBootServicesTableLib.h>
+
+#include "Inspector.h"
+
+///
+/// What one Bin may still spend.
+///
+typedef struct {
+  UINT64    StartTsc;
+  UINT64    LimitTicks;
+  UINT64    BytesLeft;
+  UINT64    HashTicks;
+} INSPECTOR_WORK;
+
+///
+/// The page tables of the interrupted system, and the last page found in them.
+///
+typedef struct {
+  UINT64    Root;
+  UINTN     Levels;
+  UINT64    Virtual;
+  UINT64    Physical;
+  UINT64    Size;
+} INSPECTOR_SPACE;
+
+///
+/// INSPECTOR_HAS_*.
+///
+extern UINT32  mFlags;
+
+/**
+  Chooses the processor's instructions, and allocates the contexts.
+
+  @return Whether there was memory.
+**/
+BOOLEAN
+SealInit (
+  VOID
+  );
+
+/**
+  Takes the keys, and forgets the caller's copy.
+
+  @param[in,out] Keys  That for AES, then that for HMAC.
+**/
+VOID
+SetKeys (
+  IN OUT UINT8  *Keys
+  );
+
+/**
+  Makes a message's HMAC.
+
+  @param[in]  Message  The header and the encrypted part.
+  @param[in]  Bytes    Their length.
+  @param[out] Tag      The HMAC.
+**/
+VOID
+Authenticate (
+  IN  CONST VOID  *Message,
+  IN  UINTN       Bytes,
+  OUT UINT8       *Tag
+  );
+
+/**
+  Checks the HMAC that follows a message, in constant time.
+
+  @param[in] Message  The header and the encrypted part.
+  @param[in] Bytes    Their length.
+
+  @return Whether it is right.
+**/
+BOOLEAN
+IsAuthentic (
+  IN CONST UINT8  *Message,
+  IN UINTN        Bytes
+  );
+
+/**
+  Encrypts or decrypts with AES-256-CBC.
+
+  @param[in]  Input    Whole blocks.
+  @param[out] Output   As many.
+  @param[in]  Bytes    Their length.
+  @param[in]  Iv       One block.
+  @param[in]  Encrypt  The direction.
+**/
+VOID
+Cipher (
+  IN  CONST VOID   *Input,
+  OUT VOID         *Output,
+  IN  UINTN        Bytes,
+  IN  CONST UINT8  *Iv,
+  IN  BOOLEAN      Encrypt
+  );
+
+/**
+  Notes which memory will be the operating system's. Until then, none may be read.
+  Needs boot services.
+**/
+VOID
+LearnMemory (
+  VOID
+  );
+
+/**
+  Tells whether a range is RAM that may be read on request.
+
+  @param[in] Start  A physical address.
+  @param[in] Bytes  Its length.
+
+  @return FALSE for SMRAM, the firmware's memory, devices and holes.
+**/
+BOOLEAN
+IsReadable (
+  IN UINT64  Start,
+  IN UINT64  Bytes
+  );
+
+/**
+  Finds a virtual address. The tables are the operating system's, and so not trusted.
+
+  @param[in,out] Space     The tables.
+  @param[in]     Virtual   The address.
+  @param[out]    Physical  Where it leads, which may yet be forbidden.
+
+  @return TaskDone, TaskUnmapped, or TaskForbidden for a table that is not readable.
+**/
+INSPECTOR_TASK_STATUS
+Translate (
+  IN OUT INSPECTOR_SPACE  *Space,
+  IN     UINT64           Virtual,
+  OUT    UINT64           *Physical
+  );
+
+/**
+  Finds the CPU protocol, and allocates the context.
+
+  @return Whether both could be had.
+**/
+BOOLEAN
+MeasureInit (
+  VOID
+  );
+
+/**
+  Carries out a Bin's Tasks.
+
+  @param[in]     Tasks    As decrypted.
+  @param[out]    Results  One for each.
+  @param[in]     Count    How many.
+  @param[in,out] Work     The Bin's allowance.
+**/
+VOID
+MeasureAll (
+  IN     CONST INSPECTOR_TASK  *Tasks,
+  OUT    INSPECTOR_RESULT      *Results,
+  IN     UINTN                 Count,
+  IN OUT INSPECTOR_WORK        *Work
+  );
+
+#endif

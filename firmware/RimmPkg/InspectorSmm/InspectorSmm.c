@@ -1,0 +1,311 @@
+/** @file
+  EPA-RIMM's Inspector: opens the Bin in its mailbox, measures, and seals the Results.
+
+  Ring 0 can write the mailbox at any time, so a request is copied to SMRAM before
+  anything looks at it, and authenticated before it is decrypted. The mailbox is the
+  only memory outside SMRAM that is ever written.
+
+  This is an instrument for research. docs/rimm.md says what it does not protect.
+
+  SPDX-License-Identifier: BSD-2-Clause-Patent
+**/
+
+#include "InspectorInternal.h"
+
+#include <Protocol/AcpiTable.h>
+#include <Protocol/SmmEndOfDxe.h>
+
+UINT32  mFlags;
+
+STATIC volatile INSPECTOR_MAILBOX  *mMailbox;
+STATIC UINT64                      mLastSequence;
+STATIC UINT64                      mLastTsc;
+STATIC INSPECTOR_TASK              mTasks[INSPECTOR_MAX_TASKS];
+STATIC INSPECTOR_RESULT            mResults[INSPECTOR_MAX_TASKS];
+
+///
+/// The request, and then the reply.
+///
+STATIC struct {
+  INSPECTOR_HEADER    Header;
+  UINT8               Body[sizeof (mResults) + INSPECTOR_DIGEST_BYTES];
+} mMessage;
+
+/**
+  Reports the time since the last step ended.
+
+  @param[in] Step  The one that ends now.
+**/
+STATIC
+VOID
+EndStep (
+  IN INSPECTOR_STEP  Step
+  )
+{
+  UINT64  Tsc;
+
+  Tsc                   = AsmReadTsc ();
+  mMailbox->Ticks[Step] = Tsc - mLastTsc;
+  mLastTsc              = Tsc;
+}
+
+/**
+  Carries out the Bin in mMessage, which is authentic and new, and replies.
+
+  @param[in,out] Work  Its allowance.
+**/
+STATIC
+VOID
+ServeBin (
+  IN OUT INSPECTOR_WORK  *Work
+  )
+{
+  STATIC CONST UINT8  Zeros[AES_BLOCK_SIZE] = { 0 };
+  UINTN               Count;
+  UINTN               Bytes;
+
+  Count = mMessage.Header.Count;
+  Cipher (mMessage.Body, mTasks, Count * sizeof (*mTasks), mMessage.Header.Iv, FALSE);
+  EndStep (StepDecrypt);
+
+  MeasureAll (mTasks, mResults, Count, Work);
+  mMailbox->Ticks[StepHash] = Work->HashTicks;
+  mLastTsc                 += Work->HashTicks;
+  EndStep (StepWalk);
+
+  //
+  // The Bin's HMAC never repeats, so encrypted it is an IV that nobody can foresee.
+  //
+  Cipher (mMessage.Body + Count * sizeof (*mTasks), mMessage.Header.Iv, AES_BLOCK_SIZE, Zeros, TRUE);
+  Bytes                = Count * sizeof (*mResults);
+  mMessage.Header.Kind = MessageResults;
+  Cipher (mResults, mMessage.Body, Bytes, mMessage.Header.Iv, TRUE);
+  EndStep (StepEncrypt);
+
+  Authenticate (&mMessage, sizeof (mMessage.Header) + Bytes, mMessage.Body + Bytes);
+  Bytes = INSPECTOR_MESSAGE_BYTES (INSPECTOR_RESULT, Count);
+  CopyMem ((VOID *)mMailbox->Reply, &mMessage, Bytes);
+  mMailbox->ReplyBytes = (UINT32)Bytes;
+  EndStep (StepSign);
+}
+
+/**
+  Takes the request out of the mailbox, and serves it if it passes every check.
+
+  @param[in]     Bytes  The length that the mailbox claims.
+  @param[in,out] Work   The Bin's allowance.
+
+  @return What became of it.
+**/
+STATIC
+INSPECTOR_BIN_STATUS
+Serve (
+  IN     UINTN           Bytes,
+  IN OUT INSPECTOR_WORK  *Work
+  )
+{
+  INSPECTOR_HEADER  *Header;
+
+  if ((Bytes < sizeof (*Header)) || (Bytes > sizeof (mMailbox->Request))) {
+    return BinMalformed;
+  }
+
+  SpeculationBarrier ();
+  CopyMem (&mMessage, (CONST VOID *)mMailbox->Request, Bytes);
+  ZeroMem ((VOID *)mMailbox->Request, Bytes);
+  EndStep (StepCopy);
+
+  Header = &mMessage.Header;
+  if ((Header->Kind == MessageKey) && (Bytes == sizeof (*Header) + 2 * INSPECTOR_KEY_BYTES)) {
+    if ((mFlags & INSPECTOR_HAS_KEY) != 0) {
+      return BinSecondKey;
+    }
+
+    SetKeys (mMessage.Body);
+    return BinServed;
+  }
+
+  if ((Header->Kind != MessageBin) || (Header->Count == 0) ||
+      (Bytes != INSPECTOR_MESSAGE_BYTES (INSPECTOR_TASK, (UINT64)Header->Count)))
+  {
+    return BinMalformed;
+  }
+
+  if ((mFlags & INSPECTOR_HAS_KEY) == 0) {
+    return BinWithoutKey;
+  }
+
+  if (!IsAuthentic ((CONST UINT8 *)&mMessage, Bytes - INSPECTOR_DIGEST_BYTES)) {
+    return BinForged;
+  }
+
+  if (Header->Sequence <= mLastSequence) {
+    return BinReplayed;
+  }
+
+  SpeculationBarrier ();
+  mLastSequence = Header->Sequence;
+  EndStep (StepVerify);
+  ServeBin (Work);
+  return BinServed;
+}
+
+/**
+  Runs on every SMI. It reads no port and acknowledges no source.
+
+  @param[in]     DispatchHandle  Unused.
+  @param[in]     Context         Unused.
+  @param[in,out] CommBuffer      Unused.
+  @param[in,out] CommBufferSize  Unused.
+
+  @retval EFI_WARN_INTERRUPT_SOURCE_PENDING  Always, so that other handlers run.
+**/
+STATIC
+EFI_STATUS
+EFIAPI
+OnEverySmi (
+  IN     EFI_HANDLE  DispatchHandle,
+  IN     CONST VOID  *Context         OPTIONAL,
+  IN OUT VOID        *CommBuffer      OPTIONAL,
+  IN OUT UINTN       *CommBufferSize  OPTIONAL
+  )
+{
+  INSPECTOR_WORK  Work;
+  UINT32          Bytes;
+
+  Bytes = mMailbox->RequestBytes;
+  if (Bytes != 0) {
+    mLastTsc        = AsmReadTsc ();
+    Work.StartTsc   = mLastTsc;
+    Work.LimitTicks = mMailbox->LimitTicks;
+    Work.BytesLeft  = INSPECTOR_MAX_BYTES;
+    Work.HashTicks  = 0;
+
+    mMailbox->RequestBytes = 0;
+    mMailbox->ReplyBytes   = 0;
+    mMailbox->StartTsc     = mLastTsc;
+    mMailbox->Status       = Serve (Bytes, &Work);
+    mMailbox->Flags        = mFlags;
+  }
+
+  return EFI_WARN_INTERRUPT_SOURCE_PENDING;
+}
+
+/**
+  Runs when the platform's own drivers have all taken their memory.
+
+  @param[in] Protocol   Unused.
+  @param[in] Interface  Unused.
+  @param[in] Handle     Unused.
+
+  @retval EFI_SUCCESS  Always.
+**/
+STATIC
+EFI_STATUS
+EFIAPI
+OnEndOfDxe (
+  IN CONST EFI_GUID  *Protocol,
+  IN VOID            *Interface,
+  IN EFI_HANDLE      Handle
+  )
+{
+  STATIC BOOLEAN  Done;
+
+  //
+  // The operating system can signal this again, when boot services are its own code.
+  //
+  if (!Done) {
+    Done = TRUE;
+    LearnMemory ();
+  }
+
+  return EFI_SUCCESS;
+}
+
+/**
+  Installs the ACPI table by which the operating system finds the Inspector.
+
+  @return The status of EFI_ACPI_TABLE_PROTOCOL.
+**/
+STATIC
+EFI_STATUS
+Announce (
+  VOID
+  )
+{
+  STATIC CONST EFI_GUID    Identifier = INSPECTOR_TABLE_GUID;
+  EFI_ACPI_TABLE_PROTOCOL  *Acpi;
+  INSPECTOR_TABLE          Table;
+  UINTN                    Key;
+  EFI_STATUS               Status;
+
+  Status = gBS->LocateProtocol (&gEfiAcpiTableProtocolGuid, NULL, (VOID **)&Acpi);
+  if (EFI_ERROR (Status)) {
+    return Status;
+  }
+
+  ZeroMem (&Table, sizeof (Table));
+  Table.Header.Signature  = SIGNATURE_32 ('U', 'E', 'F', 'I');
+  Table.Header.Length     = sizeof (Table);
+  Table.Header.Revision   = 1;
+  Table.Header.OemTableId = SIGNATURE_64 ('E', 'P', 'A', '-', 'R', 'I', 'M', 'M');
+  CopyMem (Table.Header.OemId, "SMISCP", sizeof (Table.Header.OemId));
+  CopyGuid (&Table.Identifier, &Identifier);
+  Table.DataOffset     = OFFSET_OF (INSPECTOR_TABLE, Version);
+  Table.Version        = INSPECTOR_VERSION;
+  Table.MailboxAddress = (UINTN)mMailbox;
+  Table.MaxBytes       = INSPECTOR_MAX_BYTES;
+  return Acpi->InstallAcpiTable (Acpi, &Table, sizeof (Table), &Key);
+}
+
+/**
+  Sets up the mailbox and the handler, and announces them.
+
+  @param[in] ImageHandle  Unused.
+  @param[in] SystemTable  Unused.
+
+  @retval EFI_SUCCESS  The Inspector is in place.
+  @return              Why it is not. No handler is left behind.
+**/
+EFI_STATUS
+EFIAPI
+InspectorEntryPoint (
+  IN EFI_HANDLE        ImageHandle,
+  IN EFI_SYSTEM_TABLE  *SystemTable
+  )
+{
+  EFI_PHYSICAL_ADDRESS  Page;
+  EFI_HANDLE            Root;
+  VOID                  *Registration;
+  EFI_STATUS            Status;
+
+  Page = BASE_4GB - 1;
+  if (!SealInit () || !MeasureInit () ||
+      EFI_ERROR (gBS->AllocatePages (AllocateMaxAddress, EfiACPIMemoryNVS, 1, &Page)))
+  {
+    return EFI_OUT_OF_RESOURCES;
+  }
+
+  mMailbox            = ZeroMem ((VOID *)(UINTN)Page, EFI_PAGE_SIZE);
+  mMailbox->Signature = INSPECTOR_SIGNATURE;
+  mMailbox->Flags     = mFlags;
+
+  Status = gSmst->SmiHandlerRegister (OnEverySmi, NULL, &Root);
+  if (!EFI_ERROR (Status)) {
+    Status = Announce ();
+    if (EFI_ERROR (Status)) {
+      gSmst->SmiHandlerUnRegister (Root);
+    }
+  }
+
+  if (EFI_ERROR (Status)) {
+    gBS->FreePages (Page, 1);
+    return Status;
+  }
+
+  //
+  // If this fails, all memory stays forbidden.
+  //
+  gSmst->SmmRegisterProtocolNotify (&gEfiSmmEndOfDxeProtocolGuid, OnEndOfDxe, &Registration);
+  return EFI_SUCCESS;
+}

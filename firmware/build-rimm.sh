@@ -1,0 +1,37 @@
+#!/bin/sh
+# SPDX-License-Identifier: BSD-2-Clause-Patent
+#
+# As build-ovmf.sh, with the Inspector too, and with SMM allowed to reach all of the memory.
+set -eu
+
+if [ $# -ne 1 ]; then
+    echo "usage: $0 OUTDIR" >&2
+    exit 2
+fi
+here=$(cd "$(dirname "$0")" && pwd)
+mkdir -p "$1"
+out=$(cd "$1" && pwd)
+# shellcheck source=firmware/edk2.sh
+. "$here/edk2.sh"
+
+enter_edk2
+# The CPU driver must be the one in Debian's image, and number its dynamic PCDs as that does.
+tar -xf ../edk2_*.debian.tar.* --no-same-owner
+while read -r name; do
+    patch -s --binary -p1 <"debian/patches/$name"
+done <debian/patches/series
+cp BaseTools/Conf/tools_def.template Conf/tools_def.txt
+
+echo "Lifting the restriction on SMM's memory"
+cpu=UefiCpuPkg/PiSmmCpuDxeSmm/PiSmmCpuDxeSmm.inf
+build_quietly -p OvmfPkg/OvmfPkgX64.dsc -m $cpu -DFD_SIZE_4MB -DSMM_REQUIRE=TRUE \
+    -DSECURE_BOOT_ENABLE=TRUE -DBUILD_SHELL=FALSE -DTPM2_ENABLE=TRUE -DCC_MEASUREMENT_ENABLE=TRUE \
+    -DNETWORK_HTTP_BOOT_ENABLE=TRUE -DNETWORK_IP6_ENABLE=TRUE -DNETWORK_TLS_ENABLE \
+    --pcd PcdUninstallMemAttrProtocol=TRUE --pcd PcdCpuSmmRestrictedMemoryAccess=FALSE
+pack_driver OvmfX64 $cpu cpu.ffs
+FMMT -r /usr/share/OVMF/OVMF_CODE_4M.secboot.fd "$dxe_volume" PiSmmCpuDxeSmm cpu.ffs OVMF_CODE.fd
+
+echo "Adding the handler and the Inspector to OVMF"
+add_package "$here/SmiDelayPkg" "$out"
+add_package "$here/RimmPkg" "$out"
+save_images "$out"
