@@ -14,7 +14,7 @@ out=$(cd "$1" && pwd)
 # shellcheck source=firmware/edk2.sh
 . "$here/edk2.sh"
 
-enter_edk2
+enter_edk2 '*'
 # The CPU driver must be the one in Debian's image, and number its dynamic PCDs as that does.
 tar -xf ../edk2_*.debian.tar.* --no-same-owner
 while read -r name; do

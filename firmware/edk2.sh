@@ -12,7 +12,7 @@ private_apt() {
         -o APT::Sandbox::User="$(id -un)" "$@"
 }
 
-# enter_edk2 [FOLDER...]: unpacks those folders of Debian's source, or all, and builds the tools.
+# enter_edk2 PATTERN...: unpacks those folders of Debian's source, and builds the tools.
 enter_edk2() {
     work=$(mktemp -d)
     trap 'rm -rf "$work"' EXIT

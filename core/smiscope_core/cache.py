@@ -17,6 +17,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "smiscope"
 
 
+def state_folder() -> Path:
+    """For what must outlast the cache."""
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "smiscope"
+
+
 def cached(name: str, inputs: object, make: Callable[[Path], None], say: Say) -> Path:
     """The folder that `make` fills for these inputs, whose repr must be stable.
 

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
@@ -31,6 +31,7 @@ from smiscope_core.model import (
     Trial,
 )
 from smiscope_core.model.detection import COUNTS, GAPS, METHOD
+from smiscope_core.model.records import RunKind
 from smiscope_core.raw_files import EVENTS_FILE as EVENTS_FILE
 from smiscope_core.raw_files import STDERR as STDERR
 from smiscope_core.raw_files import STDOUT as STDOUT
@@ -169,7 +170,7 @@ class Store:
     def create(
         cls,
         folder: Path,
-        kind: Literal["plan", "detect", "scan", "import"],
+        kind: RunKind,
         name: str,
         plan: Mapping[str, Any],
         schedule: Sequence[Trial],
@@ -220,7 +221,7 @@ class Store:
         if not cls.exists(folder):
             raise SmiscopeError(
                 f"{folder} is not a run: it has no manifest.json. Name a folder made by "
-                "`smiscope run`, `detect`, `scan` or `import --out`."
+                "`smiscope run`, `detect`, `scan`, `rimm` or `import --out`."
             )
         try:
             fields = json.loads(path.read_bytes())

@@ -22,7 +22,7 @@ from smiscope_core.model.condition import table_of
 from smiscope_core.store import Store, StoredTrial
 
 T = TypeVar("T")
-Kind = Literal["plan", "detect", "scan", "import", "budget"]
+Kind = Literal["plan", "detect", "scan", "import", "rimm", "budget"]
 
 TOLERANCE = 0.05
 """The loss that a workload is taken to bear, unless the user names another."""

@@ -50,7 +50,7 @@ def estimate_row(estimate: Estimate) -> dict[str, Any]:
     }
 
 
-def watch_row(watch: Watch, lasting_ns: int) -> dict[str, Any]:
+def watch_row(watch: Watch, lasting_ns: int, changes: int | None = None) -> dict[str, Any]:
     found = {
         "task_bytes": watch.task_bytes,
         "smi_us": watch.smi_ns / US,
@@ -63,6 +63,9 @@ def watch_row(watch: Watch, lasting_ns: int) -> dict[str, Any]:
         "chance_seen": watch.chance_seen(lasting_ns / SECOND),
         "queue": "grows" if watch.grows else "steady",
     }
+    if changes:
+        low, high = watch.share_seen(lasting_ns / SECOND, changes)
+        found |= {"chance_seen_low": low, "chance_seen_high": high}
     return {
         "watch_bytes": watch.length_bytes,
         "budget_us": watch.budget_ns / US,

@@ -15,6 +15,8 @@ VM_PRODUCT = "smiscope-vm"
 
 XEN_DOM0 = "Xen (dom0)"
 
+RunKind = Literal["plan", "detect", "scan", "import", "rimm"]
+SearchGenerator = Literal["delay", "stall", "integrity"]
 Platform = Literal["hardware", "virtual", "emulated", "unknown"]
 
 
@@ -86,7 +88,7 @@ class Result(_Record):
 class Search(_Record):
     """What `budget` was asked for."""
 
-    generator: Literal["delay", "stall"]
+    generator: SearchGenerator
     longest_ns: dict[int, int]
     """By period, the longest pause that may be tried."""
 
@@ -96,7 +98,7 @@ class Manifest(_Record):
 
     format: int
     id: str
-    kind: Literal["plan", "detect", "scan", "import"]
+    kind: RunKind
     name: str
     created: AwareDatetime
     smiscope: str

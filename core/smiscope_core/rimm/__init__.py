@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-"""EPA-RIMM's scheduling, which does no I/O: Checks cut into Tasks, and Tasks packed into Bins."""
+"""EPA-RIMM without I/O: Checks cut into Tasks, Tasks packed into Bins, and Bins sealed."""

@@ -5,7 +5,6 @@ import json
 import secrets
 import shlex
 from pathlib import Path
-from typing import Literal
 
 import click
 from click.core import ParameterSource
@@ -29,6 +28,7 @@ from smiscope_analysis.report.run_report import report_notices, write_report
 from smiscope_analysis.report.sections.budget import budget_row
 from smiscope_analysis.stats.budget import budgets
 from smiscope_core.model import Notice, Result, Search, SmiscopeError, Trial, parse_time
+from smiscope_core.model.records import SearchGenerator
 from smiscope_core.store import Store, default_folder
 
 
@@ -68,10 +68,10 @@ class _Steps:
 )
 @click.option(
     "--generator",
-    type=click.Choice(["delay", "stall"], case_sensitive=False),
+    type=click.Choice(["delay", "stall", "integrity"], case_sensitive=False),
     default="delay",
     show_default=True,
-    help="`stall` needs no firmware handler, and raises no SMI.",
+    help="`stall` needs no firmware handler, and raises no SMI. `integrity` is EPA-RIMM.",
 )
 @click.option(
     "--longest",
@@ -94,7 +94,7 @@ def command(
     ctx: click.Context,
     plan_name: str,
     periods_ns: tuple[int, ...],
-    generator: Literal["delay", "stall"],
+    generator: SearchGenerator,
     longest_ns: int | None,
     targets: list[Target],
     injector: Target | None,

@@ -12,6 +12,7 @@ from smiscope.detect import counting, detector, host, spinner
 from smiscope.detect.causes import Outcome, tracing
 from smiscope.detect.request import Request, Supervisor
 from smiscope.detect.streaming import Greet
+from smiscope.rimm.load import Supplier
 from smiscope.run.hosting import meeting
 from smiscope.session import Session, authorise, open_session
 from smiscope.session.driver import (
@@ -104,12 +105,13 @@ def measure(
         session = stack.enter_context(open_session(machine, say, lock=machine.as_root))
         store.record_facts(machine.name, session.facts)
         beside: AbstractContextManager[Greet | None] = nullcontext()
+        load, bins = request.inject, Supplier(session)
         if machine.host:
             injector = stack.enter_context(open_session(machine.host, say))
             store.record_facts(machine.host.name, injector.facts)
             steps = host.prepare(injector, request, supervisor.permits)
             beside = host.beside(injector, steps, session, stored.raw_of("injector"))
-            request = replace(request, inject=None)
+            request, bins = replace(request, inject=None), Supplier(injector)
         method = _choose(session, request, supervisor)
         if machine.host:
             if not method.script:
@@ -117,6 +119,7 @@ def measure(
             method.script = f"{meeting(session.facts)} || exit\n{method.script}"
         if supervisor.stop.is_set():
             raise SmiscopeError(_NOT_STARTED)
+        bins.supply(load, request.duration_ns / SECOND)
         modules = session.shell.run("cut -d ' ' -f 1 /proc/modules", check=False).text
         method.facts["modules"] = modules
         stored.start()
@@ -133,6 +136,7 @@ def measure(
         if isinstance(request.inject, Replay):
             for name, file in ((INJECTION, STATUS), (EVENTS_FILE, EVENTS)):
                 stored.raw.path(name).write_bytes(session.shell.run(f"cat {file}").stdout)
+        method.notices += bins.collect(stored.raw_of("injector"))
         if supervisor.stop.is_set():
             method.notices.append(Notice("Interrupted: the figures cover the time until then."))
         stored.finish(Result(notices=(*method.notices, *causes.notices)))

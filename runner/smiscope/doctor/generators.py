@@ -30,8 +30,10 @@ def module_check(machine: Survey) -> Check:
 
 
 def generator_checks(machine: Survey) -> list[Check]:
-    names = ("delay", "blackbox", "chipset", "stall")
+    names: tuple[str, ...] = ("delay", "blackbox", "chipset", "stall")
+    inspector = ("integrity",) * ("inspector" in machine.found)
     if machine.status:
+        names += inspector
         answers = {
             name: machine.status.get(f"can_{name}", "no: not in this module") for name in names
         }
@@ -49,7 +51,8 @@ def generator_checks(machine: Survey) -> list[Check]:
     if "handler" not in machine.found and machine.facts.platform != "hardware":
         # QEMU names the port whether or not it emulates SMM; the module can tell.
         blackbox = Check("generator", "blackbox", None, f"{port}, but a VM may lack SMM")
-    return [_delay_check(machine), blackbox, _chipset_check(machine), stall]
+    rimm = (Check("generator", name, True, "the firmware has the Inspector") for name in inspector)
+    return [_delay_check(machine), blackbox, _chipset_check(machine), stall, *rimm]
 
 
 def _delay_check(machine: Survey) -> Check:

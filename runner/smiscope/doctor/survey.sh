@@ -16,6 +16,7 @@ if [ -r $tables/FACP ]; then
 	table=$(grep -lsa SMIDELAY $tables/UEFI* | head -n 1)
 	[ -z "$table" ] ||
 		echo "handler: $(od -An -tu4 -j4 -N4 "$table") $(od -An -tu2 -j54 -N2 "$table")"
+	grep -qsa EPA-RIMM $tables/UEFI* && echo "inspector: yes"
 elif [ ! -e $tables/FACP ]; then
 	echo "smi_port: 0"
 fi

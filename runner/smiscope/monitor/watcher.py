@@ -13,6 +13,7 @@ from subprocess import Popen
 
 from smiscope import agent
 from smiscope.monitor.account import Account, Reading
+from smiscope.rimm.load import Supplier
 from smiscope.session import Permits, authorise, open_session
 from smiscope.session.driver import CONTROL
 from smiscope.session.facts import gather_facts
@@ -77,6 +78,7 @@ class Monitor:
             return
         with connect(target, say) as machine, open_session(machine, say) as session:
             authorise(session, {"--inject": self.inject}, self.permits)
+            Supplier(session).supply(self.inject, (self.duration_ns or _DAY_NS) / SECOND)
             # The exact clock runs far ahead of ours.
             exact = session.facts.clock == "exact"
             lasts_ns = 300 * _DAY_NS if exact else self.duration_ns or _DAY_NS

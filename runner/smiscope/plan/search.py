@@ -3,7 +3,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
 
 from pydantic import ValidationError
 
@@ -20,6 +19,7 @@ from smiscope_core.model import (
     format_time,
 )
 from smiscope_core.model.load import HIGHEST_PERCENT, LONGEST_NS
+from smiscope_core.model.records import SearchGenerator
 from smiscope_core.model.times import time_in_words
 from smiscope_workloads.base import Site
 from smiscope_workloads.deadlines import MISSES
@@ -49,7 +49,7 @@ def searched(plan: Plan) -> Plan:
 
 
 def new_search(
-    generator: Literal["delay", "stall"],
+    generator: SearchGenerator,
     periods_ns: Sequence[int],
     longest_ns: int | None,
     heavy: bool,

@@ -3,7 +3,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
+from smiscope.rimm.load import Supplier
 from smiscope.session import Session
 from smiscope_core.model import Role
 from smiscope_core.store import RawFiles, StoredTrial
@@ -15,6 +17,10 @@ class Member:
     roles: frozenset[Role]
     node: int
     """0 for the target and its host; a peer's place in the manifest, from 1."""
+
+    @cached_property
+    def bins(self) -> Supplier:
+        return Supplier(self.session)
 
     @property
     def name(self) -> str:

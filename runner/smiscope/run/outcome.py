@@ -76,6 +76,11 @@ def _finished_output(raw: RawFiles, where: str, timeout_s: float) -> Output:
     window = raw.window()
     if window is None:
         raise SmiscopeError(f"{stage} left no timed window.{said}")
+    if raw.has(EVENTS_FILE) and window.end.get("stopped_by") == "no_bins":
+        raise SmiscopeError(
+            f"The Bins{where} ran out: the workload took over twice as long as its warm-up, or "
+            "needs over 200,000 of them. Shorten it, or lengthen the period."
+        )
     if raw.has(EVENTS_FILE) and window.end.get("state") != "running":
         raise SmiscopeError(
             f"The driver{where} stopped before the workload ended "

@@ -18,7 +18,7 @@ from smiscope.session import Session
 from smiscope.session.replay import hand_over
 from smiscope.targets.files import fetch, send_archive
 from smiscope.targets.shell import QUIET_S, ending
-from smiscope_core.model import SECOND, Load, Notice, Result
+from smiscope_core.model import SECOND, Load, MachineLost, Notice, Result, SmiscopeError
 from smiscope_core.store import RawFiles
 from smiscope_workloads.base import Job, Site, Workload
 
@@ -36,6 +36,8 @@ class PreparedWorkload:
     job: Job
     wall_s: float
     """How long a trial without SMIs may be expected to take, in real time."""
+    window_s: float = 0
+    """The same for its timed window, on the machine's clock."""
 
 
 @dataclass(frozen=True)
@@ -77,9 +79,11 @@ class Testbed:
         with tempfile.TemporaryDirectory() as scratch:
             places = {m: RawFiles(Path(scratch, str(n))) for n, m in enumerate(self.members)}
             self.run(PreparedWorkload(workload, first, 0), {}, places)
+            window = places[worker(self.members)].window()
+        window_s = max(job.expected_s or 0, window.elapsed_ns / SECOND if window else 0)
         slowdown = _EXACT_CLOCK_SLOWDOWN if target.facts.clock == "exact" else 1
         wall_s = max(time.monotonic() - started, (job.expected_s or 0) * slowdown)
-        return PreparedWorkload(workload, job, wall_s)
+        return PreparedWorkload(workload, job, wall_s, window_s)
 
     def run(
         self,
@@ -94,8 +98,16 @@ class Testbed:
         timeout_s = float(round(4 * (job.expected_s or UNKNOWN_JOB_S) * stretch + 120))
         if prepared.workload.timeout:
             timeout_s = prepared.workload.timeout / SECOND
+        try:
+            for member in self.members:
+                member.bins.supply(loads.get(member), prepared.window_s * stretch)
+        except MachineLost:
+            raise
+        except SmiscopeError as error:
+            return Result(status="failed", error=str(error))
         self.carry_out(job, timeout_s, QUIET_S + 2 * prepared.wall_s * stretch, loads, places)
         notices = [*self.notices, *job.notices, *(n for i in self.instruments for n in i.notices)]
+        notices += (n for member in self.members for n in member.bins.collect(places[member]))
         files = {member.name: places[member] for member in (target, *others)}
         return trial_result(prepared.workload, files, timeout_s, notices)
 

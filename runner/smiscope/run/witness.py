@@ -28,13 +28,14 @@ def witness(testbed: Testbed, host: Member, loads: Iterable[Load]) -> list[Notic
     load = max(fit, key=lambda load: load.longest_ns, default=None)
     if load is None:
         return []
-    if isinstance(load, Periodic) and load.generator != "chipset" and load.duration:
+    if isinstance(load, Periodic) and load.generator in ("delay", "stall") and load.duration:
         load = load.model_copy(update={"duration": min(load.duration, _ENOUGH_NS)})
     guest = worker(testbed.members)
     guest.session.say(f"Checking that {guest.name} runs on {host.name}")
     seconds = min(2.2 * (load.period_ns or SECOND / load.rate_hz) / SECOND, _MOST_S)
     job = Job(f"{{ sleep {seconds:.3f}; echo '?'; }} | {meeting(guest.session.facts)}", seconds)
     pair = replace(testbed, members=[guest, host], instruments=())
+    host.bins.supply(load, seconds)
     with tempfile.TemporaryDirectory() as scratch:
         places = {guest: RawFiles(Path(scratch, "guest")), host: RawFiles(Path(scratch, "host"))}
         pair.carry_out(job, 120, QUIET_S + 10 * seconds, {host: load.for_trial(Random(0))}, places)

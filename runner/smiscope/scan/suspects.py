@@ -8,17 +8,17 @@ import hashlib
 import os
 from pathlib import Path
 
+from smiscope_core.cache import state_folder
 from smiscope_core.model import Facts
 from smiscope_core.store import write_durably
 
 
 class Suspects:
     def __init__(self, target: str, facts: Facts) -> None:
-        state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
         # A code's meaning belongs to the firmware, so one hang warns all machines that share it.
         self._firmware = f"{facts.product}; {facts.bios}" if facts.bios else target
         digest = hashlib.sha256(self._firmware.encode()).hexdigest()[:16]
-        self._folder = state / "smiscope/scan" / digest
+        self._folder = state_folder() / "scan" / digest
         self.on_trial: int | None = None
 
     def __contains__(self, code: int) -> bool:

@@ -58,7 +58,7 @@ class Session:
         self.trace: Recording | None = None
         """The one that the driver has been handed."""
         self._holder = holder
-        self._boot_id = boot_id
+        self.boot_id = boot_id
         self._delivered: dict[str, Build] = {}
         self._undo_steps = 0
 
@@ -85,7 +85,7 @@ class Session:
             now = self.shell.run("cat /proc/sys/kernel/random/boot_id", timeout_s=_LOOK_WITHIN_S)
         except SmiscopeError:
             return Fate.UNREACHABLE
-        return Fate.SAME_BOOT if now.text.strip() == self._boot_id else Fate.RESTARTED
+        return Fate.SAME_BOOT if now.text.strip() == self.boot_id else Fate.RESTARTED
 
     def undo_later(self, script: str) -> str:
         """Shell that registers `script` to run when the machine is let go, newest first."""

@@ -4,6 +4,9 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+from scipy.special import bdtr
+
 from smiscope_core.model import SECOND, US
 from smiscope_core.rimm.tasks import CostModel
 
@@ -65,3 +68,9 @@ class Watch:
     def chance_seen(self, lasting_s: float) -> float:
         """For a change within one Task, made without knowing the schedule."""
         return min(lasting_s / self.revisit_s, 1)
+
+    def share_seen(self, lasting_s: float, changes: int) -> tuple[float, float]:
+        """The range in which the share seen of so many changes lies, 95 times in 100."""
+        at_most = bdtr(np.arange(changes + 1), changes, self.chance_seen(lasting_s))
+        low, high = np.searchsorted(at_most, (0.025, 0.975))
+        return float(low) / changes, float(high) / changes

@@ -38,16 +38,25 @@ def _least_budget_ns(costs: CostModel) -> int:
     return costs.per_bin_ns + costs.task_ns(HASH_BLOCK_BYTES)
 
 
-def summary(watches: Sequence[Watch], lasting_ns: Sequence[int]) -> Section:
+def summary(
+    watches: Sequence[Watch], lasting_ns: Sequence[int], changes: int | None = None
+) -> Section:
     fitting = [watch for watch in watches if watch.task_bytes]
     findings = [_finding(watch, lasting_ns[0]) for watch in fitting[:_MOST_SENTENCES]]
+    if changes and fitting:
+        low, high = map(percent, fitting[0].share_seen(lasting_ns[0] / SECOND, changes))
+        findings.insert(
+            1, f"Model: of {changes:,} such changes, {low} to {high} are seen, 95 times in 100."
+        )
     if unfit := [watch for watch in watches if not watch.task_bytes]:
         least = span(_least_budget_ns(unfit[0].costs) / US)
         findings.append(f"Model: no Task fits a budget under {least}.")
     notices = []
     if any(_borrows(watch.costs) for watch in watches):
         text = "Costs that were not given are those published for a 1.46 GHz Atom."
-        notices.append(Notice(text, "Give your machine's with `--hash-cost` and `--overhead`."))
+        notices.append(
+            Notice(text, "Give your machine's with `--costs`, from `smiscope rimm bench`.")
+        )
     tables = (_table(watches, lasting_ns),)
     return Section("Time to detection (model)", (*findings,), (), tables, (*notices,))
 

@@ -17,6 +17,8 @@ from smiscope_analysis.report.sections import (
     frames,
     guests,
     imported,
+    inspection,
+    integrity,
     latency,
     limits,
     power,
@@ -49,11 +51,13 @@ class Topic:
 TOPICS = (
     Topic("detect", ("detect",), detect.section, detect.tails),
     Topic("scan", ("scan",), scan.section),
+    Topic("inspection", ("rimm",), inspection.section),
     Topic("budget", ("budget",), budget.section),
     Topic("limits", ("plan", "budget"), limits.section),
     Topic("deadlines", ("plan",), deadlines.section),
     Topic("replay", ("plan", "detect"), replay.section),
     Topic("validation", ("plan",), validation.section),
+    Topic("integrity", ("plan",), integrity.section),
     Topic("guests", ("plan", "budget"), guests.section),
     Topic("targets", ("plan",), targets.section),
     Topic("effects", ("plan",), effects.section),
@@ -67,6 +71,6 @@ TOPICS = (
     Topic("power", ("plan", "import"), power.section),
     Topic("imported", ("import",), imported.section),
     Topic("published", ("plan",), published.section),
-    Topic("setup", ("plan", "detect", "scan", "import", "budget"), setup.section),
+    Topic("setup", ("plan", "detect", "scan", "import", "rimm", "budget"), setup.section),
 )
 """In the order of the page, on which the warnings stand before the last."""

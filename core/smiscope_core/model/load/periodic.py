@@ -32,7 +32,7 @@ class Periodic(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    generator: Annotated[Literal["delay", "blackbox", "chipset", "stall"], Lower]
+    generator: Annotated[Literal["delay", "blackbox", "chipset", "stall", "integrity"], Lower]
     period: TimeNs
     duration: TimeNs | None = None
     burst: int = Field(default=1, ge=1, le=1000)
@@ -120,6 +120,8 @@ class Periodic(BaseModel):
     def describe_pauses(self) -> str:
         """What one pause is, whatever the rate: `100 ms SMIs`."""
         length = time_in_words(self.duration) if self.duration else ""
+        if self.generator == "integrity":
+            return f"integrity SMIs of up to {length}"
         generator = self.generator if self.generator in ("blackbox", "chipset") else ""
         kind = "SMIs" if self.is_smi else "stalls (not SMIs)"
         code = "" if self.code is None else f"with code {self.code:#04x}"
@@ -153,7 +155,7 @@ class Periodic(BaseModel):
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
-        if self.generator in ("delay", "stall") and self.duration is None:
+        if self.generator in ("delay", "stall", "integrity") and self.duration is None:
             raise ValueError(f'{self.generator} needs a duration; add one, like duration = "5ms"')
         if self.generator == "blackbox" and self.duration is not None:
             raise ValueError("the firmware decides a blackbox SMI's length; remove duration")

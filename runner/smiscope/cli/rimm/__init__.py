@@ -3,10 +3,10 @@
 
 import click
 
-from smiscope.cli.rimm import simulate
+from smiscope.cli.rimm import inspect, simulate
 
 command = click.Group(
     "rimm",
-    [simulate.command],
+    [inspect.check, inspect.bench, simulate.command],
     help="EPA-RIMM: integrity checks in SMM, cut into pieces that fit a pause budget.",
 )

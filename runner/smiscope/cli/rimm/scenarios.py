@@ -11,6 +11,8 @@ import click
 
 from smiscope_analysis.models.rimm.scenario import Scenario
 from smiscope_analysis.models.rimm.watch import EMPIRICAL_LIMIT_NS, TURBOT, Watch
+from smiscope_analysis.readers.inspection import costs_of
+from smiscope_analysis.readers.run import load
 from smiscope_core.model import US, SmiscopeError
 from smiscope_core.model.times import time_in_words
 from smiscope_core.rimm.tasks import HASH_BLOCK_BYTES, CostModel
@@ -18,6 +20,7 @@ from smiscope_core.rimm.tasks import HASH_BLOCK_BYTES, CostModel
 MOST_CASES = 500
 OF_QUEUE = {field.name for field in fields(Scenario)} | {"seeds", "seed"}
 OF_WATCH = {"watch", "budget", "share", "change", "hash_cost", "overhead", "checks_per_second"}
+OF_WATCH |= {"costs", "changes"}
 
 Given = Mapping[str, Any]
 """The options that were typed, by their parameters' names."""
@@ -59,10 +62,11 @@ def scenarios(ctx: click.Context, given: Given) -> list[Scenario]:
 
 def watches(ctx: click.Context, given: Given) -> list[Watch]:
     refuse(ctx, given, OF_QUEUE - OF_WATCH, "is for the simulated queue; leave out --watch")
+    usual = costs_of(load(given["costs"])) if "costs" in given else TURBOT
     lists: dict[str, tuple[Any, ...]] = {
         "watch": given["watch"],
-        "hash_cost": given.get("hash_cost", (TURBOT.per_byte_ns * 1024,)),
-        "overhead": given.get("overhead", (TURBOT.per_bin_ns,)),
+        "hash_cost": given.get("hash_cost", (usual.per_byte_ns * 1024,)),
+        "overhead": given.get("overhead", (usual.per_bin_ns + usual.per_task_ns,)),
         "checks_per_second": tuple(map(float, given.get("checks_per_second", ()))) or (None,),
         "share": given.get("share", (0.01,)),
         "budget": given.get("budget", (EMPIRICAL_LIMIT_NS,)),

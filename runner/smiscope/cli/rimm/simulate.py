@@ -102,6 +102,18 @@ def _choices(flag: str, words: Sequence[str], text: str) -> Callable[[Any], Any]
     help="With --watch: the rest of each SMI.  [default: 260us, published]",
 )
 @click.option(
+    "--costs",
+    type=click.Path(path_type=Path, exists=True, file_okay=False),
+    metavar="RUN",
+    help="With --watch: take those two from a run of `rimm bench` or `rimm check`.",
+)
+@click.option(
+    "--changes",
+    type=click.IntRange(1, 100_000),
+    metavar="N",
+    help="With --watch: give the range in which the share seen of N changes lies.",
+)
+@click.option(
     "--out",
     "folder",
     type=click.Path(path_type=Path, file_okay=False),
@@ -155,9 +167,13 @@ def _watch(ctx: click.Context, given: Given, folder: Path | None, in_words: bool
     from smiscope_analysis.report.rimm import watch_page
 
     cases, lasting_ns = watches(ctx, given), given.get("change", (SECOND,))
-    rows = [watch_row(case, ns) for case in cases for ns in lasting_ns]
+    rows = [watch_row(case, ns, given.get("changes")) for case in cases for ns in lasting_ns]
     page = folder and watch_page.write_watch_page(cases, lasting_ns, folder)
-    return rows, watch_page.summary(cases, lasting_ns) if in_words else None, page
+    return (
+        rows,
+        watch_page.summary(cases, lasting_ns, given.get("changes")) if in_words else None,
+        page,
+    )
 
 
 def _print(summary: "Section", page: Path | None) -> None:

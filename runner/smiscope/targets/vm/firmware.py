@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The guest's firmware: OVMF with our delay handler, with the Inspector too, or as Debian ships it."""
+"""The guest's firmware: OVMF with our SMM drivers, or as Debian ships it."""
 
 from pathlib import Path
 

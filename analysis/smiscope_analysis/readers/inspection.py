@@ -1,0 +1,47 @@
+# SPDX-License-Identifier: MIT
+"""Reads what EPA-RIMM's managers left in a trial."""
+
+import pandas as pd
+
+from smiscope_analysis.readers.run import Run
+from smiscope_analysis.readers.watch import damaged
+from smiscope_core.model import SmiscopeError, parse_status
+from smiscope_core.model.inspection import BIN_COLUMNS, BINS, INSPECTOR, STEPS
+from smiscope_core.rimm.tasks import CostModel
+from smiscope_core.store import RawFiles
+
+
+def own_files(run: Run) -> RawFiles:
+    if run.kind != "rimm" or not run.finished:
+        why = " ".join(run.damaged.values())
+        raise SmiscopeError(
+            f"{run.store.folder} is no whole run of `smiscope rimm check` or `bench`. {why}".strip()
+        )
+    return run.finished[0].raw
+
+
+def read_table(raw: RawFiles, name: str, columns: tuple[str, ...]) -> pd.DataFrame:
+    words = dict.fromkeys({"check", "address", "symbol"} & set(columns), str)
+    try:
+        return pd.read_csv(
+            raw.path(name), usecols=columns, dtype=words, keep_default_na=False, na_values=[""]
+        )
+    except (OSError, ValueError) as error:
+        raise damaged(raw, name, error) from error
+
+
+def read_bins(raw: RawFiles) -> pd.DataFrame:
+    """With `exit_ns`, which is what the Inspector's own steps leave of the SMI."""
+    bins = read_table(raw, BINS, BIN_COLUMNS)
+    return bins.assign(exit_ns=bins["length_ns"] - bins[[f"{s}_ns" for s in STEPS]].sum(axis=1))
+
+
+def about_inspector(run: Run) -> dict[str, str]:
+    return parse_status(own_files(run).text(INSPECTOR))
+
+
+def costs_of(run: Run) -> CostModel:
+    about = about_inspector(run)
+    return CostModel(
+        float(about["per_byte_ns"]), int(about["per_task_ns"]), int(about["per_bin_ns"])
+    )

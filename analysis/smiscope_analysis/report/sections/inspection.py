@@ -1,0 +1,147 @@
+# SPDX-License-Identifier: MIT
+"""What `rimm check` found, and what `rimm bench` measured."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from smiscope_analysis.models.rimm.watch import EMPIRICAL_LIMIT_NS, TURBOT, Watch
+from smiscope_analysis.readers.inspection import costs_of, own_files, read_bins
+from smiscope_analysis.readers.run import Run
+from smiscope_analysis.report import style
+from smiscope_analysis.report.elements import Chart, Format, Section, Table
+from smiscope_analysis.report.formats import cell
+from smiscope_analysis.stats.inspection import figures, step_table
+from smiscope_analysis.text import counted, fine_percent, listed, number, percent, span
+from smiscope_core.model import BITS_LIMIT_NS, US, Notice
+
+_PATCHING = Notice(
+    "The kernel patches its own text for tracing, kprobes, static keys and live patches, so a "
+    "change there need not be an attack.",
+    "Start such tools before the check, and leave them running through it.",
+)
+_GROUPS = {
+    "entry and exit": ("entry", "exit"),
+    "verifying": ("copy", "verify"),
+    "decrypting": ("decrypt",),
+    "hashing": ("hash",),
+    "page walks": ("walk",),
+    "sealing": ("encrypt", "sign"),
+}
+
+
+def section(run: Run) -> Section:
+    return _check(run) if run.workloads == ["check"] else _bench(run)
+
+
+def _check(run: Run) -> Section:
+    found = figures(run)
+    tables = [Table("checks", "Checks", pd.DataFrame(found["checks"]))]
+    captions = {
+        "changed": "Where `exact` is false, the change lies somewhere in those bytes, from that "
+        "symbol on. A sighting is a time that a Task went from its first hash to another.",
+        "missing": "No authentic Result came for these, so they may have changed.",
+    }
+    for kind, title in (("changed", "What changed"), ("missing", "Results that never came")):
+        tables += [Table(kind, title, pd.DataFrame(found[kind]), captions[kind])] * bool(
+            found[kind]
+        )
+    chart = Chart(
+        "bins",
+        "The length of each SMI",
+        "Timed by the module, from before the port is written until the kernel runs again.",
+        run.source(),
+        partial(_draw_lengths, read_bins(own_files(run)), found["budget_us"]),
+    )
+    patched = any(one["check"] == "text" for one in found["changed"])
+    findings = tuple(_check_findings(found))
+    return Section("Integrity", findings, (chart,), tuple(tables), (_PATCHING,) * patched, True)
+
+
+def _check_findings(found: Mapping[str, Any]) -> Iterator[str]:
+    if changed := found["changed"]:
+        checks = list(dict.fromkeys(one["check"] for one in changed))
+        symbols = list(dict.fromkeys(one["symbol"] for one in changed if one["exact"]))
+        yield f"ALERT: {listed(checks)} changed{f', in {listed(symbols, 8)}' if symbols else ''}."
+    if missing := found["missing"]:
+        yield f"ALERT: no Result came for {counted(len(missing), 'Task')}."
+    if not (changed or missing):
+        yield "Nothing that was measured had changed."
+    yield (
+        f"One pass is {found['bytes']:,} bytes in {counted(found['tasks'], 'Task')} and "
+        f"{counted(found['bins'], 'Bin')}. Of {counted(found['smis'], 'SMI')}, "
+        f"{fine_percent(found['within_budget'])} kept to {span(found['budget_us'])}; the longest "
+        f"took {span(found['longest_smi_us'])}. {percent(found['hashing_share'])} of their time "
+        "went to hashing."
+    )
+
+
+def _draw_lengths(bins: pd.DataFrame, budget_us: float, ax: Axes) -> None:
+    for order, (phase, own) in enumerate(bins.groupby("phase", sort=False)):
+        lengths_us = own["length_ns"] / US
+        ax.plot(
+            own.index + 1, lengths_us, ".", color=style.color(order), label=phase, rasterized=True
+        )
+    ax.axhline(budget_us, color=style.BLACK, linewidth=1, linestyle="--", label="budget")
+    ax.set(xlabel="SMI number", ylabel="SMI length (us)")
+    ax.set_ylim(0, 1.1 * max(budget_us, bins["length_ns"].max() / US))
+    style.legend_below(ax)
+
+
+def _bench(run: Run) -> Section:
+    steps, found = step_table(run), figures(run)
+    for group, own in _GROUPS.items():
+        steps[group] = steps[[f"{step}_us" for step in own]].sum(axis=1)
+    steps["published_hash_us"] = steps["bytes"] * TURBOT.per_byte_ns / US
+    formats: dict[str, Format | None] = {"tasks": None, "bytes": None}
+    formats |= {group.capitalize(): cell(group, partial(number, digits=3)) for group in _GROUPS}
+    formats |= {
+        "SMI": cell("smi_us", number),
+        "Published hashing": cell("published_hash_us", number),
+    }
+    caption = (
+        "Means, in us. Published: the rate of a 1.46 GHz Atom, which hashes 4 KiB in 135.3 us "
+        "(Delgado 2020, table 4.5). That prototype's shortest SMI took 260 us (table 2.1)."
+    )
+    has = [name.upper() for name in ("sha", "aes") if found[f"{name}_instructions"]]
+    findings = (
+        f"An SMI takes {span(found['per_bin_us'])}, and for each Task {span(found['per_task_us'])} "
+        f"and {span(found['hash_cost_us'])} a KiB. The processor has "
+        f"{' and '.join(has) or 'no SHA or AES'} instructions.",
+        *(_fits(run, budget_ns) for budget_ns in (BITS_LIMIT_NS, EMPIRICAL_LIMIT_NS)),
+        "For detection times, give this run to `smiscope rimm simulate --watch SIZE --costs`.",
+    )
+    chart = Chart(
+        "steps",
+        "Where the time of an SMI goes",
+        "Bins of one Task. The whole SMI's mean length stands under each size.",
+        run.source(),
+        partial(_draw_steps, steps[steps["tasks"] == 1]),
+    )
+    table = Table("steps", "The steps of an SMI, in us", steps, caption, formats=formats)
+    return Section("EPA-RIMM Bench", findings, (chart,), (table,), opens=True)
+
+
+def _fits(run: Run, budget_ns: int) -> str:
+    watch, budget = Watch(1 << 40, budget_ns, 1, costs_of(run)), span(budget_ns / US)
+    if not watch.task_bytes:
+        return f"By that model, nothing fits an SMI of {budget}."
+    share = percent(watch.hashing_share)
+    return f"By that model, an SMI of {budget} hashes {watch.task_bytes:,} bytes, in {share} of it."
+
+
+def _draw_steps(steps: pd.DataFrame, ax: Axes) -> None:
+    names = [
+        f"{size:,}\n{span(us)}" for size, us in zip(steps["bytes"], steps["smi_us"], strict=True)
+    ]
+    below = 0 * steps["smi_us"]
+    for order, group in enumerate(_GROUPS):
+        shares = 100 * steps[group] / steps["smi_us"]
+        ax.bar(names, shares, bottom=below, color=style.color(order), label=group)
+        below = below + shares
+    ax.set(xlabel="Bytes hashed", ylabel="Share of the SMI (%)", ylim=(0, 100))
+    ax.grid(axis="x", visible=False)
+    style.legend_below(ax)

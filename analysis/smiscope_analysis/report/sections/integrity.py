@@ -1,0 +1,107 @@
+# SPDX-License-Identifier: MIT
+"""The checking that a plan's `integrity` loads got done, beside what it cost."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from smiscope_analysis.readers.inspection import read_bins
+from smiscope_analysis.readers.run import Run
+from smiscope_analysis.report import style
+from smiscope_analysis.report.elements import Chart, Section, Table
+from smiscope_analysis.stats.effects import effects_of
+from smiscope_analysis.stats.inspection import bin_figures
+from smiscope_analysis.stats.speed import speed, speed_series
+from smiscope_analysis.stats.trials import measured
+from smiscope_analysis.text import number, span
+from smiscope_core.model.inspection import BINS
+
+_ALIKE = 0.15
+"""Two loads that hash within this of each other do the same work."""
+
+
+def section(run: Run) -> Section | None:
+    loads = pd.DataFrame(_rows(run))
+    if loads.empty:
+        return None
+    caption = (
+        "`speed` is the mean over the workloads that have one, and `latency_max_us` the longest of "
+        "any; the other sections have each with its interval."
+    )
+    table = Table("integrity", "Checking done, and its cost", loads.round(4), caption)
+    chart = Chart(
+        "integrity",
+        "The longest SMI against the checking done",
+        "Lower and further right is better.",
+        run.source(),
+        partial(_draw, run, loads),
+    )
+    return Section("Integrity checks", tuple(_same_work(loads)), (chart,), (table,))
+
+
+def _rows(run: Run) -> Iterator[dict[str, object]]:
+    for target in run.targets:
+        for condition in (c for c in run.conditions if run.generator(c) == "integrity"):
+            own = [
+                one
+                for one in measured(run)
+                if (one.trial.target, one.trial.condition, one.status) == (target, condition, "ok")
+                and one.stored.raw_of("injector").has(BINS)
+            ]
+            load, frames = (
+                run.load(condition),
+                [read_bins(o.stored.raw_of("injector")) for o in own],
+            )
+            if not (load and load.pause_ns and sum(map(len, frames))):
+                continue
+            bins = pd.concat(frames)
+            fired, seconds = (
+                sum(getattr(o.dose, key) or 0 for o in own) for key in ("fired", "elapsed_s")
+            )
+            effects = (
+                effects_of(s).get(condition) for s in speed_series(run) if s.target == target
+            )
+            tails = (one.metric("latency_max") for one in own)
+            yield {
+                "target": target,
+                "condition": condition,
+                "bytes_per_bin": bins["bytes"].mean(),
+                "kib_per_s": bins["bytes"].mean() * fired / seconds / 1024,
+                **bin_figures(bins, load.pause_ns),
+                "speed": pd.Series([speed(e).value for e in effects if e], dtype=float).mean(),
+                "latency_max_us": pd.Series([m.value for m in tails if m], dtype=float).max(),
+            }
+
+
+def _same_work(loads: pd.DataFrame) -> Iterator[str]:
+    for _, own in loads.groupby("target", sort=False):
+        ranked = own.sort_values("longest_smi_us")
+        long = ranked.iloc[-1]
+        short = ranked[(ranked["kib_per_s"] / long["kib_per_s"] - 1).abs() <= _ALIKE].head(1)
+        if len(short) and 2 * short["longest_smi_us"].iloc[0] < long["longest_smi_us"]:
+            yield f"For about the same checking, {_in_words(short.iloc[0])}; {_in_words(long)}."
+
+
+def _in_words(load: "pd.Series[float]") -> str:
+    text = (
+        f'"{load["condition"]}" hashes {number(load["kib_per_s"], 3)} KiB a second in SMIs of up '
+        f"to {span(load['longest_smi_us'])}"
+    )
+    text += "" if pd.isna(load["speed"]) else f", at {100 * load['speed']:.1f}% of the speed"
+    tail = load["latency_max_us"]
+    return text if pd.isna(tail) else f"{text}, with a longest latency of {span(tail)}"
+
+
+def _draw(run: Run, loads: pd.DataFrame, ax: Axes) -> None:
+    for order, load in enumerate(loads.to_dict("records")):
+        label = style.plain(run.subject(load["target"], load["condition"]), 40)
+        color = style.condition_color(run, load["condition"])
+        ax.plot(
+            load["kib_per_s"], load["longest_smi_us"], style.marker(order), color=color, label=label
+        )
+    ax.set(xlabel="Hashed (KiB a second)", ylabel="Longest SMI (us)", xscale="log", yscale="log")
+    style.plain_log_ticks(ax.xaxis)
+    style.plain_log_ticks(ax.yaxis)
+    style.legend_below(ax)

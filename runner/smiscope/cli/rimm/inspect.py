@@ -1,0 +1,161 @@
+# SPDX-License-Identifier: MIT
+"""`smiscope rimm check` and `smiscope rimm bench`."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+from pydantic import ValidationError
+
+from smiscope.cli import LIMIT_EXCEEDED, options
+from smiscope.cli.consent import Consent
+from smiscope.cli.terminal import say
+from smiscope.cli.values import list_option, positive_time
+from smiscope.rimm import runs
+from smiscope.rimm.checks import choose
+from smiscope.session import Permits
+from smiscope.targets import Machine, Target, connect
+from smiscope_core.model import Periodic, Trial, format_time
+from smiscope_core.model.explain import explain
+from smiscope_core.store import Store, default_folder
+
+_TARGET = "vm:firmware=rimm"
+_PHASES = {"provision": "Provisioning", "measure": "Measuring"}
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_out_option = click.option(
+    "--out", type=click.Path(path_type=Path), help="[default: results/rimm-COMMAND-DATE-TIME]"
+)
+
+
+@contextmanager
+def _new_run(
+    name: str, targets: list[Target], out: Path | None, asked: Mapping[str, Any]
+) -> Iterator[tuple[Store, Machine]]:
+    target, *others = targets
+    if others:
+        raise click.UsageError("Give one --target at a time.")
+    trial = Trial(index=1, target=target.name, workload=name)
+    store = Store.create(
+        out or default_folder(f"rimm-{name}"), "rimm", f"rimm-{name}", asked, [trial]
+    )
+    try:
+        with store.writing(), connect(target, say) as machine:
+            yield store, machine
+    finally:
+        store.discard_if_unused()
+
+
+def _conclude(store: Store, as_json: bool) -> dict[str, Any]:
+    from smiscope.cli import report, tables  # They load pandas.
+    from smiscope_analysis.readers.run import load
+    from smiscope_analysis.report.run_report import report_notices, write_report
+    from smiscope_analysis.stats.inspection import figures
+
+    if not as_json:
+        return figures(report.show(store.folder))
+    run = load(store.folder)
+    places = {"source": run.source(), "run": str(store.folder), "report": str(write_report(run))}
+    tables.print_notices(report_notices(run))
+    click.echo(json.dumps(figures(run) | places, indent=1))
+    return figures(run)
+
+
+@click.command("check")
+@options.target_option(_TARGET)
+@click.option(
+    "--bin",
+    "bin_ns",
+    type=positive_time,
+    default="1500us",
+    show_default=True,
+    metavar="TIME",
+    help="The budget for each whole SMI.",
+)
+@click.option(
+    "--period",
+    "period_ns",
+    type=positive_time,
+    metavar="TIME",
+    help="From one Bin to the next.  [default: 10 times --bin]",
+)
+@click.option("--during", metavar="CMD", help="A shell command to run on the target in between.")
+@click.option(
+    "--watch",
+    "watch_ns",
+    type=positive_time,
+    metavar="TIME",
+    help="Also measure again and again for this long, or until --during ends.",
+)
+@click.option(
+    "--checks",
+    "path",
+    type=click.Path(path_type=Path, exists=True, dir_okay=False),
+    help="A file of further Checks and triggers.",
+)
+@list_option("--only", each=str, metavar="NAME", help="These Checks, and no others.")
+@click.option("--triggers", is_flag=True, help="Hash the text only if CR0 has not changed.")
+@_out_option
+@_json_option
+@options.yes_option
+@options.allow_heavy_option
+@click.pass_context
+def check(
+    ctx: click.Context,
+    targets: list[Target],
+    bin_ns: int,
+    period_ns: int | None,
+    during: str | None,
+    watch_ns: int | None,
+    path: Path | None,
+    only: tuple[str, ...],
+    triggers: bool,
+    out: Path | None,
+    as_json: bool,
+    yes: bool,
+    allow_heavy: bool,
+) -> None:
+    """Hashes the kernel from SMM, runs --during, hashes it again, and names what changed.
+
+    Exits 3 if anything changed, or a Result never came.
+    """
+    times = {"duration": format_time(bin_ns), "period": format_time(period_ns or 10 * bin_ns)}
+    try:
+        pace = Periodic.model_validate({"generator": "integrity", **times})
+    except ValidationError as error:
+        raise click.UsageError(
+            f"--bin and --period: {'; '.join(explain(error, Periodic))}"
+        ) from None
+    request = runs.Request(choose(path, only, published=triggers), pace, during, watch_ns)
+    asked = {
+        "bin": times["duration"],
+        "period": times["period"],
+        "during": during,
+        "watch": watch_ns and format_time(watch_ns),
+        "checks": [
+            c.model_dump(by_alias=True, exclude_defaults=True) for c in request.choice.checks
+        ],
+        "triggers": [trigger.model_dump() for trigger in request.choice.triggers],
+    }
+
+    def progress(phase: str, done: int, total: int) -> None:
+        say(f"{_PHASES[phase]}: {done:,} of {total:,} Bins")
+
+    with _new_run("check", targets, out, asked) as (store, machine):
+        runs.check(store, machine, request, Permits(Consent(yes), heavy=allow_heavy), say, progress)
+    found = _conclude(store, as_json)
+    ctx.exit(LIMIT_EXCEEDED if found["changed"] or found["missing"] else 0)
+
+
+@click.command("bench")
+@options.target_option(_TARGET)
+@_out_option
+@_json_option
+@options.yes_option
+def bench(targets: list[Target], out: Path | None, as_json: bool, yes: bool) -> None:
+    """EPA-RIMM Bench: times each step of an SMI by the size hashed, and fits the cost model."""
+    with _new_run("bench", targets, out, {}) as (store, machine):
+        runs.bench(store, machine, Permits(Consent(yes)), say)
+    _conclude(store, as_json)

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""EPA-RIMM's managers, which run on the client."""

@@ -1,0 +1,114 @@
+# SPDX-License-Identifier: MIT
+"""The Backend Manager: seals Bins, verifies their Results, and learns what they cost."""
+
+import itertools
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from smiscope.rimm.channel import Receipt, carry
+from smiscope.rimm.keys import key_for, key_path
+from smiscope.session import Session
+from smiscope.session.driver import read_status
+from smiscope_core.model import Periodic, SmiscopeError
+from smiscope_core.model.detection import parse_totals
+from smiscope_core.rimm.sealing import (
+    Answer,
+    BinStatus,
+    Command,
+    Order,
+    TaskStatus,
+    key_message,
+    open_results,
+    seal_bin,
+)
+
+Bin = Sequence[Order]
+
+
+@dataclass(frozen=True)
+class Sealed:
+    orders: Bin
+    sequence: int
+    message: bytes
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What came back for one Bin."""
+
+    orders: Bin
+    receipt: Receipt | None
+    answers: list[Answer] | None
+    """None if no Results came that the Inspector made for it."""
+
+    @property
+    def hashed_bytes(self) -> int:
+        pairs = zip(self.orders, self.answers or (), strict=False)
+        return sum(_hashed(order) for order, answer in pairs if answer.status == TaskStatus.DONE)
+
+    def row(self, phase: str) -> tuple[object, ...]:
+        """For bins.csv."""
+        assert self.receipt
+        times_ns = (self.receipt.length_ns, *self.receipt.steps_ns)
+        return phase, len(self.orders), self.hashed_bytes, *times_ns
+
+
+def _hashed(order: Order) -> int:
+    sampled = order.command in (Command.VIRTUAL, Command.PHYSICAL)
+    return order.length_bytes * (order.operand if sampled else 100) // 100
+
+
+class Backend:
+    """For a session that has passed the safety gate with `pace`, or a heavier load."""
+
+    def __init__(self, session: Session, pace: Periodic) -> None:
+        self.session = session
+        self.inspector = parse_totals(read_status(session.shell)["inspector"])
+        """`sha`, `aes` and `max_bytes`."""
+        self.key = key_for(session.boot_id)
+        # The clock keeps them rising from one command to the next.
+        self._sequences = itertools.count(time.time_ns())
+        if self.inspector["key"] == "0":
+            carry(session, [key_message(self.key)], pace)
+        (hello,) = self.send([[Order(Command.REGISTER, 0, 0, 0)]], pace)
+        if hello.answers is None:
+            raise SmiscopeError(self._silence(hello.receipt))
+
+    def seal(self, bins: Iterable[Bin]) -> list[Sealed]:
+        numbered = zip(bins, self._sequences, strict=False)
+        return [Sealed(orders, n, seal_bin(self.key, n, orders)) for orders, n in numbered]
+
+    def verify(self, sealed: Sequence[Sealed], receipts: Sequence[Receipt]) -> list[Outcome]:
+        return [
+            Outcome(
+                one.orders,
+                receipt,
+                open_results(
+                    self.key, one.sequence, len(one.orders), receipt.results if receipt else b""
+                ),
+            )
+            for one, receipt in itertools.zip_longest(sealed, receipts[: len(sealed)])
+        ]
+
+    def send(
+        self, bins: Iterable[Bin], pace: Periodic, meanwhile: str | None = None
+    ) -> list[Outcome]:
+        sealed = self.seal(bins)
+        messages = [one.message for one in sealed]
+        return self.verify(sealed, carry(self.session, messages, pace, meanwhile))
+
+    def _silence(self, receipt: Receipt | None) -> str:
+        name, status = self.session.machine.name, receipt and receipt.status
+        if status == BinStatus.FORGED:
+            return (
+                f"The Inspector of {name} has a key that is not ours, and takes one after each "
+                f"boot. Reboot it, or copy {key_path(self.session.boot_id)} from the client that "
+                "came first."
+            )
+        if status == BinStatus.REPLAYED:
+            return (
+                f"The Inspector of {name} has served a Bin of a later date than this client's "
+                "clock shows. Set the clock, or reboot that machine."
+            )
+        return f"The Inspector of {name} does not answer. Check its firmware by docs/rimm.md."

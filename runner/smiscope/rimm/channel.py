@@ -1,0 +1,74 @@
+# SPDX-License-Identifier: MIT
+"""The Host Communications Manager: has the module carry sealed messages to the Inspector."""
+
+import shlex
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from smiscope.session import Session
+from smiscope.session.driver import CONTROL, STATUS
+from smiscope.targets.shell import QUIET_S
+from smiscope_core.model import SECOND, Periodic, SmiscopeError, last_lines
+from smiscope_core.model.inspection import STEPS
+
+BINS = "/proc/smidriver/bins"
+MOST_BINS = 200_000
+"""At a time. The module takes 64 MiB."""
+_RECEIPT = struct.Struct(f"<IIQ{len(STEPS)}Q")
+_SEND = """cat > {bins} || exit
+echo start {words} 2> /dev/null > {control} || {{ sed -n 's/^error: //p' {status} >&2; exit 1; }}
+{meanwhile}
+until read -r _ state < {status} && [ "$state" = stopped ]; do sleep {step_s:.3f}; done
+cat {bins}
+"""
+_MEANWHILE = """sh -c {command} < /dev/null > {work}/during.txt 2>&1
+echo $? > {work}/during-status.txt
+echo stop > {control}"""
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What the module says of one Bin. Only `results` is sealed."""
+
+    status: int
+    length_ns: int
+    steps_ns: tuple[int, ...]
+    results: bytes
+
+
+def framed(messages: Sequence[bytes]) -> bytes:
+    if len(messages) > MOST_BINS:
+        raise SmiscopeError(
+            f"That takes {len(messages):,} Bins at a time, and the limit is {MOST_BINS:,}. "
+            "Lengthen the period or shorten the measurement."
+        )
+    return b"".join(len(message).to_bytes(4, "little") + message for message in messages)
+
+
+def receipts(stream: bytes) -> Iterator[Receipt]:
+    """A stream that breaks off gives the whole ones before that."""
+    at = 0
+    while at + _RECEIPT.size <= len(stream):
+        status, size, length_ns, *steps_ns = _RECEIPT.unpack_from(stream, at)
+        at += _RECEIPT.size + size
+        if at <= len(stream):
+            yield Receipt(status, length_ns, tuple(steps_ns), stream[at - size : at])
+
+
+def carry(
+    session: Session, messages: Sequence[bytes], pace: Periodic, meanwhile: str | None = None
+) -> list[Receipt]:
+    """One SMI for each message, at the load's pace. The end of `meanwhile` ends them early."""
+    seconds = (len(messages) + 1) / pace.rate_hz
+    places = {"bins": BINS, "control": CONTROL, "status": STATUS, "work": session.work}
+    script = _SEND.format(
+        words=pace.words(round(3 * seconds + 10) * SECOND),
+        meanwhile=_MEANWHILE.format(command=shlex.quote(meanwhile), **places) if meanwhile else "",
+        step_s=min(max(seconds / 4, 0.01), 1),
+        **places,
+    )
+    done = session.shell.run(script, framed(messages), check=False, quiet_s=QUIET_S + 3 * seconds)
+    if done.status:
+        raise SmiscopeError(f"{session.machine.name} took no Bins: {last_lines(done.stderr, 3)}")
+    return list(receipts(done.stdout))

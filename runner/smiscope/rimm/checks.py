@@ -1,0 +1,152 @@
+# SPDX-License-Identifier: MIT
+"""What to check: the built-in Checks and triggers, and the user's own from a file."""
+
+import graphlib
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ByteSize, ConfigDict, Field, ValidationError, model_validator
+
+from smiscope_core.model import SmiscopeError
+from smiscope_core.model.explain import choices, explain
+from smiscope_core.model.load import Lower
+from smiscope_core.rimm.sealing import MSRS, REGISTERS
+
+LARGEST_BYTES = 1 << 30
+"""Of one Check."""
+_LARGEST_FILE_BYTES = 1_000_000
+Name = Annotated[str, Lower, Field(pattern=r"^[\w.-]{1,64}$")]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _any_case(cls, table: Any) -> Any:
+        return {key.lower(): v for key, v in table.items()} if isinstance(table, dict) else table
+
+
+class Check(_Table):
+    name: Name
+    start: str | int | None = None
+    """A symbol or an address."""
+    end: str | int | None = None
+    length: ByteSize | None = Field(default=None, gt=0, le=LARGEST_BYTES)
+    """Without this or `end`, it reaches to the next symbol."""
+    physical: bool = False
+    density: int = Field(default=100, ge=1, le=100)
+    cpu_register: Annotated[str | None, Lower] = Field(default=None, alias="register")
+    mask: int = Field(default=2**64 - 1, ge=1, lt=2**64)
+    msr: Annotated[str | None, Lower] = None
+    table: Annotated[Literal["idt", "gdt"] | None, Lower] = None
+    priority: int = 1
+
+    @model_validator(mode="after")
+    def _check_keys(self) -> Self:
+        if sum(k is not None for k in (self.start, self.cpu_register, self.msr, self.table)) != 1:
+            raise ValueError("give one of start, register, msr and table")
+        for word, known in ((self.cpu_register, REGISTERS), (self.msr, MSRS)):
+            if word is not None and word not in known:
+                raise ValueError(f'the Inspector does not read "{word}"; {choices(word, known)}')
+        if self.end is not None and self.length:
+            raise ValueError("give end or length, and not both")
+        if self.start is None and (self.end is not None or self.physical or self.density < 100):
+            raise ValueError("end, physical and density go with start")
+        return self
+
+
+class Trigger(_Table):
+    """`check` waits for `after`, and is measured only if that gives the result `when`."""
+
+    after: Name
+    when: Annotated[Literal["changed", "unchanged", "always"], Lower]
+    check: Name
+
+
+class _File(_Table):
+    checks: list[dict[str, Any]] = Field(default=[], max_length=1000)
+    triggers: list[dict[str, Any]] = Field(default=[], max_length=1000)
+
+
+_CR4_PCE = 1 << 8
+"""Linux sets it only while a process that reads performance counters runs."""
+BUILT_IN = (
+    *(Check(name=name, register=name, priority=3) for name in ("cr0", "idtr", "gdtr")),
+    Check(name="cr4", register="cr4", mask=2**64 - 1 - _CR4_PCE, priority=3),
+    Check(name="lstar", msr="lstar", priority=3),
+    Check(name="idt", table="idt", priority=2),
+    Check(name="syscalls", start="sys_call_table", priority=2),
+    Check(name="text", start="_stext", end="_etext"),
+    Check(name="rodata", start="__start_rodata", end="__end_rodata"),
+)
+PUBLISHED_TRIGGERS = (
+    Trigger(after="cr0", when="unchanged", check="text"),
+    Trigger(after="idtr", when="always", check="idt"),
+)
+"""Delgado 2020, 7.4.3."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    checks: tuple[Check, ...]
+    triggers: tuple[Trigger, ...]
+    optional: frozenset[str]
+    """Those that nobody asked for by name, and that a kernel without their symbols goes without."""
+
+    def stages(self) -> list[tuple[str, ...]]:
+        """Each Check comes a stage after all that it waits for."""
+        waits = {c.name: [t.after for t in self.triggers if t.check == c.name] for c in self.checks}
+        order, found = graphlib.TopologicalSorter(waits), []
+        try:
+            order.prepare()
+        except graphlib.CycleError as error:
+            circle = ", ".join(error.args[1])
+            raise SmiscopeError(f"The triggers go in a circle: {circle}. Remove one.") from None
+        while ready := order.get_ready():
+            found.append(ready)
+            order.done(*ready)
+        return found
+
+
+def choose(path: Path | None, only: Sequence[str], *, published: bool) -> Choice:
+    """A Check in the file takes the place of a built-in one of its name."""
+    own, triggers = _read(path) if path else ([], [])
+    checks = {check.name: check for check in (*BUILT_IN, *own)}
+    triggers += PUBLISHED_TRIGGERS * published
+    only = [name.lower() for name in only]
+    for name in (*only, *(name for t in triggers for name in (t.after, t.check))):
+        if name not in checks:
+            raise SmiscopeError(f'There is no Check "{name}"; {choices(name, checks)}')
+    chosen = {name: checks[name] for name in only or checks}
+    choice = Choice(
+        tuple(chosen.values()),
+        tuple(t for t in triggers if t.after in chosen and t.check in chosen),
+        frozenset(chosen) - {*only, *(check.name for check in own)},
+    )
+    choice.stages()
+    return choice
+
+
+def _read(path: Path) -> tuple[list[Check], list[Trigger]]:
+    if path.stat().st_size > _LARGEST_FILE_BYTES:
+        raise SmiscopeError(f"{path} is over 1 MB, too large for a list of Checks.")
+    try:
+        fields = tomllib.loads(path.read_text("utf-8-sig"))
+    except ValueError as error:
+        raise SmiscopeError(f"{path} is not TOML in UTF-8: {error}. See docs/rimm.md.") from None
+
+    def read(kind: Any, table: Any, place: str) -> Any:
+        try:
+            return kind.model_validate(table)
+        except ValidationError as error:
+            raise SmiscopeError(f"{path}{place}: {'; '.join(explain(error, kind))}") from None
+
+    head = read(_File, fields, "")
+    checks = [read(Check, t, f", [[checks]] {n}") for n, t in enumerate(head.checks, 1)]
+    if len({check.name for check in checks}) < len(checks):
+        raise SmiscopeError(f"{path} has two Checks of one name. Give each its own.")
+    return checks, [read(Trigger, t, f", [[triggers]] {n}") for n, t in enumerate(head.triggers, 1)]

@@ -1,0 +1,166 @@
+# SPDX-License-Identifier: MIT
+"""The Diagnosis Manager and its Oracle: provisions each Task, measures it again, and alerts."""
+
+import hashlib
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from smiscope.rimm.backend import Backend, Bin, Outcome
+from smiscope.rimm.checks import Choice
+from smiscope.rimm.kernel import Copy, Symbols
+from smiscope.rimm.pieces import Piece, pack
+from smiscope_core.model import Periodic, SmiscopeError
+from smiscope_core.rimm.sealing import Answer, TaskStatus
+
+Progress = Callable[[str, int, int], None]
+"""Told a phase, and its Bins so far and in all."""
+
+_BATCH = 500
+_TRIES = 3
+"""For a Task that ran out of time, as one may on a machine that is busy."""
+_MOST_COMPARED = 200
+_FAULTS = {
+    TaskStatus.INVALID: "is not one that the Inspector can carry out",
+    TaskStatus.UNMAPPED: "covers an address that is not mapped",
+    TaskStatus.FORBIDDEN: "covers SMRAM, a device or the firmware's memory, which are never read",
+    TaskStatus.OUT_OF_TIME: "runs out of time again and again; allow a longer Bin",
+}
+
+
+class Alert(NamedTuple):
+    """A row of alerts.csv."""
+
+    check: str
+    kind: Literal["changed", "missing"]
+    address: str | None
+    symbol: str | None
+    size_bytes: int
+    exact: bool
+    """Whether the bytes are those that changed. Otherwise they are the whole Task's."""
+    sightings: int
+
+
+@dataclass
+class Diagnosis:
+    backend: Backend
+    pace: Periodic
+    room_ns: int
+    pieces: Sequence[Piece]
+    progress: Progress
+    rows: list[tuple[object, ...]] = field(default_factory=list)
+    """For bins.csv."""
+    oracle: dict[Piece, bytes] = field(default_factory=dict)
+    latest: dict[Piece, Answer | None] = field(default_factory=dict)
+    sightings: Counter[Piece] = field(default_factory=Counter)
+    """How often a Task has gone from its provisioned hash to anything else."""
+    missing: Counter[Piece] = field(default_factory=Counter)
+
+    def provision(self) -> None:
+        for piece, answer in self._answers("provision", self.pieces).items():
+            if answer is None or answer.status != TaskStatus.DONE:
+                fault = _FAULTS[answer.status] if answer else "got no Result"
+                where = f" at {piece.order.address:#x}" * bool(piece.task.length_bytes)
+                raise SmiscopeError(f"A Task of the Check {piece.task.check}{where} {fault}.")
+            self.oracle[piece] = answer.digest
+
+    def watch(self, command: str, most_bins: int) -> bool:
+        """Goes through the Tasks again and again while the command runs. False if Bins ran out."""
+        bins = list(itertools.islice(itertools.cycle(pack(self.pieces, self.room_ns)), most_bins))
+        outcomes = self.backend.send(map(_orders, bins), self.pace, command)
+        sent = [outcome for outcome in outcomes if outcome.receipt]
+        for piece, answer in self._note_down("watch", bins, sent):
+            if answer is None or answer.status != TaskStatus.OUT_OF_TIME:
+                self._compare(piece, answer)
+        return len(sent) < len(bins)
+
+    def measure(self, choice: Choice) -> dict[str, str]:
+        """Once, as far as the triggers ask for it. Gives each Check's outcome."""
+        outcomes: dict[str, str] = {}
+        for stage in choice.stages():
+            due = {
+                name
+                for name in stage
+                if (own := [t for t in choice.triggers if t.check == name]) == []
+                or any(_fires(t.when, outcomes.get(t.after)) for t in own)
+            }
+            pieces = [piece for piece in self.pieces if piece.task.check in due]
+            for piece, answer in self._answers("measure", pieces).items():
+                self._compare(piece, answer)
+            outcomes |= {piece.task.check: "unchanged" for piece in pieces}
+            outcomes |= {piece.task.check: "missing" for piece in self.missing}
+            outcomes |= {piece.task.check: "changed" for piece in self.sightings}
+        return outcomes
+
+    def alerts(self, symbols: Symbols, copy: Copy) -> Iterator[Alert]:
+        for number, (piece, times) in enumerate(self.sightings.items()):
+            changed = self._changed_bytes(piece, copy) if number < _MOST_COMPARED else []
+            for name, group in itertools.groupby(changed, symbols.name_of):
+                first, *rest = group
+                yield Alert(
+                    piece.task.check, "changed", hex(first), name, 1 + len(rest), True, times
+                )
+            if not changed:
+                yield _whole(piece, "changed", symbols, times)
+        yield from (_whole(piece, "missing", symbols, n) for piece, n in self.missing.items())
+
+    def _compare(self, piece: Piece, answer: Answer | None) -> None:
+        provisioned = Answer(TaskStatus.DONE, self.oracle[piece])
+        if answer is None or answer.status == TaskStatus.OUT_OF_TIME:
+            self.missing[piece] += 1
+            return
+        if answer != provisioned and self.latest.get(piece, provisioned) == provisioned:
+            self.sightings[piece] += 1
+        self.latest[piece] = answer
+
+    def _answers(self, phase: str, pieces: Sequence[Piece]) -> dict[Piece, Answer | None]:
+        answers: dict[Piece, Answer | None] = {}
+        for _ in range(_TRIES):
+            bins = list(pack(pieces, self.room_ns))
+            for first in range(0, len(bins), _BATCH):
+                some = bins[first : first + _BATCH]
+                outcomes = self.backend.send(map(_orders, some), self.pace)
+                answers |= self._note_down(phase, some, outcomes)
+                self.progress(phase, first + len(some), len(bins))
+            pieces = [p for p in pieces if (a := answers[p]) and a.status == TaskStatus.OUT_OF_TIME]
+        return answers
+
+    def _note_down(
+        self, phase: str, bins: Sequence[Sequence[Piece]], outcomes: Sequence[Outcome]
+    ) -> list[tuple[Piece, Answer | None]]:
+        self.rows += [outcome.row(phase) for outcome in outcomes if outcome.receipt]
+        return [
+            pair
+            for pieces, outcome in zip(bins, outcomes, strict=False)
+            for pair in itertools.zip_longest(pieces, outcome.answers or ())
+        ]
+
+    def _changed_bytes(self, piece: Piece, copy: Copy) -> list[int]:
+        """None are given unless the Inspector's hashes vouch for the old bytes and the new."""
+        latest = self.latest[piece]
+        if not (piece.memory and latest and (both := copy.then_and_now(piece.memory))):
+            return []
+        if [hashlib.sha256(text).digest() for text in both] != [self.oracle[piece], latest.digest]:
+            return []
+        return [at for at, was, now in zip(piece.memory, *both, strict=True) if was != now]
+
+
+def _fires(when: str, outcome: str | None) -> bool:
+    """A Result that never came clears nothing, so it starts whatever waits for it."""
+    return when in ("always", outcome) or outcome == "missing"
+
+
+def _orders(pieces: Sequence[Piece]) -> Bin:
+    return [piece.order for piece in pieces]
+
+
+def _whole(
+    piece: Piece, kind: Literal["changed", "missing"], symbols: Symbols, times: int
+) -> Alert:
+    check, size = piece.task.check, piece.task.length_bytes
+    if piece.memory:
+        start = piece.memory.start
+        return Alert(check, kind, hex(start), symbols.name_of(start), size, False, times)
+    return Alert(check, kind, hex(piece.order.address) if size else None, None, size, False, times)

@@ -1,0 +1,137 @@
+# SPDX-License-Identifier: MIT
+"""`rimm check` and `rimm bench`, each as a run of one trial."""
+
+import csv
+import math
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from smiscope.rimm import costs
+from smiscope.rimm.backend import Backend
+from smiscope.rimm.channel import MOST_BINS
+from smiscope.rimm.checks import Choice
+from smiscope.rimm.diagnosis import Diagnosis, Progress
+from smiscope.rimm.kernel import Copy, read_symbols
+from smiscope.rimm.pieces import NoSymbol, Piece, decompose, memory_of
+from smiscope.session import Permits, Session, authorise, open_session
+from smiscope.targets import Machine
+from smiscope.targets.machine import showing_consoles
+from smiscope_core.model import SECOND, Notice, Periodic, Result, Say, inspection, last_lines
+from smiscope_core.rimm.tasks import HASH_BLOCK_BYTES
+from smiscope_core.store import RawFiles, Store
+
+BENCH_PACE = Periodic.from_words("generator=integrity period=40ms duration=20ms")
+_BENCH_BYTES = (HASH_BLOCK_BYTES, 512, 4096, 16_384, 65_536)
+_BENCH_REPEATS = 20
+
+
+@dataclass(frozen=True)
+class Request:
+    choice: Choice
+    pace: Periodic
+    during: str | None = None
+    watch_ns: int | None = None
+    """For how long at most the Tasks are measured while `during` runs."""
+
+
+@contextmanager
+def _managing(
+    store: Store, machine: Machine, pace: Periodic, permits: Permits, say: Say
+) -> Iterator[Backend]:
+    with showing_consoles(machine), open_session(machine, say) as session:
+        store.record_facts(machine.name, session.facts)
+        authorise(session, {"Bins": pace}, permits)
+        yield Backend(session, pace)
+
+
+def bench(store: Store, machine: Machine, permits: Permits, say: Say) -> None:
+    (stored,) = store.trials()
+    with _managing(store, machine, BENCH_PACE, permits, say) as backend:
+        start = read_symbols(machine.shell, only_text=True).text.start
+        kinds = [costs.hashing(start, size) for size in _BENCH_BYTES]
+        kinds.append(costs.hashing(start, HASH_BLOCK_BYTES, 8))
+        say(f"Timing {len(kinds) * _BENCH_REPEATS} Bins")
+        outcomes = backend.send(kinds * _BENCH_REPEATS, BENCH_PACE)
+        fitted = costs.fit(outcomes)
+        stored.start()
+        rows = (one.row("bench") for one in outcomes if one.hashed_bytes)
+        write_table(stored.raw, inspection.BINS, inspection.BIN_COLUMNS, rows)
+        stored.raw.path(inspection.INSPECTOR).write_text(costs.about(backend, fitted))
+        stored.finish(Result())
+
+
+def check(
+    store: Store, machine: Machine, request: Request, permits: Permits, say: Say, progress: Progress
+) -> None:
+    (stored,) = store.trials()
+    notices: list[Notice] = []
+    with _managing(store, machine, request.pace, permits, say) as backend:
+        say("Reading the kernel's symbols, and timing the Inspector")
+        symbols = read_symbols(machine.shell)
+        model = costs.calibrate(backend, request.pace, symbols.text)
+        room_ns = costs.room_ns(backend, model, request.pace)
+        pieces: dict[str, list[Piece]] = {}
+        for one in request.choice.checks:
+            try:
+                pieces[one.name] = decompose(one, symbols, model, room_ns)
+            except NoSymbol as error:
+                if one.name not in request.choice.optional:
+                    raise
+                notices.append(Notice(f"{error} It is left out."))
+        whole = (c for c in request.choice.checks if c.name in pieces and c.density == 100)
+        copy = Copy(
+            backend.session, filter(None, (memory_of(c, symbols) for c in whole if not c.physical))
+        )
+        every = [piece for own in pieces.values() for piece in own]
+        diagnosis = Diagnosis(backend, request.pace, room_ns, every, progress)
+        diagnosis.provision()
+        notices += _meanwhile(backend.session, diagnosis, request)
+        outcomes = diagnosis.measure(request.choice)
+        alerts = list(diagnosis.alerts(symbols, copy))
+
+    stored.start()
+    checks = (
+        (name, len(own), sum(p.task.length_bytes for p in own), outcomes.get(name, "not triggered"))
+        for name, own in pieces.items()
+    )
+    tasks = (
+        (p.task.check, hex(p.order.address), p.task.length_bytes, diagnosis.oracle[p].hex())
+        for p in every
+    )
+    write_table(stored.raw, inspection.CHECKS, inspection.CHECK_COLUMNS, checks)
+    write_table(stored.raw, inspection.TASKS, inspection.TASK_COLUMNS, tasks)
+    write_table(stored.raw, inspection.ALERTS, inspection.ALERT_COLUMNS, alerts)
+    write_table(stored.raw, inspection.BINS, inspection.BIN_COLUMNS, diagnosis.rows)
+    stored.raw.path(inspection.INSPECTOR).write_text(costs.about(backend, model))
+    stored.finish(Result(notices=tuple(notices)))
+
+
+def _meanwhile(session: Session, diagnosis: Diagnosis, request: Request) -> Iterator[Notice]:
+    """A suspect that did not run must not pass for an innocent one."""
+    said, status = f"{session.work}/during.txt", f"{session.work}/during-status.txt"
+    if request.watch_ns:
+        session.say("Measuring again and again")
+        bins = min(math.ceil(request.watch_ns / SECOND * request.pace.rate_hz), MOST_BINS)
+        command = request.during or f"sleep {request.watch_ns / SECOND:.3f}"
+        if not diagnosis.watch(command, bins) and request.during:
+            yield Notice("The command of --during outlasted the watch.", "Lengthen --watch.")
+    elif request.during:
+        session.say(f"Running {request.during}")
+        command = f"sh -c {shlex.quote(request.during)} < /dev/null > {said} 2>&1"
+        session.shell.run(f"{command}; echo $? > {status}")
+    if request.during:
+        ended, _, text = session.shell.run(f"cat {status}; tail -c 2000 {said}").text.partition(
+            "\n"
+        )
+        if ended != "0":
+            output = f" Its output ends:\n{last_lines(text, 5)}" if text.strip() else ""
+            yield Notice(f"The command of --during failed with status {ended}.{output}")
+
+
+def write_table(
+    raw: RawFiles, name: str, columns: Sequence[str], rows: Iterable[Iterable[object]]
+) -> None:
+    with raw.path(name).open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows([columns, *rows])
