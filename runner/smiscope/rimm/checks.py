@@ -2,6 +2,7 @@
 """What to check: the built-in Checks and triggers, and the user's own from a file."""
 
 import graphlib
+import re
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from smiscope_core.rimm.sealing import MSRS, REGISTERS
 LARGEST_BYTES = 1 << 30
 """Of one Check."""
 _LARGEST_FILE_BYTES = 1_000_000
+_FIRST_LINE = re.compile(r"^\s*(\[\[|\w+\s*=)", re.MULTILINE)
 Name = Annotated[str, Lower, Field(pattern=r"^[\w.-]{1,64}$")]
 
 
@@ -135,7 +137,11 @@ def _read(path: Path) -> tuple[list[Check], list[Trigger]]:
     if path.stat().st_size > _LARGEST_FILE_BYTES:
         raise SmiscopeError(f"{path} is over 1 MB, too large for a list of Checks.")
     try:
-        fields = tomllib.loads(path.read_text("utf-8-sig"))
+        # A title or a pasted prompt may stand above the first table.
+        text = path.read_text("utf-8-sig")
+        first = _FIRST_LINE.search(text)
+        above = text[: first.start()] if first else ""
+        fields = tomllib.loads("\n" * above.count("\n") + text.removeprefix(above))
     except ValueError as error:
         raise SmiscopeError(f"{path} is not TOML in UTF-8: {error}. See docs/rimm.md.") from None
 
