@@ -10,7 +10,10 @@ from smiscope.targets.vm.sandbox import SCRIPTS, Sandbox
 from smiscope_core.cache import cached
 from smiscope_core.model import Say
 
-_BUILD_NEEDS = "meson pkgconf libglib2.0-dev libslirp-dev zlib1g-dev python3-venv python3-distlib"
+_BUILD_NEEDS = (
+    "meson pkgconf libglib2.0-dev libslirp-dev zlib1g-dev python3-venv python3-distlib "
+    "python3-pycotap"
+)
 _XEN = "xen-hypervisor-amd64 xen-utils-4.20 qemu-system-xen seabios"
 _PACK_XEN = """cp /xen/boot/xen-*.efi /out/xen.efi
 mke2fs -q -t ext4 -O ^has_journal -d /xen /out/disk.img "$(($(du -sm /xen | cut -f1) * 2))M"
