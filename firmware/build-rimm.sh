@@ -16,6 +16,7 @@ out=$(cd "$1" && pwd)
 
 enter_edk2 '*'
 # The CPU driver must be the one in Debian's image, and number its dynamic PCDs as that does.
+(cd .. && private_apt source --download-only --diff-only edk2 >/dev/null)
 tar -xf ../edk2_*.debian.tar.* --no-same-owner
 while read -r name; do
     patch -s --binary -p1 <"debian/patches/$name"
