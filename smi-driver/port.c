@@ -13,6 +13,7 @@
 #include "clock.h"
 #include "counter.h"
 #include "detector_watch.h"
+#include "dom0.h"
 #include "port.h"
 #include "settings.h"
 
@@ -95,9 +96,10 @@ static u64 end_of_late_smi(u64 start_tsc, u64 written_tsc)
 
 void smi_port_raise(u8 code, struct smi_event *event)
 {
+	u64 end_tsc, ran_before_ns, ran_after_ns;
+	bool in_dom0 = smi_dom0_running_ns(&ran_before_ns);
 	u32 count, delta = 0;
 	bool counted = smi_counter_read_raw(&count);
-	u64 end_tsc;
 
 	event->start_tsc = rdtsc_ordered();
 	write_port(acpi_gbl_FADT.smi_command, code);
@@ -108,6 +110,9 @@ void smi_port_raise(u8 code, struct smi_event *event)
 		end_tsc = rdtsc_ordered();
 	else if (!counted)
 		end_tsc = end_of_late_smi(event->start_tsc, end_tsc);
+
+	if (in_dom0 && smi_dom0_running_ns(&ran_after_ns))
+		end_tsc = min(end_tsc, event->start_tsc + smi_ns_to_ticks(ran_after_ns - ran_before_ns));
 
 	event->length_ns = smi_ticks_to_ns(end_tsc - event->start_tsc);
 	event->count_delta = counted ? delta : SMI_UNKNOWN;

@@ -47,7 +47,7 @@ def test_gaps_are_split_into_the_hosts_smis_and_the_rest(tmp_path):
     )
 
 
-@pytest.mark.parametrize(("end", "billed"), [(503, False), (622, True), (560, None), (900, None)])
+@pytest.mark.parametrize(("end", "billed"), [(503, False), (622, True), (575, None), (900, None)])
 def test_steal_time(tmp_path, end, billed):
     found = answer(tmp_path, felt(PAUSES_NS), steal=f"0={end}")
     assert (found["steal_ms"], found["host"]["billed_to_steal"]) == (10 * (end - 500), billed)

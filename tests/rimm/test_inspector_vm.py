@@ -5,13 +5,14 @@ import hashlib
 import json
 import random
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from smiscope.cli import main
-from smiscope.rimm import runs
+from smiscope.rimm import costs, runs
 from smiscope.rimm.backend import Backend
 from smiscope.rimm.channel import carry
 from smiscope.rimm.checks import choose
@@ -19,6 +20,7 @@ from smiscope.rimm.kernel import read_symbols
 from smiscope.session import Permits, authorise, open_session
 from smiscope.targets.files import send_archive
 from smiscope_analysis import effects, load, tables
+from smiscope_analysis.readers.inspection import own_files, read_bins
 from smiscope_analysis.stats.inspection import figures
 from smiscope_core.model import SECOND, Build, Periodic, SmiscopeError, Trial
 from smiscope_core.rimm.sealing import (
@@ -194,6 +196,21 @@ def test_useful_bins_within_150_us(vm, tmp_path):
     assert found["longest_smi_us"] < 165
 
 
+@pytest.mark.vm(MODERN)
+def test_tasks_that_overrun_are_cut_smaller(vm, tmp_path, monkeypatch):
+    def hopeful(*args, calibrate=costs.calibrate):
+        true = calibrate(*args)
+        return replace(true, per_byte_ns=true.per_byte_ns / 1.1)
+
+    monkeypatch.setattr(costs, "calibrate", hopeful)
+    path = tmp_path / "checks.toml"
+    path.write_text('[[checks]]\nname = "some"\nstart = "_stext"\nlength = "2MiB"\n')
+    found = checked(vm(MODERN), tmp_path, only=["some"], path=path)
+    lengths_ns = read_bins(own_files(load(tmp_path / "run"))).groupby("phase").length_ns.max()
+    assert (found["changed"], found["missing"]) == ([], [])
+    assert lengths_ns["given up"] > 1_500_000 >= lengths_ns[["provision", "measure"]].max()
+
+
 @pytest.mark.vm("own")
 def test_a_static_key_is_named_in_the_scheduler(tmp_path):
     during = "sysctl kernel.sched_schedstats=1"
@@ -218,7 +235,7 @@ def test_a_harmless_change_is_found(vm, tmp_path, check, symbol, offset):
     try:
         found = checked(guest, tmp_path, during, published=True)
     finally:
-        guest.shell.run("rmmod tamper")
+        guest.shell.run("rmmod tamper", check=False)
     alerts = [(one["check"], one["address"], one["symbol"]) for one in found["changed"]]
     assert alerts == [(check, address and hex(address), symbol)]
     outcomes = {one["check"]: one["outcome"] for one in found["checks"]}

@@ -37,6 +37,7 @@ typedef struct {
   UINT64    Virtual;
   UINT64    Physical;
   UINT64    Size;
+  UINT64    LastTable;  ///< If Size is 4 KiB, the table that has that page and its neighbours.
 } INSPECTOR_SPACE;
 
 ///

@@ -261,13 +261,11 @@ MeasureAll (
   UINTN            Index;
   UINT64           Tsc;
 
+  ZeroMem (&Space, sizeof (Space));
   ReadRegister (RegisterCr3, &State);
   Space.Root = State.Value;
   ReadRegister (RegisterCr4, &State);
-  Space.Levels   = (State.Value & CR4_LA57) != 0 ? 5 : 4;
-  Space.Virtual  = 0;
-  Space.Physical = 0;
-  Space.Size     = 0;
+  Space.Levels = (State.Value & CR4_LA57) != 0 ? 5 : 4;
 
   ZeroMem (Results, Count * sizeof (*Results));
   for (Index = 0; Index < Count; Index++) {

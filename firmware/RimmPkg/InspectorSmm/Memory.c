@@ -165,7 +165,15 @@ FindPage (
     return TaskUnmapped;
   }
 
+  //
+  // Small pages would otherwise cost a whole walk each, and make a Task's time hard to foresee.
+  //
   Entry = Space->Root;
+  if ((Space->Size == SIZE_4KB) && ((Virtual ^ Space->Virtual) < SIZE_2MB)) {
+    Entry = Space->LastTable;
+    Shift = 21;
+  }
+
   do {
     Shift -= 9;
     Place  = (Entry & ENTRY_ADDRESS) + sizeof (Entry) * (RShiftU64 (Virtual, Shift) & 0x1FF);
@@ -179,9 +187,10 @@ FindPage (
     }
   } while (Shift > 12 && (Entry & ENTRY_LARGE) == 0);
 
-  Space->Size     = LShiftU64 (1, Shift);
-  Space->Virtual  = Virtual & ~(Space->Size - 1);
-  Space->Physical = Entry & ENTRY_ADDRESS & ~(Space->Size - 1);
+  Space->Size      = LShiftU64 (1, Shift);
+  Space->Virtual   = Virtual & ~(Space->Size - 1);
+  Space->Physical  = Entry & ENTRY_ADDRESS & ~(Space->Size - 1);
+  Space->LastTable = Place & ENTRY_ADDRESS;
   return TaskDone;
 }
 

@@ -21,6 +21,8 @@ Progress = Callable[[str, int, int], None]
 _BATCH = 500
 _TRIES = 3
 """For a Task that ran out of time, as one may on a machine that is busy."""
+_MOST_OVER = 0.01
+"""The share of the SMIs that may be over the Bin's budget."""
 _MOST_COMPARED = 200
 _FAULTS = {
     TaskStatus.INVALID: "is not one that the Inspector can carry out",
@@ -28,6 +30,10 @@ _FAULTS = {
     TaskStatus.FORBIDDEN: "covers SMRAM, a device or the firmware's memory, which are never read",
     TaskStatus.OUT_OF_TIME: "runs out of time again and again; allow a longer Bin",
 }
+
+
+class Overrun(SmiscopeError):
+    pass
 
 
 class Alert(NamedTuple):
@@ -59,11 +65,15 @@ class Diagnosis:
     missing: Counter[Piece] = field(default_factory=Counter)
 
     def provision(self) -> None:
+        """Raises Overrun if the Tasks take longer than they were cut for."""
         for piece, answer in self._answers("provision", self.pieces).items():
             if answer is None or answer.status != TaskStatus.DONE:
                 fault = _FAULTS[answer.status] if answer else "got no Result"
                 where = f" at {piece.order.address:#x}" * bool(piece.task.length_bytes)
-                raise SmiscopeError(f"A Task of the Check {piece.task.check}{where} {fault}.")
+                kind = (
+                    Overrun if answer and answer.status == TaskStatus.OUT_OF_TIME else SmiscopeError
+                )
+                raise kind(f"A Task of the Check {piece.task.check}{where} {fault}.")
             self.oracle[piece] = answer.digest
 
     def watch(self, command: str, most_bins: int) -> bool:
@@ -124,8 +134,20 @@ class Diagnosis:
                 outcomes = self.backend.send(map(_orders, some), self.pace)
                 answers |= self._note_down(phase, some, outcomes)
                 self.progress(phase, first + len(some), len(bins))
+                if phase == "provision":
+                    self._require_pace(outcomes)
             pieces = [p for p in pieces if (a := answers[p]) and a.status == TaskStatus.OUT_OF_TIME]
         return answers
+
+    def _require_pace(self, outcomes: Sequence[Outcome]) -> None:
+        """Gives up early, so that a wrong cost model raises few long SMIs."""
+        lengths_ns = [outcome.receipt.length_ns for outcome in outcomes if outcome.receipt]
+        over = sum(length_ns > (self.pace.pause_ns or 0) for length_ns in lengths_ns)
+        if over > max(_MOST_OVER * len(lengths_ns), 1):
+            raise Overrun(
+                f"{over} of {len(lengths_ns)} SMIs took longer than a Bin may, with the smallest "
+                "Tasks tried. Allow a longer Bin, or see what `smiscope detect` finds there."
+            )
 
     def _note_down(
         self, phase: str, bins: Sequence[Sequence[Piece]], outcomes: Sequence[Outcome]

@@ -6,25 +6,26 @@ import math
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from smiscope.rimm import costs
 from smiscope.rimm.backend import Backend
 from smiscope.rimm.channel import MOST_BINS
-from smiscope.rimm.checks import Choice
-from smiscope.rimm.diagnosis import Diagnosis, Progress
-from smiscope.rimm.kernel import Copy, read_symbols
+from smiscope.rimm.checks import Check, Choice
+from smiscope.rimm.diagnosis import Diagnosis, Overrun, Progress
+from smiscope.rimm.kernel import Copy, Symbols, read_symbols
 from smiscope.rimm.pieces import NoSymbol, Piece, decompose, memory_of
 from smiscope.session import Permits, Session, authorise, open_session
 from smiscope.targets import Machine
 from smiscope.targets.machine import showing_consoles
 from smiscope_core.model import SECOND, Notice, Periodic, Result, Say, inspection, last_lines
-from smiscope_core.rimm.tasks import HASH_BLOCK_BYTES
+from smiscope_core.rimm.tasks import HASH_BLOCK_BYTES, CostModel
 from smiscope_core.store import RawFiles, Store
 
 BENCH_PACE = Periodic.from_words("generator=integrity period=40ms duration=20ms")
 _BENCH_BYTES = (HASH_BLOCK_BYTES, 512, 4096, 16_384, 65_536)
 _BENCH_REPEATS = 20
+_SLOWER = (1, 1.05, 1.15, 1.4, 2, 4)
 
 
 @dataclass(frozen=True)
@@ -71,34 +72,34 @@ def check(
         say("Reading the kernel's symbols, and timing the Inspector")
         symbols = read_symbols(machine.shell)
         model = costs.calibrate(backend, request.pace, symbols.text)
-        room_ns = costs.room_ns(backend, model, request.pace)
-        pieces: dict[str, list[Piece]] = {}
+        possible, whole = [], []
         for one in request.choice.checks:
             try:
-                pieces[one.name] = decompose(one, symbols, model, room_ns)
+                memory = memory_of(one, symbols)
             except NoSymbol as error:
                 if one.name not in request.choice.optional:
                     raise
                 notices.append(Notice(f"{error} It is left out."))
-        whole = (c for c in request.choice.checks if c.name in pieces and c.density == 100)
-        copy = Copy(
-            backend.session, filter(None, (memory_of(c, symbols) for c in whole if not c.physical))
-        )
-        every = [piece for own in pieces.values() for piece in own]
-        diagnosis = Diagnosis(backend, request.pace, room_ns, every, progress)
-        diagnosis.provision()
+                continue
+            possible.append(one)
+            whole += [memory] if memory and one.density == 100 and not one.physical else []
+        copy = Copy(backend.session, whole)
+        diagnosis, model = _provision(backend, request.pace, possible, symbols, model, progress)
         notices += _meanwhile(backend.session, diagnosis, request)
         outcomes = diagnosis.measure(request.choice)
         alerts = list(diagnosis.alerts(symbols, copy))
 
     stored.start()
+    pieces: dict[str, list[Piece]] = {}
+    for piece in diagnosis.pieces:
+        pieces.setdefault(piece.task.check, []).append(piece)
     checks = (
         (name, len(own), sum(p.task.length_bytes for p in own), outcomes.get(name, "not triggered"))
         for name, own in pieces.items()
     )
     tasks = (
         (p.task.check, hex(p.order.address), p.task.length_bytes, diagnosis.oracle[p].hex())
-        for p in every
+        for p in diagnosis.pieces
     )
     write_table(stored.raw, inspection.CHECKS, inspection.CHECK_COLUMNS, checks)
     write_table(stored.raw, inspection.TASKS, inspection.TASK_COLUMNS, tasks)
@@ -106,6 +107,33 @@ def check(
     write_table(stored.raw, inspection.BINS, inspection.BIN_COLUMNS, diagnosis.rows)
     stored.raw.path(inspection.INSPECTOR).write_text(costs.about(backend, model))
     stored.finish(Result(notices=tuple(notices)))
+
+
+def _provision(
+    backend: Backend,
+    pace: Periodic,
+    checks: Sequence[Check],
+    symbols: Symbols,
+    fitted: CostModel,
+    progress: Progress,
+) -> tuple[Diagnosis, CostModel]:
+    """Some memory hashes more slowly than that which was timed; the Tasks are then cut again."""
+    given_up: list[tuple[object, ...]] = []
+    for slower in _SLOWER:
+        model = replace(fitted, per_byte_ns=slower * fitted.per_byte_ns)
+        room_ns = costs.room_ns(backend, model, pace)
+        pieces = [piece for one in checks for piece in decompose(one, symbols, model, room_ns)]
+        diagnosis = Diagnosis(backend, pace, room_ns, pieces, progress)
+        try:
+            diagnosis.provision()
+            break
+        except Overrun:
+            if slower == _SLOWER[-1]:
+                raise
+            backend.session.say("The Tasks took longer than foreseen; cutting them smaller")
+            given_up += [("given up", *row[1:]) for row in diagnosis.rows]
+    diagnosis.rows[:0] = given_up
+    return diagnosis, model
 
 
 def _meanwhile(session: Session, diagnosis: Diagnosis, request: Request) -> Iterator[Notice]:

@@ -64,6 +64,6 @@ def _billed(smm_ms: float, stolen_ms: float | None) -> bool | None:
     """Steal time has other sources too, so only a sum near to the SMIs' own says yes."""
     if stolen_ms is None or smm_ms < _LEAST_TO_TELL_MS:
         return None
-    if stolen_ms < 0.25 * smm_ms:
+    if stolen_ms < 0.5 * smm_ms:
         return False
     return True if 0.75 * smm_ms <= stolen_ms <= 1.5 * smm_ms else None

@@ -131,8 +131,8 @@ def _steal(summary: Summary) -> str | None:
     if not (host and host.smm_ms) or host.elsewhere:
         return text
     billed = {
-        True: "they were billed to it",
-        False: "they were not billed to it, but to whatever ran in the guest",
+        True: "they seem to have been billed to it",
+        False: "most of their time, if not all, was billed to whatever ran in the guest",
         None: "that does not tell whether they were billed to it",
     }
     return f"{text}, against {host.smm_ms:,.0f} ms of SMIs: {billed[host.billed_to_steal]}"
