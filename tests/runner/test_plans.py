@@ -153,6 +153,16 @@ def test_each_block_has_every_condition_once(seed):
     assert set(Counter((t.target, t.block, t.condition) for t in schedule).values()) == {1}
 
 
+def test_a_condition_can_be_for_some_workloads(read):
+    two = f'{PLAN}workloads = ["rest"]\n[[workloads]]\nname = "idle"\nlabel = "rest"\n'
+    plan = read(two)
+    loaded = {t.workload for t in make_schedule(plan, ["a"], 1) if t.condition != "baseline"}
+    assert loaded == {"rest"}
+    assert check_plan(plan.name, plan.resolved(), "").conditions == plan.conditions
+    with pytest.raises(SmiscopeError, match=r'has no "idle"; .*rest'):
+        read(two.replace('["rest"]', '["idle"]'))
+
+
 def test_the_seed_changes_the_order():
     plan, _ = read_plan("quick")
     assert make_schedule(plan, ["a"], 1) != make_schedule(plan, ["a"], 2)

@@ -103,6 +103,11 @@ class Run:
         planned = (BASELINE, *(str(table.get("name")) for table in self._tables("conditions")))
         return _ordered(planned, (trial.condition for trial in self.manifest.schedule))
 
+    def conditions_of(self, workload: str) -> list[str]:
+        """Those that the plan has for it."""
+        planned = ((name, self.condition(name)) for name in self.conditions)
+        return [name for name, own in planned if own is None or own.applies_to(workload)]
+
     @property
     def probes(self) -> list[str]:
         """Those that the plan asked for."""

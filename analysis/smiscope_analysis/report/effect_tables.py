@@ -160,13 +160,14 @@ def _across_targets(run: Run, shown: list[Series]) -> list[Table]:
         groups[heading(series)].append(series)
     tables = []
     for title, group in groups.items():
+        conditions = run.conditions_of(group[0].workload)
         frame = pd.DataFrame(
-            {"Condition": map(run.label, run.conditions), "unit": group[0].metric.unit}
+            {"Condition": map(run.label, conditions), "unit": group[0].metric.unit}
         )
         formats: dict[str, Format | None] = {"Condition": None}
         for series in group:
             column = f"{series.target} number"
-            own = [effects_of(series).get(c) or Effect(series, c, ()) for c in run.conditions]
+            own = [effects_of(series).get(c) or Effect(series, c, ()) for c in conditions]
             frame[column] = [effect.value for effect in own]
             frame[f"{series.target} margin"] = [effect.margin for effect in own]
             formats[series.target] = in_unit(column, f"{series.target} margin")

@@ -22,6 +22,11 @@ class Condition:
     load: Load
     on: Place = "target"
     phases: Phases | None = None
+    workloads: tuple[str, ...] | None = None
+    """The labels of those that run under it, if not all do."""
+
+    def applies_to(self, workload: str) -> bool:
+        return self.workloads is None or workload in self.workloads
 
     @property
     def needs_peer(self) -> bool:
@@ -34,7 +39,8 @@ class Condition:
 
     def table(self) -> dict[str, Any]:
         """The flat form of plans and manifests, which `table_of` reads."""
-        own = {"name": self.name, "on": self.on, "phases": self.phases}
+        own: dict[str, Any] = {"name": self.name, "on": self.on, "phases": self.phases}
+        own |= {"workloads": list(self.workloads)} if self.workloads else {}
         fields = self.load.model_dump(mode="json") | own
         return {key: value for key, value in fields.items() if value is not None}
 
@@ -52,11 +58,12 @@ class _Table(BaseModel):
     name: str = Field(min_length=1, max_length=200)
     on: Annotated[Place, Lower] = "target"
     phases: Annotated[Phases, Lower] | None = None
+    workloads: tuple[str, ...] | None = Field(default=None, min_length=1)
 
     def condition(self) -> Condition:
         kind = kind_of(type(self).model_fields)
         load = kind.model_construct(**{key: getattr(self, key) for key in kind.model_fields})
-        return Condition(self.name, load, self.on, self.phases)
+        return Condition(self.name, load, self.on, self.phases, self.workloads)
 
     @field_validator("name")
     @classmethod

@@ -122,11 +122,12 @@ def check_plan(name: str, fields: Table, source: str, text: str = "") -> Plan:
 
     workloads = tuple(each("workloads", head.workloads, _workload))
     # A faulty workload's metrics are unknown, so its limits would seem faulty too.
-    tables = [] if found else head.limits
+    all_known = not found
+    tables = head.limits if all_known else []
     limits = tuple(each("limits", tables, lambda table: _limits(table, workloads, head.probes)))
-    conditions = tuple(
-        itertools.islice(each("conditions", head.conditions, _conditions), MOST_CONDITIONS + 1)
-    )
+    labels = [workload.title for workload in workloads] if all_known else None
+    every = each("conditions", head.conditions, lambda table: _conditions(table, labels))
+    conditions = tuple(itertools.islice(every, MOST_CONDITIONS + 1))
     if len(conditions) > MOST_CONDITIONS:
         found.append(f"there are over {MOST_CONDITIONS} conditions; split the plan")
     for kind, names, fix in (
@@ -175,14 +176,18 @@ def _workload(table: Table) -> list[Workload]:
     return [_validate(WORKLOADS[name], table | {"name": name})]
 
 
-def _conditions(table: Table) -> list[Condition]:
+def _conditions(table: Table, labels: Sequence[str] | None) -> list[Condition]:
     try:
         table = _lower_keys(table)
         sweep = [table] if "trace" in table else swept(table)
         points = list(itertools.islice(sweep, MOST_CONDITIONS + 1))
     except ValueError as error:
         raise _Faults(str(error)) from None
-    return [_validate(table_of(point), point).condition() for point in points]
+    conditions = [_validate(table_of(point), point).condition() for point in points]
+    for label in (label for one in conditions[:1] for label in one.workloads or ()):
+        if labels is not None and label not in labels:
+            raise _Faults(f'workloads: the plan has no "{label}"; {choices(label, labels)}')
+    return conditions
 
 
 def _limits(table: Table, workloads: Sequence[Workload], probes: Sequence[str]) -> list[Limit]:

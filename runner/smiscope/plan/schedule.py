@@ -12,8 +12,11 @@ MOST_TRIALS = 200_000
 
 
 def make_schedule(plan: Plan, targets: Sequence[str], seed: int) -> list[Trial]:
-    names = [BASELINE, *(condition.name for condition in plan.conditions)]
-    count = len(targets) * plan.blocks * len(plan.workloads) * len(names)
+    under = {
+        w.title: [BASELINE, *(c.name for c in plan.conditions if c.applies_to(w.title))]
+        for w in plan.workloads
+    }
+    count = len(targets) * plan.blocks * sum(map(len, under.values()))
     if count > MOST_TRIALS:
         raise SmiscopeError(
             f"That is {count:,} trials, and a run holds {MOST_TRIALS:,}. Use fewer blocks, "
@@ -22,10 +25,10 @@ def make_schedule(plan: Plan, targets: Sequence[str], seed: int) -> list[Trial]:
     chance = random.Random(seed)
     # A workload's trials stay together within a block, so that drift touches them alike.
     order = [
-        (target, block, workload.title, name)
+        (target, block, workload, name)
         for target in targets
         for block in range(1, plan.blocks + 1)
-        for workload in plan.workloads
+        for workload, names in under.items()
         for name in chance.sample(names, len(names))
     ]
     return [

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Several targets of one run: side by side when they are few, and ranked when they are many."""
 
-import itertools
 import math
 from collections.abc import Iterator
 from functools import partial
@@ -101,7 +100,7 @@ def _finding(run: Run, target: str, rows: list[Difference]) -> str:
 def _side_by_side(run: Run, groups: list[list[Series]], rows: dict[str, list[Difference]]) -> Table:
     changes = {(row.b.series, row.b.condition): row for own in rows.values() for row in own}
     lines = []
-    for group, condition in itertools.product(groups, run.conditions):
+    for group, condition in ((g, c) for g in groups for c in run.conditions_of(g[0].workload)):
         metric = group[0].metric
         line: dict[str, object] = {"Workload": group[0].workload, "Metric": metric.name}
         line |= {"Condition": run.label(condition), "unit": metric.unit}
@@ -142,10 +141,11 @@ def _chart(group: list[Series]) -> Chart:
 def _draw(group: list[Series], ax: Axes) -> None:
     run, metric = group[0].run, group[0].metric
     values = [p.value for series in group for cell in series.points.values() for p in cell.values()]
+    conditions = run.conditions_of(group[0].workload)
     size, unit = scaled_unit(max(values, default=0), metric.unit)
     for series, shift in zip(group, np.linspace(-0.4, 0.4, len(group) + 2)[1:], strict=False):
         marks = [
-            (point.value / size, run.conditions.index(condition) + shift)
+            (point.value / size, conditions.index(condition) + shift)
             for condition, cell in series.points.items()
             for point in cell.values()
         ]
@@ -157,7 +157,7 @@ def _draw(group: list[Series], ax: Axes) -> None:
             alpha=0.8,
             label=style.plain(series.target),
         )
-    labels = [style.plain(run.label(condition), 32) for condition in run.conditions]
+    labels = [style.plain(run.label(condition), 32) for condition in conditions]
     ax.set_yticks(range(len(labels)), labels)
     ax.set(xlabel=style.plain(f"{metric.name} ({unit})"), ylim=(len(labels) - 0.5, -0.5))
     if values and max(values) > 20 * min(values) > 0:
