@@ -6,10 +6,12 @@ from dataclasses import replace
 
 import pytest
 
+from smiscope.doctor import run_checks, survey
 from smiscope.session.driver import STATUS
 from smiscope_analysis import effects, findings, load, tables, trials
 from smiscope_analysis.readers.host import host_of
 from smiscope_core.model import MS
+from smiscope_workloads import WORKLOADS
 from support.cli import finish, start, wait_for
 from support.detections import detect_on
 from support.servers import as_servers, wait_until_tidy
@@ -50,6 +52,24 @@ def test_a_burst_makes_late_ticks_that_are_put_down_to_the_host(vm, run_plan, ta
     # Under Xen the guest runs between the SMIs, and each takes 1.25 of its ticks' periods.
     assert loaded["ticks_missed"] >= 0.25 * 3 * 8
     assert tables(run, "ticks")["ticks"].set_index("condition").late_smi["load"] >= 3 * 2
+
+
+@pytest.mark.vm(KVM)
+def test_every_workload_runs_in_the_kvm_guest(vm, run_plan):
+    own = {"command": 'run = "true"', "compile": "", "lmbench": ""}
+    tables = (f'[[workloads]]\nname = "{n}"\n{own.get(n, "seconds = 1")}\n' for n in WORKLOADS)
+    run = load(run_plan("blocks = 1\n" + "".join(tables), vm(KVM)))
+    assert [result.error for _, result in run.outcomes if result.error] == []
+    assert (trials(run).groupby("workload").value.first() > 0).to_dict() == dict.fromkeys(
+        WORKLOADS, True
+    )
+
+
+@pytest.mark.vm(KVM)
+def test_doctor_names_the_hypervisor_and_trusts_no_counter(vm):
+    checks = {check.name: check for check in run_checks(survey(vm(KVM)))}
+    assert checks["hypervisor"].detail == "a guest of KVM"
+    assert checks["SMI count"].works is False
 
 
 @pytest.mark.vm(KVM)

@@ -24,12 +24,12 @@ _PATCHING = Notice(
     "Start such tools before the check, and leave them running through it.",
 )
 _GROUPS = {
-    "entry and exit": ("entry", "exit"),
-    "verifying": ("copy", "verify"),
-    "decrypting": ("decrypt",),
-    "hashing": ("hash",),
-    "page walks": ("walk",),
-    "sealing": ("encrypt", "sign"),
+    "in, out": ("entry", "exit"),
+    "verify": ("copy", "verify"),
+    "decrypt": ("decrypt",),
+    "hash": ("hash",),
+    "walk": ("walk",),
+    "seal": ("encrypt", "sign"),
 }
 
 
@@ -96,15 +96,14 @@ def _bench(run: Run) -> Section:
     for group, own in _GROUPS.items():
         steps[group] = steps[[f"{step}_us" for step in own]].sum(axis=1)
     steps["published_hash_us"] = steps["bytes"] * TURBOT.per_byte_ns / US
+    shown = {group.capitalize(): group for group in _GROUPS}
+    shown |= {"SMI": "smi_us", "Published": "published_hash_us"}
     formats: dict[str, Format | None] = {"tasks": None, "bytes": None}
-    formats |= {group.capitalize(): cell(group, partial(number, digits=3)) for group in _GROUPS}
-    formats |= {
-        "SMI": cell("smi_us", number),
-        "Published hashing": cell("published_hash_us", number),
-    }
+    formats |= {head: cell(column, partial(number, digits=3)) for head, column in shown.items()}
     caption = (
-        "Means, in us. Published: the rate of a 1.46 GHz Atom, which hashes 4 KiB in 135.3 us "
-        "(Delgado 2020, table 4.5). That prototype's shortest SMI took 260 us (table 2.1)."
+        "Means. In, out: entering and leaving SMM. Walk: finding the pages. Published: the hashing "
+        "alone at the rate of a 1.46 GHz Atom, 135.3 us for 4 KiB (Delgado 2020, table 4.5). That "
+        "prototype's shortest SMI took 260 us (table 2.1)."
     )
     has = [name.upper() for name in ("sha", "aes") if found[f"{name}_instructions"]]
     findings = (
