@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The raw files of EPA-RIMM's work, which docs/rimm.md describes."""
+"""The raw files of EPA-RIMM's work, which docs/runs.md describes."""
 
 BINS = "bins.csv"
 """A row for each SMI: its phase, Tasks and bytes, and the time of the whole and of each step."""
