@@ -116,7 +116,7 @@ def _bench(run: Run) -> Section:
     chart = Chart(
         "steps",
         "Where the time of an SMI goes",
-        "Bins of one Task. The whole SMI's mean length stands under each size.",
+        "Means over Bins of one Task.",
         run.source(),
         partial(_draw_steps, steps[steps["tasks"] == 1]),
     )
@@ -134,13 +134,17 @@ def _fits(run: Run, budget_ns: int) -> str:
 
 def _draw_steps(steps: pd.DataFrame, ax: Axes) -> None:
     names = [
-        f"{size:,}\n{span(us)}" for size, us in zip(steps["bytes"], steps["smi_us"], strict=True)
+        f"{size:,} ({span(us)})" for size, us in zip(steps["bytes"], steps["smi_us"], strict=True)
     ]
     below = 0 * steps["smi_us"]
     for order, group in enumerate(_GROUPS):
         shares = 100 * steps[group] / steps["smi_us"]
         ax.bar(names, shares, bottom=below, color=style.color(order), label=group)
         below = below + shares
-    ax.set(xlabel="Bytes hashed", ylabel="Share of the SMI (%)", ylim=(0, 100))
+    ax.set(
+        xlabel="Bytes hashed (and the length of the SMI)",
+        ylabel="Share of the SMI (%)",
+        ylim=(0, 100),
+    )
     ax.grid(axis="x", visible=False)
     style.legend_below(ax)
