@@ -41,6 +41,7 @@ def test_doctor_names_what_stands_in_the_way():
     assert "secure-boot.md" in checks_of(lockdown="integrity")["smidriver"].fix
     assert "kernel-devel" in checks_of(absent=MODULE_BUILD)["smidriver"].fix
     assert checks_of({"smi_port": "0"})["blackbox"].works is False
+    assert checks_of(hypervisor="Xen (dom0)")["chipset"].works is False
     assert "0x790e" in checks_of({"bridge": "0x1022 0x790e"})["chipset"].detail
 
 

@@ -6,11 +6,13 @@ Beside each is a CSV of the figures that it must give. New metrics may join them
 
 import shutil
 from pathlib import Path
+from typing import get_args
 
 import pandas as pd
 import pytest
 
 from smiscope_analysis import load, trials, write_report
+from smiscope_core.model.records import RunKind
 from smiscope_core.store import FORMAT, Store
 
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -20,8 +22,9 @@ each_saved = pytest.mark.parametrize("folder", SAVED, ids=lambda f: f"{f.parent.
 
 def test_every_format_has_a_run_of_every_kind():
     found = {(load(folder).manifest.format, load(folder).manifest.kind) for folder in SAVED}
-    kinds = ("plan", "detect", "scan", "import")
-    assert found == {(number, kind) for number in range(1, FORMAT + 1) for kind in kinds}
+    since = dict.fromkeys(("plan", "detect", "scan", "import"), 1) | {"rimm": 2}
+    assert set(since) == set(get_args(RunKind))
+    assert found == {(n, kind) for kind, first in since.items() for n in range(first, FORMAT + 1)}
 
 
 @each_saved

@@ -2,6 +2,7 @@
 """The default plan, end to end, from a wheel and outside the checkout."""
 
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -16,8 +17,11 @@ from support.cli import finish, start
 @pytest.mark.vm("own")
 def test_quick_from_a_wheel(wheel, tmp_path):
     packed = zipfile.ZipFile(wheel).namelist()
-    # Code grows by the file; a stray build or unpacked run would add hundreds that are not code.
-    assert len([name for name in packed if not name.endswith(".py")]) < 200
+    built = r"\.(o|ko|cmd|mod|mod\.c|order|symvers|ffs|fd|efi|pyc)$"
+    unpacked = r"/_assets/results/.*/(trials|report)/"
+    assert [name for name in packed if re.search(f"{built}|{unpacked}", name)] == []
+    # Code grows by the file; anything else that strayed in would add hundreds that are not code.
+    assert len([name for name in packed if not name.endswith(".py")]) < 260
     assert {"agent.bin", "alerts.yml"} <= {Path(name).name for name in packed}
     zipfile.ZipFile(wheel).extractall(tmp_path / "installed")
     (tmp_path / "else where").mkdir()

@@ -7,6 +7,7 @@ from smiscope.doctor.survey import Check, Survey
 from smiscope.session.driver import SIGNING_FIX, locked_down
 from smiscope.session.needs import install_advice
 from smiscope_core.assets import asset
+from smiscope_core.model.records import XEN_DOM0
 
 _USE_STALL = "Use generator=stall, which pauses every CPU without an SMI."
 _FIRST_TABLE_BYTES = 72
@@ -94,6 +95,9 @@ def _chipset_check(machine: Survey) -> Check:
     name = chipset_name(bridge)
     if name is None:
         detail = f"no known timers at PCI 00:1f.0 ({bridge or 'no device'})"
+        return Check("generator", "chipset", False, detail, "Use generator=blackbox.")
+    if machine.facts.hypervisor == XEN_DOM0:
+        detail = "they need the SMI counter, which Xen keeps from dom0"
         return Check("generator", "chipset", False, detail, "Use generator=blackbox.")
     if machine.facts.platform != "emulated":
         fix = "Read docs/hardware.md, then add --allow-chipset."

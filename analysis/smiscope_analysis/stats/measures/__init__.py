@@ -11,6 +11,7 @@ from smiscope_analysis.stats.measures import (
     detect,
     drift,
     imported,
+    inspection,
     latency,
     power,
     scan,
@@ -39,6 +40,7 @@ class Measure:
 MEASURES = (
     Measure("detect", ("detect",), detect.measure),
     Measure("scan", ("scan",), scan.measure),
+    Measure("inspection", ("rimm",), inspection.measure),
     Measure("ticks", ("plan",), ticks.measure, ticks.samples, probes=("ticks", "ticks-ftrace")),
     Measure("latency", ("plan", "import"), latency.measure, latency.samples),
     Measure("accounting", ("plan",), accounting.measure, probes=("accounting",)),
