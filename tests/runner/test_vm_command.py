@@ -36,7 +36,7 @@ def test_exec_on_a_kernel_given_by_name_or_by_path(name):
 def test_no_port_is_chosen_before_qemu_binds_it(link):
     argv = qemu_argv(VmOptions(), link, None)
     login, *others = (argv[at + 1] for at, word in enumerate(argv) if word == "-netdev")
-    assert login.endswith(",hostfwd=tcp:127.0.0.1:0-:22")
+    assert login.endswith(",hostfwd=tcp:127.0.0.1:0-10.0.2.15:22")
     assert ["addr.type=unix" in device for device in others] == [True] * bool(link)
 
 
