@@ -11,6 +11,9 @@ import pytest
 import smiscope_analysis as sa
 from smiscope.cli.detect_summary import show
 from smiscope.predict.simgrid import SimGrid
+from smiscope_analysis.models.rimm.watch import Watch
+from smiscope_analysis.readers.inspection import costs_of
+from smiscope_analysis.stats import inspection
 from smiscope_analysis.stats.forecast import forecast
 from smiscope_core.model import MS, SECOND, Trace
 from smiscope_core.model.cluster_job import ClusterJob
@@ -180,6 +183,43 @@ def published_generators():
     yield "a warning from the clocksource watchdog"
 
 
+def steps(name):
+    return table(name, "inspection", "steps").query("tasks == 1").set_index("bytes")
+
+
+def published_inspector():
+    plain, modern = steps("rimm-bench"), steps("rimm-bench-max")
+    yield f"{plain.hash_us[4096]:.0f} us, and {modern.hash_us[4096]:.0f} us with SHA"
+    yield (
+        f"{plain.smi_us[64]:.0f} us, and {modern.smi_us[64]:.0f} us with SHA and AES instructions, "
+        f"where 4 KiB takes {modern.smi_us[4096]:.0f} us"
+    )
+    (fixed,) = set((plain.smi_us - plain.hash_us - plain.walk_us).round())
+    yield f"{fixed:.0f} us at every size; hashing is {plain.hashing_share[65536]:.0%} at 64 KiB"
+    light = [effect("rimm", f"light every {ms}ms", workload="openssl") for ms in (500, 250, 125)]
+    shares = [*(1 - row.ratio for row in light), *(row.smm_fraction for row in light)]
+    yield "loses {:.2%}, {:.2%} and {:.2%}, for {:.2%}, {:.2%} and {:.2%} in SMM".format(*shares)
+    loads = table("rimm", "integrity", "integrity").set_index("condition")
+    bins, one = loads.loc["bins"], loads.loc["one-smi"]
+    yield f"with Bins of {loads.bytes_per_bin.iloc[0]:.0f} bytes"
+    assert round(bins.kib_per_s) == round(one.kib_per_s)
+    yield (
+        f"At {bins.kib_per_s:.0f} KiB a second, Bins of 1.5 ms keep {bins.speed:.1%} of the speed, "
+        f"with a longest latency of {bins.latency_max_us / 1000:.1f} ms; one SMI a second keeps "
+        f"{one.speed:.1%}, with {one.latency_max_us / 1000:.1f} ms"
+    )
+
+
+def rimm():
+    names = ("rimm-bench", "rimm-bench-max")
+    found = [inspection.figures(run(name)) for name in names]
+    yield cells(*(f"{one['hash_cost_us']:.3g} us" for one in found))
+    yield cells(*(f"{one['per_bin_us'] + one['per_task_us']:.0f} us" for one in found))
+    for budget_ns in (1_500_000, 150_000):
+        fits = (Watch(1 << 40, budget_ns, 1, costs_of(run(name))) for name in names)
+        yield cells(*(f"{w.task_bytes:,} bytes, in {w.hashing_share:.0%} of it" for w in fits))
+
+
 def readme():
     long = effect("quick", "long")
     yield f"Loses {lost(long)} of its speed, for {long.smm_fraction:.1%} of the time in SMM"
@@ -232,6 +272,8 @@ QUOTED = {
     published_prediction: "docs/published.md",
     published_interactive: "docs/published.md",
     published_generators: "docs/published.md",
+    published_inspector: "docs/published.md",
+    rimm: "docs/rimm.md",
     readme: "README.md",
     jitter: "docs/jitter.md",
     timekeeping: "docs/timekeeping.md",
