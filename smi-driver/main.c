@@ -11,6 +11,7 @@
 #include <linux/reboot.h>
 #include <linux/suspend.h>
 
+#include "bins_file.h"
 #include "chipset.h"
 #include "clock.h"
 #include "control.h"
@@ -20,7 +21,6 @@
 #include "engine.h"
 #include "handler.h"
 #include "inspector.h"
-#include "integrity.h"
 #include "stall.h"
 #include "status.h"
 #include "trace_file.h"
@@ -99,7 +99,7 @@ static void tear_down(void)
 	smi_events_exit();
 	smi_chipset_exit();
 	smi_handler_exit();
-	smi_integrity_exit();
+	smi_bins_file_exit();
 	smi_inspector_exit();
 	smi_counter_exit();
 }
@@ -118,7 +118,7 @@ static int __init smidriver_init(void)
 	proc_dir = proc_mkdir("smidriver", NULL);
 	err = (proc_dir ? 0 : -ENOMEM) ?: smi_counter_init() ?: smi_events_init(proc_dir) ?:
 	      smi_control_init(proc_dir) ?: smi_status_init(proc_dir) ?:
-	      smi_trace_file_init(proc_dir) ?: smi_integrity_init(proc_dir) ?:
+	      smi_trace_file_init(proc_dir) ?: smi_bins_file_init(proc_dir) ?:
 	      smi_detector_init(proc_dir);
 	if (err)
 		goto tear_down;

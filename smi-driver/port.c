@@ -111,8 +111,11 @@ void smi_port_raise(u8 code, struct smi_event *event)
 	else if (!counted)
 		end_tsc = end_of_late_smi(event->start_tsc, end_tsc);
 
-	if (in_dom0 && smi_dom0_running_ns(&ran_after_ns))
-		end_tsc = min(end_tsc, event->start_tsc + smi_ns_to_ticks(ran_after_ns - ran_before_ns));
+	if (in_dom0 && smi_dom0_running_ns(&ran_after_ns)) {
+		u64 ran = smi_ns_to_ticks(ran_after_ns - ran_before_ns);
+
+		end_tsc = min(end_tsc, event->start_tsc + ran);
+	}
 
 	event->length_ns = smi_ticks_to_ns(end_tsc - event->start_tsc);
 	event->count_delta = counted ? delta : SMI_UNKNOWN;
