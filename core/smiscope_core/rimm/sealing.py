@@ -6,9 +6,10 @@ import secrets
 import struct
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers import Cipher, modes
 
 KEY_BYTES = 64
 """That for AES, then that for HMAC."""
@@ -77,7 +78,10 @@ def open_results(key: bytes, sequence: int, count: int, sealed: bytes) -> list[A
     return [Answer(TaskStatus(status), digest) for status, digest in _RESULT.iter_unpack(plain)]
 
 
-def _aes(key: bytes, iv: bytes) -> Cipher[modes.CBC]:
+def _aes(key: bytes, iv: bytes) -> "Cipher[modes.CBC]":
+    # Imported only now: every run imports this module, perhaps on the machine that it measures.
+    from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
     return Cipher(algorithms.AES256(key[:32]), modes.CBC(iv))
 
 
