@@ -183,6 +183,30 @@ def published_generators():
     yield "a warning from the clocksource watchdog"
 
 
+def published_guests():
+    bare, dom0, xen, kvm = run("guests").targets
+
+    def of(target, metric, condition="long", workload="openssl"):
+        return effect("guests", condition, target=target, workload=workload, metric=metric)
+
+    yield (
+        "Up to {:.0f} ms under Xen and {:.0f} ms under KVM, against {:.0f} ms on the bare machine "
+        "and {:.0f} ms in dom0"
+    ).format(*(of(t, "tick_gap_max", "eight").value / 1000 for t in (xen, kvm, bare, dom0)))
+    times = (of(t, f"cpu_time_{name}").value for t in (xen, kvm) for name in ("billed", "ran"))
+    yield "billed {:.2f} s and ran {:.2f} s under Xen; {:.2f} s and {:.2f} s under KVM".format(
+        *times
+    )
+    builds = (of(t, "elapsed", workload="compile").ratio - 1 for t in (xen, kvm))
+    yield "{:.1%} under Xen and {:.1%} under KVM".format(*builds)
+    rows = table("guests", "guests", "guests")
+    rows = rows.query("condition == 'long' and workload != 'compile' and target != @bare")
+    ranges = [*(rows.lost[rows.target == t] for t in (dom0, xen, kvm)), rows.paused]
+    yield "lose {} in dom0, {} under Xen and {} under KVM, for {} in SMM".format(
+        *(f"{own.min():.1f} to {own.max():.1f}%" for own in ranges)
+    )
+
+
 def steps(name):
     return table(name, "inspection", "steps").query("tasks == 1").set_index("bytes")
 
@@ -272,6 +296,7 @@ QUOTED = {
     published_prediction: "docs/published.md",
     published_interactive: "docs/published.md",
     published_generators: "docs/published.md",
+    published_guests: "docs/published.md",
     published_inspector: "docs/published.md",
     rimm: "docs/rimm.md",
     readme: "README.md",

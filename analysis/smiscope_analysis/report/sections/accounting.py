@@ -38,7 +38,8 @@ def section(run: Run) -> Section | None:
         cases[str(target), str(workload)] = means.loc[
             [c for c in run.conditions if c in means.index]
         ]
-    shown = list(cases.items())[:_MOST_CHARTS]
+    # A workload's targets stand together, so that none is left out for another's workloads.
+    shown = sorted(cases.items(), key=lambda case: run.workloads.index(case[0][1]))[:_MOST_CHARTS]
     caption = (
         "In ms; means over blocks, of all the threads that the trial started. Published for a 3 s "
         "run on Linux 3.7.6 under 100 ms SMIs each second: utime 2,708, total 2,709, rtime 3,002, "
