@@ -60,9 +60,8 @@ def test_every_workload_runs_in_the_kvm_guest(vm, run_plan):
     tables = (f'[[workloads]]\nname = "{n}"\n{own.get(n, "seconds = 1")}\n' for n in WORKLOADS)
     run = load(run_plan("blocks = 1\n" + "".join(tables), vm(KVM)))
     assert [result.error for _, result in run.outcomes if result.error] == []
-    assert (trials(run).groupby("workload").value.first() > 0).to_dict() == dict.fromkeys(
-        WORKLOADS, True
-    )
+    measured = trials(run).query("value > 0 and unit != 'count'")
+    assert set(measured.workload) == set(WORKLOADS)
 
 
 @pytest.mark.vm(KVM)
