@@ -252,6 +252,17 @@ def test_a_probe_without_any_file_is_missed_only_where_it_was_planned(make):
     assert "probe ticks-ftrace left no data" in warnings(sa.load(planned))
 
 
+def test_a_condition_is_missed_only_for_the_workloads_that_a_plan_gave_it(make):
+    both = [COMMAND, COMMAND | {"label": "other", "run": ":"}]
+    some = [LONG | {"workloads": ["other"]}]
+    a, b = (make(name, workloads=both, conditions=some) for name in "ab")
+    comparison = sa.compare(a, b, 0.1)
+    assert (comparison.verdict, warnings(comparison)) == ("pass", "")
+    narrowed = sa.compare(make("all", workloads=both), b, 0.1)
+    assert narrowed.verdict == "incomplete"
+    assert "B has no result for command under long" in warnings(narrowed)
+
+
 def test_a_main_metric_that_one_side_no_longer_gives_does_not_pass(make, monkeypatch):
     def watts(name, trial):
         return [Metric(m, 9, "W", "lower") for m in ("pkg_power", "ram_power")[name == "b" :]]

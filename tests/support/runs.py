@@ -79,6 +79,7 @@ def plan_run(
     tables = {BASELINE: {}} | {table["name"]: table for table in conditions}
     labels = [table.get("label") or table["name"] for table in workloads]
     places = itertools.product(targets, range(1, blocks + 1), labels, tables)
+    places = [p for p in places if p[2] in tables[p[3]].get("workloads", labels)]
     schedule = [
         Trial(index=index, target=target, block=block, workload=label, condition=condition)
         for index, (target, block, label, condition) in enumerate(places, 1)

@@ -163,7 +163,7 @@ def _phrase(curve: Curve) -> str:
 def _locked_phases(run: Run) -> Iterator[Notice]:
     planned = dict.fromkeys(curve.trial.workload for curve in curves(run))
     for workload in planned if run.manifest.kind == "plan" else ():
-        for condition in () if workload_of(run, workload).slides else run.conditions:
+        for condition in () if workload_of(run, workload).slides else run.conditions_of(workload):
             if is_locked(run, workload, condition):
                 yield Notice(
                     f'The cycles of {workload} and the period of "{condition}" lock in phase, '
