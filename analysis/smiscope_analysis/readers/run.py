@@ -105,8 +105,11 @@ class Run:
 
     def conditions_of(self, workload: str) -> list[str]:
         """Those that the plan has for it."""
-        planned = ((name, self.condition(name)) for name in self.conditions)
-        return [name for name, own in planned if own is None or own.applies_to(workload)]
+        return [name for name in self.conditions if self.is_planned(workload, name)]
+
+    def is_planned(self, workload: str, condition: str) -> bool:
+        found = self.condition(condition)
+        return found is None or found.applies_to(workload)
 
     @property
     def probes(self) -> list[str]:

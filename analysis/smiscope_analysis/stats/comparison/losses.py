@@ -33,11 +33,6 @@ class _Cell:
         cells = self.run.cached("trials by cell", lambda: _by_cell(self.run))
         return cells.get((self.target, self.workload, self.condition), [])
 
-    @property
-    def is_planned(self) -> bool:
-        condition = self.run.condition(self.condition)
-        return condition is None or condition.applies_to(self.workload)
-
     def knows(self, series: Series | None) -> bool:
         return bool(series and series.points.get(self.condition))
 
@@ -64,9 +59,9 @@ def losses(a: Run, b: Run, pairing: Pairing, metrics: tuple[str, ...]) -> list[s
     for targets, workloads, conditions in itertools.product(
         pairing.targets, pairing.workloads, pairing.conditions
     ):
-        old, new = map(_Cell, (a, b), targets, workloads, conditions)
-        if not (old.is_planned or new.is_planned):
+        if not any(map(Run.is_planned, (a, b), workloads, conditions)):
             continue
+        old, new = map(_Cell, (a, b), targets, workloads, conditions)
         name = f"{title(workloads)} under {title(conditions)} on {title(targets)}"
         for letter, own, other in (("A", old, new), ("B", new, old)):
             if own.trials:
