@@ -1,6 +1,6 @@
 #!/bin/sh
 # SPDX-License-Identifier: MIT
-#   ./run.sh           runs the plan `quick` on the emulated machine
+#   ./run.sh           runs the plan `tour` on the emulated machine
 #   ./run.sh test      runs the linters and tests; --fast leaves out the VM, --full adds slow cases
 #   ./run.sh ARGS...   runs `smiscope ARGS...`
 # First it installs what is missing, into a Python environment in the cache.
@@ -57,5 +57,5 @@ if [ "$extra" = test ]; then
 	done
 	PATH=$venv/bin:$PATH exec sh "$root/tests/all.sh" "$@"
 fi
-[ $# -gt 0 ] || set -- run quick
-exec "$venv/bin/smiscope" "$@"
+[ $# -gt 0 ] || set -- run tour
+SMISCOPE_CALLED_AS=$0 exec "$venv/bin/smiscope" "$@"

@@ -10,6 +10,8 @@ file. One on the real clock must boot, so all of its tests go to one worker.
 """
 
 import itertools
+import subprocess
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -156,3 +158,12 @@ def run_plan(tmp_path_factory):
         return store.folder
 
     return run
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory, pytestconfig):
+    folder = tmp_path_factory.mktemp("wheel")
+    build = [sys.executable, "-m", "hatchling", "build", "--target=wheel", "--directory", folder]
+    subprocess.run(build, cwd=pytestconfig.rootpath, check=True)
+    (built,) = folder.glob("*.whl")
+    return built

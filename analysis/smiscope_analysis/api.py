@@ -21,9 +21,12 @@ from smiscope_analysis.report.run_report import write_report as write_report
 from smiscope_analysis.report.sections import TOPICS
 from smiscope_analysis.stats.comparison import Comparison as Comparison
 from smiscope_analysis.stats.comparison import compare as compare
+from smiscope_analysis.stats.detect.pause_table import pause_table
 from smiscope_analysis.stats.effects import effect_table
 from smiscope_analysis.stats.limits import limit_table
 from smiscope_analysis.stats.sample_table import sample_table
+from smiscope_analysis.stats.speed_table import speed_table
+from smiscope_analysis.stats.ticks.interval_table import interval_table
 from smiscope_analysis.stats.trials import trial_table
 from smiscope_core.assets import asset
 from smiscope_core.model import Notice, SmiscopeError
@@ -49,6 +52,24 @@ def limits(run: Run) -> pd.DataFrame:
 def samples(run: Run | str | os.PathLike[str]) -> pd.DataFrame:
     """A row for each latency of each finished trial, with `latency_us` and the trial's names."""
     return sample_table(run if isinstance(run, Run) else load(run))
+
+
+def speeds(run: Run) -> pd.DataFrame:
+    """A row for each trial under load: its dose, and its speed against its block's baseline."""
+    return speed_table(run)
+
+
+def tick_intervals(run: Run) -> pd.DataFrame:
+    """A row for each interval between two ticks; of a long trace, only those that a plot shows."""
+    return interval_table(run)
+
+
+def pauses(run: Run) -> pd.DataFrame:
+    """pauses.csv of a run of `detect`: a row for each pause, with `start_us` and `length_us`."""
+    if run.kind != "detect":
+        raise SmiscopeError(f"{run.store.folder} lists no pauses. Give a run of `smiscope detect`.")
+    heading, *pieces = pause_table(run)
+    return pd.concat(pieces or [heading], ignore_index=True)
 
 
 def findings(source: Source, *topics: str) -> list[str]:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The default plan, end to end, from a wheel and outside the checkout."""
+"""The plans `quick` and `tour`, end to end, from a wheel and outside the checkout."""
 
 import os
 import re
@@ -47,3 +47,19 @@ def test_quick_from_a_wheel(wheel, tmp_path):
     assert effects.ratio["throughput", "long"] == pytest.approx(0.9, abs=0.01)
     assert 100_000 <= effects.value["tick_gap_max", "long"] <= 106_000
     assert effects.baseline["tick_gap_max", "long"] < 4_500
+
+
+@pytest.mark.vm("own")
+def test_the_tour_shows_three_effects_and_no_warning(tmp_path):
+    status, printed = finish(start("run", "tour", "--out", tmp_path / "run"))
+    assert status == 0
+    assert "warning" not in printed.lower()
+    assert len(printed[printed.index("Done  ") :].splitlines()) <= 24
+    effects = pd.read_csv(tmp_path / "run/report/effects.csv")
+    effects = effects.set_index(["metric", "condition"])
+    assert effects.ratio["frame_rate", "short"] == pytest.approx(0.94, abs=0.01)
+    assert 4_060 < effects.value["tick_gap_max", "short"] < 4_150
+    frame_us = 1e6 / effects.value["frame_rate", "baseline"]
+    # The tracer holds up one frame a second by up to 5 ms, which may be the same one.
+    assert -100 < effects.value["frame_time_max", "long"] - 100_000 - frame_us < 5_000
+    assert re.findall(r"\((held|missed)\)", printed) == ["held", "held", "missed"]

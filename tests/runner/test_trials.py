@@ -19,6 +19,8 @@ from smiscope_workloads.openssl import Openssl
 
 pytestmark = pytest.mark.vm
 
+RAISING_S = 7.7e-6
+"""What the driver takes for each SMI, outside SMM: see docs/driver.md."""
 AWKWARD_LOADS = {
     "densest": 'period = "2ms"\nduration = "1us"',
     "dense and heavy": 'period = "2ms"\nduration = "1.5ms"',
@@ -40,7 +42,8 @@ def test_openssl_loses_the_time_in_smm_under_any_load(vm, run_plan):
         effect = effects.loc[name]
         print(name, effect.ratio, 1 - effect.smm_fraction)
         assert effect.smi_count > 0
-        assert effect.ratio == pytest.approx(1 - effect.smm_fraction, abs=0.01)
+        raising = RAISING_S * effect.smi_count / 2  # of a trial of 2 s
+        assert effect.ratio == pytest.approx(1 - effect.smm_fraction - raising, abs=0.008)
 
 
 def test_failures_cost_no_other_trial_and_leave_nothing_behind(vm, run_plan, monkeypatch):

@@ -14,7 +14,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import page, style, wording
 from smiscope_analysis.report.elements import Chart, Format, Section, Table
-from smiscope_analysis.report.formats import change_numbers, change_texts, in_unit
+from smiscope_analysis.report.formats import change_numbers, change_texts, in_unit, unit_columns
 from smiscope_analysis.report.page_folder import refuse_links
 from smiscope_analysis.report.sections import TOPICS
 from smiscope_analysis.report.tails import draw_tails
@@ -43,7 +43,7 @@ def shown_rows(comparison: Comparison) -> list[Difference]:
 
 
 def _numbers(comparison: Comparison, row: Difference) -> dict[str, Any]:
-    numbers = {"number_a": row.a.value, "number_b": row.b.value, "unit": row.metric.unit}
+    numbers = {"number_a": row.a.value, "number_b": row.b.value, **unit_columns(row.metric)}
     numbers |= change_numbers(row.a.value, row.b.value, row.change, row.scale)
     numbers |= {"margin_a": margin_of(row.a.points), "margin_b": margin_of(row.b.points)}
     return numbers | ({} if comparison.limit is None else {"Verdict": comparison.rows[row] or ""})

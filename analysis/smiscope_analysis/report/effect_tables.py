@@ -10,7 +10,13 @@ import pandas as pd
 
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.elements import Format, Row, Table
-from smiscope_analysis.report.formats import cell, change_numbers, change_texts, in_unit
+from smiscope_analysis.report.formats import (
+    cell,
+    change_numbers,
+    change_texts,
+    in_unit,
+    unit_columns,
+)
 from smiscope_analysis.stats.effects import Effect, effects_of
 from smiscope_analysis.stats.series import Series, all_series, headline, leading
 from smiscope_analysis.text import listed, number, percent
@@ -51,7 +57,7 @@ def effect_row(effect: Effect) -> dict[str, Any]:
     return {
         "Condition": run.label(effect.condition),
         "number": effect.value,
-        "unit": series.metric.unit,
+        **unit_columns(series.metric),
         **change_numbers(effect.baseline, effect.value, effect.change, series.scale),
         **{key: effect.dose(key) for key in ("smi_count", "smm_fraction", "peer_smm_fraction")},
         "stalls": run.stalls(effect.condition),
@@ -68,7 +74,7 @@ def value_table(run: Run, title: str, most: int | None = None) -> Table:
             "Condition": run.label(effect.condition),
             "Metric": series.title,
             "number": effect.value,
-            "unit": series.metric.unit,
+            **unit_columns(series.metric),
             "n": len(effect.points),
             "margin": effect.margin,
         }
@@ -162,7 +168,7 @@ def _across_targets(run: Run, shown: list[Series]) -> list[Table]:
     for title, group in groups.items():
         conditions = run.conditions_of(group[0].workload)
         frame = pd.DataFrame(
-            {"Condition": map(run.label, conditions), "unit": group[0].metric.unit}
+            {"Condition": map(run.label, conditions), **unit_columns(group[0].metric)}
         )
         formats: dict[str, Format | None] = {"Condition": None}
         for series in group:

@@ -11,6 +11,7 @@ from smiscope_analysis.report.elements import Format, Row
 from smiscope_analysis.stats.effects import change_columns
 from smiscope_analysis.stats.intervals import Interval, Scale
 from smiscope_analysis.text import UNKNOWN, quantity, supported
+from smiscope_core.model import Metric
 
 
 def cell(column: str, words: Callable[[float], str], missing: str = UNKNOWN) -> Format:
@@ -23,12 +24,21 @@ def count(column: str) -> Format:
     return cell(column, "{:,.0f}".format)
 
 
+def unit_columns(metric: Metric) -> Row:
+    return {"unit": metric.unit} | ({"shown_unit": metric.shown_unit} if metric.happenings else {})
+
+
+def unit_in(row: Row) -> str:
+    """As people read it, from `unit_columns`."""
+    return str(row["unit"] if pd.isna(row.get("shown_unit")) else row["shown_unit"])
+
+
 def in_unit(column: str, margin: str = "") -> Format:
     """`8.817 MB/s`, by the row's `unit`, with the digits that the column `margin` supports."""
 
     def text(row: Row) -> str:
         value: float = math.nan if pd.isna(row[column]) else row[column]
-        return quantity(supported(value, row.get(margin, math.nan)), row["unit"])
+        return quantity(supported(value, row.get(margin, math.nan)), unit_in(row))
 
     return text
 
@@ -43,4 +53,4 @@ def change_texts(row: Row) -> tuple[str, str]:
     names = ("ratio", "ci_low", "ci_high")
     if row["scale"] != "ratio":
         names = ("difference", "difference_low", "difference_high")
-    return wording.change(Interval(*(row[name] for name in names)), row["scale"], row["unit"])
+    return wording.change(Interval(*(row[name] for name in names)), row["scale"], unit_in(row))

@@ -52,7 +52,7 @@ def effect_in_words(effect: Effect) -> str:
     A change that its interval leaves in doubt is not called a rise or a fall.
     """
     before, after, interval = effect.baseline, effect.value, effect.change
-    scale, unit = effect.series.scale, effect.series.metric.unit
+    scale, unit = effect.series.scale, effect.series.metric.shown_unit
     if before == after:
         return f"stayed at {quantity(after, unit)}"
     verb, size = "rose" if after > before else "fell", change_in_words(interval, scale, unit)
@@ -65,7 +65,7 @@ def effect_in_words(effect: Effect) -> str:
 
 def difference_in_words(row: Difference) -> str:
     """`104 ms against 4 ms (x26, 95% interval ...)`."""
-    unit = row.metric.unit
+    unit = row.metric.shown_unit
     a, b = (
         quantity(supported(side.value, margin_of(side.points)), unit) for side in (row.a, row.b)
     )

@@ -44,6 +44,12 @@ class Metric:
     """Whether it counts failures, of which `compare` judges any clear rise."""
     among: int | None = None
     """For such a count, how many attempts there were."""
+    happenings: bool = False
+    """Whether its op/s are of things that happen, such as SMIs, and not of work done."""
+
+    @property
+    def shown_unit(self) -> str:
+        return "a second" if self.happenings else self.unit
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,20 @@
 # SPDX-License-Identifier: MIT
 """`smiscope report`."""
 
+import os
 from pathlib import Path
 
 import click
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
 
 from smiscope.cli.tables import print_notices, print_tables, printable
 from smiscope.cli.terminal import err, out
 from smiscope.cli.values import Percent
 from smiscope_analysis.readers.run import TOLERANCE, Run, load
 from smiscope_analysis.report import effect_tables
+from smiscope_analysis.report.first_look import first_look
 from smiscope_analysis.report.run_report import report_notices, report_sections, write_report
 from smiscope_analysis.text import counted
 from smiscope_core.model import SmiscopeError
@@ -22,6 +27,9 @@ def show(path: Path, tolerance: float = TOLERANCE) -> Run:
     """Writes a run's report, then prints its main figures, findings and warnings, and its path."""
     run = load(path, tolerance)
     page = write_report(run)
+    if lines := first_look(run):
+        _print_first_look(run, lines, page)
+        return run
     answers = [
         t for section in report_sections(run).values() if section.opens for t in section.tables
     ]
@@ -38,6 +46,19 @@ def show(path: Path, tolerance: float = TOLERANCE) -> Run:
     out.print(f"Source: {run.source()}")
     out.print(printable(f"Report: {page}"), soft_wrap=True)
     return run
+
+
+def _print_first_look(run: Run, lines: dict[str, str], page: Path) -> None:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold", no_wrap=True)
+    for heading, text in lines.items():
+        grid.add_row(heading, Text("\n".join(map(printable, text.splitlines()))))
+    out.print(Padding(grid, (1, 0)))
+    print_notices(report_notices(run))
+    out.print(printable(f"Report: {page}"), soft_wrap=True)
+    program = os.environ.get("SMISCOPE_CALLED_AS", "smiscope")
+    out.print("Next, find the longest SMI that a 1 kHz control loop bears:")
+    out.print(printable(f"  {program} budget control --period 1s"), soft_wrap=True)
 
 
 @click.command("report")

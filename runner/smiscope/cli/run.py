@@ -4,6 +4,7 @@
 import shlex
 from importlib import import_module
 from pathlib import Path
+from threading import Thread
 from typing import TYPE_CHECKING
 
 import click
@@ -21,6 +22,7 @@ from smiscope.run.loop import describe, run_targets
 from smiscope.run.pending import Pending, new_run, resumed_run
 from smiscope.session import Permits
 from smiscope.targets import Target, parse_targets
+from smiscope.targets.names import presumed_facts
 from smiscope_core.model import SmiscopeError
 from smiscope_core.store import Store
 
@@ -89,6 +91,9 @@ def command(
     progress = RunProgress(len(store.manifest.schedule), len(pending.schedule))
     permits = Permits(Consent(yes, progress.hide), allow_chipset, allow_codes, allow_heavy)
     errors = {}
+    if not no_report and all(presumed_facts(t).clock == "exact" for t in pending.targets):
+        # The exact clock cannot tell that the host is busy, so the report need not wait for this.
+        Thread(target=import_module, args=["smiscope.cli.report"]).start()
     try:
         if pending.schedule:
             with store.writing():
@@ -132,7 +137,7 @@ def _conclude(store: Store, errors: dict[str, SmiscopeError], again: str, no_rep
         warn(notice for result in results if result for notice in result.notices)
         err.print(f"Saved in {store.folder}", soft_wrap=True)
     elif any(results):
-        # Imported only now, so that pandas does not sit in a measured machine's memory.
+        # Imported late, so that pandas does not sit in a measured machine's memory.
         run = import_module("smiscope.cli.report").show(store.folder)
     faults = [f"{name}: {error}" for name, error in errors.items()]
     if errors and store.discard_if_unused():

@@ -78,7 +78,7 @@ class Testbed:
         first = replace(job, command=job.warmup or job.command)
         with tempfile.TemporaryDirectory() as scratch:
             places = {m: RawFiles(Path(scratch, str(n))) for n, m in enumerate(self.members)}
-            self.run(PreparedWorkload(workload, first, 0), {}, places)
+            replace(self, instruments=()).run(PreparedWorkload(workload, first, 0), {}, places)
             window = places[worker(self.members)].window()
         window_s = max(job.expected_s or 0, window.elapsed_ns / SECOND if window else 0)
         slowdown = _EXACT_CLOCK_SLOWDOWN if target.facts.clock == "exact" else 1

@@ -24,7 +24,8 @@ def section(run: Run) -> Section | None:
     if trials.empty:
         return None
     totals = trials.groupby(["target", "condition"], sort=False).sum(min_count=1).reset_index()
-    totals = totals.sort_values("condition", key=lambda names: names.map(run.conditions.index))
+    order = {"condition": run.conditions, "target": run.targets}
+    totals = totals.sort_values([*order], key=lambda names: names.map(order[str(names.name)].index))
     totals["kept_time"] = totals["drift_ms"].abs() <= (
         totals["uncertainty_ms"] + totals["reference_s"] * 1000 * HONEST_RATE
     )

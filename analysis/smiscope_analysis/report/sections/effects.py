@@ -106,7 +106,8 @@ def _joint_finding(group: list[Series]) -> str:
     first = group[0]
     worst = _worst([effect for series in group for effect in loaded_effects(series)])
     changes = [
-        f"{wording.change(effect.change, series.scale, series.metric.unit)[0]} on {series.target}"
+        f"{wording.change(effect.change, series.scale, series.metric.shown_unit)[0]} "
+        f"on {series.target}"
         for series in group
         for effect in loaded_effects(series)
         if effect.condition == worst.condition

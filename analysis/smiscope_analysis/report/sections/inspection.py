@@ -147,4 +147,5 @@ def _draw_steps(steps: pd.DataFrame, ax: Axes) -> None:
         ylim=(0, 100),
     )
     ax.grid(axis="x", visible=False)
+    ax.tick_params(axis="x", labelsize=8)
     style.legend_below(ax)

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import effect_tables, style, wording
 from smiscope_analysis.report.elements import Chart, Format, Row, Section, Table
-from smiscope_analysis.report.formats import change_numbers, change_texts
+from smiscope_analysis.report.formats import change_numbers, change_texts, unit_columns, unit_in
 from smiscope_analysis.stats.comparison.difference import Difference, differences, notable
 from smiscope_analysis.stats.series import Series, all_series, headline
 from smiscope_analysis.text import counted, listed, percent, quantity, scaled_unit
@@ -21,7 +21,7 @@ from smiscope_core.model import Facts
 _TOLD = 2
 _MOST_CHARTS = 12
 _SLEEPS = (
-    "An idle tickless CPU sleeps through most SMIs, so its tick gaps show only those that happen "
+    "An idle tickless CPU sleeps through most SMIs, so its intervals show only those that happen "
     "to meet a wake-up. Judge jitter by a busy workload."
 )
 
@@ -103,7 +103,7 @@ def _side_by_side(run: Run, groups: list[list[Series]], rows: dict[str, list[Dif
     for group, condition in ((g, c) for g in groups for c in run.conditions_of(g[0].workload)):
         metric = group[0].metric
         line: dict[str, object] = {"Workload": group[0].workload, "Metric": metric.name}
-        line |= {"Condition": run.label(condition), "unit": metric.unit}
+        line |= {"Condition": run.label(condition), **unit_columns(metric)}
         line |= {f"{target} number": math.nan for target in run.targets}
         for series in (series for series in group if series.points.get(condition)):
             sample = series.sample(series.points[condition].values())
@@ -120,7 +120,7 @@ def _side_by_side(run: Run, groups: list[list[Series]], rows: dict[str, list[Dif
 
 def _cell(target: str, row: Row) -> str:
     own = {key.removeprefix(f"{target} "): value for key, value in row.items()}
-    text = quantity(own["number"], own["unit"])
+    text = quantity(own["number"], unit_in(own))
     if pd.isna(own.get("scale")):
         return text
     change, ends = change_texts(own)
@@ -142,7 +142,7 @@ def _draw(group: list[Series], ax: Axes) -> None:
     run, metric = group[0].run, group[0].metric
     values = [p.value for series in group for cell in series.points.values() for p in cell.values()]
     conditions = run.conditions_of(group[0].workload)
-    size, unit = scaled_unit(max(values, default=0), metric.unit)
+    size, unit = scaled_unit(max(values, default=0), metric.shown_unit)
     for series, shift in zip(group, np.linspace(-0.4, 0.4, len(group) + 2)[1:], strict=False):
         marks = [
             (point.value / size, conditions.index(condition) + shift)

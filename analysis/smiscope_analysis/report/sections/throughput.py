@@ -23,6 +23,8 @@ _SPEED = "Speed (% of baseline)"
 _MOST_NAMED = 12
 _MOST_TOLD = 2
 _NOTABLE = 0.15
+_ANOTHER_RATE = 1.25
+"""Rates closer than this factor are one, and a line through them would show nothing."""
 
 
 def section(run: Run) -> Section | None:
@@ -119,7 +121,8 @@ def _count_chart(series: Series) -> Chart:
         f"smi-count-{subject}",
         f"{subject}: lost speed against the SMI count",
         f"Each mark is one trial's {series.metric.name}, against the SMIs that it took beyond its "
-        "baseline's. Each line is the fit for one length of SMI, in its 95% band.",
+        "baseline's. A length of SMI that ran at several rates has its fit as a line, in its 95% "
+        "band; the plan `rates` sweeps them.",
         run.source(series.target),
         partial(_draw_count, fits(series)),
     )
@@ -132,22 +135,35 @@ def _draw_count(some: list[Fit], ax: Axes) -> None:
     for number, fit in enumerate(some):
         own = [step.rate_hz for step in fit.steps]
         color = style.condition_color(fit.series.run, fit.steps[0].condition)
-        span = np.geomspace(min(own) / 3, 1.5 * max(own), 40) if wide else np.array([0, max(own)])
-        line, lower, upper = (100 * cost * span for cost in astuple(fit.cost_s))
-        ax.plot(span, line, color=color, linewidth=1)
-        ax.fill_between(span, lower, upper, color=color, alpha=0.15, linewidth=0)
+        if _is_swept(fit):
+            span = np.geomspace(min(own), max(own), 40)
+            line, lower, upper = (100 * cost * span for cost in astuple(fit.cost_s))
+            ax.plot(span, line, color=color, linewidth=1)
+            ax.fill_between(span, lower, upper, color=color, alpha=0.15, linewidth=0)
         label = f"{fit.kind}: {quantity(fit.cost_s.value, 's')} lost to each"
+        if fit.cost_s.value <= 0 or fit.cost_s.low <= 0:
+            label = f"{fit.kind}: no clear loss"
         lost = [100 * (1 - step.speed) for step in fit.steps]
         ax.plot(own, lost, style.marker(number), color=color, label=style.plain(label, 60))
     what = "SMIs or stalls" if any(fit.stalls for fit in some) else "SMI count"
     ax.set(xlabel=f"{what} (per second)", ylabel="Speed lost (% of baseline)")
-    ax.set_xscale("log" if wide else "linear")
+    if wide:
+        ax.set(xscale="log", xlim=(min(rates) / 2, 2 * max(rates)))
+    else:
+        ax.set_xlim(0, 1.1 * max(rates))
     if wide and min(losses) > 0:  # The fits are straight lines again.
         ax.set(yscale="log", ylim=(min(losses) / 4, max(losses) * 2))
     else:
         margin = max(np.ptp([0, *losses]), 0.1) / 4
         ax.set_ylim(min(0, *losses) - margin / 4, max(0, *losses) + margin)
     style.legend_below(ax)
+
+
+def _is_swept(fit: Fit) -> bool:
+    """By each condition's mean, as a short trial may hold one SMI more than the next."""
+    rates = pd.Series([step.rate_hz for step in fit.steps])
+    means = rates.groupby(np.array([step.condition for step in fit.steps])).mean()
+    return bool(means.max() > _ANOTHER_RATE * means.min())
 
 
 def _row(fit: Fit) -> dict[str, object]:

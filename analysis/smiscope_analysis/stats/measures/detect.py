@@ -12,7 +12,7 @@ def measure(run: Run, stored: StoredTrial) -> Reading:
     # A machine that took no SMI lost no time to its longest one.
     longest_us = 0.0 if summary.smi_count == 0 else summary.max_us
     metrics = (
-        Metric("smi_rate", summary.rate_per_s, "op/s", "lower", noise="counting"),
+        Metric("smi_rate", summary.rate_per_s, "op/s", "lower", noise="counting", happenings=True),
         Metric("smi_length_max", longest_us, "us", "lower", "max", latency=True),
         Metric("smi_length_p50", summary.p50_us, "us", "lower", latency=True),
         Metric("smi_length_p99", summary.p99_us, "us", "lower", latency=True),

@@ -180,9 +180,13 @@ def _notices(raw: RawFiles, recording: Recording, *, silent_jiffies: bool) -> tu
         notices.append(
             Notice(text, "It keeps only the newest. Shorten the trial or lower the rate.")
         )
-    if skipped := re.search(r"skipped probes: ([1-9][0-9]*)", log):
-        text = f"SystemTap skipped {skipped[1]} probe hits; each may show as a late tick."
-        remedy = "A tick inside another kprobe is skipped. Leave out `accounting` or other tracers."
+    if re.search(r"skipped probes: [1-9]", log):
+        # With the number in it, the warning would stand once for each trial.
+        text = "SystemTap skipped some probe hits; each may show as a late tick."
+        remedy = (
+            "The trial's ticks-systemtap.log counts them. A tick inside another kprobe is "
+            "skipped, so leave out `accounting` or other tracers."
+        )
         notices.append(Notice(text, remedy))
     if silent_jiffies:
         text = f"{tracer} attached to calc_global_load but it never fired: catch-ups are unknown."

@@ -41,8 +41,8 @@ def charts(run: Run, cases: Mapping[Case, Repeats]) -> Iterator[Chart]:
         if case in shown:
             yield Chart(
                 f"tick-gaps-{case.target}-{case.workload}-{case.condition}",
-                f"Gaps between ticks: {case_name(run, case)}",
-                f"All CPUs, in the block with the largest gap. HZ={repeats.worst.hz}; "
+                f"Tick intervals: {case_name(run, case)}",
+                f"All CPUs, in the block with the longest interval. HZ={repeats.worst.hz}; "
                 f"traced by {repeats.worst.tracer}.",
                 run.source(case.target),
                 partial(draw_gaps, summary=repeats.worst),
@@ -55,8 +55,8 @@ def _overview(run: Run, workload: str, cases: Mapping[Case, Repeats]) -> Iterato
         some = "" if len(run.targets) <= _MOST_TARGETS else " Only the worst targets are drawn."
         yield Chart(
             f"tick-targets-{workload}",
-            f"Tick gaps side by side: {workload}",
-            f"Each line runs from the median to the largest gap; a bar marks the 99th "
+            f"Tick intervals side by side: {workload}",
+            f"Each line runs from the median to the longest interval; a bar marks the 99th "
             f"percentile. Sleeps are left out.{some}",
             run.source(),
             partial(_draw_targets, run=run, cases=cases),
@@ -66,13 +66,14 @@ def _overview(run: Run, workload: str, cases: Mapping[Case, Repeats]) -> Iterato
         if any(gaps.total for gaps in own.values()):
             yield Chart(
                 f"tick-tails-{target}-{workload}",
-                f"Tail of the tick gaps: {workload}" + f" on {target}" * (len(run.targets) > 1),
-                "All CPUs and blocks, without tickless sleeps. A dot marks the largest gap.",
+                f"Tail of the tick intervals: {workload}"
+                + f" on {target}" * (len(run.targets) > 1),
+                "All CPUs and blocks, without tickless sleeps. A dot marks the longest interval.",
                 run.source(target),
                 partial(
                     draw_tails,
                     tails={run.label(condition): gaps for condition, gaps in own.items()},
-                    xlabel="Gap between ticks (us)",
+                    xlabel="Tick interval (us)",
                     colors={run.label(name): style.condition_color(run, name) for name in own},
                 ),
             )
@@ -90,7 +91,7 @@ def draw_gaps(ax: Axes, summary: Summary) -> None:
     ax.axhline(period_ms, color=style.BLACK, linewidth=0.5, zorder=1)
     low, high = ax.get_ylim()
     ax.set_ylim(max(min(low, period_ms * 0.95), -high / 30), max(high, period_ms * 1.05))
-    ax.set(xlabel="Time in the trial (s)", ylabel="Gap since the previous tick (ms)")
+    ax.set(xlabel="Time in the trial (s)", ylabel="Tick interval (ms)")
     ax.set_xlim(left=0)
     style.legend_below(ax)
 
@@ -110,6 +111,6 @@ def _draw_targets(ax: Axes, run: Run, cases: Mapping[Case, Repeats]) -> None:
                 ax.plot(x_ms, y, color=color, marker=marker, markevery=[2], label=label)
                 ax.plot(x_ms[1], y[1], color=color, marker="|", markersize=9)
     ax.set_yticks(range(len(conditions)), [style.plain(run.label(name), 28) for name in conditions])
-    ax.set(xscale="log", xlabel="Gap between ticks (ms)", ylim=(len(conditions) - 0.5, -0.5))
+    ax.set(xscale="log", xlabel="Tick interval (ms)", ylim=(len(conditions) - 0.5, -0.5))
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     style.legend_below(ax)

@@ -31,7 +31,7 @@ def findings(run: Run, cases: Mapping[Case, Repeats]) -> Iterator[str]:
 def _largest_gap(run: Run, case: Case, repeats: Repeats) -> str:
     totals, trial = repeats.totals, repeats.worst
     text = (
-        f"The largest gap between ticks was {(totals.gaps.max_us or 0) / 1000:,.2f} ms "
+        f"The longest tick interval was {(totals.gaps.max_us or 0) / 1000:,.2f} ms "
         f"({case_name(run, case)}), against a period of {1000 / trial.hz:.3g} ms"
     )
     if (totals.catchup_max or 0) > 1:

@@ -27,8 +27,8 @@ def tables(run: Run, cases: Mapping[Case, Repeats]) -> Iterator[Table]:
         "ticks",
         "Ticks, over all CPUs and blocks",
         overview,
-        f"A tick is late or early when its gap is over {TOLERANCE_US} us from the period. "
-        "Gaps and catch-ups leave out the sleeps of a tickless CPU. An empty cell is unknown.",
+        f"A tick is late or early when its interval is over {TOLERANCE_US} us from the period. "
+        "Intervals and catch-ups leave out the sleeps of a tickless CPU. An empty cell is unknown.",
     )
     if any(len(repeats.worst.cpus) > 1 for repeats in cases.values()):
         yield Table("ticks-by-cpu", "Ticks of each CPU", _by_cpu(run, cases))
