@@ -1,6 +1,10 @@
 # SPDX-License-Identifier: MIT
 import json
 import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -11,6 +15,9 @@ from smiscope_analysis.report import notebook
 from smiscope_analysis.report.elements import Section, Table
 from smiscope_core.model import Notice
 from support.runs import plan_run
+
+ROOT = Path(__file__).parents[2]
+KEPT = sorted(ROOT.glob("notebooks/*.ipynb"))
 
 
 def write(*words):
@@ -28,7 +35,8 @@ def execute(folder):
 
     cells, owners = [], []
     for path in sorted(folder.glob("*.ipynb")):
-        own = [nbformat.v4.new_code_cell("%reset -f"), *nbformat.read(path, 4).cells]
+        code = [cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+        own = [nbformat.v4.new_code_cell(source) for source in ("%reset -f", *code)]
         cells += own
         owners += [path.stem] * len(own)
     done = nbclient.execute(nbformat.v4.new_notebook(cells=cells), cwd=folder, timeout=120)
@@ -41,23 +49,47 @@ def execute(folder):
 @pytest.mark.slow
 def test_notebooks_run_on_a_users_runs(tmp_path):
     a, b = (plan_run(tmp_path / name, seed=len(name)) for name in ("it's $a", "b"))
-    assert write(a, b, "--out", tmp_path / "copies", "--no-open").exit_code == 0
-    assert execute(tmp_path / "copies") == {
-        "cstates_power": 0,
-        "kernel_comparison": 1,
-        "published": 0,
-        "report": 3,
-        "smi_throughput": 2,
-        "timer_jitter": 0,
-    }
+    folder = tmp_path / "copies"
+    said = write(a, b, "--out", folder, "--no-open").stderr
+    own = {path.stem for path in folder.iterdir() if f"RUN = {str(a)!r}" in "".join(sources(path))}
+    assert own == {"report", "smi_throughput", "kernel_comparison"}
+    for path in list(folder.iterdir()):
+        assert (f"{path.stem} is not pointed" in said) == (path.stem not in own)
+        assert ("image/png" in path.read_text()) == (path.stem not in own)
+        if path.stem not in own:
+            path.unlink()
+    assert all(execute(folder).values())
 
 
 @pytest.mark.slow
-def test_every_notebook_has_figures_for_its_reference_run(tmp_path):
-    assert write("--out", tmp_path, "--no-open").exit_code == 0
-    figures = execute(tmp_path)
-    assert len(figures) == 6
-    assert all(figures.values()), figures
+def test_the_notebook_of_c_states_draws_a_logs_residency(tmp_path):
+    log = ROOT / "tests/formats/1/import"
+    assert write(log, "--out", tmp_path, "--no-open").exit_code == 0
+    for path in list(tmp_path.iterdir()):
+        if str(log) not in path.read_text():
+            path.unlink()
+    assert execute(tmp_path) == {"cstates_power": 2, "report": 1}
+
+
+@pytest.mark.slow
+def test_every_notebook_draws_from_a_wheel_what_it_is_kept_with(wheel, tmp_path, monkeypatch):
+    zipfile.ZipFile(wheel).extractall(tmp_path / "installed")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "installed"))
+    command = [sys.executable, "-m", "smiscope", "notebooks", "--no-open"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    kept = {path.stem: path.read_text().count('"image/png"') for path in KEPT}
+    assert execute(tmp_path / "smiscope-notebooks") == kept
+    assert len(kept) == 10
+    assert all(kept.values())
+
+
+@pytest.mark.parametrize("path", KEPT, ids=lambda path: path.stem)
+def test_a_notebook_is_kept_small_and_executed(path):
+    code = [cell for cell in json.loads(path.read_text())["cells"] if cell["cell_type"] == "code"]
+    assert [cell["execution_count"] for cell in code] == list(range(1, len(code) + 1))
+    outputs = [output for cell in code for output in cell["outputs"]]
+    assert not [o for o in outputs if o["output_type"] == "error" or o.get("name") == "stderr"]
+    assert path.stat().st_size < 150_000
 
 
 def test_names_stay_text_in_a_notebook():
@@ -73,7 +105,7 @@ def test_a_new_run_keeps_the_users_changes(tmp_path):
     folder, run = tmp_path / "copies", plan_run(tmp_path / "run", blocks=1)
     write("--out", folder, "--no-open")
     copy = folder / "report.ipynb"
-    copy.write_text(copy.read_text().replace("# The report", "# My notes"))
+    copy.write_text(copy.read_text().replace("# What did the SMIs cost?", "# My notes"))
     write(run, "--out", folder, "--no-open")
     assert "# My notes" in sources(copy)[0]
     assert f"RUN = {str(run)!r}" in sources(copy)

@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: MIT
 """`smiscope notebooks`."""
 
+import json
 import os
 import shlex
 import sys
 from contextlib import suppress
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,7 +14,7 @@ from typing import Any
 
 import click
 
-from smiscope.cli.terminal import out
+from smiscope.cli.terminal import out, say
 from smiscope_core.assets import asset
 from smiscope_core.model import SmiscopeError
 from smiscope_core.store import Store
@@ -33,17 +35,20 @@ from smiscope_core.store import Store
 def command(run: Path | None, other: Path | None, folder: Path, no_open: bool) -> None:
     """Copy the notebooks to a folder, point them at RUN, and open them in JupyterLab.
 
-    Without RUN they show the reference runs. The kernel comparison judges OTHER against RUN.
-    Copies that are already there keep your changes.
+    A notebook for which RUN has no data shows a reference run. The kernel comparison judges
+    OTHER against RUN. Copies that are already there keep your changes.
     """
     for path in filter(None, (run, other)):
         Store.open(path)
-    _require("jupytext", *(() if no_open else ("jupyterlab",)))
+    _require("nbformat", *(() if no_open else ("jupyterlab",)))
     folder.mkdir(parents=True, exist_ok=True)
-    for source in sorted(asset("notebooks").glob("*.py")):
-        copy = folder / f"{source.stem}.ipynb"
-        _write(source, copy, {"RUN": run, "OTHER": other} if run else {})
-        out.print(str(copy), soft_wrap=True)
+    tables = _tables_of(run) if run else set()
+    for source in sorted(asset("notebooks").glob("*.ipynb")):
+        paths = _paths_for(source, run, other, tables) if run else {}
+        _write(source, folder / source.name, paths)
+        out.print(str(folder / source.name), soft_wrap=True)
+        if run and not paths:
+            say(f"{source.stem} is not pointed at {run}, which has no data for it")
     if not no_open:
         root = ["--allow-root"] if os.geteuid() == 0 else []
         options = ["--ip=127.0.0.1", f"--notebook-dir={folder.resolve()}", *root]
@@ -59,36 +64,49 @@ def _require(*modules: str) -> None:
         )
 
 
+def _tables_of(run: Path) -> set[str]:
+    analysis = import_module("smiscope_analysis")
+    return set(analysis.tables(analysis.load(run)))
+
+
+def _paths_for(
+    source: Path, run: Path, other: Path | None, tables: set[str]
+) -> dict[str, Path | None]:
+    """A notebook's metadata names, for each parameter, the table that a run must have for it."""
+    wanted = json.loads(source.read_bytes())["metadata"]["smiscope"]
+    if "OTHER" in wanted and other:
+        return {"RUN": run, "OTHER": other}
+    fitting = [name for name, table in wanted.items() if table in tables or table == "any"]
+    return dict.fromkeys(fitting, run) | ({"OTHER": None} if fitting else {})
+
+
 def _write(source: Path, copy: Path, paths: dict[str, Path | None]) -> None:
     """Makes the copy if there is none, and sets the paths in its cell of parameters."""
-    import jupytext
-
+    nbformat = import_module("nbformat")
     present = os.path.lexists(copy)
     if present and not paths:
         return
-    notebook = _read_copy(copy) if present else jupytext.read(source)
+    notebook = _read_copy(copy) if present else nbformat.read(source, 4)
     values = {name: repr(path and str(path.resolve())) for name, path in paths.items()}
     for cell in notebook.cells:
+        if paths and cell.cell_type == "code":  # They would pass for those of the new run.
+            cell.outputs, cell.execution_count = [], None
         if "parameters" in cell.metadata.get("tags", ()):
             lines = ((line.partition("=")[0].strip(), line) for line in cell.source.splitlines())
             cell.source = "\n".join(
                 f"{name} = {values[name]}" if name in values else line for name, line in lines
             )
-    notebook.metadata.pop("jupytext", None)
-    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    notebook.metadata.setdefault("kernelspec", kernel)
     with TemporaryDirectory(prefix=".draft-", dir=copy.parent) as folder:
         draft = Path(folder, copy.name)
-        jupytext.write(notebook, draft)
+        nbformat.write(notebook, draft)
         draft.replace(copy)
 
 
 def _read_copy(copy: Path) -> Any:
-    import jupytext
-
-    with suppress(ValueError):
+    nbformat = import_module("nbformat")
+    with suppress(ValueError, AttributeError, nbformat.ValidationError):
         if copy.is_file() and not copy.is_symlink():
-            notebook = jupytext.read(copy)
+            notebook = nbformat.read(copy, 4)
             if any("import smiscope_analysis" in cell.source for cell in notebook.cells):
                 return notebook
     raise SmiscopeError(
