@@ -76,11 +76,8 @@ def published_timers():
         f"{burst.jiffies_added.max()} jiffies; after 104 ms, {long.catchup_max} jiffies"
     )
     sleeps = table("ticks", "ticks", "ticks-sleeps")
-    one, two = sleeps.iloc[0], sleeps.iloc[2]
-    yield (
-        f"{one.smis_in_gap} SMIs in {one.gap_ms:.0f} ms, "
-        f"and {two.smis_in_gap} in {two.gap_ms:.0f} ms"
-    )
+    most = sleeps.query("target == 'vm'").nlargest(1, "smis_in_gap").iloc[0]
+    yield f"Up to {most.smis_in_gap} SMIs, in {most.gap_ms:.0f} ms"
     billed, by_ticks = (
         effect("accounting", "long", metric=f"cpu_time_{name}") for name in ("billed", "by_ticks")
     )
@@ -96,7 +93,7 @@ def published_timers():
     most = effect("realtime", "long", metric="latency_max")
     tail = effect("realtime", "short", metric="latency_p999")
     yield (
-        f"maximum from {most.baseline / 1000:.1f} to {most.value / 1000:.1f} ms; 150 us SMIs raise "
+        f"maximum from {most.baseline:.0f} us to {most.value / 1000:.1f} ms; 150 us SMIs raise "
         f"its 99.9th percentile from {tail.baseline:.0f} to {tail.value:.0f} us"
     )
 
@@ -165,12 +162,10 @@ def published_interactive():
     assert not audio.query("metric in ('underruns', 'stopped')").value.any()
     yield f"it takes {effect('audio', 'smi 100ms').difference:.2f} s longer, with no underrun"
     warned = sa.trials(run("audio")).query("metric == 'kernel_warnings' and value > 0")
-    assert list(warned.condition) == ["one-second"] * 3
-    [usb] = [
-        notice.text for notice in sa.notices(run("audio")) if "usb 1-1: timeout" in notice.text
-    ]
-    assert re.match(r"Trials \d+ and \d+ ", usb)
-    yield "No warning up to 495 ms. At 1 s, USB timeouts in two trials of three"
+    assert list(warned.condition) == ["one-second"]
+    [notice] = sa.notices(run("audio"))
+    assert "clocksource: Long readout interval" in notice.text
+    yield "No warning up to 495 ms. At 1 s, one from the clocksource watchdog in a trial of three"
 
 
 def published_generators():
@@ -270,7 +265,7 @@ def timekeeping():
     yield cells("0", f"{tsc.drift_ms:+.1f} ms", f"{jiffies.drift_ms:+.0f} ms")
     for tsc, jiffies in loaded:
         lost_s = jiffies.drift_ms / 1000
-        yield cells(f"{tsc.paused_s:.2f} s", f"{tsc.drift_ms:+.1f} ms", f"{lost_s:+.2f} s")
+        yield cells(f"{tsc.paused_s:.2f} s", f"{tsc.drift_ms:z.1f} ms", f"{lost_s:+.2f} s")
 
 
 def realtime():
