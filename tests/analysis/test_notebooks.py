@@ -58,7 +58,7 @@ def test_notebooks_run_on_a_users_runs(tmp_path):
         assert ("image/png" in path.read_text()) == (path.stem not in own)
         if path.stem not in own:
             path.unlink()
-    assert all(execute(folder).values())
+    assert execute(folder) == dict.fromkeys(own, 1)
 
 
 @pytest.mark.slow

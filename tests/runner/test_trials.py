@@ -32,18 +32,24 @@ AWKWARD_LOADS = {
 
 
 def test_openssl_loses_the_time_in_smm_under_any_load(vm, run_plan):
-    plan = 'blocks = 1\n[[workloads]]\nname = "openssl"\n' + "".join(
-        f'[[conditions]]\nname = "{name}"\ngenerator = "delay"\n{keys}\n'
-        for name, keys in AWKWARD_LOADS.items()
-    )
+    # Under this load a trial of 2 s lies right at the bound of 0.01, and one of 6 s at 0.008.
+    heavy = "dense and heavy"
+    plan = """blocks = 1
+        workloads = [{ name = "openssl" }, { name = "openssl", label = "longer", seconds = 6 }]
+    """
+    for name, keys in AWKWARD_LOADS.items():
+        plan += f'[[conditions]]\nname = "{name}"\ngenerator = "delay"\n{keys}\n'
+        plan += "" if name == heavy else 'workloads = ["openssl"]\n'
     page = write_report(load(run_plan(plan, vm())))
-    effects = pd.read_csv(page.with_name("effects.csv")).set_index("condition")
+    effects = pd.read_csv(page.with_name("effects.csv")).set_index(["workload", "condition"])
     for name in AWKWARD_LOADS:
-        effect = effects.loc[name]
+        effect = effects.loc["openssl", name]
         print(name, effect.ratio, 1 - effect.smm_fraction)
         assert effect.smi_count > 0
         raising = RAISING_S * effect.smi_count / 2  # of a trial of 2 s
         assert effect.ratio == pytest.approx(1 - effect.smm_fraction - raising, abs=0.008)
+        effect = effects.loc["longer" if name == heavy else "openssl", name]
+        assert effect.ratio == pytest.approx(1 - effect.smm_fraction, abs=0.01)
 
 
 def test_failures_cost_no_other_trial_and_leave_nothing_behind(vm, run_plan, monkeypatch):
