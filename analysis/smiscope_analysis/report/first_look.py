@@ -6,6 +6,7 @@ from smiscope_analysis.stats.effects import effects_of
 from smiscope_analysis.stats.series import Series, all_series
 from smiscope_analysis.stats.speed import speed
 from smiscope_analysis.stats.ticks.totals import Totals, cases_of
+from smiscope_analysis.stats.tolerance import loaded_effects
 from smiscope_analysis.stats.trials import measured
 from smiscope_analysis.text import counted, listed, quantity
 from smiscope_core.model import BASELINE
@@ -41,7 +42,7 @@ def _under(condition: str) -> str:
 
 
 def _speed(series: Series) -> str:
-    loaded = [effect for name, effect in effects_of(series).items() if name != BASELINE]
+    loaded = loaded_effects(series)
     lost = [f"{1 - speed(effect).value:.1%} {_under(effect.condition)}" for effect in loaded]
     taken = [f"{effect.paused_share:.1%}" for effect in loaded]
     return f"Its frame rate fell by {listed(lost)}. The SMIs took {listed(taken)} of the time."
@@ -49,7 +50,8 @@ def _speed(series: Series) -> str:
 
 def _timer(ticks: dict[str, Totals]) -> str:
     longest = [f"{quantity(t.gaps.max_us or 0, 'us', 3)} {_under(c)}" for c, t in ticks.items()]
-    late, by_smis = (sum(getattr(t, key) for t in ticks.values()) for key in ("late", "late_smi"))
+    late = sum(totals.late for totals in ticks.values())
+    by_smis = sum(totals.late_smi for totals in ticks.values())
     return (
         f"The longest tick interval was {listed(longest)}. Of {counted(late, 'late tick')}, "
         f"{by_smis:,} are put down to an SMI."

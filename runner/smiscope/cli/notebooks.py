@@ -14,6 +14,7 @@ from typing import Any
 
 import click
 
+import smiscope_analysis as sa
 from smiscope.cli.terminal import out, say
 from smiscope_core.assets import asset
 from smiscope_core.model import SmiscopeError
@@ -42,7 +43,7 @@ def command(run: Path | None, other: Path | None, folder: Path, no_open: bool) -
         Store.open(path)
     _require("nbformat", *(() if no_open else ("jupyterlab",)))
     folder.mkdir(parents=True, exist_ok=True)
-    tables = _tables_of(run) if run else set()
+    tables = set(sa.tables(sa.load(run))) if run else set()
     for source in sorted(asset("notebooks").glob("*.ipynb")):
         paths = _paths_for(source, run, other, tables) if run else {}
         _write(source, folder / source.name, paths)
@@ -62,11 +63,6 @@ def _require(*modules: str) -> None:
             f"The notebooks need {' and '.join(absent)}, from smiscope's extra `notebooks`. "
             f"Install with: {pip}"
         )
-
-
-def _tables_of(run: Path) -> set[str]:
-    analysis = import_module("smiscope_analysis")
-    return set(analysis.tables(analysis.load(run)))
 
 
 def _paths_for(
