@@ -60,6 +60,5 @@ def test_the_tour_shows_three_effects_and_no_warning(tmp_path):
     assert effects.ratio["frame_rate", "short"] == pytest.approx(0.94, abs=0.01)
     assert 4_060 < effects.value["tick_gap_max", "short"] < 4_150
     frame_us = 1e6 / effects.value["frame_rate", "baseline"]
-    # The tracer holds up one frame a second by up to 5 ms, which may be the same one.
-    assert -100 < effects.value["frame_time_max", "long"] - 100_000 - frame_us < 5_000
+    assert -100 < effects.value["frame_time_max", "long"] - 100_000 - frame_us < 1_000
     assert re.findall(r"\((held|missed)\)", printed) == ["held", "held", "missed"]
