@@ -3,6 +3,7 @@
 
 import json
 import math
+import statistics
 
 import pytest
 
@@ -106,7 +107,10 @@ def test_a_trial_inherits_no_unwritten_data(vm, run_plan):
 @pytest.mark.full
 def test_long_smis_cost_a_tenth(vm, run_plan):
     before = vm().shell.run(LEFT_BEHIND).text
-    tables = [{"name": name} for name in ("compute", "netperf", "compile", "frames", "fio")]
+    tables = [{"name": name} for name in ("compute", "compile", "frames", "fio")]
+    # TCP's throughput differs by 0.8% from trial to trial: too much to judge by one pair.
+    streams = [f"stream{number}" for number in range(4)]
+    tables += [{"name": "netperf", "label": label} for label in streams]
     trials = trials_of(run_plan(plan(tables, [LONG]), vm()))
 
     def ratio(workload, metric):
@@ -114,7 +118,7 @@ def test_long_smis_cost_a_tenth(vm, run_plan):
 
     speeds = [
         ratio("compute", "rate"),
-        ratio("netperf", "throughput"),
+        statistics.mean(ratio(label, "throughput") for label in streams),
         1 / ratio("compile", "elapsed"),
         ratio("fio", "read_bandwidth"),
     ]
