@@ -184,10 +184,13 @@ def published_guests():
     def of(target, metric, condition="long", workload="openssl"):
         return effect("guests", condition, target=target, workload=workload, metric=metric)
 
+    bursts = sa.tick_intervals(run("guests")).query("condition == 'eight'")
+    longest_ms = bursts.groupby(["verdict", "target"], observed=True).interval_us.max() / 1000
+    yield f"for {longest_ms['late_other', kvm]:.0f} ms |"
     yield (
         "Up to {:.0f} ms under Xen and {:.0f} ms under KVM, against {:.0f} ms on the bare machine "
         "and {:.0f} ms in dom0"
-    ).format(*(of(t, "tick_gap_max", "eight").value / 1000 for t in (xen, kvm, bare, dom0)))
+    ).format(*(longest_ms["late_smi", t] for t in (xen, kvm, bare, dom0)))
     times = (of(t, f"cpu_time_{name}").value for t in (xen, kvm) for name in ("billed", "ran"))
     yield "billed {:.2f} s and ran {:.2f} s under Xen; {:.2f} s and {:.2f} s under KVM".format(
         *times

@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: MIT
 """Decides from a trial's raw files whether it counts."""
 
-from smiscope_core.model import Notice, Result, SmiscopeError, last_lines, parse_status
+import re
+from collections.abc import Iterator
+
+from smiscope_core.model import MS, Notice, Result, SmiscopeError, last_lines, parse_status
 from smiscope_core.store import EVENTS_FILE, STDERR, STDOUT, RawFiles
 from smiscope_workloads.base import Output, Workload
 
@@ -12,6 +15,9 @@ _STAGES = {
     "arming": "Starting the SMIs",
     "workload": "The workload",
 }
+# Both from hrtimer_interrupt() in Linux's kernel/time/hrtimer.c.
+_TIMER_HANG = re.compile(r"hrtimer: interrupt took ([0-9]{1,20}) ns")
+_LONGEST_BACKOFF_NS = 100 * MS
 
 
 def trial_result(
@@ -118,9 +124,21 @@ def _side_effects(machine: str, raw: RawFiles) -> list[Notice]:
     window = raw.window()
     if window and (window.begin.get("tsc_stable"), window.end.get("tsc_stable")) == ("yes", "no"):
         notices.append(Notice(f"The kernel of {machine} stopped trusting the TSC.", "Reboot it."))
-    if lines := raw.text("kernel-log.txt").splitlines():
-        first = lines[0].partition("] ")[2][:200] or lines[0][:200]
-        notices.append(
-            Notice(f"The kernel of {machine} warned: {first}", "See the trial's kernel-log.txt.")
+    return [*notices, *_kernel_warnings(machine, raw.text("kernel-log.txt"))]
+
+
+def _kernel_warnings(machine: str, log: str) -> Iterator[Notice]:
+    said = [line.partition("] ")[2] or line for line in log.splitlines()]
+    if others := [line for line in said if not _TIMER_HANG.match(line)]:
+        yield Notice(
+            f'The kernel of {machine} warned: "{others[0][:200]}".',
+            "See the trial's kernel-log.txt.",
         )
-    return notices
+    if hang := _TIMER_HANG.search(log):
+        held_ns = int(hang[1])
+        yield Notice(
+            f"A timer interrupt of {machine} took {held_ns / MS:,.3f} ms, so Linux put that CPU's "
+            f"timers off for another {min(held_ns, _LONGEST_BACKOFF_NS) / MS:,.3f} ms. SMIs in "
+            "quick succession can cause that, though the late tick itself shows no SMI.",
+            "Linux says so once a boot; nr_hangs in /proc/timer_list counts every time.",
+        )
