@@ -224,10 +224,11 @@ def published_inspector():
     loads = table("rimm", "integrity", "integrity").set_index("condition")
     bins, one = loads.loc["bins"], loads.loc["one-smi"]
     yield f"with Bins of {loads.bytes_per_bin.iloc[0]:.0f} bytes"
+    assert round(bins.kib_per_s) == round(one.kib_per_s)
     yield (
         f"At {bins.kib_per_s:.0f} KiB a second, Bins of 1.5 ms keep {bins.speed:.1%} of the speed, "
-        f"with a longest latency of {bins.latency_max_us / 1000:.1f} ms; one SMI a second, of "
-        f"{one.kib_per_s:.0f} KiB, keeps {one.speed:.1%}, with {one.latency_max_us / 1000:.1f} ms"
+        f"with a longest latency of {bins.latency_max_us / 1000:.1f} ms; one SMI a second keeps "
+        f"{one.speed:.1%}, with {one.latency_max_us / 1000:.1f} ms"
     )
 
 
