@@ -83,7 +83,9 @@ def servers(monkeypatch, tmp_path):
         return nullcontext(Machine(target.name, reached[-1], target.name))
 
     def open_session(machine, say, *_, **__):
-        return nullcontext(Session(machine, SimpleNamespace(poll=lambda: None), say))
+        session = Session(machine, SimpleNamespace(poll=lambda: None), say)
+        session.held = machine.shell
+        return nullcontext(session)
 
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     monkeypatch.setattr("smiscope.session.lock.gather_facts", lambda _: HARDWARE)

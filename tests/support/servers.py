@@ -7,7 +7,7 @@ import socket
 import threading
 from contextlib import contextmanager, suppress
 
-LEFTOVERS = "ls -d /proc/smidriver /var/lib/smiscope* /var/tmp/smiscope*"
+LEFTOVERS = "ls -d /proc/smidriver /var/lib/smiscope* /var/tmp/smiscope* /run/smiscope.pass*"
 SUDOERS = "/etc/sudoers.d/guest"
 
 

@@ -42,7 +42,7 @@ class Job:
     expected_s: float | None
     """How long `command` takes without SMIs, roughly; None if only running it can tell."""
     setup: str = ""
-    """Runs once, in $WORK."""
+    """Runs once, in $WORK. What it leaves running is ended with the run."""
     before: str = ""
     after: str = ""
     """Runs even if the command failed."""

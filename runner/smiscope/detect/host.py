@@ -37,7 +37,7 @@ def prepare(host: Session, request: Request, permits: Permits) -> Steps:
     except SmiscopeError as error:
         if load or isinstance(error, MachineLost):
             raise
-    host.shell.run(host.undo_later(END_TRIAL))
+    host.held.run(host.undo_later(END_TRIAL))
     instruments = []
     # On one CPU it would take half of the guest's time. Xen hides the counter from dom0.
     if (host.facts.cpus or 1) > 1 and not host.facts.in_guest:
@@ -71,7 +71,7 @@ def beside(
             with party(guest.shell, meeting(guest.facts)) as script:
                 if script.hear():
                     met.end(script)
-    fetch(host.shell, TRIAL_FOLDER, raw.folder)
+    fetch(host.held, TRIAL_FOLDER, raw.folder)
     met.save(raw)
     if not begun or raw.window() is None:
         said = last_lines(raw.text("script-errors.txt")) or "It printed nothing."

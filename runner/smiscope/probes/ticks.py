@@ -40,7 +40,7 @@ def prepare(session: Session) -> Instrument:
 def prepare_ftrace(session: Session) -> Instrument:
     """It needs no compiler and no module."""
     folder = f"{session.work}/ticks-ftrace"
-    send(session.shell, read_sources("stap-scripts", "ftrace-ticks"), folder)
+    send(session.held, read_sources("stap-scripts", "ftrace-ticks"), folder)
     return _instrument("ftrace", f"sh {shlex.quote(folder)}/ftrace-ticks")
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from smiscope.session import Session
 from smiscope.session.driver import CONTROL, STATUS
+from smiscope.session.held import STOP_HOLDING
 from smiscope.targets.shell import QUIET_S
 from smiscope_core.model import SECOND, Periodic, SmiscopeError, last_lines
 from smiscope_core.model.inspection import STEPS
@@ -18,6 +19,7 @@ MOST_BINS = 200_000
 _RECEIPT = struct.Struct(f"<IIQ{len(STEPS)}Q")
 _SEND = """cat > {bins} || exit
 echo start {words} 2> /dev/null > {control} || {{ sed -n 's/^error: //p' {status} >&2; exit 1; }}
+{stop_holding}
 {meanwhile}
 until read -r _ state < {status} && [ "$state" = stopped ]; do sleep {step_s:.3f}; done
 cat {bins}
@@ -65,10 +67,11 @@ def carry(
     script = _SEND.format(
         words=pace.words(round(3 * seconds + 10) * SECOND),
         meanwhile=_MEANWHILE.format(command=shlex.quote(meanwhile), **places) if meanwhile else "",
+        stop_holding=STOP_HOLDING,
         step_s=min(max(seconds / 4, 0.01), 1),
         **places,
     )
-    done = session.shell.run(script, framed(messages), check=False, quiet_s=QUIET_S + 3 * seconds)
+    done = session.held.run(script, framed(messages), check=False, quiet_s=QUIET_S + 3 * seconds)
     if done.status:
         raise SmiscopeError(f"{session.machine.name} took no Bins: {last_lines(done.stderr, 3)}")
     return list(receipts(done.stdout))

@@ -100,5 +100,5 @@ class Host:
 def hosting(session: Session, steps: Steps) -> Iterator[Host]:
     """However the block is left, the load stops."""
     script = trial_script(steps, session.mark, meeting(session.facts))
-    with party(session.shell, script) as started:
+    with party(session.held, script) as started:
         yield Host(started)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from smiscope.probes.base import Instrument
+from smiscope.session.held import STOP_HOLDING
 from smiscope.session.lock import WORK
 from smiscope_core.model import SECOND, Load
 
@@ -40,9 +41,15 @@ class Steps:
     """When the load stops by itself, if that is before `timeout_s`."""
 
 
+def setup_script(setup: str, mark: int) -> str:
+    """A job's `setup`, for the session's `held` shell. `end_daemons` ends one that is cut short."""
+    return f"{_marking(mark)}\n{STOP_HOLDING}\nset -e; export WORK={WORK}; cd $WORK\n{setup}"
+
+
 def trial_script(steps: Steps, mark: int, meeting: str = "") -> str:
     """Runs the steps and leaves the raw files in TRIAL_FOLDER. `mark` is for `end_daemons`.
 
+    It is for the session's `held` shell, and holds the machine until END_TRIAL can find it.
     A guest and its host run `meeting` on both sides of the timed window.
     """
     command = _WAIT_AS_PEER if steps.command is None else f"exec {_OFF_THE_LINK}\n{steps.command}"
@@ -70,8 +77,8 @@ def trial_script(steps: Steps, mark: int, meeting: str = "") -> str:
 {_write_file("$WORK/job.sh", job)}
 {_write_file("$WORK/trial.sh", trial + _text("trial.sh"))}
 exec 3>&1 4<&0 < /dev/null > /dev/null 2> script-errors.txt
-prlimit --pid $$ --locks={mark}: 2> /dev/null
-flock -o $WORK/trial.lock sh -c 'echo $$ > $WORK/trial.pid
+{_marking(mark)}
+flock -o $WORK/trial.lock sh -c 'echo $$ > $WORK/trial.pid; {STOP_HOLDING}
   exec timeout -k 60 {steps.timeout_s + _UNTIMED_S:.0f} sh $WORK/trial.sh'
 read -r pid < $WORK/trial.pid && rm $WORK/trial.pid
 kill -KILL "-$pid" 2> /dev/null
@@ -93,6 +100,10 @@ def end_daemons(mark: int) -> str:
     sleep 0.5
 done
 """
+
+
+def _marking(mark: int) -> str:
+    return f"prlimit --pid $$ --locks={mark}: 2> /dev/null"
 
 
 def _text(name: str) -> str:

@@ -41,7 +41,7 @@ def set_up(
                 raise
             warn(Notice(f"SMIs on {member.name} will not be counted.", str(error)))
         steps = (end_daemons(session.mark), END_TRIAL)
-        session.shell.run(" && ".join(map(session.undo_later, steps)))
+        session.held.run(" && ".join(map(session.undo_later, steps)))
     testbed = Testbed(members, site, [PROBES[name](target) for name in plan.probes])
     if host is None:
         return testbed

@@ -13,7 +13,7 @@ from smiscope.probes.base import Instrument
 from smiscope.run.hosting import Host, hosting, meeting, party
 from smiscope.run.members import Member, host_among, worker
 from smiscope.run.outcome import trial_result
-from smiscope.run.script import TRIAL_FOLDER, Steps, trial_script
+from smiscope.run.script import TRIAL_FOLDER, Steps, setup_script, trial_script
 from smiscope.session import Session
 from smiscope.session.replay import hand_over
 from smiscope.targets.files import fetch, send_archive
@@ -68,10 +68,10 @@ class Testbed:
             for build in job.builds:
                 session.deliver(build)
         if user_files:
-            send_archive(target.shell, user_files, f"{target.work}/{workload.user_files_folder}")
+            send_archive(target.held, user_files, f"{target.work}/{workload.user_files_folder}")
         target.say(f"Warming up {workload.title} on {target.machine.name}")
         if job.setup:
-            target.shell.run(f"set -e; export WORK={target.work}; cd $WORK\n{job.setup}")
+            target.held.run(setup_script(job.setup, target.mark))
 
         # A first run is some percent slower. If it fails, the trials will say why.
         started = time.monotonic()
@@ -139,12 +139,12 @@ class Testbed:
                 met = self._as_guest(target.session, steps, host.session, host_steps, quiet_s)
             else:
                 script = trial_script(steps, target.session.mark)
-                target.session.shell.run(script, quiet_s=quiet_s, watch=self.require_locks)
+                target.session.held.run(script, quiet_s=quiet_s, watch=self.require_locks)
 
         for member in self.members:
             member.session.require_held()
             if member is not host or met:
-                fetch(member.session.shell, TRIAL_FOLDER, places[member].folder)
+                fetch(member.session.held, TRIAL_FOLDER, places[member].folder)
         if host and met:
             met.save(places[host])
 
@@ -152,7 +152,7 @@ class Testbed:
         self, guest: Session, steps: Steps, host: Session, host_steps: Steps, quiet_s: float
     ) -> Host | None:
         """None if the guest failed before its host was called on."""
-        with party(guest.shell, trial_script(steps, guest.mark, meeting(guest.facts))) as script:
+        with party(guest.held, trial_script(steps, guest.mark, meeting(guest.facts))) as script:
             if not script.hear(quiet_s, self.require_locks):
                 return None
             with hosting(host, host_steps) as met:
@@ -169,16 +169,16 @@ def stretch_of(loads: Iterable[Load]) -> float:
 
 def _start_peer(stack: ExitStack, peer: Session, steps: Steps) -> None:
     """Returns once the peer is armed, or has failed. Leaving the stack ends its trial."""
-    process = peer.shell.spawn(trial_script(steps, peer.mark), stderr=subprocess.DEVNULL)
+    process = peer.held.spawn(trial_script(steps, peer.mark), stderr=subprocess.DEVNULL)
     stack.enter_context(process)
     stack.enter_context(ending(process))
-    armed = peer.shell.read_line(process)
+    armed = peer.held.read_line(process)
 
     def release(error: type[BaseException] | None, *_: object) -> None:
         assert process.stdin
         if error is None:
             with suppress(BrokenPipeError), process.stdin:  # `wait` tells if the peer is lost
                 process.stdin.write(b"done\n" if armed else b"")
-            peer.shell.wait(process)
+            peer.held.wait(process)
 
     stack.push(release)

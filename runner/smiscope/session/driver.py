@@ -70,7 +70,7 @@ def load_driver(
             raise SmiscopeError(
                 f"smidriver is already raising SMIs on {name}. Stop it: echo stop > {CONTROL}"
             )
-        session.shell.run(session.undo_later(f"echo stop > {CONTROL}"))
+        session.held.run(session.undo_later(f"echo stop > {CONTROL}"))
         return status
 
     parameters = ["max_duration=64s", f"max_share={HIGHEST_PERCENT}"] if allow_heavy else []
@@ -85,7 +85,7 @@ def load_driver(
     remove = "" if taken else "rmmod smidriver;"
     unload = session.undo_later(f"[ ! -e {CONTROL} ] || {{ echo stop > {CONTROL}; {remove} }}")
     load = shlex.join([*_load_command(session), *parameters])
-    done = session.shell.run(f"{unload} && {load} && cat {STATUS}", check=False)
+    done = session.held.run(f"{unload} && {load} && cat {STATUS}", check=False)
     if done.status:
         log = session.shell.run("dmesg | tail -n 3", check=False).text
         fix = SIGNING_FIX if locked_down(session.facts) else "`smiscope doctor` may say why."

@@ -11,8 +11,9 @@ from enum import Enum
 from pathlib import Path
 
 from smiscope.session.facts import gather_facts
+from smiscope.session.held import PASSES, HeldShell
 from smiscope.session.needs import install_advice, missing
-from smiscope.targets import Machine
+from smiscope.targets import Machine, Shell
 from smiscope.targets.files import send_archive
 from smiscope.targets.shell import ending
 from smiscope_core.model import Build, MachineLost, Need, Recording, Say, SmiscopeError, last_lines
@@ -47,14 +48,21 @@ class Session:
     work = WORK
 
     def __init__(
-        self, machine: Machine, holder: subprocess.Popen[bytes], say: Say, boot_id: str = ""
+        self,
+        machine: Machine,
+        holder: subprocess.Popen[bytes],
+        say: Say,
+        boot_id: str = "",
+        mark: int | None = None,
     ) -> None:
         self.machine = machine
         self.shell = machine.shell
         self.say = say
         self.facts = gather_facts(machine.shell)
-        self.mark = 2**30 + secrets.randbits(30)
+        self.mark = mark or _new_mark()
         """A number that tells this session's processes from all others."""
+        self.held: Shell = HeldShell(machine.shell, self.mark)
+        """For scripts that use the folder, or that change what an undo step must change back."""
         self.trace: Recording | None = None
         """The one that the driver has been handed."""
         self._holder = holder
@@ -67,7 +75,7 @@ class Session:
             raise MachineLost(f"The connection to {self.machine.name} was lost.")
 
     def require_room(self) -> None:
-        done = self.shell.run(_WRITE_TEST, check=False)
+        done = self.held.run(_WRITE_TEST, check=False)
         self.require_held()
         if done.status:
             raise SmiscopeError(
@@ -88,7 +96,10 @@ class Session:
         return Fate.SAME_BOOT if now.text.strip() == self.boot_id else Fate.RESTARTED
 
     def undo_later(self, script: str) -> str:
-        """Shell that registers `script` to run when the machine is let go, newest first."""
+        """Shell that registers `script` to run when the machine is let go, newest first.
+
+        Run it through `held`, in one script with any change that comes after it at once.
+        """
         self._undo_steps += 1
         return f"printf %s {shlex.quote(script)} > {WORK}/undo/{self._undo_steps:06d}"
 
@@ -97,7 +108,7 @@ class Session:
         folder = f"{WORK}/{build.name}"
         if self._delivered.get(build.name) != build:
             archive = self.machine.builder.archive(build, self.say)
-            send_archive(self.shell, archive.read_bytes(), folder)
+            send_archive(self.held, archive.read_bytes(), folder)
             self._delivered[build.name] = build
         return folder
 
@@ -119,7 +130,8 @@ def open_session(
     """
     script = Path(__file__).with_name("lock.sh").read_text() if lock else _ONLY_HOLD
     owner = shlex.quote(owner or uuid.uuid4().hex)
-    holder = machine.shell.spawn(f"OWNER={owner} WORK={WORK}\n{script}")
+    mark = _new_mark()
+    holder = machine.shell.spawn(f"OWNER={owner} WORK={WORK} PASSES={PASSES} MARK={mark}\n{script}")
     with holder, ending(holder):
         assert holder.stdin
         answer = machine.shell.read_line(holder)
@@ -127,7 +139,7 @@ def open_session(
             raise _refusal(machine, answer + holder.communicate()[1].decode(errors="replace"))
         session = None
         try:
-            session = Session(machine, holder, say, boot_id=answer.split()[1])
+            session = Session(machine, holder, say, boot_id=answer.split()[1], mark=mark)
             yield session
         except MachineLost as error:
             fate = session.find_fate() if session and session.is_cut_off() else None
@@ -139,6 +151,10 @@ def open_session(
             holder.stdin.close()
             with suppress(subprocess.TimeoutExpired):
                 holder.wait(_RELEASE_WITHIN_S)
+
+
+def _new_mark() -> int:
+    return 2**30 + secrets.randbits(30)
 
 
 def _refusal(machine: Machine, said: str) -> SmiscopeError:

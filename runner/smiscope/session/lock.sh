@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: MIT
 # Locks the machine for $OWNER until standard input closes, then runs $WORK/undo/* from last to
 # first. The machine tidies up by itself, so it does not matter how the client went away.
+# The file $PASSES$MARK admits the session's scripts; held.py says how.
 set -u
 lock=/run/smiscope.lock
 
@@ -19,10 +20,18 @@ fi
 echo "$OWNER $$" > $lock
 
 undo() {
+	for pass in "$PASSES"*; do
+		if [ ! -e "$pass" ] || ! command exec 7< "$pass"; then continue; fi
+		rm -f "$pass"
+		# Not for ever: a script may be waiting for input from a dead link.
+		flock -w 20 7
+		exec 7<&-
+	done
 	printf '%s\n' "$WORK"/undo/* | sort -r | while read -r step; do
 		[ ! -e "$step" ] || sh "$step" < /dev/null > /dev/null 2>&1 9>&-
 	done
-	rm -rf --one-file-system "$WORK"
+	# A user's command that is still running may add a file while the folder is being emptied.
+	rm -rf --one-file-system "$WORK" 2> /dev/null || rm -rf --one-file-system "$WORK"
 }
 # Steps that a crash left behind speak of another boot's processes and modules.
 read -r boot < /proc/sys/kernel/random/boot_id
@@ -31,6 +40,6 @@ undo
 trap 'trap "" HUP INT TERM PIPE; undo' EXIT
 trap exit HUP INT TERM PIPE
 umask 022
-mkdir -p "$WORK/undo" && : > "$WORK/$boot" || exit
+mkdir -p "$WORK/undo" && : > "$WORK/$boot" && : > "$PASSES$MARK" || exit
 echo "locked $boot"
 read -r _
