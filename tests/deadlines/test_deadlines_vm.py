@@ -25,6 +25,7 @@ def values(run):
 
 
 @pytest.mark.vm
+@pytest.mark.full
 def test_requests_are_timed_from_when_they_were_due(vm, run_plan):
     plan = (
         'blocks = 1\nworkloads = [{ name = "http", rate = 200, deadline = "10ms", seconds = 4 }]\n'
@@ -70,6 +71,7 @@ def test_a_control_loop_misses_what_its_slack_cannot_absorb(vm, run_plan):
 
 
 @pytest.mark.vm("own")
+@pytest.mark.full
 def test_a_users_program_breaks_its_limit(tmp_path):
     (tmp_path / "my data").mkdir()
     (tmp_path / "my data/count").write_text("served 42\n")

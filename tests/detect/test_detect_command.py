@@ -33,6 +33,7 @@ def test_bad_options_are_refused_before_anything_boots(tmp_path, option, value, 
 
 
 @pytest.mark.vm("own")
+@pytest.mark.full
 def test_json_ranks_hosts_and_one_that_fails_costs_no_other(tmp_path):
     targets = ["--target", "vm:firmware=nosmm", "--target", "vm"]
     options = ["--duration", "1s", "--inject", INJECT, "--json", "--out", tmp_path / "run"]

@@ -56,6 +56,7 @@ def test_the_stream_ends_at_the_timeout_however_it_is_read(by_hand):
     assert 290e6 < int(totals["elapsed_ns"]) < 2e9
 
 
+@pytest.mark.full
 def test_a_full_queue_counts_what_it_drops(by_hand):
     # With a reader that is never woken early, nothing empties the queue.
     text = by_hand(

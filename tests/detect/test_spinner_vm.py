@@ -24,6 +24,7 @@ class AsNobody(Shell):
 
 
 @pytest.mark.vm
+@pytest.mark.full
 def test_chipset_smis_are_timed_and_labelled(vm, tmp_path):
     inject = "generator=chipset period=16ms duration=226us"
     found, gaps = detect_on(vm(), tmp_path, "2s", inject, without_module=True)

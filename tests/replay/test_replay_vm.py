@@ -57,6 +57,7 @@ def test_an_irregular_trace_comes_back_under_detect(vm, tmp_path, generator):
 
 
 @pytest.mark.vm
+@pytest.mark.full
 def test_a_recording_costs_what_the_load_itself_does(vm, tmp_path, run_plan):
     detect_on(vm(), tmp_path, "1s", "generator=delay period=4ms duration=300us")
     run = sa.load(run_plan(PLAN.format(tmp_path / "run") + PERIODIC, vm()))
@@ -72,6 +73,7 @@ def test_a_recording_costs_what_the_load_itself_does(vm, tmp_path, run_plan):
 
 
 @pytest.mark.vm
+@pytest.mark.full
 def test_the_report_tells_of_pauses_that_the_trials_never_met(vm, tmp_path, run_plan):
     pauses = [(n * 10_000, 200 if n % 2 else 2) for n in range(1000)] + [(9_995_000, 4000)]
     plan = PLAN.format(save(tmp_path / "rare.csv", pauses)).replace("blocks = 2", "blocks = 1")

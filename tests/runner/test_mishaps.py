@@ -101,6 +101,7 @@ def server(vm, tmp_path, monkeypatch):
         calm_down(guest)
 
 
+@pytest.mark.full
 def test_a_link_that_is_reset_and_comes_back_at_once(server, tmp_path):
     guest, link = server
     run = HeldRun(tmp_path, guest)
@@ -130,6 +131,7 @@ def test_resume_takes_over_from_a_trial_that_never_heard_of_the_cut(server, tmp_
     run.resume(let_the_repeat_go)
 
 
+@pytest.mark.full
 def test_a_target_that_reboots(server, boots, tmp_path):
     guest, link = server
     run = HeldRun(tmp_path, guest)
@@ -171,7 +173,7 @@ def test_a_trial_that_succeeds_on_a_disk_that_was_full_does_not_count(vm, run_pl
     assert "The disk filled up during the trial" in stored.result.error
 
 
-@pytest.mark.parametrize("mishap", ["Ctrl-C", "link"])
+@pytest.mark.parametrize("mishap", ["Ctrl-C", pytest.param("link", marks=pytest.mark.full)])
 def test_an_interrupted_scan_blames_no_code(server, tmp_path, monkeypatch, mishap):
     guest, link = server
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))

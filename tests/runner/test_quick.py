@@ -14,8 +14,7 @@ import pytest
 from support.cli import finish, start
 
 
-@pytest.mark.vm("own")
-def test_quick_from_a_wheel(wheel, tmp_path):
+def test_the_wheel_holds_the_assets_and_no_strays(wheel):
     packed = zipfile.ZipFile(wheel).namelist()
     built = r"\.(o|ko|cmd|mod|mod\.c|order|symvers|ffs|fd|efi|pyc)$"
     unpacked = r"/_assets/results/.*/(trials|report)/"
@@ -23,6 +22,11 @@ def test_quick_from_a_wheel(wheel, tmp_path):
     # Code grows by the file; anything else that strayed in would add hundreds that are not code.
     assert len([name for name in packed if not name.endswith(".py")]) < 260
     assert {"agent.bin", "alerts.yml"} <= {Path(name).name for name in packed}
+
+
+@pytest.mark.full
+@pytest.mark.vm("own")
+def test_quick_from_a_wheel(wheel, tmp_path):
     zipfile.ZipFile(wheel).extractall(tmp_path / "installed")
     (tmp_path / "else where").mkdir()
     outside = {

@@ -74,6 +74,7 @@ def test_a_cut_link_stops_the_driver_and_resume_finishes(stranger, tmp_path):
 
 
 @pytest.mark.vm
+@pytest.mark.full
 def test_doctor_on_many_hosts(stranger):
     status, printed = finish(start("doctor", "--target", "ssh://dead,node1", "--json"))
     dead, alive = json.loads(printed)
@@ -121,6 +122,7 @@ def run_inside(guest, wheel, user):
 
 
 @pytest.mark.vm
+@pytest.mark.full
 def test_local_without_sudo_is_refused(vm, wheel):
     add_user(vm(), sudo=False)
     done = run_inside(vm(), wheel, "guest")

@@ -89,6 +89,7 @@ def test_ticks_are_traced_on_every_kernel(vm, run_plan, target, tracer):
 
 
 @pytest.mark.vm("vm:cpus=2")
+@pytest.mark.full
 def test_each_cpu_has_its_own_ticks(vm, run_plan):
     text = plan(["ticks", "ticks-ftrace"], "compute")
     text = text.replace("seconds = 1", 'seconds = 1\nworkers = "all"')
@@ -113,6 +114,7 @@ def test_a_repeat_passes_the_comparison_and_longer_smis_fail_it(vm, run_plan):
 
 
 @pytest.mark.vm
+@pytest.mark.full
 def test_time_in_smm_is_billed_and_the_clock_keeps_it(vm, run_plan):
     run, found = results(run_plan(plan(["accounting", "drift"], "openssl"), vm()))
     calm, long = found["openssl", "baseline"], found["openssl", "long"]

@@ -34,6 +34,7 @@ CASES = [
     ("lmbench", {"test": "exec"}, "process_fork_execve", "us"),
     ("mpi", BRIEF | {"test": "alltoall"}, "rate", "op/s"),
 ]
+QUICK = {"openssl", "idle", "compute", "fio"}
 
 
 def plan(workloads, conditions=(), blocks=1):
@@ -65,12 +66,14 @@ def test_no_workload_goes_untested():
 
 
 @pytest.mark.vm
-def test_each_workload_yields_its_metric_and_leaves_nothing(vm, run_plan):
+@pytest.mark.parametrize("quick", [True, pytest.param(False, marks=pytest.mark.full)])
+def test_each_workload_yields_its_metric_and_leaves_nothing(vm, run_plan, quick):
     machine = vm()
+    cases = [case for case in CASES if (case[0] in QUICK) == quick]
     before = machine.shell.run(LEFT_BEHIND).text
-    tables = [{"name": case[0], "label": str(n)} | case[1] for n, case in enumerate(CASES)]
+    tables = [{"name": case[0], "label": str(n)} | case[1] for n, case in enumerate(cases)]
     trials = trials_of(run_plan(plan(tables), machine))
-    for number, (name, _, metric, unit) in enumerate(CASES):
+    for number, (name, _, metric, unit) in enumerate(cases):
         main = next(iter(trials[str(number), "baseline"].values()))
         assert (name, main.name, main.unit) == (name, metric, unit)
         assert 0 < main.value < math.inf
@@ -129,6 +132,7 @@ def test_long_smis_cost_a_tenth(vm, run_plan):
 
 
 @pytest.mark.vm
+@pytest.mark.full
 def test_audio_suffers_and_its_driver_is_unloaded(vm, run_plan):
     before = vm().shell.run(LEFT_BEHIND).text
     trials = trials_of(run_plan(plan([{"name": "audio", "seconds": 2}], [LONG]), vm()))
