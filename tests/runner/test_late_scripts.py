@@ -7,8 +7,9 @@ import pytest
 
 from smiscope.probes.ticks import prepare_ftrace
 from smiscope.run.script import END_TRIAL, Steps, end_daemons, setup_script, trial_script
+from smiscope.scan.scan import _try, open_scan
 from smiscope.session import open_session
-from smiscope.session.driver import load_driver
+from smiscope.session.driver import load_driver, read_status
 from smiscope_core.model import MachineLost
 from support.servers import wait_until_tidy
 
@@ -44,6 +45,22 @@ def test_a_script_that_comes_late_changes_nothing(vm, late):
         late(session)
     wait_until_tidy(guest)
     assert guest.shell.run("[ -e /run/too-late ]", check=False).status
+
+
+def test_a_code_that_comes_late_is_not_tried(vm, tmp_path):
+    # By then the client may have struck it off the suspects. A user's own driver stays loaded.
+    guest = vm()
+    (stored,) = open_scan(tmp_path / "scan", guest.name, [0], 1).trials()
+    stored.start()
+    guest.shell.run("modprobe smidriver")
+    try:
+        before = read_status(guest.shell)
+        with tidying(guest) as session, pytest.raises(MachineLost, match="was lost"):
+            _try(session, stored, 1)
+        assert read_status(guest.shell)["generator"] == before["generator"] != "blackbox"
+    finally:
+        guest.shell.run("rmmod smidriver")
+    wait_until_tidy(guest)
 
 
 def test_a_script_of_an_earlier_session_stays_out_of_the_next(vm):

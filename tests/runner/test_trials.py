@@ -175,19 +175,19 @@ def test_a_scan_names_and_then_skips_the_code_that_it_died_on(vm, tmp_path, monk
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     codes = (0x00, 0x02, 0x10, 0x11)
     machine = vm()
-    run = machine.shell.run
+    argv = machine.shell.argv
 
-    def dying(script, *given, **options):
+    def dying(script):
         if "code=0x10" in script:
             raise MachineLost("vm has stopped answering.")
-        return run(script, *given, **options)
+        return argv(script)
 
     def go():
         store = open_scan(tmp_path / "run", "vm", codes, 3)
         scan(store, machine, lambda *_: None, print, retry=False)
 
     with monkeypatch.context() as patch:
-        patch.setattr(machine.shell, "run", dying)
+        patch.setattr(machine.shell, "argv", dying)
         with pytest.raises(SmiscopeError, match="culprit is the code 0x10"):
             go()
     go()

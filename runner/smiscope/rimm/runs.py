@@ -16,6 +16,7 @@ from smiscope.rimm.diagnosis import Diagnosis, Overrun, Progress
 from smiscope.rimm.kernel import Copy, Symbols, read_symbols
 from smiscope.rimm.pieces import NoSymbol, Piece, decompose, memory_of
 from smiscope.session import Permits, Session, authorise, open_session
+from smiscope.session.held import STOP_HOLDING
 from smiscope.targets import Machine
 from smiscope.targets.machine import showing_consoles
 from smiscope_core.model import SECOND, Notice, Periodic, Result, Say, inspection, last_lines
@@ -148,7 +149,7 @@ def _meanwhile(session: Session, diagnosis: Diagnosis, request: Request) -> Iter
     elif request.during:
         session.say(f"Running {request.during}")
         command = f"sh -c {shlex.quote(request.during)} < /dev/null > {said} 2>&1"
-        session.shell.run(f"{command}; echo $? > {status}")
+        session.held.run(f"{STOP_HOLDING}; {command}; echo $? > {status}")
     if request.during:
         ended, _, text = session.shell.run(f"cat {status}; tail -c 2000 {said}").text.partition(
             "\n"

@@ -117,7 +117,7 @@ def _try_each(store: Store, session: Session, suspects: Suspects, retry: bool) -
 
 
 def _try(session: Session, stored: StoredTrial, repeats: int) -> Result:
-    done = session.shell.run(_TRY.format(repeats=repeats, code=stored.trial.condition), check=False)
+    done = session.held.run(_TRY.format(repeats=repeats, code=stored.trial.condition), check=False)
     session.require_held()  # A machine that reset itself may be answering again.
     if done.status:
         return Result(status="failed", error=f"Refused: {done.stderr.strip()}")
