@@ -252,14 +252,16 @@ def test_a_check_of_smram_is_refused_by_name(vm, tmp_path):
 
 @pytest.mark.vm(MODERN)
 def test_the_share_of_brief_changes_that_is_caught_is_the_models(vm, tmp_path):
-    guest, changes, path = vm(MODERN), 300, tmp_path / "checks.toml"
+    # Chance takes 300 changes out of their 95% range once in 20 runs, so 1,500 are held to it.
+    # The rests vary over two whole passes, so that each change meets the schedule afresh.
+    guest, changes, path = vm(MODERN), 1500, tmp_path / "checks.toml"
     path.write_text('[[checks]]\nname = "some"\nstart = "linux_banner"\nlength = "64KiB"\n')
-    flicker = f"address={address_of(guest, 'linux_banner')} times={changes} hold_ms=40 rest_ms=150"
+    flicker = f"address={address_of(guest, 'linux_banner')} times={changes} hold_ms=40 rest_ms=210"
     during = f"{tamper(guest)} {flicker} && rmmod tamper"
-    found = checked(guest, tmp_path, during, ["some"], path, "150us", watch_ns=120 * SECOND)
+    found = checked(guest, tmp_path, during, ["some"], path, "150us", watch_ns=700 * SECOND)
     (alert,) = found["changed"]
 
-    words = f"--watch 64KiB --budget 150us --share 1% --change 40ms --changes {changes} --json"
+    words = "--watch 64KiB --budget 150us --share 1% --change 40ms --changes 300 --json"
     answer = CliRunner().invoke(
         main, ["rimm", "simulate", *words.split(), "--costs", f"{tmp_path}/run"]
     )
