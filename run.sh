@@ -7,6 +7,7 @@
 set -eu
 root=$(cd "$(dirname "$(readlink -f "$0")")" && pwd)
 python=${PYTHON:-python3}
+export SMISCOPE_INSTALL_PACKAGES=yes
 
 apt_install() {
 	sudo=

@@ -6,7 +6,7 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from smiscope_core.model import Window
+from smiscope_core.model import Window, parse_status
 
 STDOUT, STDERR, EVENTS_FILE = "stdout.txt", "stderr.txt", "events.txt"
 WINDOW_BEGIN, WINDOW_END = "window-begin.txt", "window-end.txt"
@@ -60,3 +60,9 @@ class RawFiles:
         if size != stored[0]:
             return f"has {size:,} bytes, and was stored with {stored[0]:,}"
         return None if self.fingerprint(name) == stored else "has changed since it was stored"
+
+    def timer_hangs(self) -> int | None:
+        """Returns how often Linux put its timers off after a long timer interrupt, if known."""
+        outcome = parse_status(self.text("outcome.txt"))
+        before, after = (outcome.get(f"timer_hangs_{end}", "") for end in ("before", "after"))
+        return int(after) - int(before) if before.isdecimal() and after.isdecimal() else None

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 import pytest
 
 from smiscope.probes.ticks import prepare_ftrace
-from smiscope.run.script import END_TRIAL, Steps, end_daemons, setup_script, trial_script
+from smiscope.run.script import END_TRIAL, Steps, setup_script, trial_script
 from smiscope.scan.scan import _try, open_scan
 from smiscope.session import open_session
 from smiscope.session.driver import load_driver, read_status
+from smiscope.session.processes import end_processes
 from smiscope_core.model import MachineLost
 from support.servers import wait_until_tidy
 
@@ -23,7 +24,7 @@ def tidying(guest):
     """A session whose machine is in its last undo step until the block ends."""
     guest.shell.run("rm -f /run/tidying /run/go-on; mkfifo /run/tidying /run/go-on")
     with open_session(guest, print) as session:
-        steps = ("echo > /run/tidying; cat /run/go-on", end_daemons(session.mark), END_TRIAL)
+        steps = ("echo > /run/tidying; cat /run/go-on", end_processes(session.mark), END_TRIAL)
         session.held.run(" && ".join(map(session.undo_later, steps)))
         guest.shell.run(f"{LET_GO}; cat /run/tidying", timeout_s=60)
         try:
@@ -84,7 +85,7 @@ def test_tidying_waits_for_a_script_that_is_in(vm):
 def test_a_set_up_that_is_cut_short_is_ended(vm):
     guest = vm()
     with open_session(guest, print) as session:
-        session.held.run(session.undo_later(end_daemons(session.mark)))
+        session.held.run(session.undo_later(end_processes(session.mark)))
         setup = f"{LET_GO}; while :; do mkdir -p $WORK/tree; sleep 0.1; done"
         session.held.run(setup_script(setup, session.mark), check=False, timeout_s=60)
     wait_until_tidy(guest)

@@ -69,6 +69,8 @@ class Output:
     site: Site = Site(Facts())
     baseline: bool = True
     """False if a load was asked for, on any machine."""
+    assumed_unit: str | None = None
+    """For samples that name no unit. Only stored trials get one; a new trial fails without."""
 
 
 class Workload(BaseModel):

@@ -16,7 +16,7 @@ from smiscope_workloads.base import Job, Output, Site, Workload
 from smiscope_workloads.deadlines import Deadline, sample_units, samples_of
 from smiscope_workloads.parsers.column import read_column
 from smiscope_workloads.patterns import Direction, Expression, MetricName, Pattern, Scale
-from smiscope_workloads.shell import steps
+from smiscope_workloads.shell import private_shell, steps
 
 Script = Annotated[str, Field(pattern=r"^[^\x00]*[^\x00\s][^\x00]*$", max_length=100_000)]
 FileName = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", max_length=4096)]
@@ -34,7 +34,7 @@ _REMOVE_UNCHANGED = """find . -depth -mindepth 1 -exec sh -c '
 
 def _in_own_shell(script: str | None) -> str:
     """Keeps the user's quotes, `exit` and `cd` from reaching the script around them."""
-    return f"sh -c {shlex.quote(script)}" if script else ""
+    return private_shell(script) if script else ""
 
 
 class Command(Workload):
@@ -155,6 +155,6 @@ class Command(Workload):
                 "that file in the folder where it starts."
             )
         values_us, notices = read_column(
-            text, self.samples, self.samples_unit, self.samples_column, assume="us"
+            text, self.samples, self.samples_unit, self.samples_column, output.assumed_unit
         )
         return Reading(metrics, tuple(notices), samples=samples_of(values_us, self.deadline))

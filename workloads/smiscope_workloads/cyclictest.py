@@ -1,24 +1,41 @@
 # SPDX-License-Identifier: MIT
 """Wake-up latency of a real-time thread on each CPU, at rest or under stress-ng."""
 
+import itertools
+import math
 import shlex
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from pydantic import Field, StrictBool, field_validator
 
-from smiscope_core.model import SECOND, US, Need, Notice, Reading, SmiscopeError, TimeNs, Unit
+from smiscope_core.model import (
+    SECOND,
+    US,
+    Events,
+    Metric,
+    Need,
+    Notice,
+    Reading,
+    SmiscopeError,
+    TimeNs,
+    Unit,
+)
 from smiscope_core.model.cpus import format_cpus, parse_cpus
 from smiscope_workloads.base import Job, Output, Site
 from smiscope_workloads.deadlines import LATENCY_UNITS, MISS_UNITS, Deadline, miss_metrics
 from smiscope_workloads.parsers import cyclictest
-from smiscope_workloads.parsers.latency import pooled
+from smiscope_workloads.parsers.latency import ThreadLatencies, pooled
+from smiscope_workloads.parsers.text import few, missing_data
 from smiscope_workloads.sizes import Timed
 
 _HISTOGRAM_US = 2_000
 _MOST_SPIKES = 500_000
 _STRESS = "--cpu 0 --switch 1 --vm 1 --vm-bytes 32M"
 _STRESS_LEAD_S = 1
+_MIN_COVERED = 0.9
 
 
 def _listed(cpus: Collection[int]) -> str:
@@ -141,11 +158,54 @@ fi
 wait "$stress" || true"""
 
     def parse(self, output: Output) -> Reading:
-        log = cyclictest.read(output.stdout, microseconds=True)
+        log = cyclictest.read(output.stdout, interval_us=self.interval / US)
+        threads = [series for test in log.tests for series in test.series]
         reading = log.reading(by_place=False)
-        if self.deadline is None:
-            return reading
-        counts = pooled([series for test in log.tests for series in test.series])
-        late = sum(n for us, n in counts.items() if us * US > self.deadline) if counts else None
-        misses = miss_metrics(late, counts.total() if counts else 0)
-        return replace(reading, metrics=(*reading.metrics, *misses))
+        metrics, late_runs = reading.metrics, None
+        if pooled(threads) and not any(thread.hides_wakeups for thread in threads):
+            late_runs = partial(_late_runs, threads)
+        if self.deadline:
+            metrics += _misses(threads, self.deadline / US)
+        notices = (*reading.notices, *self._short_threads(threads, output.site))
+        return replace(reading, metrics=metrics, notices=notices, late_runs=late_runs)
+
+    def _short_threads(self, threads: Sequence[ThreadLatencies], site: Site) -> Iterator[Notice]:
+        """A thread that started late, or was ended early, left its CPU unmeasured meanwhile."""
+        due = self.seconds_at(site) * SECOND / self.interval
+        short = [
+            thread.place
+            for thread in threads
+            if thread.samples and not thread.hides_wakeups
+            if thread.samples + thread.skipped.total() < _MIN_COVERED * due
+        ]
+        if short:
+            yield missing_data(
+                f"cyclictest measured under {_MIN_COVERED:.0%} of the trial on {few(short)}.",
+                "Raise `seconds`, so that every thread has time to start.",
+            )
+
+
+def _misses(threads: Sequence[ThreadLatencies], deadline_us: float) -> tuple[Metric, ...]:
+    if not pooled(threads):
+        return miss_metrics(None)
+    hidden = any(thread.hides_wakeups for thread in threads)
+    return tuple(
+        replace(m, closed_loop=hidden) for m in miss_metrics(_late_runs(threads, deadline_us))
+    )
+
+
+def _late_runs(threads: Sequence[ThreadLatencies], bound_us: float) -> Events:
+    """Counts the wake-ups past a bound. A late one and those that it made late are one run.
+
+    One pause holds up every thread, so the threads' longest runs are one event, and so on down.
+    """
+    runs_by_thread = []
+    for thread in threads:
+        step_us = thread.interval_us or math.inf
+        samples = Counter(thread.histogram) + Counter({thread.max_us or 0: thread.overflows or 0})
+        late = Counter({us: n for us, n in samples.items() if us > bound_us})
+        runs = (max(math.ceil((us - bound_us) / step_us), 1) for us in late.elements())
+        runs_by_thread.append(sorted(runs, reverse=True))
+    sizes = [sum(runs) for runs in itertools.zip_longest(*runs_by_thread, fillvalue=0)]
+    due = sum((thread.counts() or Counter()).total() for thread in threads)
+    return Events(min(sum(sizes), due), due, sum(n * n for n in sizes), max(sizes, default=1))

@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: MIT
 """What the workloads that keep their latencies share: the key `deadline`, and their metrics."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated
 
 from pydantic import AfterValidator
 
-from smiscope_core.model import US, Metric, Samples, TimeNs, Unit
+from smiscope_core.model import US, Events, Limit, Metric, Samples, TimeNs, Unit
+from smiscope_workloads.base import Workload
 from smiscope_workloads.parsers.latency import QUANTILES
 
 MISSES, MISS_RATE, LONGEST_RUN = "deadline_misses", "deadline_miss_rate", "longest_miss_run"
@@ -36,8 +37,25 @@ def sample_units(deadline_ns: int | None) -> dict[str, Unit]:
     return LATENCY_UNITS | (MISS_UNITS | {LONGEST_RUN: "count"} if deadline_ns else {})
 
 
-def miss_metrics(misses: int | None, among: int) -> tuple[Metric, Metric]:
+def miss_metrics(late: Events | None) -> tuple[Metric, Metric]:
+    """Returns the count and the rate of misses, which are unknown if `late` is None."""
+    among = round(late.exposure or 0) if late else 0
+    misses = round(late.count) if late else None
     return (
-        Metric(MISSES, misses, "count", "lower", misses=True, among=among),
+        Metric(MISSES, misses, "count", "lower", misses=True, among=among, events=late),
         Metric(MISS_RATE, None if misses is None else 100 * misses / among, "%"),
     )
+
+
+def implied_limits(workloads: Iterable[Workload], limits: Sequence[Limit]) -> Iterator[Limit]:
+    """A deadline means no misses, unless the plan limits the misses itself.
+
+    A deadline that a workload only has by default gives way to any limit on that workload.
+    """
+    for workload in workloads:
+        limited = {limit.metric for limit in limits if limit.workload == workload.title}
+        is_stated = getattr(workload, "deadline", None) is not None
+        if is_stated:
+            limited &= {MISSES, MISS_RATE, LONGEST_RUN}
+        if workload.deadline_ns and not limited:
+            yield Limit(workload=workload.title, metric=MISSES, max=0)

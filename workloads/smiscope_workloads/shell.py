@@ -36,6 +36,12 @@ def _schedule(policy: str, priority: int) -> str:
     return f'read -r _pid _ </proc/self/stat; chrt {policy} -p {priority} "$_pid" 2>/dev/null || :'
 
 
+def private_shell(script: str) -> str:
+    """Runs a user's script in a shell of its own, whose arguments in `ps` do not show it."""
+    run = 'eval "unset SMISCOPE_SCRIPT; $SMISCOPE_SCRIPT"'
+    return f"SMISCOPE_SCRIPT={shlex.quote(script)} sh -c {shlex.quote(run)}"
+
+
 def steps(*commands: str) -> str:
     """Runs the commands in order and stops at the first that fails, with or without `set -e`."""
     return " &&\n".join(f"{{ {command}\n}}" for command in commands if command)

@@ -9,8 +9,8 @@ import pandas as pd
 from smiscope_analysis.readers.guest_gaps import with_hosts_smis
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.readers.watch import Watch, damaged, read_watch
-from smiscope_core.model import SECOND
-from smiscope_core.model.detection import CALL_TOTALS, CALLS, COUNTS
+from smiscope_core.model import SECOND, parse_status
+from smiscope_core.model.detection import CALL_TOTALS, CALLS, COUNTS, INJECTION
 from smiscope_core.store import RawFiles, StoredTrial
 
 
@@ -21,11 +21,31 @@ def watch_of(run: Run, stored: StoredTrial) -> Watch | None:
             return with_hosts_smis(watch, stored.raw_of("injector"))
         if watch and watch.smi_count == 0 and run.facts(stored.trial.target).in_guest:
             return replace(watch, smi_count=None)
+        if watch and missed_injected_smis(stored.raw, watch.smi_count, watch.elapsed_ns):
+            return replace(watch, smi_count=None)
         return watch
 
     if stored.trial.index in run.damaged:
         return None
     return run.cached(("detect-watch", stored.trial.index), read)
+
+
+def read_injection(raw: RawFiles) -> dict[str, int]:
+    """Returns the numbers in the driver's status; nothing if it raised no load."""
+    status = parse_status(raw.text(INJECTION))
+    numbers = {key: int(value) for key, value in status.items() if value.isdecimal()}
+    return numbers | {"is_smi": status.get("generator") != "stall"} if status else {}
+
+
+def missed_injected_smis(raw: RawFiles, smi_count: int | None, elapsed_ns: int) -> bool:
+    """Returns whether a counter missed most of the driver's own SMIs, and so cannot be trusted."""
+    injection = read_injection(raw)
+    if smi_count is None or not injection.get("is_smi"):
+        return False
+    # The load begins before the measurement and ends after it.
+    share = min(elapsed_ns / max(injection.get("elapsed_ns", 0), 1), 1)
+    raised = injection.get("fired", 0) * share
+    return smi_count < (raised - 1) / 2 or (smi_count == 0 and raised > 0.5)
 
 
 def read_counts(raw: RawFiles) -> pd.DataFrame | None:

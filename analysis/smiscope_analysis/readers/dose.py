@@ -4,14 +4,16 @@
 from dataclasses import dataclass
 from typing import Self
 
-from smiscope_core.model import SECOND, Notice, Window
+from smiscope_core.model import SECOND, Load, Notice, Window
 
 _EDGE = 1
 """An SMI that falls while the status is being read may be in one count and not in the other."""
+_MIN_DELIVERED = 0.9
+"""A load of which less than this share was delivered proves nothing about the planned one."""
 
 _OWN_SMIS = Notice(
     "The hardware counter shows SMIs that smiscope did not raise. They are in smi_count, but "
-    "their time is not in smm_fraction.",
+    "their time is unknown.",
     "Measure them with `smiscope detect`.",
 )
 _LOST_SMIS = Notice(
@@ -77,6 +79,13 @@ class Dose:
     """The share of the window that they took."""
     edge_error_ns: float | None = None
     """In a guest: how far each end of its window may be from its place on the host's clock."""
+    own_smis: int | None = None
+    """The counted SMIs that the driver did not raise. Their time is unknown."""
+
+    @property
+    def known_fraction(self) -> float | None:
+        """`smm_fraction`, but None where a 0 would hide the machine's own SMIs."""
+        return None if self.own_smis and not self.fired else self.smm_fraction
 
     @classmethod
     def of(cls, window: Window | None, edge_error_ns: float | None = None) -> Self:
@@ -87,22 +96,63 @@ class Dose:
             count = window.fired
         untimed = bool(window.fired) and not window.smm_ns
         fraction = None if untimed else window.smm_fraction
-        return cls(window.elapsed_ns / SECOND, count, window.fired, fraction, edge_error_ns)
+        surplus = _surplus(window)
+        own = None if surplus is None else max(surplus, 0)
+        return cls(window.elapsed_ns / SECOND, count, window.fired, fraction, edge_error_ns, own)
 
 
-def check(window: Window, loaded: bool) -> list[Notice]:
-    """Sets the driver's account against the counter. `loaded`: whether pauses were planned."""
+def _surplus(window: Window) -> int | None:
+    """Returns by how many SMIs the counter is ahead of the driver."""
     raised = 0 if window.stalls else window.fired
-    surplus = None if window.smi_count is None or raised is None else window.smi_count - raised
-    edge = _EDGE if raised else 0
+    if window.smi_count is None or raised is None:
+        return None
+    surplus = window.smi_count - raised
+    return 0 if raised and abs(surplus) <= _EDGE else surplus
+
+
+def _undelivered(window: Window, load: Load) -> Notice | None:
+    """Returns why the window's dose was clearly lighter than the load, if it was."""
+    fired, missed = window.fired or 0, window.change("missed") if window.armed else 0
+    least = load.fewest_pauses(window.elapsed_ns)
+    if fired < _MIN_DELIVERED * least:
+        return _not_delivered(f"{fired:,} pauses came where at least {least:,} were due")
+    if skipped := skipped_periods(fired, missed or 0):
+        return skipped
+    if (surplus := _surplus(window)) and -surplus > (1 - _MIN_DELIVERED) * fired:
+        return _not_delivered(f"the counter shows {window.smi_count:,} of {fired:,} SMIs")
+    asked_ns = (load.pause_ns or 0) * (fired - _EDGE) if load.generator != "integrity" else 0
+    if window.smm_ns and window.smm_ns < _MIN_DELIVERED * asked_ns:
+        return _not_delivered("the pauses were shorter than planned")
+    return None
+
+
+def skipped_periods(fired: int, missed: int) -> Notice | None:
+    """Returns a warning if the driver left out much of its load."""
+    if missed <= max(_EDGE, (1 - _MIN_DELIVERED) * (fired + missed)):
+        return None
+    return _not_delivered(f"the driver missed {missed:,} of {fired + missed:,} periods")
+
+
+def _not_delivered(why: str) -> Notice:
+    return Notice(
+        f"The load was not delivered: {why}.",
+        "Choose a load that the machine can take; the plan `validate` shows which.",
+        blocks_pass=True,
+    )
+
+
+def check(window: Window, load: Load | None) -> list[Notice]:
+    """Sets the driver's account against the counter, and against the load that was planned."""
+    loaded = load is not None
+    surplus = _surplus(window) or 0
     by_tsc_ns = window.tsc_elapsed_ns
     missed = window.armed and bool(window.change("missed"))
     by_timer = window.end.get("generator") == "chipset"
     problems = {
         _CLOCKS_DIFFER: by_tsc_ns is not None and abs(by_tsc_ns / window.elapsed_ns - 1) > 0.01,
         _NO_COUNTER: window.smi_count is None,
-        _OWN_SMIS: surplus is not None and surplus > edge,
-        _LOST_SMIS: surplus is not None and surplus < -edge,
+        _OWN_SMIS: surplus > 0,
+        _LOST_SMIS: surplus < 0,
         _MISSED: missed and not by_timer,
         _TIMER_SLOW: missed and by_timer,
         _NOTHING_FIRED: loaded and window.fired == 0,
@@ -111,7 +161,8 @@ def check(window: Window, loaded: bool) -> list[Notice]:
         _DECLINED: window.stalls and bool(window.fired and window.change("stall_declined")),
         _STAGGERED: window.stalls and _is_staggered(window),
     }
-    return [notice for notice, present in problems.items() if present]
+    shortfall = _undelivered(window, load) if load and window.fired else None
+    return [*filter(None, [shortfall]), *(n for n, present in problems.items() if present)]
 
 
 def _is_staggered(window: Window) -> bool:

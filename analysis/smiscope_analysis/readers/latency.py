@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from smiscope_analysis.readers.imports.runs import log_text, tool_of
 from smiscope_analysis.readers.run import Run
-from smiscope_core.model import SmiscopeError
+from smiscope_analysis.readers.workload import workload_of
+from smiscope_core.model import US, SmiscopeError
 from smiscope_core.store import STDOUT, StoredTrial
 from smiscope_workloads.parsers import bits, cyclictest, hwlat, oslat, rteval, rtla, xenomai
 from smiscope_workloads.parsers.latency import Log, Test
@@ -26,7 +27,8 @@ def log_of(run: Run, stored: StoredTrial) -> Log | None:
 
     def read() -> Log | None:
         if run.workload_table(stored.trial.workload).get("name") == "cyclictest":
-            return cyclictest.read(stored.raw.text(STDOUT), microseconds=True)
+            interval_ns = workload_of(run, stored.trial.workload).period_ns or 0
+            return cyclictest.read(stored.raw.text(STDOUT), interval_us=interval_ns / US)
         reader = LATENCY_READERS.get(tool_of(run, stored) or "")
         return reader(log_text(stored)) if reader else None
 

@@ -89,7 +89,7 @@ def _of_detection(run: Run, stored: StoredTrial, name: str) -> Iterator[Trace]:
         notices.append(Notice(f"{name} cannot tell SMIs from other gaps, so all of them count."))
     if watch.dropped:
         text = f"{name} lacks {counted(watch.dropped, 'gap')} that came too fast to be recorded."
-        notices.append(Notice(text, "Its load is lighter than the machine's."))
+        notices.append(Notice(text, "Its load is lighter than the machine's.", blocks_pass=True))
     if len(pauses):
         pairs = zip(pauses["start_ns"].tolist(), pauses["length_ns"].tolist(), strict=True)
         yield Trace.of(name, pairs, watch.elapsed_ns, notices)
@@ -102,6 +102,7 @@ def _of_hwlat(text: str, name: str) -> Iterator[Trace]:
         f"{name} is a hwlat log, which lists only each window's longest gap, and watches only a "
         "part of the time. The machine may have taken many more.",
         "Record it with `smiscope detect`.",
+        blocks_pass=True,
     )
     for number, test in enumerate(tests, 1):
         pairs = [(round(at_s * SECOND), round(us * US)) for at_s, us in test.events if us > 0]

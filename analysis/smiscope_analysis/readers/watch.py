@@ -49,6 +49,8 @@ class Watch:
     dropped: int
     smi_max_ns: int
     other_max_ns: int
+    unwatched_max_ns: int | None = None
+    """The longest time for which other tasks kept the spinner from its CPU."""
     matching: Matching | None = None
     """Set where the SMIs are those of a guest's host."""
 
@@ -92,6 +94,7 @@ def read_watch(raw: RawFiles) -> Watch | None:
             dropped=int(totals["dropped"]),
             smi_max_ns=int(totals["smi_max_ns"]),
             other_max_ns=int(totals["other_max_ns"]),
+            unwatched_max_ns=int(totals.get("unwatched_max_ns", 0)) or None,
         )
     except (ValueError, KeyError) as error:
         raise damaged(raw, GAPS, error) from error

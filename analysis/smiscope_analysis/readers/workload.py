@@ -1,13 +1,16 @@
 # SPDX-License-Identifier: MIT
 """A trial's own reading: what its workload left, or the column of latencies that it was made of."""
 
+from contextlib import suppress
+
 from smiscope_analysis.readers.imports.files import COLUMN_TOOL, ColumnOptions
 from smiscope_analysis.readers.imports.runs import file_name, log_text, tool_of
 from smiscope_analysis.readers.run import Run
-from smiscope_core.model import BASELINE, SECOND, Reading, SmiscopeError
+from smiscope_core.model import BASELINE, SECOND, Limit, Reading, SmiscopeError
 from smiscope_core.store import STDERR, STDOUT, StoredTrial
 from smiscope_workloads import WORKLOADS
 from smiscope_workloads.base import Output, Site, Workload
+from smiscope_workloads.deadlines import implied_limits
 
 
 def workload_of(run: Run, label: str) -> Workload:
@@ -24,6 +27,18 @@ def workload_of(run: Run, label: str) -> Workload:
             raise SmiscopeError(f"Its workload in manifest.json cannot be read: {error}") from error
 
     return run.cached(("workload", label), read)
+
+
+def limits_of(run: Run) -> list[Limit]:
+    """Returns the plan's limits, and those that its deadlines stand for."""
+    if run.kind != "plan":  # A search stores all of its limits.
+        return run.limits
+    known = (label for label in run.workloads if run.workload_table(label).get("name") in WORKLOADS)
+    workloads = []
+    for label in known:
+        with suppress(SmiscopeError):  # Its trials say why they cannot be read.
+            workloads.append(workload_of(run, label))
+    return [*run.limits, *implied_limits(workloads, run.limits)]
 
 
 def column_options(run: Run) -> ColumnOptions:
@@ -44,4 +59,5 @@ def own_reading(run: Run, stored: StoredTrial) -> Reading | None:
     raw, site = stored.raw_of("workload"), Site(run.facts(trial.target))
     printed = raw.text(STDOUT), raw.text(STDERR)
     elapsed_s = window.elapsed_ns / SECOND
-    return workload.parse(Output(*printed, elapsed_s, raw.text, site, trial.condition == BASELINE))
+    is_baseline = trial.condition == BASELINE
+    return workload.parse(Output(*printed, elapsed_s, raw.text, site, is_baseline, "us"))

@@ -13,8 +13,16 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import page, style, wording
+from smiscope_analysis.report.comparison_wording import conclusion, own_findings
 from smiscope_analysis.report.elements import Chart, Format, Section, Table
-from smiscope_analysis.report.formats import change_numbers, change_texts, in_unit, unit_columns
+from smiscope_analysis.report.formats import (
+    cell,
+    change_numbers,
+    change_texts,
+    count,
+    in_unit,
+    unit_columns,
+)
 from smiscope_analysis.report.page_folder import refuse_links
 from smiscope_analysis.report.sections import TOPICS
 from smiscope_analysis.report.tails import draw_tails
@@ -23,7 +31,7 @@ from smiscope_analysis.stats.comparison.difference import Difference, notable, s
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.effects import margin_of
 from smiscope_analysis.stats.series import headline
-from smiscope_analysis.text import counted, listed, percent
+from smiscope_analysis.text import listed, span
 from smiscope_core.model import SmiscopeError
 
 _CHARTED_ROWS = 14
@@ -36,8 +44,8 @@ def shown_rows(comparison: Comparison) -> list[Difference]:
     main = set(headline(comparison.b))
     rows = [
         row
-        for row, verdict in comparison.rows.items()
-        if row.b.series in main or not row.has_conditions or verdict in ("fail", "unsure")
+        for row, judgement in comparison.rows.items()
+        if row.b.series in main or not row.has_conditions or judgement.outcome in ("fail", "unsure")
     ]
     return rows or list(comparison.rows)
 
@@ -46,7 +54,8 @@ def _numbers(comparison: Comparison, row: Difference) -> dict[str, Any]:
     numbers = {"number_a": row.a.value, "number_b": row.b.value, **unit_columns(row.metric)}
     numbers |= change_numbers(row.a.value, row.b.value, row.change, row.scale)
     numbers |= {"margin_a": margin_of(row.a.points), "margin_b": margin_of(row.b.points)}
-    return numbers | ({} if comparison.limit is None else {"Verdict": comparison.rows[row] or ""})
+    outcome = comparison.rows[row].outcome
+    return numbers | ({} if comparison.limit is None else {"Verdict": outcome or ""})
 
 
 def _table(name: str, title: str, rows: list[dict[str, Any]], caption: str = "") -> Table:
@@ -81,34 +90,15 @@ def brief(comparison: Comparison) -> list[Table]:
     return [*tables, *_facts_section(comparison).tables]
 
 
-def conclusion(comparison: Comparison) -> str | None:
-    """The verdict in a sentence, if there is a limit."""
-    if comparison.limit is None:
-        return None
-    limit = percent(comparison.limit)
-    judged = [row for row, verdict in comparison.rows.items() if verdict]
-    if comparison.verdict == "fail":
-        failed = [row.name for row in judged if comparison.rows[row] == "fail"]
-        return f"Fail: B is worse than A by more than {limit} in {listed(failed, 3)}."
-    if comparison.verdict == "pass":
-        figures = counted(len(judged), "figure")
-        return f"Pass: of {figures} judged, none is clearly over {limit} worse in B."
-    if comparison.lost:
-        return f"No verdict: {' '.join(comparison.lost)} Finish or repeat that run."
-    return (
-        "No verdict: no metric that the runs share is better one way than the other. "
-        "Add a workload or probe that has one."
-    )
-
-
 def _findings(comparison: Comparison) -> Iterator[str]:
     if verdict := conclusion(comparison):
-        yield verdict
+        yield verdict.message
+    yield from own_findings(comparison)
     clear = notable(shown_rows(comparison))
     for row in clear[:_TOLD]:
         way = "worse" if row.worsening.value > 0 else "better"
         yield f"B is {way} in {row.name}: {wording.difference_in_words(row)}."
-    if not clear:
+    if not clear and any(row.change.known for row in comparison.rows):
         yield "No main metric differs beyond its interval and by 0.1% or more."
     if names := list(dict.fromkeys(comparison.facts["fact"])):
         yield f"The machines differ in {listed(names, 8)}."
@@ -209,6 +199,21 @@ def _facts_section(comparison: Comparison) -> Section:
     return Section("Machines", tables=tables)
 
 
+def _sources_section(comparison: Comparison) -> Section:
+    frame = comparison.sources.rename(columns={"verdict": "Verdict"}).fillna({"Verdict": ""})
+    formats: dict[str, Format | None] = {
+        **({"target": None} if len(comparison.pairing.targets) > 1 else {}),
+        "Source or cause": lambda row: str(row["name"]),
+        "Change": lambda row: str(row["change"]),
+        **{f"SMIs in {k.upper()}": count(f"count_{k}") for k in "ab"},
+        **{f"Median in {k.upper()}": cell(f"p50_us_{k}", span, "") for k in "ab"},
+        **{f"Longest in {k.upper()}": cell(f"max_us_{k}", span, "") for k in "ab"},
+        **({} if comparison.limit is None else {"Verdict": None}),
+    }
+    table = Table("sources", "Sources and causes", frame, folded=False, formats=formats)
+    return Section("Sources and causes", tables=(table,) if len(frame) else ())
+
+
 def comparison_sections(comparison: Comparison) -> dict[str, Section]:
     rows = [
         {"Workload": row.subject, "Metric": row.b.series.title}
@@ -220,6 +225,7 @@ def comparison_sections(comparison: Comparison) -> dict[str, Section]:
     charts = tuple(_ratio_charts(comparison))
     parts = {
         "differences": Section("Differences", tuple(_findings(comparison)), charts, (table,)),
+        "sources": _sources_section(comparison),
         "tails": Section("Tails", charts=tuple(_tail_charts(comparison))),
         "machines": _facts_section(comparison),
     }

@@ -3,23 +3,49 @@
 
 import math
 
+from smiscope_analysis.readers.run import Run
 from smiscope_analysis.stats.effects import margin_of
 from smiscope_analysis.stats.intervals import share_at_most
-from smiscope_analysis.stats.limits import Check, Doubt
+from smiscope_analysis.stats.limits import Check, Doubt, checks
 from smiscope_analysis.text import counted, percent, quantity, span, supported
+from smiscope_core.model import Notice, Verdict, judge
 
-REMEDIES: dict[Doubt, str] = {
+_REMEDIES: dict[Doubt, str] = {
     "no figure": "See why its trials gave none.",
     "no pause": "Let the workload run for several periods, or shorten the period.",
     "closed loop": "Limit its maximum, or use a workload that works at a fixed rate.",
     "only a bound": "See the trials' own warnings.",
-    "some trials": "Run more blocks or longer trials.",
+    "one trial": "Run three blocks or more.",
     "worst phase": "Count it as broken: the trials did not meet that phase, but your machine will.",
     "part of a trace": "Run more blocks or longer trials, or set `offset` before those pauses.",
     "trials missing": "Finish or repeat the run.",
     "few samples": "Run more blocks or longer trials.",
     "trials vary": "Run more blocks or longer trials.",
 }
+
+
+def limits_verdict(run: Run) -> Verdict:
+    """Returns one verdict on all of a run's limits, which names the first that does not hold."""
+
+    def told(some: list[Check], opening: str) -> str:
+        first = some[0]
+        where = f'{run.subject(first.target, first.workload)} under "{first.condition}"'
+        more = f", and {len(some) - 1:,} more" if len(some) > 1 else ""
+        return f"{opening} {where}: {check_in_words(first)}{more}."
+
+    broken, unsure = ([c for c in checks(run) if c.verdict == word] for word in ("fail", "unsure"))
+    return judge(
+        breach=told(broken, "Limit broken by") if broken else None,
+        doubts=[Notice(told(unsure, "No verdict on"), remedy(unsure[0]))] if unsure else (),
+        proof="Every limit was shown to hold." if checks(run) else None,
+    )
+
+
+def remedy(check: Check) -> str:
+    """Says what would settle an unsure check."""
+    if check.doubt == "data missing" and check.shortfall:
+        return check.shortfall.remedy or "Measure again."
+    return _REMEDIES[check.doubt] if check.doubt else ""
 
 
 def limit_in_words(check: Check) -> str:
@@ -44,14 +70,20 @@ def check_in_words(check: Check) -> str:
     name, value = check.metric, value_in_words(check)
     against = limit_in_words(check).removeprefix(f"{name} ")
     each = " a trial" * (check.unit == "count" and check.n > 1 and _is_mean(check))
+    if check.doubt is None and not check.is_past(check.value):
+        most = quantity(check.worst_trial, check.unit or "", 6)
+        some = f"{check.trials_past} of {check.n} trials"
+        return f"{name} was past its limit in {some}, at worst {most}, against {against}"
     if check.doubt is None:
         return f"{name} was {value}{each}, against {against}"
+    lacking = check.shortfall.text.removesuffix(".") if check.shortfall else ""
     reasons: dict[Doubt, str] = {
         "no figure": f"no trial gave {name}",
         "no pause": "no pause fell inside a trial",
         "closed loop": f"{name} is closed loop, and so hides most of each pause",
         "only a bound": f"{name} is known only as a bound",
-        "some trials": f"{name} was past its limit in {check.trials_past} of {check.n} trials",
+        "data missing": lacking[:1].lower() + lacking[1:],
+        "one trial": f"{name} was {value}, but one trial cannot show how much it varies",
         "worst phase": f"at the worst phase a latency would be {model_span(check.worst_phase_us)}"
         f" (model), and {name} past its limit",
         "part of a trace": "no trial met the trace's longest pause",
@@ -72,7 +104,9 @@ def misses_in_words(count: int, among: int, deadline_us: float, noun: str = "cyc
     if count:
         return f"{count:,} {text} ({quantity(100 * count / among, '%', 2)})"
     bound = percent(share_at_most(0, among))
-    return f"None {text}, which shows only that under {bound} do (95% confidence)"
+    return (
+        f"None {text}, which shows only that under {bound} begin a run of misses (95% confidence)"
+    )
 
 
 def _is_mean(check: Check) -> bool:

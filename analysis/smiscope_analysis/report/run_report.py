@@ -6,6 +6,7 @@ from datetime import UTC
 from pathlib import Path
 
 from smiscope_analysis.readers.run import Run, load
+from smiscope_analysis.readers.workload import limits_of
 from smiscope_analysis.report import page
 from smiscope_analysis.report.elements import Section
 from smiscope_analysis.report.page_folder import refuse_links
@@ -54,7 +55,7 @@ def write_report(run: Run | str | os.PathLike[str]) -> Path:
     """Replaces the tables, figures and page in the run's report folder. Returns the page."""
     run = run if isinstance(run, Run) else load(run)
     data: dict[str, page.Rows] = {"effects": effect_table(run), "trials": trial_table(run)}
-    data |= {"limits": limit_table(run)} if run.limits else {}
+    data |= {"limits": limit_table(run)} if limits_of(run) else {}
     data |= {"pauses": pause_table(run)} if run.kind == "detect" else {}
     sections, notices = list(report_sections(run).values()), report_notices(run)
     folder = run.store.report_folder

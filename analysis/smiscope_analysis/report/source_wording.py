@@ -23,4 +23,5 @@ def cause_in_words(cause: Cause) -> str:
     """`412 SMIs, up to 1.1 ms: EFI SetVariable, by fwupd`."""
     what = f"the driver {cause.what}" if cause.kind == "driver" else cause.what
     who = cause.process or "an unknown process"
+    who += " (possibly by chance)" if cause.possibly_by_chance else ""
     return f"{counted(cause.count, 'SMI')}, up to {span(cause.max_us)}: {what}, by {who}"

@@ -20,8 +20,8 @@ Outcome = Literal["found", "baseline", "none", "capped", "blocked", "unfinished"
 
 _STEPS_PER_DECADE = 32
 _FEWEST_REPEATS = 3
-_SETTLED_BY_REPEATS = ("few samples", "trials vary")
-_SHOWS_NOTHING = ("no figure", "no pause", "closed loop", "trials missing")
+_SETTLED_BY_REPEATS = ("few samples", "one trial", "trials vary")
+_SHOWS_NOTHING = ("no figure", "no pause", "data missing", "closed loop", "trials missing")
 
 
 @dataclass(frozen=True)

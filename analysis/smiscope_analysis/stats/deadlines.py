@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.readers.workload import workload_of
-from smiscope_analysis.stats.intervals import share_at_most
-from smiscope_analysis.stats.phases import worst_response_us
+from smiscope_analysis.stats.intervals import late_share_at_most
+from smiscope_analysis.stats.phases import late_in_a_row, worst_response_us
 from smiscope_analysis.stats.series import Series, all_series
-from smiscope_core.model import US
+from smiscope_core.model import US, Events
 from smiscope_workloads.deadlines import LONGEST_RUN, MISSES
 
 
@@ -17,16 +17,24 @@ class Misses:
     series: Series
     condition: str
     deadline_us: float
-    count: int
-    cycles: int
+    late: Events
     longest_run: int | None
     worst_us: float | None
     """A cycle's time at the worst phase: a model."""
 
     @property
     def share_at_most(self) -> float:
-        """With 95% confidence, if misses come singly."""
-        return share_at_most(self.count, self.cycles)
+        """The 95% bound of the miss rate, which takes a run of misses as one event."""
+        modelled = late_in_a_row(self.series, self.condition, self.deadline_us)
+        return late_share_at_most(self.late, modelled)
+
+    @property
+    def count(self) -> int:
+        return round(self.late.count)
+
+    @property
+    def cycles(self) -> int:
+        return round(self.late.exposure or 0)
 
 
 def deadline_us(series: Series) -> float | None:
@@ -47,8 +55,7 @@ def misses_under(series: Series, condition: str) -> Misses | None:
         series,
         condition,
         deadline,
-        round(sum(point.value for point in points)),
-        sum(metric.among or 0 for metric in counts if metric),
+        Events.pooled(metric.events for metric in counts if metric and metric.events),
         max((round(run.value) for run in runs if run and run.value is not None), default=None),
         worst_response_us(series, condition),
     )

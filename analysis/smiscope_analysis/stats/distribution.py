@@ -70,3 +70,11 @@ class Distribution:
     @property
     def mean_us(self) -> float | None:
         return float(self.values_us @ self.counts) / self.total if self.total else None
+
+    @property
+    def error_us(self) -> float | None:
+        """The standard error of the mean, if the samples are independent."""
+        if self.total < 2:
+            return None
+        squares = float((self.values_us - (self.mean_us or 0)) ** 2 @ self.counts)
+        return math.sqrt(squares / (self.total - 1) / self.total)

@@ -20,7 +20,7 @@ COLUMNS = (
     *("baseline", "value", "ratio", "ci_low", "ci_high", "smi_count", "smm_fraction"),
     *("difference", "difference_low", "difference_high", "summary"),
     *("generator", "fired", "peer_smi_count", "peer_smm_fraction", "origin", "source"),
-    "closed_loop",
+    *("closed_loop", "own_smi_count"),
 )
 _UNKNOWN = Interval(math.nan)
 
@@ -117,7 +117,14 @@ def effect_table(run: Run) -> pd.DataFrame:
 
 def _row(effect: Effect) -> dict[str, Any]:
     series, run = effect.series, effect.series.run
-    doses = ("smi_count", "smm_fraction", "fired", "peer_smi_count", "peer_smm_fraction")
+    doses: tuple[str, ...] = (
+        "smi_count",
+        "smm_fraction",
+        "fired",
+        "peer_smi_count",
+        "peer_smm_fraction",
+    )
+    doses += ("own_smi_count",)
     return {
         "target": series.target,
         "workload": series.workload,

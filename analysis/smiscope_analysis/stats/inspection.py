@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from smiscope_analysis.readers.during import during_failure
 from smiscope_analysis.readers.inspection import (
     about_inspector,
     costs_of,
@@ -13,7 +14,8 @@ from smiscope_analysis.readers.inspection import (
     read_table,
 )
 from smiscope_analysis.readers.run import Run
-from smiscope_core.model import US, inspection, parse_time
+from smiscope_analysis.text import counted
+from smiscope_core.model import US, Verdict, inspection, judge, parse_time
 
 ALL_STEPS = (*inspection.STEPS, "exit")
 
@@ -52,12 +54,32 @@ def bin_figures(bins: pd.DataFrame, budget_ns: int) -> dict[str, float]:
     }
 
 
+def check_verdict(run: Run) -> Verdict:
+    """A Result that never came counts as a change, since an attacker would hold it back."""
+    raw, stored = own_files(run), run.finished[0]
+    checks = read_table(raw, inspection.CHECKS, inspection.CHECK_COLUMNS)
+    alerts = len(read_table(raw, inspection.ALERTS, inspection.ALERT_COLUMNS))
+    notices = (during_failure(run, stored), *(stored.result.notices if stored.result else ()))
+    measured = (checks["outcome"] == "unchanged").any()
+    return judge(
+        breach=f"There {'is' if alerts == 1 else 'are'} {counted(alerts, 'alert')}."
+        if alerts
+        else None,
+        doubts=(notice for notice in notices if notice and notice.blocks_pass),
+        proof="Nothing that was measured had changed." if measured else None,
+    )
+
+
 def _check(run: Run) -> dict[str, Any]:
     raw, budget_ns = own_files(run), parse_time(run.manifest.plan["bin"])
     bins = read_bins(raw)
     checks = read_table(raw, inspection.CHECKS, inspection.CHECK_COLUMNS)
     alerts = read_table(raw, inspection.ALERTS, inspection.ALERT_COLUMNS)
+    verdict, failure = check_verdict(run), during_failure(run, run.finished[0])
     return {
+        "verdict": verdict.outcome,
+        "reason": verdict.message,
+        "error": failure and failure.text,
         "tasks": int(checks["tasks"].sum()),
         "bins": int((bins["phase"] == "provision").sum()),
         "bytes": int(checks["bytes"].sum()),

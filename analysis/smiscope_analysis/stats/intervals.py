@@ -9,9 +9,10 @@ from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import betaincinv, stdtrit
+from scipy.special import betaincinv, gammaincinv, stdtrit
 
 from smiscope_analysis.stats.distribution import Distribution
+from smiscope_core.model import Events
 
 CONFIDENCE = 0.95
 
@@ -70,6 +71,24 @@ def mean_at_most(values: Floats) -> float:
 def share_at_most(events: int, attempts: int) -> float:
     """Clopper and Pearson's one-sided 95% bound of the chance of an event."""
     return float(betaincinv(events + 1, attempts - events, CONFIDENCE)) if events < attempts else 1
+
+
+def count_at_most(events: Events, largest: float = 1) -> float:
+    """Fay and Feuer's one-sided 95% bound of a sum of events of different sizes.
+
+    It allows for one more event of the largest size seen, or of `largest` if that is more.
+    """
+    size = max(events.largest, largest)
+    mean, variance = events.count + size, events.variance + size**2
+    return float(gammaincinv(mean**2 / variance, CONFIDENCE)) * variance / mean
+
+
+def late_share_at_most(late: Events, longest_run: float = 1) -> float:
+    """The one-sided 95% bound of the share of late cycles, a run of them being one event."""
+    attempts = round(late.exposure or 0)
+    if max(late.largest, longest_run) <= 1 or not attempts:
+        return share_at_most(round(late.count), attempts)
+    return min(count_at_most(late, longest_run) / attempts, 1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: MIT
 """Each condition against the plan's limits: the rows of limits.csv.
 
-A limit fails if the figure is past it. It passes only if nothing leaves that in doubt.
+A limit fails if one trial is past it. It passes only if the planned trials and load were all
+delivered, and the figure's one-sided 95% bound is within it.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -14,28 +15,28 @@ import numpy as np
 import pandas as pd
 
 from smiscope_analysis.readers.run import Run
-from smiscope_analysis.readers.workload import workload_of
+from smiscope_analysis.readers.workload import limits_of, workload_of
 from smiscope_analysis.stats import phases
 from smiscope_analysis.stats.deadlines import deadline_us, misses_under
-from smiscope_analysis.stats.intervals import mean_at_most
+from smiscope_analysis.stats.intervals import late_share_at_most, mean_at_most, share_at_most
 from smiscope_analysis.stats.replay import missed_longest
 from smiscope_analysis.stats.series import Point, Series, all_series
-from smiscope_analysis.stats.trials import Measured, measured
-from smiscope_core.model import BASELINE, Limit, Quantile, Unit
+from smiscope_analysis.stats.trials import WORKLOAD, Measured, measured
+from smiscope_core.model import BASELINE, Events, Limit, Notice, Outcome, Quantile, Replay, Unit
 from smiscope_core.model.limit import Side
 from smiscope_workloads.deadlines import MISS_RATE, MISSES
 
-Verdict = Literal["pass", "unsure", "fail"]
 Doubt = Literal[
     "no figure",
     "no pause",
+    "data missing",
     "closed loop",
     "only a bound",
-    "some trials",
     "worst phase",
     "part of a trace",
     "trials missing",
     "few samples",
+    "one trial",
     "trials vary",
 ]
 
@@ -43,9 +44,6 @@ COLUMNS = (
     *("target", "workload", "condition", "metric", "limit", "value", "unit", "verdict"),
     *("side", "doubt", "n", "trials_past", "worst_phase_us", "miss_share_at_most", "source"),
 )
-_ORDER: tuple[Verdict, ...] = ("pass", "unsure", "fail")
-_SAMPLES_PAST = 3
-"""Fewer samples than would put so many beyond a quantile cannot show it to be within a limit."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ class Check:
     limit: float
     unit: Unit | None
     value: float = math.nan
-    verdict: Verdict = "unsure"
+    verdict: Outcome = "unsure"
     doubt: Doubt | None = "no figure"
     n: int = 0
     trials_past: int = 0
@@ -69,13 +67,15 @@ class Check:
     explained: bool = False
     """Whether the model has a pause at the worst phase break the limit."""
     series: Series | None = None
+    worst_trial: float = math.nan
+    """The figure of the trial that is nearest to the limit, or furthest past it."""
+    shortfall: Notice | None = None
+    """With the doubt `data missing`, this says what was not measured or not delivered."""
+    own_smis: int = 0
+    """The machine's own SMIs in the trials that were past the limit."""
 
     def is_past(self, value: float) -> bool:
         return value > self.limit if self.side == "max" else value < self.limit
-
-
-def worst(verdicts: Iterable[Verdict]) -> Verdict:
-    return max(verdicts, key=_ORDER.index, default="unsure")
 
 
 def checks(run: Run) -> list[Check]:
@@ -90,7 +90,7 @@ def limit_table(run: Run) -> pd.DataFrame:
 
 def _checks(run: Run) -> Iterator[Check]:
     limits: dict[str, dict[str, list[Limit]]] = defaultdict(lambda: defaultdict(list))
-    for limit in run.limits:
+    for limit in limits_of(run):
         limits[str(limit.workload)][limit.metric].append(limit)
     cells: dict[tuple[str, str, str], list[Measured]] = defaultdict(list)
     for one in measured(run) if limits else ():
@@ -118,7 +118,7 @@ def _check(
 
 def _urgency(check: Check) -> tuple[int, float]:
     beyond = (check.value - check.limit) * (1 if check.side == "max" else -1)
-    return _ORDER.index(check.verdict), beyond
+    return ("pass", "unsure", "fail").index(check.verdict), beyond
 
 
 def _named(run: Run, target: str, workload: str, metric: str) -> Series | None:
@@ -132,34 +132,60 @@ def _judged(check: Check, series: Series, points: Sequence[Point], scheduled: in
     misses = misses_under(counted, check.condition) if counted and on_misses else None
     single = misses or series.metric.statistic == "max" or _quantile(series)
     worst_us = phases.worst_response_us(series, check.condition) if single else None
+    too_bad, too_good = ("upper", "lower") if check.side == "max" else ("lower", "upper")
+    bounds = [
+        metric and metric.bound for metric in (p.measured.metric(check.metric) for p in points)
+    ]
+    past = [
+        point
+        for point, bound in zip(points, bounds, strict=True)
+        if check.is_past(point.value) and bound != too_bad
+    ]
     check = replace(
         check,
         value=series.sample(points).figure(series.scale),
         n=len(points),
-        trials_past=sum(check.is_past(point.value) for point in points),
+        trials_past=len(past),
+        worst_trial=(max if check.side == "max" else min)(point.value for point in past or points),
+        own_smis=sum(point.measured.dose.own_smis or 0 for point in past),
         worst_phase_us=worst_us if worst_us and (misses or check.unit == "us") else math.nan,
         miss_share_at_most=misses.share_at_most if misses else math.nan,
     )
     explained = check.side == "max" and _breaks_at_worst_phase(check, series, points)
     check = replace(check, explained=explained)
-    bounds = {m.bound for point in points if (m := point.measured.metric(check.metric))}
-    too_bad, too_good = ("upper", "lower") if check.side == "max" else ("lower", "upper")
-    if check.is_past(check.value) and too_bad not in bounds:
+    if past:
         return replace(check, verdict="fail", doubt=None)
+    check = replace(check, shortfall=_shortfall(series.run, check.condition, points))
+    is_closed_loop = any(m.closed_loop for p in points if (m := p.measured.metric(check.metric)))
     # What would end a search for a budget comes before what more trials can settle.
     doubts: dict[Doubt, bool] = {
         "no pause": check.condition != BASELINE and not any(map(_paused, points)),
-        "closed loop": series.metric.closed_loop and series.metric.statistic != "max",
-        "only a bound": too_good in bounds or check.is_past(check.value),
-        "some trials": check.trials_past > 0,
+        "data missing": check.shortfall is not None,
+        "closed loop": is_closed_loop and series.metric.statistic != "max",
+        "only a bound": too_good in bounds or check.is_past(check.worst_trial),
         "worst phase": explained,
         "part of a trace": missed_longest(series.run, [p.measured.stored for p in points]),
         "trials missing": len(points) < scheduled,
         "few samples": _has_few_samples(check, series, points),
+        "one trial": len(points) == 1 and _needs_repeats(check, series, points),
         "trials vary": _may_be_past_on_average(check, series, points),
     }
     doubt = next((doubt for doubt, present in doubts.items() if present), None)
     return replace(check, verdict="unsure" if doubt else "pass", doubt=doubt)
+
+
+def _shortfall(run: Run, condition: str, points: Sequence[Point]) -> Notice | None:
+    load = run.load(condition)
+    of_trace = load.recorded.notices if isinstance(load, Replay) else ()
+    notices = (*of_trace, *(notice for point in points for notice in point.measured.notices))
+    return next((notice for notice in notices if notice.blocks_pass), None)
+
+
+def _needs_repeats(check: Check, series: Series, points: Sequence[Point]) -> bool:
+    """Tells whether only the spread between trials can give the figure a bound."""
+    if series.metric.statistic in ("min", "max") or check.metric == MISS_RATE:
+        return False
+    return not (check.limit == 0 or series.sample(points).parts)
 
 
 def _quantile(series: Series) -> Quantile | None:
@@ -194,8 +220,18 @@ def _has_few_samples(check: Check, series: Series, points: Sequence[Point]) -> b
     quantile, parts = _quantile(series), series.sample(points).parts
     if not (quantile and parts):
         return False
-    beyond = 1 - quantile.share if check.side == "max" else quantile.share
-    return round(beyond * sum(part.total for part in parts), 6) < _SAMPLES_PAST
+    total = sum(part.total for part in parts)
+    if check.side == "min":
+        below = sum(int(part.counts[part.values_us < check.limit].sum()) for part in parts)
+        return share_at_most(below, total) > quantile.share
+    counted = [point.measured.late.get(check.limit) for point in points]
+    if series.origin == WORKLOAD and all(counted):
+        modelled = phases.late_in_a_row(series, check.condition, check.limit)
+        most = late_share_at_most(Events.pooled(filter(None, counted)), modelled)
+    else:
+        above = sum(int(part.counts[part.values_us > check.limit].sum()) for part in parts)
+        most = share_at_most(above, total)
+    return most > 1 - quantile.share
 
 
 def _may_be_past_on_average(check: Check, series: Series, points: Sequence[Point]) -> bool:

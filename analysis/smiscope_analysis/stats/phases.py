@@ -44,6 +44,15 @@ def worst_response_us(series: Series, condition: str) -> float | None:
     return worst_phase.worst_response(unpaused_us, length_us * load.burst_size, load.cycle_ns / US)
 
 
+def late_in_a_row(series: Series, condition: str, bound_us: float) -> int:
+    """Returns how many cycles one of the load's pauses would push past a bound, and at least 1."""
+    response_us = worst_response_us(series, condition)
+    period_ns = workload_of(series.run, series.workload).period_ns
+    if not (response_us and period_ns) or math.isinf(response_us):
+        return 1
+    return max(worst_phase.late_cycles(response_us, bound_us, period_ns / US), 1)
+
+
 def late_share(series: Series, condition: str, bound_us: float) -> float:
     """The share of cycles past a bound if every pause came at the worst phase; 0 if none can."""
     run, response_us = series.run, worst_response_us(series, condition)

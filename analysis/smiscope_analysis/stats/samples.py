@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from smiscope_analysis.stats.distribution import Distribution
-from smiscope_core.model import Metric, Quantile, Reading, Samples
+from smiscope_core.model import Events, Metric, Quantile, Reading, Samples
 from smiscope_workloads.deadlines import LONGEST_RUN, miss_metrics
 from smiscope_workloads.parsers.latency import QUANTILES, ThreadLatencies, pooled, time_metric
 
@@ -38,17 +38,23 @@ def latency_metrics(kept: Distribution) -> list[Metric]:
         quantiles.pop("p99"),
         time_metric(f"{KIND}_max", kept.max_us, "max"),
         *quantiles.values(),
-        time_metric(f"{KIND}_mean", kept.mean_us, "mean"),
+        replace(time_metric(f"{KIND}_mean", kept.mean_us, "mean"), standard_error=kept.error_us),
         time_metric(f"{KIND}_min", kept.quantile(0), "min", judged=False),
         Metric(f"{KIND}_samples", kept.total, "count"),
     ]
 
 
+def late_runs(samples: Samples, bound_us: float) -> Events:
+    """Counts the samples past a bound, those in a row being one event."""
+    late = np.asarray(samples.values_us) > bound_us
+    edges = np.flatnonzero(np.diff(late, prepend=False, append=False))
+    runs = edges[1::2] - edges[::2]
+    return Events(int(runs.sum()), len(late), int(runs @ runs), int(runs.max(initial=1)))
+
+
 def _misses(samples: Samples) -> Iterator[Metric]:
     if samples.deadline_us is None:
         return
-    late = np.asarray(samples.values_us) > samples.deadline_us
-    yield from miss_metrics(int(late.sum()), len(late))
-    edges = np.flatnonzero(np.diff(late, prepend=False, append=False))
-    longest = int((edges[1::2] - edges[::2]).max(initial=0))
-    yield Metric(LONGEST_RUN, longest, "count", "lower", "max")
+    late = late_runs(samples, samples.deadline_us)
+    yield from miss_metrics(late)
+    yield Metric(LONGEST_RUN, late.largest if late.count else 0, "count", "lower", "max")

@@ -65,11 +65,18 @@ def locks(effect: Effect) -> bool:
     return is_locked(effect.series.run, effect.series.workload, effect.condition)
 
 
+def on_modelled_link(series: Series) -> bool:
+    return bool(series.run.facts(series.target).link and series.run.manifest.peers)
+
+
 def heaviest_within(effects: list[Effect], tolerance: float) -> Effect | None:
     """The load with the most time in SMM under which every metric's interval stays within it.
 
     A load that locks in phase with the workload may have done so by luck, and is never chosen.
+    Nor is any on a modelled link, which sets the speed whatever the SMIs do.
     """
+    if any(on_modelled_link(effect.series) for effect in effects):
+        return None
     dosed = [effect for effect in effects if effect.paused_share > 0]
     within = [e for e in dosed if not obstacle(e, tolerance) and not locks(e)]
     return max(within, key=lambda effect: effect.paused_share, default=None)

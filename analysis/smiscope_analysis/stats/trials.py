@@ -3,6 +3,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal
 
 import pandas as pd
@@ -14,9 +15,10 @@ from smiscope_analysis.readers.run import OF_TRIAL, Run
 from smiscope_analysis.readers.workload import own_reading
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.measures import measures_of
-from smiscope_analysis.stats.samples import summed_up
-from smiscope_core.model import Metric, Notice, Reading, Result, SmiscopeError, Trial
+from smiscope_analysis.stats.samples import late_runs, summed_up
+from smiscope_core.model import Events, Metric, Notice, Reading, Result, SmiscopeError, Trial
 from smiscope_core.store import StoredTrial
+from smiscope_workloads.parsers.latency import QUANTILES
 
 WORKLOAD = "workload"
 """The origin of a workload's own metrics. Those of a probe or tool have their measure's."""
@@ -25,7 +27,7 @@ COLUMNS = (
     *("trial", "target", "workload", "condition", "block", "status"),
     *("metric", "value", "unit", "better", "origin"),
     *("generator", "elapsed_s", "smi_count", "fired", "smm_fraction"),
-    *("peer_smi_count", "peer_smm_fraction", "error"),
+    *("peer_smi_count", "peer_smm_fraction", "error", "own_smi_count"),
 )
 
 
@@ -43,6 +45,8 @@ class Measured:
     notices: tuple[Notice, ...] = ()
     latencies: Distribution | None = None
     """If the workload kept each one."""
+    late: dict[float, Events] = field(default_factory=dict)
+    """By each limit on a quantile of its latencies, in us, the samples past that limit."""
 
     @property
     def trial(self) -> Trial:
@@ -69,9 +73,10 @@ class Measured:
             "elapsed_s": _mean([own.elapsed_s]),
             "smi_count": _mean([own.smi_count]),
             "fired": _mean([own.fired]),
-            "smm_fraction": _mean([own.smm_fraction]),
+            "smm_fraction": _mean([own.known_fraction]),
+            "own_smi_count": _mean([own.own_smis]),
             "peer_smi_count": _mean([peer.smi_count for peer in peers]),
-            "peer_smm_fraction": _mean([peer.smm_fraction for peer in peers]),
+            "peer_smm_fraction": _mean([peer.known_fraction for peer in peers]),
         }
 
 
@@ -112,6 +117,7 @@ def _measure(run: Run, stored: StoredTrial, result: Result | None) -> Measured:
         reading = own_reading(run, stored)
     except SmiscopeError as error:
         return Measured(stored, "failed", str(error), notices=result.notices)
+    late = _late_by_limit(run, stored, reading) if reading else {}
     reading, latencies = summed_up(reading) if reading else (None, None)
     readings = {WORKLOAD: reading} if reading else {}
     if run.manifest.kind == "plan":
@@ -131,21 +137,33 @@ def _measure(run: Run, stored: StoredTrial, result: Result | None) -> Measured:
     if run.manifest.kind != "plan":
         # Here the driver's account covers only what it injected, so the measure knows better.
         own = Dose(own.elapsed_s, counts[0] if counts else None)
-    return Measured(stored, "ok", None, readings, own, peers, tuple(notices), latencies)
+    return Measured(stored, "ok", None, readings, own, peers, tuple(notices), latencies, late)
+
+
+def _late_by_limit(run: Run, stored: StoredTrial, reading: Reading) -> dict[float, Events]:
+    """Counts the runs of late samples now, as their order is not kept."""
+    count = partial(late_runs, reading.samples) if reading.samples else reading.late_runs
+    quantiles = {f"latency_{name}" for name in QUANTILES}
+    own = (
+        limit.figures("us").get("max")
+        for limit in run.limits
+        if limit.workload == stored.trial.workload and limit.metric in quantiles
+    )
+    return {us: count(us) for us in own if us is not None} if count else {}
 
 
 def _doses(run: Run, stored: StoredTrial) -> tuple[tuple[Dose, ...], list[Notice]]:
     """The peers' doses, and what is odd about any machine's."""
-    loaded = run.loaded(stored.trial.condition)
+    loaded, load = run.loaded(stored.trial.condition), run.load(stored.trial.condition)
     own = stored.raw_of("injector").window()
-    notices = dose.check(own, "injector" in loaded) if own else []
+    notices = dose.check(own, load if "injector" in loaded else None) if own else []
     if stored.injector:
         notices = [replace(n, text=f"On the host {stored.injector}: {n.text}") for n in notices]
     peers = []
     for number, name in enumerate(run.manifest.peers, 1):
         window = stored.raw_of("peer", number).window()
         peers.append(Dose.of(window))
-        for notice in dose.check(window, "peer" in loaded) if window else ():
+        for notice in dose.check(window, load if "peer" in loaded else None) if window else ():
             notices.append(replace(notice, text=f"On the peer {name}: {notice.text}"))
     return tuple(peers), notices
 

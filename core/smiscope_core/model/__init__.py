@@ -7,6 +7,7 @@ from smiscope_core.model.limit import BITS_LIMIT_NS, Limit
 from smiscope_core.model.load import Load, Periodic, Replay
 from smiscope_core.model.metrics import (
     Bound,
+    Events,
     Metric,
     Notice,
     Quantile,
@@ -27,6 +28,7 @@ from smiscope_core.model.records import (
 )
 from smiscope_core.model.times import MS, SECOND, US, TimeNs, format_time, parse_time
 from smiscope_core.model.trace import Recording, Trace
+from smiscope_core.model.verdict import Outcome, Verdict, judge, worst_outcome, worst_verdict
 from smiscope_core.model.window import Window, parse_status
 
 __all__ = [
@@ -38,6 +40,7 @@ __all__ = [
     "Bound",
     "Build",
     "Condition",
+    "Events",
     "Facts",
     "Limit",
     "Load",
@@ -46,6 +49,7 @@ __all__ = [
     "Metric",
     "Need",
     "Notice",
+    "Outcome",
     "Periodic",
     "Platform",
     "Quantile",
@@ -63,9 +67,13 @@ __all__ = [
     "Trace",
     "Trial",
     "Unit",
+    "Verdict",
     "Window",
     "format_time",
+    "judge",
     "last_lines",
     "parse_status",
     "parse_time",
+    "worst_outcome",
+    "worst_verdict",
 ]

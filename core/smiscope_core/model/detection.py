@@ -14,7 +14,9 @@ CALLS, CALL_TOTALS = "calls.csv", "call-totals.csv"
 SPINNER_ONLY = "perf-own"
 """As `counter` in the totals: it counted only while the spinner had its CPU."""
 INJECTION = "injection.txt"
-"""The driver's status at the end, where a trace was replayed. events.txt then has its pauses."""
+"""The driver's status at the end, if it raised pauses. events.txt has those of a trace."""
+MIN_DURATION_SHARE = 0.99
+"""A measurement that lasts less than this share of the time asked for was cut short."""
 UNKNOWN = "unknown"
 
 

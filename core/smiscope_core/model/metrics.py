@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: MIT
 """What is read out of a tool's output."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Self
 
 Unit = Literal["us", "s", "B/s", "bit/s", "op/s", "%", "W", "count", "MHz", "index"]
 
@@ -18,6 +18,34 @@ class Quantile:
 
 Statistic = Literal["mean", "min", "max"] | Quantile
 Bound = Literal["lower", "upper"]
+
+
+@dataclass(frozen=True)
+class Events:
+    """A count, with how far chance moves it. Things that come in a row are one event."""
+
+    count: float
+    exposure: float | None
+    """The seconds or attempts in which they were counted, if that is known."""
+    variance: float
+    """For independent events, this is the sum of their squared sizes."""
+    largest: float = 1
+    """The size of the largest event."""
+
+    @classmethod
+    def singles(cls, count: float, exposure: float | None) -> Self:
+        return cls(count, exposure, count)
+
+    @classmethod
+    def pooled(cls, parts: Iterable["Events"]) -> Self:
+        parts = list(parts)
+        exposures = [part.exposure for part in parts if part.exposure]
+        return cls(
+            sum(part.count for part in parts),
+            sum(exposures) if len(exposures) == len(parts) else None,
+            sum(part.variance for part in parts),
+            max((part.largest for part in parts), default=1),
+        )
 
 
 @dataclass(frozen=True)
@@ -46,6 +74,12 @@ class Metric:
     """For such a count, how many attempts there were."""
     happenings: bool = False
     """Whether its op/s are of things that happen, such as SMIs, and not of work done."""
+    events: Events | None = None
+    """The count behind it, by which `compare` judges it even from one trial."""
+    standard_error: float | None = None
+    """Of a mean, from the samples within one trial."""
+    resolution: float = 0
+    """The instrument itself may add so much to it, so a smaller rise shows nothing."""
 
     @property
     def shown_unit(self) -> str:
@@ -66,6 +100,8 @@ class Notice:
 
     text: str
     remedy: str = ""
+    blocks_pass: bool = False
+    """Whether it tells of missing evidence, so that no verdict that rests on this can pass."""
 
 
 @dataclass(frozen=True)
@@ -78,3 +114,5 @@ class Reading:
     """The machine's SMIs as the tool itself counted them, if it did."""
     samples: Samples | None = None
     """The analysis turns these into quantiles and deadline misses, which lead the metrics."""
+    late_runs: Callable[[float], Events] | None = field(default=None, compare=False)
+    """Without `samples`, this counts the latencies past a time in us, and their runs."""

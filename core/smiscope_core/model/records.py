@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: MIT
 """What a stored run says about itself. Readers ignore fields that they do not know."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, field_validator
 
 from smiscope_core.model.metrics import Notice
+from smiscope_core.model.redaction import redact_cmdline, redact_command
 
 BASELINE = "baseline"
 """The condition without injected SMIs."""
@@ -36,7 +37,8 @@ class Facts(_Record):
     kernel: str | None = None
     kernel_build: str | None = None
     hz: int | None = None
-    cmdline: str | None = None
+    cmdline: Annotated[str, AfterValidator(redact_cmdline)] | None = None
+    """The kernel's command line, without the values that may be secret."""
     cpu: str | None = None
     cpu_vendor: str | None = None
     cpus: int | None = None
@@ -116,3 +118,10 @@ class Manifest(_Record):
     """By workload, a digest of the user's files that were sent with it."""
     search: Search | None = None
     """Set if `budget` made the run, whose conditions and schedule then grew step by step."""
+
+    @field_validator("plan")
+    @classmethod
+    def _hide_arguments(cls, plan: dict[str, Any]) -> dict[str, Any]:
+        """The arguments of `--during` are never stored, nor shown from a run that has them."""
+        during = plan.get("during")
+        return plan | {"during": redact_command(during)} if isinstance(during, str) else plan

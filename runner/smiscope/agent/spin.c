@@ -6,8 +6,10 @@
  * Usage: spin CPUS DURATION_NS THRESHOLD_NS INTERVAL_NS
  *
  * A child on each CPU reads the TSC, the SMI counter and its own count of context switches on
- * every pass. A slow pass without a switch is a gap; one with a switch was not watched. The
- * children have ordinary priority and leave interrupts on, so they can starve nothing.
+ * every pass. A slow pass without a switch is a gap. Timers fall due during a long SMI, so a
+ * switch often follows one; the child's CPU time then tells its own gap from the time that
+ * other tasks ran, which was not watched. The children have ordinary priority and leave
+ * interrupts on, so they can starve nothing.
  */
 #include <linux/prctl.h>
 #include <linux/resource.h>
@@ -19,10 +21,15 @@
 #define MOST_TRIES	8
 #define FIRST_PASSES	64
 #define PATIENCE_NS	(3 * NS_PER_S)
+/* CPU time may leave out interrupts, so it is read again before it drifts far from the TSC. */
+#define CPU_TIME_EVERY_NS	(10 * NS_PER_MS)
+/* Interrupts seldom take this long. */
+#define LONG_GAP_NS	NS_PER_MS
 
 struct instant {
 	u64 tsc;
 	u32 smis, switches;
+	u64 cpu_time_ns, cpu_time_tsc;	/* the last reading of the child's CPU time */
 };
 
 struct gap {
@@ -35,7 +42,7 @@ struct spinner {
 	int pid;
 	enum { STARTING, READY, WATCHING, ENDED } state;
 	struct counter counter;
-	u64 elapsed, watched, smi_max, other_max;	/* in ticks */
+	u64 elapsed, watched, smi_max, other_max, unwatched_max;	/* in ticks */
 	u64 smis, dropped;
 	u64 written, read;
 	struct gap gaps[ROOM];
@@ -101,6 +108,10 @@ static int advance(struct counter *counter, struct instant *at)
 	do {
 		before = *at;
 		at->tsc = rdtsc();
+		if (passes || ns_of(at->tsc - at->cpu_time_tsc) > (long long)CPU_TIME_EVERY_NS) {
+			at->cpu_time_ns = time_on(CLOCK_THREAD_CPUTIME_ID);
+			at->cpu_time_tsc = at->tsc;
+		}
 		at->smis = read_counter(counter);
 		if (counter->kind == NONE)
 			at->smis = before.smis;
@@ -130,6 +141,43 @@ static void record(struct spinner *self, u64 start_tsc, u64 ticks, u32 smis)
 	enqueue(self, (struct gap) { start_tsc, ticks, smis, label });
 }
 
+/* Returns the ticks of a pass for which the child itself had the CPU. */
+static u64 ticks_on_cpu(const struct instant *last, const struct instant *now)
+{
+	long long ticks = (now->cpu_time_ns - last->cpu_time_ns) / ns_per_tick;
+
+	ticks -= last->tsc - last->cpu_time_tsc;
+	return MIN((u64)MAX(ticks, 0), now->tsc - last->tsc);
+}
+
+/*
+ * Records a pass in which another task ran. Its SMIs fell in the child's own gap or in that
+ * task's time. The gap is an SMI if it is the greater part of the pass or too long for an
+ * interrupt, or if the counter counts only while the child runs.
+ */
+static void record_switch(struct spinner *self, const struct instant *last,
+			  const struct instant *now, u64 threshold_ticks)
+{
+	u64 ticks = now->tsc - last->tsc, own = ticks_on_cpu(last, now), away = ticks - own;
+	struct gap unseen = { last->tsc, ticks, now->smis - last->smis, " unseen" };
+	bool is_long = ns_of(own) >= (long long)LONG_GAP_NS;
+
+	self->watched += own;
+	self->unwatched_max = MAX(self->unwatched_max, away);
+	if (unseen.smis && (own >= away || is_long ||
+			    (self->counter.kind == PERF_OWN && own >= threshold_ticks))) {
+		record(self, last->tsc, own, 1);
+		unseen = (struct gap) { last->tsc + own, away, unseen.smis - 1, " unseen" };
+	} else if (own >= threshold_ticks && unseen.smis) {
+		self->other_max = MAX(self->other_max, own);
+		enqueue(self, (struct gap) { last->tsc, own, 0, " unknown" });
+	} else if (own >= threshold_ticks) {
+		record(self, last->tsc, own, 0);
+	}
+	if (unseen.smis)
+		enqueue(self, unseen);
+}
+
 static void watch(struct spinner *self, u64 most_ticks, u64 threshold_ticks)
 {
 	struct instant last, now = { 0 };
@@ -155,8 +203,7 @@ static void watch(struct spinner *self, u64 most_ticks, u64 threshold_ticks)
 		self->elapsed += ticks;
 		self->smis += smis;
 		if (now.switches != last.switches) {
-			if (smis)
-				enqueue(self, (struct gap) { last.tsc, ticks, smis, " unseen" });
+			record_switch(self, &last, &now, threshold_ticks);
 			continue;
 		}
 		self->watched += ticks;
@@ -235,10 +282,11 @@ static void print_gaps(struct spinner *spinner, int cpu)
 	}
 }
 
-/* The spinners' totals overlap, so the machine's are the largest. */
+/* The spinners' totals overlap, so the machine's are those of the one that saw the most. */
 static void report(const char *cpu_list, u64 started_ns, u64 threshold_ns)
 {
 	u64 elapsed = 0, watched = 0, smi_max = 0, other_max = 0, smis = 0, dropped = 0;
+	u64 unwatched_max = -1;
 	struct counter counter = shared->spinners[0].counter;
 
 	set_anchor();
@@ -250,6 +298,7 @@ static void report(const char *cpu_list, u64 started_ns, u64 threshold_ns)
 		watched = MAX(watched, spinner->watched);
 		smi_max = MAX(smi_max, spinner->smi_max);
 		other_max = MAX(other_max, spinner->other_max);
+		unwatched_max = MIN(unwatched_max, spinner->unwatched_max);
 		smis = MAX(smis, spinner->smis);
 		dropped += spinner->dropped;
 		if (spinner->counter.trusted && !counter.trusted)
@@ -266,6 +315,7 @@ static void report(const char *cpu_list, u64 started_ns, u64 threshold_ns)
 	put_number(" dropped=", dropped);
 	put_number(" smi_max_ns=", ns_of(smi_max));
 	put_number(" other_max_ns=", ns_of(other_max));
+	put_number(" unwatched_max_ns=", ns_of(unwatched_max));
 	if (counter.trusted)
 		put_number(" smi_count=", smis);
 	else

@@ -12,6 +12,7 @@ typedef __u64 u64;
 #define NS_PER_S	1000000000ULL
 #define MOST_CPUS	8192
 #define CLOCK_MONOTONIC	1
+#define CLOCK_THREAD_CPUTIME_ID	3
 #define CLOCK_MONOTONIC_RAW	4
 #define EINTR		4
 #define SIGKILL		9

@@ -9,9 +9,6 @@ import click
 
 from smiscope import __version__
 
-LIMIT_EXCEEDED = 3
-"""The exit status of a command whose verdict is a failure."""
-
 # A command's module is imported when it is run, which keeps `--help` quick.
 _COMMANDS = {
     "detect": ("detect", "Find the SMIs that a machine takes."),
@@ -61,7 +58,8 @@ class _Commands(click.Group):
 def main() -> None:
     """Measures what x86 System Management Interrupts (SMIs) cost.
 
-    Exit status: 0 done, 1 error, 2 wrong usage, 3 a limit was exceeded.
+    Exit status: 0 done, and every limit was shown to hold; 1 error; 2 wrong usage; 3 a limit was
+    exceeded; 4 the evidence was not enough for a verdict.
     """
     # `kill`, `timeout` and a closed terminal tidy up as Ctrl-C does; `nohup` is respected.
     for number in (signal.SIGTERM, signal.SIGHUP):

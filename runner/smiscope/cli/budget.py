@@ -9,10 +9,11 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from smiscope.cli import LIMIT_EXCEEDED, options, report
+from smiscope.cli import options, report
 from smiscope.cli.consent import Consent
+from smiscope.cli.status import STYLES, exit_with
 from smiscope.cli.tables import print_notices
-from smiscope.cli.terminal import say, warn
+from smiscope.cli.terminal import err, printable, say, warn
 from smiscope.plan import Plan, read_plan
 from smiscope.plan.search import new_search, require_a_pause_in_each_trial, searched
 from smiscope.run.loop import describe
@@ -25,9 +26,17 @@ from smiscope.targets.connection import name_injectors
 from smiscope.targets.names import presumed_facts
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.run_report import report_notices, write_report
-from smiscope_analysis.report.sections.budget import budget_row
+from smiscope_analysis.report.sections.budget import budget_row, budget_verdict
 from smiscope_analysis.stats.budget import budgets
-from smiscope_core.model import Notice, Result, Search, SmiscopeError, Trial, parse_time
+from smiscope_core.model import (
+    Notice,
+    Result,
+    Search,
+    SmiscopeError,
+    Trial,
+    parse_time,
+    worst_verdict,
+)
 from smiscope_core.model.records import SearchGenerator
 from smiscope_core.store import Store, default_folder
 
@@ -106,7 +115,8 @@ def command(
 ) -> None:
     """Finds the longest pause that keeps PLAN's limits, for each period, to within 8%.
 
-    The plan's conditions are not used. Exits 3 if no pause keeps the limits.
+    The plan's conditions are not used. Exits 3 if no pause keeps the limits, and 4 if the trials
+    cannot show whether one does.
     """
     if len(targets) > 1:
         raise click.UsageError("A search runs on one machine; give one --target.")
@@ -132,7 +142,7 @@ def command(
         if not store.discard_if_unused():
             cause += f"\nFinished trials are kept; go on with: {_resume_command(ctx, store)}"
         raise SmiscopeError(cause) from None
-    _conclude(ctx, store, as_json)
+    _conclude(store, as_json)
 
 
 def _new_store(
@@ -184,7 +194,7 @@ def _resume_command(ctx: click.Context, store: Store) -> str:
     return shlex.join([*words, *(flag for flag, name in flags.items() if ctx.params[name])])
 
 
-def _conclude(ctx: click.Context, store: Store, as_json: bool) -> None:
+def _conclude(store: Store, as_json: bool) -> None:
     if as_json:
         run = Run(store)
         page = write_report(run)
@@ -194,7 +204,8 @@ def _conclude(ctx: click.Context, store: Store, as_json: bool) -> None:
         click.echo(json.dumps(fields | {"report": str(page)}, indent=1))
     else:
         run = report.show(store.folder)
-    outcomes = {budget.outcome for budget in budgets(run)}
-    if "blocked" in outcomes:
-        raise SmiscopeError("A search ended without a result; the warnings say why.")
-    ctx.exit(LIMIT_EXCEEDED if outcomes & {"baseline", "none"} else 0)
+    verdict = worst_verdict(map(budget_verdict, budgets(run)))
+    if verdict.outcome == "unsure":
+        err.print(printable(verdict.message), style=STYLES["unsure"])
+    failed = any(result and result.status == "failed" for _, result in run.outcomes)
+    exit_with(verdict.outcome, error=failed)

@@ -7,11 +7,14 @@ from typing import Any
 
 import click
 
-from smiscope.cli import LIMIT_EXCEEDED
-from smiscope.cli.tables import print_notices, print_tables, printable
-from smiscope.cli.terminal import out
+from smiscope.cli.status import STYLES, exit_with
+from smiscope.cli.tables import print_notices, print_tables
+from smiscope.cli.terminal import err, out, printable
 from smiscope.cli.values import Percent
-from smiscope_analysis.report.comparison import brief, conclusion, write_comparison
+from smiscope_analysis.readers.run import Run
+from smiscope_analysis.report.comparison import brief, write_comparison
+from smiscope_analysis.report.comparison_wording import conclusion, own_findings
+from smiscope_analysis.report.own_verdict import own_verdict
 from smiscope_analysis.stats.comparison import Comparison, compare
 from smiscope_core.model import Notice, SmiscopeError
 
@@ -22,7 +25,8 @@ from smiscope_core.model import Notice, SmiscopeError
 @click.option(
     "--fail-above",
     type=Percent(),
-    help="Exit with status 3 if a metric of B is clearly worse than A's by more than this.",
+    help="Pass only if no metric of B is worse than A's by more than this. Exit status 3 means "
+    "that one is, and 4 that the evidence is not enough.",
 )
 @click.option("--metric", "metrics", multiple=True, help="Compare only this metric. Repeatable.")
 @click.option(
@@ -32,9 +36,7 @@ from smiscope_core.model import Notice, SmiscopeError
     help="The folder for the page.  [default: B/report/against-A]",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-@click.pass_context
 def command(
-    ctx: click.Context,
     a: Path,
     b: Path,
     fail_above: float | None,
@@ -49,9 +51,10 @@ def command(
         click.echo(json.dumps(_fields(comparison, page), indent=1))
     else:
         _print(comparison, page)
-    if comparison.verdict == "incomplete":
-        raise SmiscopeError(conclusion(comparison))
-    ctx.exit(LIMIT_EXCEEDED if comparison.verdict == "fail" else 0)
+    verdict = conclusion(comparison)
+    if verdict and verdict.outcome == "unsure":
+        err.print(printable(verdict.message), style=STYLES["unsure"], soft_wrap=True)
+    exit_with(verdict.outcome if verdict else None)
 
 
 def _write(comparison: Comparison, folder: Path | None) -> Path | None:
@@ -71,26 +74,38 @@ def _print(comparison: Comparison, page: Path | None) -> None:
         out.print(printable(f"{letter}: {run.store.folder} ({run.source()})"), soft_wrap=True)
     out.print()
     print_tables(brief(comparison))
+    for line in own_findings(comparison):
+        out.print(printable(line))
     print_notices(comparison.notices)
     if page:
         out.print(printable(f"Report: {page}"), soft_wrap=True)
-    if comparison.verdict in ("pass", "fail"):
-        color = "green" if comparison.verdict == "pass" else "red"
-        out.print(printable(conclusion(comparison) or ""), style=color, soft_wrap=True)
+    if (verdict := conclusion(comparison)) and verdict.outcome != "unsure":
+        out.print(printable(verdict.message), style=STYLES[verdict.outcome], soft_wrap=True)
 
 
 def _fields(comparison: Comparison, page: Path | None) -> dict[str, Any]:
     runs = {"a": comparison.a, "b": comparison.b}
     frames = {"differences": comparison.table, "facts": comparison.facts}
+    frames["sources"] = comparison.sources
+    verdict = conclusion(comparison)
     return {
-        **{
-            key: {"path": str(run.store.folder), "name": run.manifest.name, "source": run.source()}
-            for key, run in runs.items()
-        },
+        **{key: _run_fields(run) for key, run in runs.items()},
         "fail_above": comparison.limit,
         "verdict": comparison.verdict,
+        "reason": verdict.message if verdict else None,
         # By way of pandas' own JSON, which turns NaN into null.
         **{key: json.loads(frame.to_json(orient="records")) for key, frame in frames.items()},
         "warnings": [f"{notice.text} {notice.remedy}".strip() for notice in comparison.notices],
         "report": page and str(page),
+    }
+
+
+def _run_fields(run: Run) -> dict[str, str | None]:
+    verdict = own_verdict(run)
+    return {
+        "path": str(run.store.folder),
+        "name": run.manifest.name,
+        "source": run.source(),
+        "verdict": verdict.outcome if verdict else None,
+        "reason": verdict.message if verdict else None,
     }

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The question that is put before a real machine takes any pause."""
+"""The questions that are put before a real machine takes a pause, a module or a probe."""
 
 import sys
 import threading
@@ -23,6 +23,7 @@ class Consent:
         self._asking = threading.Lock()
         self._agreed: set[str] = set()
         self._refused = False
+        self._may_instrument: bool | None = None
 
     def __call__(self, name: str, facts: Facts, loads: str) -> None:
         """Raises on a refusal. The emulated machine is not asked about."""
@@ -48,3 +49,19 @@ class Consent:
                 self._refused = True
                 raise
             self._agreed.add(loads)
+
+    def may_instrument(self, name: str, facts: Facts, changes: str) -> bool:
+        """Asks once for all machines. Without a terminal the answer is no, which is no error."""
+        with self._asking:
+            if self._yes or facts.platform == "emulated":
+                return True
+            if self._may_instrument is None and sys.stdin.isatty():
+                raise_if_interrupted()
+                self._clear_screen()
+                self._may_instrument = click.confirm(
+                    f"{name} is a real machine. On it, and on any other target of this command, "
+                    f"smiscope would like to:\n{changes}\nIf you say no, it measures from user "
+                    "space, and changes nothing in the kernel.\nGo ahead?",
+                    err=True,
+                )
+            return bool(self._may_instrument)

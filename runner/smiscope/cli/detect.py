@@ -8,16 +8,17 @@ from typing import Any
 
 import click
 
-from smiscope.cli import LIMIT_EXCEEDED, options
+from smiscope.cli import options
 from smiscope.cli.consent import Consent
 from smiscope.cli.detect_progress import Display, supervising
 from smiscope.cli.injection import inject_option
+from smiscope.cli.status import exit_with
 from smiscope.detect import Request, create_run, measure_all
 from smiscope.detect.request import DURATION_NS, THRESHOLD_NS, WINDOW_NS
 from smiscope.session import Permits
 from smiscope.targets import Target
 from smiscope.targets.connection import name_injectors
-from smiscope_core.model import format_time, parse_time
+from smiscope_core.model import format_time, parse_time, worst_outcome
 from smiscope_core.model.cpus import format_cpus, parse_cpus
 from smiscope_core.store import default_folder
 
@@ -90,7 +91,7 @@ def _time_option(name: str, bounds_ns: tuple[int, int], text: str) -> click.Opti
     type=_Time(WINDOW_NS),
     help="The longest time with interrupts off.  [default: 10ms; emulated, 100ms]",
 )
-@click.option("--count-only", is_flag=True, help="Only count: no module, and next to no load.")
+@click.option("--count-only", is_flag=True, help="Only count, with next to no load.")
 @click.option(
     "--without-module",
     is_flag=True,
@@ -106,10 +107,7 @@ def _time_option(name: str, bounds_ns: tuple[int, int], text: str) -> click.Opti
 @options.allow_chipset_option
 @options.allow_code_option
 @options.allow_heavy_option
-@click.pass_context
 def command(
-    ctx: click.Context,
-    /,
     targets: list[Target],
     injector: Target | None,
     out: Path | None,
@@ -122,19 +120,24 @@ def command(
 ) -> None:
     """Finds the SMIs that a machine takes: how many, how long, and from what.
 
-    It keeps one CPU busy, with interrupts off for a --window at a time. Exit status 3 means that
-    a limit was exceeded. Several targets give a table that ranks them.
+    It keeps one CPU busy, and uses sudo to read the SMI counter. On a real machine it asks before
+    it loads its module, which taints the kernel and turns interrupts off for a --window at a
+    time, or sets kprobes. Without a terminal or --yes, it measures from user space.
+
+    Exit status 3 means that a limit was exceeded, and 4 that the evidence was not enough for a
+    pass. Several targets give a table that ranks them.
     """
     request = Request(**asked)
     names = [target.name for target in targets]
     injectors = name_injectors(targets, injector)
     store = create_run(out or default_folder("detect"), request, names, injectors)
     display = Display(request, len(targets))
-    permits = Permits(Consent(yes, display.hide), allow_chipset, allow_codes, allow_heavy)
+    consent = Consent(yes, display.hide)
+    permits = Permits(consent, allow_chipset, allow_codes, allow_heavy, consent.may_instrument)
     with supervising(display, permits) as supervisor:
         measure_all(store, targets, request, supervisor, injector)
     # Imported only now, so that pandas does not sit in a measured machine's memory.
     answers = import_module("smiscope.cli.detect_summary").conclude(store.folder, as_json)
-    if any(answer.verdict.word == "fail" for answer in answers):
-        ctx.exit(LIMIT_EXCEEDED)
-    ctx.exit(1 if any(answer.error for answer in answers) else 0)
+    outcomes = [answer.verdict.outcome for answer in answers if answer.is_judged]
+    error = any(answer.error for answer in answers)
+    exit_with(worst_outcome(outcomes) if outcomes else None, error=error)

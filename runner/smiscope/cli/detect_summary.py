@@ -9,8 +9,9 @@ import click
 from rich.table import Table as Grid
 from rich.text import Text
 
-from smiscope.cli.tables import print_tables, printable
-from smiscope.cli.terminal import err, out, warn
+from smiscope.cli.status import STYLES
+from smiscope.cli.tables import print_tables
+from smiscope.cli.terminal import err, out, printable, warn
 from smiscope_analysis import Run, load
 from smiscope_analysis.report.run_report import write_report
 from smiscope_analysis.report.sections import replay
@@ -18,8 +19,6 @@ from smiscope_analysis.report.sections.detect import Answer, answers, ranking
 from smiscope_analysis.report.sections.detect.wording import describe
 from smiscope_analysis.text import listed
 from smiscope_core.model import Notice
-
-_COLORS = {"pass": "bold green", "fail": "bold red", None: "bold yellow"}
 
 
 def conclude(folder: Path, as_json: bool) -> list[Answer]:
@@ -53,7 +52,7 @@ def _print_answer(run: Run, answer: Answer) -> None:
     if injected := run.manifest.plan.get("inject"):
         grid.add_row("Injected", Text(printable(injected)))
     for heading, text in describe(answer.summary, answer.verdict):
-        style = _COLORS[answer.verdict.word] if heading == "Verdict" else ""
+        style = f"bold {STYLES[answer.verdict.outcome]}" if heading == "Verdict" else ""
         grid.add_row(heading, Text(printable(text), style))
     if answer.played:
         grid.add_row("Replayed", Text(replay.in_words(answer.played)))

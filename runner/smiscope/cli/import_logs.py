@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 from rich.table import Table
 
-from smiscope.cli.terminal import err, out, warn
+from smiscope.cli.status import STYLES, exit_with
+from smiscope.cli.terminal import err, out, printable, warn
 from smiscope_analysis.readers.imports.files import (
     COLUMN_TOOL,
     ColumnOptions,
@@ -19,8 +20,9 @@ from smiscope_analysis.readers.imports.files import (
     read_stream,
 )
 from smiscope_analysis.readers.imports.runs import save_run
+from smiscope_analysis.stats.import_verdict import import_verdict
 from smiscope_analysis.text import bounded
-from smiscope_core.model import Reading, SmiscopeError, parse_time
+from smiscope_core.model import Reading, SmiscopeError, Verdict, parse_time, worst_outcome
 from smiscope_workloads.parsers import hwlat
 from smiscope_workloads.parsers.column_layout import US_IN
 
@@ -53,7 +55,14 @@ if TYPE_CHECKING:
 @click.option(
     "--column", help="With --as: the header, or the number from 1, of the column to read."
 )
-@click.option("--deadline", type=parse_time, metavar="TIME", help="With --as: count the misses.")
+@click.option("--deadline", type=parse_time, metavar="TIME", help="With --as: allow no misses.")
+@click.option(
+    "--limit",
+    "limit_ns",
+    type=parse_time,
+    metavar="TIME",
+    help="The largest latency or gap that passes.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON: an object for each file.")
 def command(
     files: tuple[Path, ...],
@@ -62,28 +71,48 @@ def command(
     unit: str | None,
     column: str | None,
     deadline: int | None,
+    limit_ns: int | None,
     as_json: bool,
 ) -> None:
     """Read other tools' output. The FILE - is standard input.
 
     Knows turbostat, perf stat, cyclictest, cyclicdeadline, hwlatdetect, the hwlat tracer, rtla,
     oslat, rteval, Xenomai's latency, BITS, netperf, lmbench, NBench, openssl speed and fio.
-    If any file cannot be read, nothing is imported.
+    If any file cannot be read, nothing is imported. With --limit or --deadline, exit status 3
+    means that a file is over it, and 4 that a file cannot show that it is not.
     """
     options = ColumnOptions(unit, column, deadline)
     if not kind and options != ColumnOptions():
         raise click.UsageError("--unit, --column and --deadline go with --as latency.")
     logs = _read_all(files, options if kind else None)
     if folder:
-        save_run(logs, folder, options if kind else None)
-    if as_json:
-        click.echo(json.dumps([_as_json(log) for log in logs], indent=1))
-    elif not folder:
-        for log in logs:
-            _print(log)
+        save_run(logs, folder, options if kind else None, limit_ns)
+    verdicts = _show(logs, limit_ns, as_json, prints=not folder)
     logs.clear()  # The report reads them again, and they can be large.
     if folder:
         _report(folder, as_json)
+    for name, verdict in [] if as_json or folder else verdicts:
+        text = printable(f"{name}: {verdict.headline}")
+        out.print(text, style=STYLES[verdict.outcome], soft_wrap=True)
+    exit_with(worst_outcome(verdict.outcome for _, verdict in verdicts) if verdicts else None)
+
+
+def _show(
+    logs: list[ImportedFile], limit_ns: int | None, as_json: bool, *, prints: bool
+) -> list[tuple[str, Verdict]]:
+    """Prints what was read, and returns each file's name and verdict if there is a limit."""
+    objects, verdicts = [], []
+    for log in logs:
+        reading = _reading(log)
+        if verdict := import_verdict(reading, limit_ns):
+            verdicts.append((click.format_filename(log.name), verdict))
+        if as_json:
+            objects.append(_as_json(log, reading, verdict))
+        elif prints:
+            _print(log, reading)
+    if as_json:
+        click.echo(json.dumps(objects, indent=1))
+    return verdicts
 
 
 def _read_all(files: tuple[Path, ...], column: ColumnOptions | None) -> list[ImportedFile]:
@@ -112,12 +141,13 @@ def _reading(log: ImportedFile) -> Reading:
     return summed_up(reading)[0]
 
 
-def _as_json(log: ImportedFile) -> dict[str, Any]:
-    reading = _reading(log)
+def _as_json(log: ImportedFile, reading: Reading, verdict: Verdict | None) -> dict[str, Any]:
     return {
         "file": log.name,
         "tool": log.tool,
         "smi_count": reading.smi_count,
+        "verdict": verdict and verdict.outcome,
+        "reason": verdict and verdict.message,
         "warnings": [f"{notice.text} {notice.remedy}".strip() for notice in reading.notices],
         "metrics": [
             {"name": m.name, "value": m.value, "unit": m.unit}
@@ -136,10 +166,10 @@ def _sources(log: ImportedFile) -> list["Source"]:
     return [source for found in splits if found for source in found.sources]
 
 
-def _print(log: ImportedFile) -> None:
-    reading = _reading(log)
+def _print(log: ImportedFile, reading: Reading) -> None:
     smis = "unknown" if reading.smi_count is None else f"{reading.smi_count:,}"
-    out.print(f"{click.format_filename(log.name)}: {log.tool}, SMIs: {smis}", style="bold")
+    name = printable(click.format_filename(log.name))
+    out.print(f"{name}: {log.tool}, SMIs: {smis}", style="bold")
     table = Table(box=None, show_header=False)
     for justify in ("left", "right", "left"):
         table.add_column(justify=justify, overflow="fold")

@@ -49,7 +49,9 @@ injector_option = click.option(
     callback=_read_injector,
     help="The host of a target that is a guest. It raises and counts the SMIs.",
 )
-yes_option = click.option("--yes", is_flag=True, help="Inject on a real machine without asking.")
+yes_option = click.option(
+    "--yes", is_flag=True, help="Agree to what a real machine is asked about."
+)
 allow_chipset_option = click.option(
     "--allow-chipset",
     is_flag=True,

@@ -9,8 +9,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from smiscope.cli.tables import print_notices, print_tables, printable
-from smiscope.cli.terminal import err, out
+from smiscope.cli.tables import print_notices, print_tables
+from smiscope.cli.terminal import err, out, printable
 from smiscope.cli.values import Percent
 from smiscope_analysis.readers.run import TOLERANCE, Run, load
 from smiscope_analysis.report import effect_tables
@@ -34,7 +34,8 @@ def show(path: Path, tolerance: float = TOLERANCE) -> Run:
         t for section in report_sections(run).values() if section.opens for t in section.tables
     ]
     tables = [table for table in answers if len(table.frame) <= _MOST_ROWS]
-    tables += effect_tables.brief(run) if run.kind != "budget" and not run.limits else []
+    all_limited = {limit.workload for limit in run.limits} >= set(run.workloads)
+    tables += [] if run.kind == "budget" or all_limited else effect_tables.brief(run)
     print_tables(tables)
     said = [text for section in report_sections(run).values() for text in section.findings]
     most = _MOST_FINDINGS * (1 if tables and run.kind != "budget" else 3)

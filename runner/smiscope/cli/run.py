@@ -5,18 +5,19 @@ import shlex
 from importlib import import_module
 from pathlib import Path
 from threading import Thread
-from typing import TYPE_CHECKING
 
 import click
 from click.core import ParameterSource
 
-from smiscope.cli import LIMIT_EXCEEDED, options
+from smiscope.cli import options
 from smiscope.cli.consent import Consent
 from smiscope.cli.dry_run import print_schedule
 from smiscope.cli.progress import RunProgress
-from smiscope.cli.terminal import err, say, warn
+from smiscope.cli.status import STYLES, exit_with
+from smiscope.cli.terminal import err, printable, say, warn
 from smiscope.cli.traces import read_trace
 from smiscope.plan import read_plan
+from smiscope.plan.limits import with_implied_limits
 from smiscope.run import resume as resuming
 from smiscope.run.loop import describe, run_targets
 from smiscope.run.pending import Pending, new_run, resumed_run
@@ -25,9 +26,6 @@ from smiscope.targets import Target, parse_targets
 from smiscope.targets.names import presumed_facts
 from smiscope_core.model import SmiscopeError
 from smiscope_core.store import Store
-
-if TYPE_CHECKING:
-    from smiscope_analysis import Run
 
 
 @click.command()
@@ -70,7 +68,8 @@ def command(
 ) -> None:
     """Runs PLAN, a TOML file or a built-in plan, then writes the report.
 
-    Several --target options give a side-by-side report. Exits 3 if a limit is broken.
+    Several --target options give a side-by-side report. Exits 3 if a limit or a deadline is
+    broken, and 4 if one is not shown to hold.
     """
     if skip_cut and (dry_run or not resume):
         raise click.UsageError("--skip-cut goes with --resume, and not with --dry-run.")
@@ -106,7 +105,7 @@ def command(
         raise
     finally:
         progress.hide()
-    _conclude(store, errors, again, no_report)
+    _conclude(store, errors, again, no_report, bool(with_implied_limits(pending.plan).limits))
 
 
 def _resume_command(ctx: click.Context, folder: Path) -> str:
@@ -129,7 +128,9 @@ def _handle_cut_trials(store: Store, pending: Pending, skip: bool) -> None:
         say(f"{stored.trial.target}: {describe(stored.trial)} was cut short. {then}")
 
 
-def _conclude(store: Store, errors: dict[str, SmiscopeError], again: str, no_report: bool) -> None:
+def _conclude(
+    store: Store, errors: dict[str, SmiscopeError], again: str, no_report: bool, is_judged: bool
+) -> None:
     results = [stored.result for stored in store.trials()]
     failed = sum(result is not None and result.status == "failed" for result in results)
     run = None
@@ -146,19 +147,12 @@ def _conclude(store: Store, errors: dict[str, SmiscopeError], again: str, no_rep
         faults.append(f"Finished trials are kept; go on with: {again}")
     if failed:
         faults.append(f"{failed} of {len(results)} trials failed, and are left out of the effects.")
+    outcome = None
+    if is_judged and any(results):
+        run = run or import_module("smiscope_analysis").load(store.folder)
+        verdict = import_module("smiscope_analysis.report.limit_wording").limits_verdict(run)
+        if (outcome := verdict.outcome) != "pass":
+            err.print(printable(verdict.message), style=STYLES[outcome])
     if faults:
-        raise SmiscopeError("\n".join(faults))
-    if store.manifest.plan.get("limits"):
-        _exit_if_broken(run or import_module("smiscope_analysis").load(store.folder))
-
-
-def _exit_if_broken(run: "Run") -> None:
-    from smiscope_analysis.report.limit_wording import check_in_words
-    from smiscope_analysis.stats.limits import checks
-
-    if broken := [check for check in checks(run) if check.verdict == "fail"]:
-        first = broken[0]
-        where = f'{run.subject(first.target, first.workload)} under "{first.condition}"'
-        more = f", and {len(broken) - 1:,} more" * (len(broken) > 1)
-        err.print(f"Limit broken by {where}: {check_in_words(first)}{more}.", style="red")
-        raise click.exceptions.Exit(LIMIT_EXCEEDED)
+        click.ClickException("\n".join(faults)).show()
+    exit_with(outcome, error=bool(faults))

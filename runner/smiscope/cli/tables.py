@@ -7,17 +7,12 @@ from rich import box
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from smiscope.cli.terminal import err, out, warn
+from smiscope.cli.terminal import err, out, printable, warn
 from smiscope_analysis.report.elements import Section, Table
 from smiscope_analysis.report.page import cell_text, numeric_columns
 from smiscope_core.model import Notice
 
 _MOST_WARNINGS = 8
-
-
-def printable(text: str) -> str:
-    """Keeps control characters in a stored run from driving the terminal."""
-    return "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in text)
 
 
 def print_tables(tables: Sequence[Table]) -> None:

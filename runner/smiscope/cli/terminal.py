@@ -13,9 +13,14 @@ err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 """Progress, warnings and questions."""
 
 
+def printable(text: str) -> str:
+    """Keeps control characters in a stored run or a target's output from driving the terminal."""
+    return "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in text)
+
+
 def say(text: str) -> None:
     """Tells the user what is going on."""
-    err.print(text, style="dim", soft_wrap=True)
+    err.print(printable(text), style="dim", soft_wrap=True)
 
 
 def warn(notices: Iterable[Notice]) -> None:

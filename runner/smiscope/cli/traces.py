@@ -7,6 +7,7 @@ from smiscope_core.model import Trace
 
 
 def read_trace(path: Path, name: str) -> Trace:
-    from smiscope_analysis.readers import traces  # It loads pandas, which most plans do without.
+    # It loads pandas, which most plans do without.
+    from smiscope_analysis.stats.detect.trace_doubts import read_trace_with_doubts
 
-    return traces.read_trace(path, name)
+    return read_trace_with_doubts(path, name)

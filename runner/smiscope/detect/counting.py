@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from smiscope.detect.request import Progress, Request
-from smiscope.detect.streaming import during_notices, script_text, stream_lines
+from smiscope.detect.streaming import detect_script, save_during, stream_lines
 from smiscope.session import Session
 from smiscope.session.needs import PERF, install_advice
 from smiscope.session.realtime import taken_cpus
@@ -34,6 +34,7 @@ class Tally:
     def __init__(self, facts: Facts) -> None:
         self.counter: str | None = None
         self.elapsed_s = 0.0
+        self.msr_declined = False
         self._facts = facts
         self._totals = Counter[str]()
         self._last: list[int] = []
@@ -71,6 +72,8 @@ class Tally:
                 " With real-time throttling off, loading the module msr can hang, so smiscope does"
                 " not: load it at boot, before your real-time tasks."
             )
+        elif self.msr_declined:
+            why += " The module msr was not loaded; --count-only with --yes allows that."
         return f"{why} The machine {install_advice([PERF])}" if self._lacks_perf else why
 
     def add(self, line: str) -> bool:
@@ -118,6 +121,7 @@ def count(
     stop: threading.Event,
     progress: Callable[[Progress], None],
     tally: Tally,
+    may_load_msr: bool,
 ) -> Iterator[Notice]:
     """Writes a line for each reading, and leaves in `tally` how far they can be trusted."""
     seconds = request.duration_ns / SECOND
@@ -128,10 +132,9 @@ def count(
     # perf moves to each CPU that it counts on; the msr device only interrupts it.
     free = online - taken_cpus(session)
     for_perf = asked & free or {min(free or online)}
-    may_load_msr = "no" if session.facts.rt_throttling is False else "yes"
     lists = (",".join(map(str, sorted(cpus))) for cpus in (asked, for_perf))
-    meanwhile = (request.generator_words(), request.during or "")
-    script = script_text("detect.sh", (*meanwhile, "count", *lists, may_load_msr, *times))
+    arguments = ("count", *lists, "yes" if may_load_msr else "no", *times)
+    script = detect_script(session, request, arguments)
     said, every_s = bytearray(), seconds / steps
     with raw.path(COUNTS).open("w", buffering=1) as file:
         file.write(f"{COUNTS_HEADER}\n")
@@ -141,13 +144,22 @@ def count(
                 known = None if tally.no_count else tally.count
                 progress(Progress(round(tally.elapsed_s * SECOND), known))
     if tally.counter:
-        yield from during_notices(request.during, said)
+        yield from save_during(session, request, said, raw)
     if request.cpus and for_perf != asked and tally.counter not in (None, "msr"):
         yield Notice(
             f"SMIs were counted on CPU {format_cpus(for_perf)}: a real-time task never leaves CPU "
             f"{format_cpus(asked - free)}, where perf would wait for ever.",
-            "An SMI that stops every CPU is counted on any of them.",
+            "An SMI that stops every CPU is counted on any of them, so leave that CPU out of "
+            "--cpus.",
+            blocks_pass=True,
         )
+
+
+def needs_msr_module(session: Session) -> bool:
+    """Returns whether loading the module `msr` is both needed for its device and safe."""
+    if session.facts.rt_throttling is False or not session.machine.as_root:
+        return False
+    return bool(session.shell.run("[ -e /sys/class/msr ]", check=False).status)
 
 
 def asked_cpus(asked: str | None, online: set[int]) -> set[int]:

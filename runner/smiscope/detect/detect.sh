@@ -1,28 +1,26 @@
 #!/bin/sh
 # SPDX-License-Identifier: MIT
 #
-# usage: detect.sh INJECT DURING watch SETTINGS
-#        detect.sh INJECT DURING spin AGENT_ARGUMENTS...
-#        detect.sh INJECT DURING count MSR_CPUS PERF_CPUS MAY_LOAD_MSR SECONDS STEPS STEP_SECONDS
-# Measures and prints as it goes. INJECT is a generator's settings and DURING a command; either
-# may be empty. The end of standard input ends the measurement early, so a cut link leaves nothing
-# running. For `spin`, agent.sh comes before this text.
+# usage: detect.sh INJECT watch SETTINGS
+#        detect.sh INJECT spin AGENT_ARGUMENTS...
+#        detect.sh INJECT count MSR_CPUS PERF_CPUS MAY_LOAD_MSR SECONDS STEPS STEP_SECONDS
+# Measures and prints as it goes. INJECT is a generator's settings, and may be empty. The end of
+# standard input ends the measurement early, so a cut link leaves nothing running. The functions
+# start_during and stop_during come before this text, and for `spin` so does agent.sh.
 set -eu
 export LC_ALL=C
 proc=/proc/smidriver
-inject=$1 during=$2 mode=$3
-shift 3
-suspect='' listener='' child='' started='' loaded_msr='' stopped=''
+inject=$1 mode=$2
+shift 2
+listener='' child='' started='' loaded_msr='' stopped=''
 
 tidy() {
     set +e
+    trap '' PIPE USR1
     # shellcheck disable=SC2086 # Either may be empty.
     kill $listener $child 2>/dev/null
     for file in $started; do echo stop >"$proc/$file"; done
-    if [ -n "$suspect" ] && kill -TERM "-$suspect" 2>/dev/null; then
-        sleep 0.2
-        kill -KILL "-$suspect" 2>/dev/null
-    fi
+    stop_during
     [ -z "$loaded_msr" ] || modprobe -r msr
 }
 trap tidy EXIT
@@ -37,15 +35,6 @@ start() {
 
 start_generator() {
     [ -z "$inject" ] || start control status "$inject"
-}
-
-# In a process group of its own. If it ends in time, its last words and status go to standard error.
-start_during() {
-    [ -n "$during" ] || return 0
-    # shellcheck disable=SC2016 # The inner shell expands these.
-    setsid sh -c '{ sh -c "$1" 2>&1; echo "during ended with $?"; } | tail -c 2000 >&2' sh "$during" \
-        </dev/null >/dev/null 3<&- 7<&- &
-    suspect=$!
 }
 
 # Runs a command when standard input ends.
@@ -126,7 +115,7 @@ count_by_perf() {
     start_generator
     perf stat -x, -A -C "$perf_cpus" -e "$1" --no-scale --log-fd 1 -I "$step_ms" sleep "$seconds" &
     child=$!
-    [ -z "$during" ] || sleep 0.3 # for perf to begin
+    [ -z "${during_script:-}" ] || sleep 0.3 # for perf to begin
     start_during
     status=0
     [ -n "$stopped" ] || wait $child || status=$?

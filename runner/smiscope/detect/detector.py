@@ -5,10 +5,10 @@ import threading
 from collections.abc import Callable, Iterator
 
 from smiscope.detect.request import Progress, Request
-from smiscope.detect.streaming import Greet, during_notices, script_text, steal_of, stream_lines
+from smiscope.detect.streaming import Greet, detect_script, save_during, steal_of, stream_lines
 from smiscope.session import Session
 from smiscope_core.model import Notice
-from smiscope_core.model.detection import GAPS, UNKNOWN, parse_totals
+from smiscope_core.model.detection import GAPS, MIN_DURATION_SHARE, UNKNOWN, parse_totals
 from smiscope_core.store import RawFiles
 
 MOST_BYTES = 256 << 20
@@ -17,8 +17,7 @@ MOST_BYTES = 256 << 20
 
 def by_module(session: Session, request: Request) -> str:
     """The script that prints the gaps."""
-    meanwhile = (request.generator_words(with_detector=True), request.during or "")
-    return script_text("detect.sh", (*meanwhile, "watch", request.detector_words(session.facts)))
+    return detect_script(session, request, ("watch", request.detector_words(session.facts)))
 
 
 def watch(
@@ -51,13 +50,16 @@ def watch(
         if not totals:
             raw.path(GAPS).unlink(missing_ok=True)
     totals |= steal_of(said)
-    yield from during_notices(request.during, said)
+    yield from save_during(session, request, said, raw)
     if full.is_set():
         yield Notice(
             f"The measurement was ended early, at {MOST_BYTES >> 20} MB of gaps.",
             "Raise --threshold, watch fewer CPUs, or use --count-only.",
         )
-    elif not stop.is_set() and _progress(totals).elapsed_ns < 0.99 * request.duration_ns:
+    elif (
+        not stop.is_set()
+        and _progress(totals).elapsed_ns < MIN_DURATION_SHARE * request.duration_ns
+    ):
         yield Notice(
             "The detector stopped early: its CPU went offline, the machine was suspended, or "
             "someone stopped it.",

@@ -20,6 +20,10 @@ from smiscope_core.store import RawFiles
 
 _SPARE_S = 86_400
 """The host is told when the guest has finished. Until then, an emulator's clock may race."""
+_COUNTING = (
+    "  load the module smidriver, which taints the kernel until the next boot, on the host to "
+    "count its SMIs, and in the guest to time its gaps with interrupts off"
+)
 _START_SPINNER = """mkfifo "$WORK/spinning"
 sh -c {script} < "$WORK/spinning" > {gaps} &
 spinner=$!
@@ -33,7 +37,8 @@ def prepare(host: Session, request: Request, permits: Permits) -> Steps:
     seconds, load = request.duration_ns / SECOND, request.inject
     try:
         loads, events = ({"--inject": load}, pauses_within(load, seconds)) if load else ({}, 0)
-        authorise(host, loads, permits, events, hosts=True)
+        if load or permits.may_instrument(host.machine.name, host.facts, _COUNTING):
+            authorise(host, loads, permits, events, hosts=True)
     except SmiscopeError as error:
         if load or isinstance(error, MachineLost):
             raise

@@ -21,7 +21,7 @@ class Request:
     duration_ns: int = 60 * SECOND
     limit_ns: int = BITS_LIMIT_NS
     window_ns: int | None = None
-    """None leaves it to `detector_words`."""
+    """None leaves it to `window_at`."""
     threshold_ns: int = 10 * US
     cpus: str | None = None
     """`all`, or a list such as `2,4-7`. None leaves the choice to the machine."""
@@ -38,9 +38,12 @@ class Request:
         """A gap over the limit must never be under the threshold."""
         return min(self.threshold_ns, self.limit_ns)
 
-    def detector_words(self, facts: Facts) -> str:
+    def window_at(self, facts: Facts) -> int:
         # The emulated CPU is slow to get from one window to the next, and has nothing to disturb.
-        window_ns = self.window_ns or (100 * MS if facts.platform == "emulated" else 10 * MS)
+        return self.window_ns or (100 * MS if facts.platform == "emulated" else 10 * MS)
+
+    def detector_words(self, facts: Facts) -> str:
+        window_ns = self.window_at(facts)
         times = {"timeout": self.duration_ns, "window": window_ns, "threshold": self.least_gap_ns}
         words = " ".join(f"{key}={format_time(time_ns)}" for key, time_ns in times.items())
         if facts.cpus == 1:

@@ -4,7 +4,7 @@
 from smiscope import agent
 from smiscope.detect.counting import asked_cpus
 from smiscope.detect.request import Request
-from smiscope.detect.streaming import script_text
+from smiscope.detect.streaming import detect_script
 from smiscope.session import Session
 from smiscope.session.realtime import taken_cpus
 from smiscope_core.model import SECOND, Notice, SmiscopeError, last_lines
@@ -39,13 +39,15 @@ def by_spinner(session: Session, request: Request) -> tuple[str, list[Notice]]:
             Notice(
                 f"Only CPU {format_cpus(chosen)} was watched: a real-time task never leaves CPU "
                 f"{format_cpus(asked - free)}, where the spinner would never run.",
-                "An SMI that stops every CPU is seen on any of them.",
+                "An SMI that stops every CPU is seen on any of them, so leave that CPU out of "
+                "--cpus.",
+                blocks_pass=True,
             )
         )
     # On one CPU, the reader's time is taken from the spinner.
     times_ns = (request.duration_ns, request.least_gap_ns, SECOND * (3 if len(free) == 1 else 1))
-    arguments = (request.generator_words(), request.during or "", "spin", format_cpus(chosen))
-    return script_text("detect.sh", (*arguments, *map(str, times_ns)), prelude), notices
+    arguments = ("spin", format_cpus(chosen), *map(str, times_ns))
+    return detect_script(session, request, arguments, prelude), notices
 
 
 def _cpus(text: str | None = None) -> set[int]:

@@ -11,9 +11,13 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from subprocess import Popen
 
+from smiscope.detect.request import Request
+from smiscope.session import Session
+from smiscope.session.during import during_functions, read_during, without_reports
 from smiscope.targets import Shell
 from smiscope.targets.shell import ending, raise_if_interrupted
 from smiscope_core.model import MachineLost, Notice, SmiscopeError, last_lines
+from smiscope_core.raw_files import RawFiles
 
 QUIET_S = 300.0
 """A machine that is silent for this much longer than expected is given up."""
@@ -28,6 +32,15 @@ def script_text(name: str, arguments: Sequence[str], prelude: str = "") -> str:
     return f"set -- {shlex.join(arguments)}\n{prelude}\n{text}"
 
 
+def detect_script(
+    session: Session, request: Request, arguments: Sequence[str], prelude: str = ""
+) -> str:
+    """Returns detect.sh with the request's load and command. `arguments` begin with the mode."""
+    load = request.generator_words(with_detector=arguments[0] == "watch")
+    during = during_functions(session, request.during)
+    return script_text("detect.sh", (load, *arguments), f"{prelude}\n{during}")
+
+
 def stream_lines(
     shell: Shell,
     script: str,
@@ -40,7 +53,7 @@ def stream_lines(
 
     Any of `stops` asks the script to finish. `greet` has the first word with it.
     """
-    with shell.spawn(script) as process, ending(process):
+    with shell.spawn_private(script) as process, ending(process):
         if greet:
             greet(process)
         yield from _follow(process, stops, complaints, every_s + QUIET_S)
@@ -51,7 +64,7 @@ def stream_lines(
 
 
 def _own_words(complaints: bytearray) -> str:
-    return _STEAL.sub(b"", complaints).decode(errors="replace")
+    return without_reports(_STEAL.sub(b"", complaints)).decode(errors="replace")
 
 
 def steal_of(complaints: bytearray) -> dict[str, str]:
@@ -60,14 +73,13 @@ def steal_of(complaints: bytearray) -> dict[str, str]:
     return {"steal_begin": found[0], "steal_end": found[-1]} if len(found) > 1 else {}
 
 
-def during_notices(command: str | None, complaints: bytearray) -> Iterator[Notice]:
-    """A suspect that did not run must not pass for an innocent one."""
-    ended = re.search(r"(?s)(.*)during ended with (\d+)", _own_words(complaints))
-    if command and not ended:
-        yield Notice("The command of --during was still running at the end, and was stopped.")
-    elif ended and ended[2] != "0":
-        said = f" Its output ends:\n{last_lines(ended[1], 5)}" if ended[1].strip() else ""
-        yield Notice(f"The command of --during failed with status {ended[2]}.{said}")
+def save_during(
+    session: Session, request: Request, complaints: bytearray, raw: RawFiles
+) -> list[Notice]:
+    """Stores what became of the `--during` command, and returns the warnings about it."""
+    if not request.during:
+        return []
+    return read_during(_STEAL.sub(b"", complaints), request.during).save(raw, session.say)
 
 
 def _follow(

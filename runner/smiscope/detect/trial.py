@@ -10,19 +10,19 @@ from pathlib import Path
 from smiscope import agent
 from smiscope.detect import counting, detector, host, spinner
 from smiscope.detect.causes import Outcome, tracing
+from smiscope.detect.consent import NOT_AGREED, agree_to_changes
 from smiscope.detect.request import Request, Supervisor
 from smiscope.detect.streaming import Greet
 from smiscope.rimm.load import Supplier
 from smiscope.run.hosting import meeting
-from smiscope.session import Session, authorise, open_session
+from smiscope.session import Session, open_session
 from smiscope.session.driver import (
     EVENTS,
     SIGNING_FIX,
-    STATUS,
     is_installed,
     load_driver,
+    loaded_modules,
     locked_down,
-    pauses_within,
     read_status,
 )
 from smiscope.targets import Machine, Target, connect, fan_out
@@ -90,6 +90,8 @@ def measure_all(
 class _Method:
     """How a machine is measured."""
 
+    agreed: bool
+    """Whether the user allows modules and kprobes."""
     script: str | None = None
     """That prints the gaps; None where SMIs can only be counted."""
     facts: dict[str, str | None] = field(default_factory=dict)
@@ -120,22 +122,20 @@ def measure(
         if supervisor.stop.is_set():
             raise SmiscopeError(_NOT_STARTED)
         bins.supply(load, request.duration_ns / SECOND)
-        modules = session.shell.run("cut -d ' ' -f 1 /proc/modules", check=False).text
-        method.facts["modules"] = modules
+        method.facts["modules"] = " ".join(loaded_modules(session.shell))
         stored.start()
-        _write_method(stored, method.facts)
+        _write_status(stored, METHOD, method.facts)
         try:
-            with _causes(session, request, stored) as causes, beside as greet:
+            with _causes(session, request, stored, method) as causes, beside as greet:
                 _observe(session, request, stored, supervisor, method, greet)
             method.facts |= {
                 "no_causes": causes.no_causes,
                 "traced": " ".join(sorted(causes.kinds)),
             }
         finally:
-            _write_method(stored, method.facts)
+            _write_status(stored, METHOD, method.facts)
         if isinstance(request.inject, Replay):
-            for name, file in ((INJECTION, STATUS), (EVENTS_FILE, EVENTS)):
-                stored.raw.path(name).write_bytes(session.shell.run(f"cat {file}").stdout)
+            stored.raw.path(EVENTS_FILE).write_bytes(session.shell.run(f"cat {EVENTS}").stdout)
         method.notices += bins.collect(stored.raw_of("injector"))
         if supervisor.stop.is_set():
             method.notices.append(Notice("Interrupted: the figures cover the time until then."))
@@ -143,25 +143,25 @@ def measure(
 
 
 def _choose(session: Session, request: Request, supervisor: Supervisor) -> _Method:
-    if request.inject:
-        listed = isinstance(request.inject, Replay)
-        events = pauses_within(request.inject, request.duration_ns / SECOND) * listed
-        authorise(session, {"--inject": request.inject}, supervisor.permits, events)
+    agreed = agree_to_changes(session, request, supervisor.permits)
     if request.count_only:
-        return _Method(facts={"no_lengths": "--count-only was given."})
-    no_module = "--without-module was given." if request.without_module else _load(session)
+        return _Method(agreed, facts={"no_lengths": "--count-only was given."})
+    no_module = "--without-module was given." if request.without_module else _load(session, agreed)
     if not no_module:
-        return _Method(detector.by_module(session, request))
+        return _Method(agreed, detector.by_module(session, request))
     try:
         script, notices = spinner.by_spinner(session, request)
     except spinner.CannotSpin as error:
         session.say("Nor can the spinner run, so SMIs will only be counted")
-        return _Method(facts={"no_lengths": f"{no_module} {error}"})
-    return _Method(script, {"no_module": no_module}, notices)
+        return _Method(agreed, facts={"no_lengths": f"{no_module} {error}"})
+    return _Method(agreed, script, {"no_module": no_module}, notices)
 
 
-def _load(session: Session) -> str | None:
+def _load(session: Session, agreed: bool) -> str | None:
     """Returns why the module cannot be had, if so."""
+    if session.machine.as_root and not agreed:
+        session.say("Timing pauses from user space; --yes allows the module and kprobes")
+        return "Loading it was not agreed, which --yes does."
     try:
         if not session.machine.as_root:
             raise SmiscopeError("Loading it needs root.")
@@ -180,10 +180,12 @@ def _load(session: Session) -> str | None:
 
 
 def _causes(
-    session: Session, request: Request, stored: StoredTrial
+    session: Session, request: Request, stored: StoredTrial, method: _Method
 ) -> AbstractContextManager[Outcome]:
     if request.no_causes or request.count_only or session.machine.host:
         return nullcontext(Outcome())
+    if session.machine.as_root and not method.agreed:
+        return nullcontext(Outcome(NOT_AGREED))
     return tracing(session, stored.raw)
 
 
@@ -204,11 +206,17 @@ def _observe(
             method.facts |= {key: totals.get(key) for key in ("steal_begin", "steal_end")}
     else:
         tally = counting.Tally(session.facts)
+        wants_msr = counting.needs_msr_module(session)
+        # Where counting is only the last resort, the question did not name that module.
+        may_load_msr = wants_msr and method.agreed and request.count_only
+        tally.msr_declined = wants_msr and not may_load_msr
         try:
-            method.notices += counting.count(*arguments, tally)
+            method.notices += counting.count(*arguments, tally, may_load_msr)
         finally:
             method.facts |= {"counter": tally.name, "no_count": tally.no_count}
     status = read_status(session.shell)
+    if request.inject or status.get("state") == "running":
+        _write_status(stored, INJECTION, status)
     method.notices += _generator_notices(request, status)
     if kind := totals.get("counter"):
         method.facts["counter"] = agent.COUNTERS.get(kind)
@@ -222,7 +230,8 @@ def _generator_notices(request: Request, status: Mapping[str, str]) -> list[Noti
     if request.inject is None and status.get("state") == "running":
         return [Notice(f"smidriver was itself injecting: {status.get('settings')}.")]
     if request.inject and status.get("stopped_by") not in ("stop", "timeout", None):
-        return [Notice(f"The injection ended early ({status['stopped_by']}).", "See dmesg.")]
+        text = f"The injection ended early ({status['stopped_by']})."
+        return [Notice(text, "See dmesg, and measure again.", blocks_pass=True)]
     return []
 
 
@@ -233,6 +242,6 @@ def _counter_of(status: Mapping[str, str]) -> dict[str, str]:
     return {"counter": counter}
 
 
-def _write_method(stored: StoredTrial, method: Mapping[str, str | None]) -> None:
-    lines = (f"{key}: {' '.join(text.split())}\n" for key, text in method.items() if text)
-    stored.raw.path(METHOD).write_text("".join(lines), encoding="utf-8")
+def _write_status(stored: StoredTrial, name: str, status: Mapping[str, str | None]) -> None:
+    lines = (f"{key}: {' '.join(text.split())}\n" for key, text in status.items() if text)
+    stored.raw.path(name).write_text("".join(lines), encoding="utf-8")

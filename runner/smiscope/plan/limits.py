@@ -2,12 +2,14 @@
 """Checks a limit against the metrics that the plan's workloads and probes will give."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from smiscope.plan.schema import Plan
 from smiscope.probes import PROBE_UNITS
 from smiscope_core.model import Limit, Unit
 from smiscope_core.model.explain import choices
 from smiscope_workloads.base import Workload
-from smiscope_workloads.deadlines import MISSES
+from smiscope_workloads.deadlines import MISSES, implied_limits
 
 
 def resolve_limit(
@@ -30,6 +32,11 @@ def resolve_limit(
     for unit in unit_by_title.values():
         limit.figures(unit)
     return [limit.model_copy(update={"workload": own, "metric": metric}) for own in unit_by_title]
+
+
+def with_implied_limits(plan: Plan) -> Plan:
+    """Returns the plan with the limits that its deadlines stand for written out."""
+    return replace(plan, limits=(*plan.limits, *implied_limits(plan.workloads, plan.limits)))
 
 
 def _units(workload: Workload, probes: Sequence[str]) -> dict[str, Unit]:

@@ -3,9 +3,20 @@
 
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 
+from smiscope.plan.limits import with_implied_limits
 from smiscope.plan.schema import Plan
-from smiscope_core.model import BASELINE, Condition, Load, Role, SmiscopeError, Trial
+from smiscope_core.model import (
+    BASELINE,
+    SECOND,
+    Condition,
+    Load,
+    Replay,
+    Role,
+    SmiscopeError,
+    Trial,
+)
 from smiscope_workloads.base import Workload
 
 MOST_TRIALS = 200_000
@@ -52,6 +63,21 @@ def load_for(
     source = 0 if condition.phases == "in-step" else node
     chance = random.Random(f"{seed} {trial.index} {source}")
     return condition.load.for_trial(chance, draw_phase=vary_phase, shared=bool(condition.phases))
+
+
+def at_its_worst(
+    plan: Plan, condition: Condition, workload: Workload, window_s: float
+) -> Condition:
+    """Returns the condition for a trial that must meet a trace's longest pause.
+
+    A limit cannot pass without that pause. Where there is no limit, or the trial covers the whole
+    trace, its place in the trace is left to chance, which keeps the means unbiased.
+    """
+    load, window_ns = condition.load, round(window_s * SECOND)
+    limited = any(limit.workload == workload.title for limit in with_implied_limits(plan).limits)
+    if not (limited and isinstance(load, Replay)) or load.cycle_ns <= window_ns or condition.phases:
+        return condition
+    return replace(condition, load=load.meeting_longest(window_ns))
 
 
 def phase_matters(workload: Workload) -> bool:

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
+from smiscope.plan.limits import with_implied_limits
 from smiscope.plan.schema import Plan
 from smiscope_core.model import (
     SECOND,
     US,
     Condition,
     Facts,
-    Limit,
     Periodic,
     Search,
     SmiscopeError,
@@ -22,7 +22,6 @@ from smiscope_core.model.load import HIGHEST_PERCENT, LONGEST_NS
 from smiscope_core.model.records import SearchGenerator
 from smiscope_core.model.times import time_in_words
 from smiscope_workloads.base import Site
-from smiscope_workloads.deadlines import MISSES
 
 MOST_PERIODS = 12
 _USUAL_CAPS = 2 * SECOND, 90
@@ -30,14 +29,8 @@ _USUAL_CAPS = 2 * SECOND, 90
 
 
 def searched(plan: Plan) -> Plan:
-    """Only its workloads with a limit. A deadline with none stands for no misses."""
-    limited = {limit.workload for limit in plan.limits}
-    implied = [
-        Limit(workload=workload.title, metric=MISSES, max=0)
-        for workload in plan.workloads
-        if workload.deadline_ns and workload.title not in limited
-    ]
-    limits = (*plan.limits, *implied)
+    """Keeps only the workloads that have a limit or a deadline."""
+    limits = with_implied_limits(plan).limits
     if not limits:
         raise SmiscopeError(
             f"{plan.name} has no limit to keep. Give a workload a deadline, or add a table such "

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """The Host Communications Manager: has the module carry sealed messages to the Inspector."""
 
-import shlex
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from smiscope.session import Session
 from smiscope.session.driver import CONTROL, STATUS
 from smiscope.session.held import STOP_HOLDING
-from smiscope.targets.shell import QUIET_S
+from smiscope.targets.shell import QUIET_S, by_standard_input
 from smiscope_core.model import SECOND, Periodic, SmiscopeError, last_lines
 from smiscope_core.model.inspection import STEPS
 
@@ -19,14 +18,10 @@ MOST_BINS = 200_000
 _RECEIPT = struct.Struct(f"<IIQ{len(STEPS)}Q")
 _SEND = """cat > {bins} || exit
 echo start {words} 2> /dev/null > {control} || {{ sed -n 's/^error: //p' {status} >&2; exit 1; }}
-{stop_holding}
 {meanwhile}
 until read -r _ state < {status} && [ "$state" = stopped ]; do sleep {step_s:.3f}; done
 cat {bins}
 """
-_MEANWHILE = """sh -c {command} < /dev/null > {work}/during.txt 2>&1
-echo $? > {work}/during-status.txt
-echo stop > {control}"""
 
 
 @dataclass(frozen=True)
@@ -61,17 +56,21 @@ def receipts(stream: bytes) -> Iterator[Receipt]:
 def carry(
     session: Session, messages: Sequence[bytes], pace: Periodic, meanwhile: str | None = None
 ) -> list[Receipt]:
-    """One SMI for each message, at the load's pace. The end of `meanwhile` ends them early."""
+    """One SMI for each message, at the load's pace.
+
+    `meanwhile` is shell that gives up the session's pass, and whose end ends the SMIs early.
+    """
     seconds = (len(messages) + 1) / pace.rate_hz
-    places = {"bins": BINS, "control": CONTROL, "status": STATUS, "work": session.work}
+    places = {"bins": BINS, "control": CONTROL, "status": STATUS}
     script = _SEND.format(
         words=pace.words(round(3 * seconds + 10) * SECOND),
-        meanwhile=_MEANWHILE.format(command=shlex.quote(meanwhile), **places) if meanwhile else "",
-        stop_holding=STOP_HOLDING,
+        meanwhile=f"{meanwhile}\necho stop > {CONTROL}" if meanwhile else STOP_HOLDING,
         step_s=min(max(seconds / 4, 0.01), 1),
         **places,
     )
-    done = session.held.run(script, framed(messages), check=False, quiet_s=QUIET_S + 3 * seconds)
+    script, text = by_standard_input(script) if meanwhile else (script, b"")
+    stdin = text + framed(messages)
+    done = session.held.run(script, stdin, check=False, quiet_s=QUIET_S + 3 * seconds)
     if done.status:
         raise SmiscopeError(f"{session.machine.name} took no Bins: {last_lines(done.stderr, 3)}")
     return list(receipts(done.stdout))

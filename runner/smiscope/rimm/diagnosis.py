@@ -76,10 +76,10 @@ class Diagnosis:
                 raise kind(f"A Task of the Check {piece.task.check}{where} {fault}.")
             self.oracle[piece] = answer.digest
 
-    def watch(self, command: str, most_bins: int) -> bool:
-        """Goes through the Tasks again and again while the command runs. False if Bins ran out."""
+    def watch(self, script: str, most_bins: int) -> bool:
+        """Goes through the Tasks again and again while the script runs. False if Bins ran out."""
         bins = list(itertools.islice(itertools.cycle(pack(self.pieces, self.room_ns)), most_bins))
-        outcomes = self.backend.send(map(_orders, bins), self.pace, command)
+        outcomes = self.backend.send(map(_orders, bins), self.pace, script)
         sent = [outcome for outcome in outcomes if outcome.receipt]
         for piece, answer in self._note_down("watch", bins, sent):
             if answer is None or answer.status != TaskStatus.OUT_OF_TIME:
@@ -109,9 +109,8 @@ class Diagnosis:
             changed = self._changed_bytes(piece, copy) if number < _MOST_COMPARED else []
             for name, group in itertools.groupby(changed, symbols.name_of):
                 first, *rest = group
-                yield Alert(
-                    piece.task.check, "changed", hex(first), name, 1 + len(rest), True, times
-                )
+                where = symbols.relative(first)
+                yield Alert(piece.task.check, "changed", where, name, 1 + len(rest), True, times)
             if not changed:
                 yield _whole(piece, "changed", symbols, times)
         yield from (_whole(piece, "missing", symbols, n) for piece, n in self.missing.items())
@@ -184,5 +183,7 @@ def _whole(
     check, size = piece.task.check, piece.task.length_bytes
     if piece.memory:
         start = piece.memory.start
-        return Alert(check, kind, hex(start), symbols.name_of(start), size, False, times)
+        return Alert(
+            check, kind, symbols.relative(start), symbols.name_of(start), size, False, times
+        )
     return Alert(check, kind, hex(piece.order.address) if size else None, None, size, False, times)

@@ -11,6 +11,8 @@ from smiscope_core.model import SmiscopeError
 
 _DD = "dd bs=1M iflag=skip_bytes,count_bytes status=none if={path} skip={skip} count={count}"
 _PROGRAM_HEADER = struct.Struct("<I4xQQ8xQ16x")
+_KERNEL_MAP = 0xFFFF_FFFF_8000_0000
+"""Linux's __START_KERNEL_map, above which its image and modules lie."""
 
 
 class Symbols:
@@ -26,6 +28,12 @@ class Symbols:
         """The last symbol at or before it."""
         place = bisect_right(self._starts, address)
         return self._names[place - 1] if place else None
+
+    def relative(self, address: int) -> str:
+        """Writes an address in the kernel from `_stext`, so as to hide where Linux was loaded."""
+        if address < _KERNEL_MAP:
+            return hex(address)
+        return f"_stext{address - self.text.start:+#x}"
 
     def next_after(self, address: int) -> int:
         return self._starts[min(bisect_right(self._starts, address), len(self._starts) - 1)]

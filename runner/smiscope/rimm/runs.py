@@ -3,12 +3,11 @@
 
 import csv
 import math
-import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from smiscope.rimm import costs
+from smiscope.rimm import costs, during
 from smiscope.rimm.backend import Backend
 from smiscope.rimm.channel import MOST_BINS
 from smiscope.rimm.checks import Check, Choice
@@ -19,7 +18,8 @@ from smiscope.session import Permits, Session, authorise, open_session
 from smiscope.session.held import STOP_HOLDING
 from smiscope.targets import Machine
 from smiscope.targets.machine import showing_consoles
-from smiscope_core.model import SECOND, Notice, Periodic, Result, Say, inspection, last_lines
+from smiscope.targets.shell import by_standard_input
+from smiscope_core.model import SECOND, Notice, Periodic, Result, Say, inspection
 from smiscope_core.rimm.tasks import HASH_BLOCK_BYTES, CostModel
 from smiscope_core.store import RawFiles, Store
 
@@ -89,8 +89,10 @@ def check(
         notices += _meanwhile(backend.session, diagnosis, request)
         outcomes = diagnosis.measure(request.choice)
         alerts = list(diagnosis.alerts(symbols, copy))
+        suspect = during.finish(backend.session, request.during) if request.during else None
 
     stored.start()
+    notices += suspect.save(stored.raw, say) if suspect else []
     pieces: dict[str, list[Piece]] = {}
     for piece in diagnosis.pieces:
         pieces.setdefault(piece.task.check, []).append(piece)
@@ -99,8 +101,9 @@ def check(
         for name, own in pieces.items()
     )
     tasks = (
-        (p.task.check, hex(p.order.address), p.task.length_bytes, diagnosis.oracle[p].hex())
+        (p.task.check, symbols.relative(p.order.address), p.task.length_bytes, digest.hex())
         for p in diagnosis.pieces
+        for digest in [diagnosis.oracle[p]]
     )
     write_table(stored.raw, inspection.CHECKS, inspection.CHECK_COLUMNS, checks)
     write_table(stored.raw, inspection.TASKS, inspection.TASK_COLUMNS, tasks)
@@ -138,25 +141,18 @@ def _provision(
 
 
 def _meanwhile(session: Session, diagnosis: Diagnosis, request: Request) -> Iterator[Notice]:
-    """A suspect that did not run must not pass for an innocent one."""
-    said, status = f"{session.work}/during.txt", f"{session.work}/during-status.txt"
+    """Runs the command and the watch that were asked for between the two passes."""
+    script = request.during and during.start_script(session, request.during)
     if request.watch_ns:
         session.say("Measuring again and again")
-        bins = min(math.ceil(request.watch_ns / SECOND * request.pace.rate_hz), MOST_BINS)
-        command = request.during or f"sleep {request.watch_ns / SECOND:.3f}"
-        if not diagnosis.watch(command, bins) and request.during:
-            yield Notice("The command of --during outlasted the watch.", "Lengthen --watch.")
-    elif request.during:
+        seconds = request.watch_ns / SECOND
+        bins = min(math.ceil(seconds * request.pace.rate_hz), MOST_BINS)
+        if not diagnosis.watch(script or f"{STOP_HOLDING}; sleep {seconds:.3f}", bins) and script:
+            text = "The command of --during outlasted the watch."
+            yield Notice(text, "Lengthen --watch.", blocks_pass=True)
+    elif script:
         session.say(f"Running {request.during}")
-        command = f"sh -c {shlex.quote(request.during)} < /dev/null > {said} 2>&1"
-        session.held.run(f"{STOP_HOLDING}; {command}; echo $? > {status}")
-    if request.during:
-        ended, _, text = session.shell.run(f"cat {status}; tail -c 2000 {said}").text.partition(
-            "\n"
-        )
-        if ended != "0":
-            output = f" Its output ends:\n{last_lines(text, 5)}" if text.strip() else ""
-            yield Notice(f"The command of --during failed with status {ended}.{output}")
+        session.held.run(*by_standard_input(script))
 
 
 def write_table(

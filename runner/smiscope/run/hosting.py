@@ -50,7 +50,7 @@ class Party:
 @contextmanager
 def party(shell: Shell, script: str) -> Iterator[Party]:
     """Leaving ends a script that is still waiting. Raises MachineLost if its machine has gone."""
-    process = shell.spawn(script, stderr=subprocess.DEVNULL)
+    process = shell.spawn_private(script, stderr=subprocess.DEVNULL)
     assert process.stdin
     with suppress(BrokenPipeError), process, ending(process):
         yield Party(shell, process)

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Protocol
 
 from smiscope.plan import Plan
-from smiscope.plan.schedule import load_for, phase_matters
+from smiscope.plan.schedule import at_its_worst, load_for, phase_matters
 from smiscope.run.members import members_of
 from smiscope.run.pending import Pending
 from smiscope.run.setup import set_up
@@ -110,6 +110,8 @@ def ready_for(
                 doing = describe(stored.trial)
                 observer.starting(stored.trial)
                 ready = prepared[stored.trial.workload]
+                if condition and stored.trial.block == 1 and isinstance(ready, PreparedWorkload):
+                    condition = at_its_worst(plan, condition, ready.workload, ready.window_s)
                 observer.finished(stored.trial, _run_one(store, testbed, ready, stored, condition))
 
             yield run_one

@@ -124,10 +124,10 @@ def _side_effects(machine: str, raw: RawFiles) -> list[Notice]:
     window = raw.window()
     if window and (window.begin.get("tsc_stable"), window.end.get("tsc_stable")) == ("yes", "no"):
         notices.append(Notice(f"The kernel of {machine} stopped trusting the TSC.", "Reboot it."))
-    return [*notices, *_kernel_warnings(machine, raw.text("kernel-log.txt"))]
+    return [*notices, *_kernel_warnings(machine, raw.text("kernel-log.txt"), raw.timer_hangs())]
 
 
-def _kernel_warnings(machine: str, log: str) -> Iterator[Notice]:
+def _kernel_warnings(machine: str, log: str, hangs: int | None) -> Iterator[Notice]:
     said = [line.partition("] ")[2] or line for line in log.splitlines()]
     if others := [line for line in said if not _TIMER_HANG.match(line)]:
         yield Notice(
@@ -139,6 +139,12 @@ def _kernel_warnings(machine: str, log: str) -> Iterator[Notice]:
         yield Notice(
             f"A timer interrupt of {machine} took {held_ns / MS:,.3f} ms, so Linux put that CPU's "
             f"timers off for another {min(held_ns, _LONGEST_BACKOFF_NS) / MS:,.3f} ms. SMIs in "
-            "quick succession can cause that, though the late tick itself shows no SMI.",
+            "quick succession can cause that.",
             "Linux says so once a boot; nr_hangs in /proc/timer_list counts every time.",
+        )
+    elif hangs:
+        yield Notice(
+            f"A timer interrupt of {machine} took so long that Linux put that CPU's timers off "
+            "for as long again. SMIs in quick succession can cause that.",
+            "The trial's outcome.txt has the count.",
         )

@@ -10,6 +10,7 @@ from pathlib import Path
 from smiscope.probes.base import Instrument
 from smiscope.session.held import STOP_HOLDING
 from smiscope.session.lock import WORK
+from smiscope.session.processes import mark_processes
 from smiscope_core.model import SECOND, Load
 
 TRIAL_FOLDER = f"{WORK}/trial"
@@ -42,12 +43,12 @@ class Steps:
 
 
 def setup_script(setup: str, mark: int) -> str:
-    """A job's `setup`, for the session's `held` shell. `end_daemons` ends one that is cut short."""
-    return f"{_marking(mark)}\n{STOP_HOLDING}\nset -e; export WORK={WORK}; cd $WORK\n{setup}"
+    """A job's `setup`, for the session's `held` shell. `end_processes` ends one cut short."""
+    return f"{mark_processes(mark)}\n{STOP_HOLDING}\nset -e; export WORK={WORK}; cd $WORK\n{setup}"
 
 
 def trial_script(steps: Steps, mark: int, meeting: str = "") -> str:
-    """Runs the steps and leaves the raw files in TRIAL_FOLDER. `mark` is for `end_daemons`.
+    """Runs the steps and leaves the raw files in TRIAL_FOLDER. `mark` is for `end_processes`.
 
     It is for the session's `held` shell, and holds the machine until END_TRIAL can find it.
     A guest and its host run `meeting` on both sides of the timed window.
@@ -77,33 +78,13 @@ def trial_script(steps: Steps, mark: int, meeting: str = "") -> str:
 {_write_file("$WORK/job.sh", job)}
 {_write_file("$WORK/trial.sh", trial + _text("trial.sh"))}
 exec 3>&1 4<&0 < /dev/null > /dev/null 2> script-errors.txt
-{_marking(mark)}
+{mark_processes(mark)}
 flock -o $WORK/trial.lock sh -c 'echo $$ > $WORK/trial.pid; {STOP_HOLDING}
   exec timeout -k 60 {steps.timeout_s + _UNTIMED_S:.0f} sh $WORK/trial.sh'
 read -r pid < $WORK/trial.pid && rm $WORK/trial.pid
 kill -KILL "-$pid" 2> /dev/null
 exit 0
 """
-
-
-def end_daemons(mark: int) -> str:
-    """Ends what the trials started and left running in sessions of their own.
-
-    They are known by their limit on file locks, which every child inherits and Linux ignores.
-    An environment would not do, as servers write their titles over it.
-    """
-    return f"""for signal in TERM 0 0 0 0 0 0 0 0 0 0 KILL; do
-    pids=$(printf '%s\\n' /proc/[0-9]*/limits | xargs grep -ls '^Max file locks  *{mark} ' |
-        cut -d / -f 3)
-    [ -n "$pids" ] || break
-    kill -$signal $pids
-    sleep 0.5
-done
-"""
-
-
-def _marking(mark: int) -> str:
-    return f"prlimit --pid $$ --locks={mark}: 2> /dev/null"
 
 
 def _text(name: str) -> str:

@@ -6,14 +6,16 @@ from contextlib import suppress
 from dataclasses import replace
 
 from smiscope.plan import Plan
+from smiscope.plan.limits import with_implied_limits
 from smiscope.probes import PROBES
 from smiscope.run.members import Member, host_among, worker
-from smiscope.run.script import END_TRIAL, end_daemons
+from smiscope.run.script import END_TRIAL
 from smiscope.run.trial import UNKNOWN_JOB_S, Testbed, stretch_of
 from smiscope.run.witness import witness
 from smiscope.session import Permits, Session, authorise
 from smiscope.session.driver import pauses_within
 from smiscope.session.network import addresses
+from smiscope.session.processes import end_processes
 from smiscope.session.realtime import taken_cpus
 from smiscope_core.model import Load, MachineLost, Notice, SmiscopeError
 from smiscope_core.model.cpus import format_cpus
@@ -40,15 +42,22 @@ def set_up(
             if loads or isinstance(error, MachineLost):
                 raise
             warn(Notice(f"SMIs on {member.name} will not be counted.", str(error)))
-        steps = (end_daemons(session.mark), END_TRIAL)
+        steps = (end_processes(session.mark), END_TRIAL)
         session.held.run(" && ".join(map(session.undo_later, steps)))
-    testbed = Testbed(members, site, [PROBES[name](target) for name in plan.probes])
+    testbed = Testbed(members, site, [PROBES[name](target) for name in _probes_of(plan)])
     if host is None:
         return testbed
     doubts = witness(testbed, host, (c.load for c in plan.conditions if "injector" in c.roles))
     for doubt in doubts:
         warn(doubt)
     return replace(testbed, notices=tuple(doubts))
+
+
+def _probes_of(plan: Plan) -> list[str]:
+    """SystemTap's reader holds a busy workload up, which a limit must not be blamed for."""
+    if not with_implied_limits(plan).limits:
+        return list(plan.probes)
+    return list(dict.fromkeys("ticks-ftrace" if name == "ticks" else name for name in plan.probes))
 
 
 def most_pauses(plan: Plan, site: Site, loads: Collection[Load]) -> int:

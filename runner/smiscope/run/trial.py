@@ -17,7 +17,7 @@ from smiscope.run.script import TRIAL_FOLDER, Steps, setup_script, trial_script
 from smiscope.session import Session
 from smiscope.session.replay import hand_over
 from smiscope.targets.files import fetch, send_archive
-from smiscope.targets.shell import QUIET_S, ending
+from smiscope.targets.shell import QUIET_S, by_standard_input, ending
 from smiscope_core.model import SECOND, Load, MachineLost, Notice, Result, SmiscopeError
 from smiscope_core.store import RawFiles
 from smiscope_workloads.base import Job, Site, Workload
@@ -138,8 +138,8 @@ class Testbed:
                 host_steps = Steps(None, timeout_s + 60, load=loads.get(host))
                 met = self._as_guest(target.session, steps, host.session, host_steps, quiet_s)
             else:
-                script = trial_script(steps, target.session.mark)
-                target.session.held.run(script, quiet_s=quiet_s, watch=self.require_locks)
+                script, text = by_standard_input(trial_script(steps, target.session.mark))
+                target.session.held.run(script, text, quiet_s=quiet_s, watch=self.require_locks)
 
         for member in self.members:
             member.session.require_held()

@@ -13,6 +13,7 @@ check_room() {
 	head -c 256K /dev/urandom 2> /dev/null > "$WORK/room" || full=yes
 	rm -f "$WORK/room"
 }
+timer_hangs() { awk '$1 == ".nr_hangs" { n += $3; seen = 1 } END { if (seen) print n }' /proc/timer_list; }
 warnings() { dmesg --level=emerg,alert,crit,err,warn; }
 
 run_after() {
@@ -42,6 +43,7 @@ finish() {
 	warnings | grep -vxFf "$WORK/kernel-log" > kernel-log.txt
 	read -r source < $clocksource
 	note clocksource_after "$source"
+	note timer_hangs_after "$(timer_hangs 2> /dev/null)"
 	note oversized "$(find . -type f -size +2048M -print -exec truncate -s 1M {} + | head -n 1)"
 	check_room
 	note disk_full "$full"
@@ -55,6 +57,7 @@ trap 'note ended_by signal; exit 1' HUP INT TERM PIPE
 set -e
 read -r source < $clocksource
 note clocksource_before "$source"
+note timer_hangs_before "$(timer_hangs 2> /dev/null)"
 warnings > "$WORK/kernel-log" || true
 # Made now, so that the timed window waits for no disk.
 for file in stdout stderr window-begin window-end; do : > $file.txt; done

@@ -4,7 +4,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from smiscope.session.driver import load_driver, refusal
+from smiscope.session.driver import load_driver, loaded_modules, refusal
 from smiscope.session.lock import Session
 from smiscope.session.replay import hand_over
 from smiscope_core.model import Facts, Load, SmiscopeError
@@ -12,6 +12,10 @@ from smiscope_core.model.records import XEN_DOM0
 
 Confirm = Callable[[str, Facts, str], None]
 """Given a machine's name, its facts and the loads in words, raises unless they are agreed."""
+
+
+_USE_THE_PORT = ("dcdbas", "dell_smm_hwmon")
+_USE_SMI_EN = ("iTCO_wdt",)
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,10 @@ class Permits:
     chipset: bool = False
     codes: tuple[int, ...] = ()
     heavy: bool = False
+    may_instrument: Callable[[str, Facts, str], bool] = lambda name, facts, changes: (
+        facts.platform == "emulated"
+    )
+    """Tells whether these changes to a machine's kernel, which raise no pause, are agreed."""
 
 
 def authorise(
@@ -31,11 +39,12 @@ def authorise(
     events: int = 0,
     *,
     hosts: bool = False,
+    also: str = "",
 ) -> None:
-    """Checks the flags, loads the module, checks its caps and asks, in that order.
+    """Checks the flags, asks, loads the module and checks its caps, in that order.
 
     `loads` are by the names that the user knows them by; `events` is as for `load_driver`.
-    `hosts` tells that it is another target's injector.
+    `hosts` tells that it is another target's injector, and `also` ends the question.
     The emulated machine needs no flag but that for a code.
     """
     machine, emulated = session.machine.name, session.facts.platform == "emulated"
@@ -52,13 +61,29 @@ def authorise(
                 f'"{name}" writes the code {code}, and a code can make firmware erase flash or '
                 f"cut the power. If you know it to be safe on {machine}, add --allow-code {code}."
             )
+    if loads:
+        lines = [f"  {name}: {load.statement()}" for name, load in loads.items()]
+        if hosts or session.facts.hypervisor == XEN_DOM0:
+            lines.append(f"Every guest on {machine} will be paused, not only the one measured.")
+        lines += filter(None, (_rival_drivers(session, loads), also))
+        permits.confirm(machine, session.facts, "\n".join(lines))
     status = load_driver(session, bool(chipset), permits.codes, permits.heavy or emulated, events)
     for name, load in loads.items():
         if why := refusal(status, load):
             raise SmiscopeError(f'{machine} cannot take "{name}" ({load.generator}): {why}')
         hand_over(session, load)
-    if loads:
-        words = "\n".join(f"  {name}: {load.statement()}" for name, load in loads.items())
-        if hosts or session.facts.hypervisor == XEN_DOM0:
-            words += f"\nEvery guest on {machine} will be paused, not only the one measured."
-        permits.confirm(machine, session.facts, words)
+
+
+def _rival_drivers(session: Session, loads: Mapping[str, Load]) -> str | None:
+    """Names the loaded drivers that use the same unlocked registers as the loads."""
+    rivals = [*_USE_THE_PORT] if any(load.is_smi for load in loads.values()) else []
+    if any(load.generator == "chipset" for load in loads.values()):
+        rivals += _USE_SMI_EN
+    if not rivals or session.facts.platform == "emulated":
+        return None
+    if not (found := [name for name in loaded_modules(session.shell) if name in rivals]):
+        return None
+    return (
+        "These drivers use the same chipset registers, which have no lock. Unload them first: "
+        f"rmmod {' '.join(found)}"
+    )

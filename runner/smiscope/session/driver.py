@@ -37,6 +37,10 @@ def read_status(shell: Shell) -> dict[str, str]:
     return parse_status(shell.run(f"cat {STATUS}", check=False).text)
 
 
+def loaded_modules(shell: Shell) -> list[str]:
+    return shell.run("cut -d ' ' -f 1 /proc/modules", check=False).text.split()
+
+
 def pauses_within(load: Load, seconds: float) -> int:
     """Twice as many as are to be expected. A trace's may all come at once."""
     bunched = load.recorded.count if isinstance(load, Replay) else 0

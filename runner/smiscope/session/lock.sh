@@ -40,6 +40,7 @@ undo
 trap 'trap "" HUP INT TERM PIPE; undo' EXIT
 trap exit HUP INT TERM PIPE
 umask 022
-mkdir -p "$WORK/undo" && : > "$WORK/$boot" && : > "$PASSES$MARK" || exit
+# Only root may enter: the folder holds users' commands, their output and copies of the kernel.
+mkdir -m 700 "$WORK" && mkdir "$WORK/undo" && : > "$WORK/$boot" && : > "$PASSES$MARK" || exit
 echo "locked $boot"
 read -r _

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """Turns targets into machines. Above this module, all machines are alike."""
 
+import os
+import shutil
 import socket
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -98,6 +100,8 @@ def connect_as_able(target: Target, say: Say, *, may_ask: bool) -> Iterator[Mach
     as_root = True
     if isinstance(target, LocalTarget) and not may_ask:
         as_root = not LocalShell("", as_root=False).run("sudo -n true", check=False).status
+    if isinstance(target, LocalTarget) and as_root and os.geteuid() and shutil.which("sudo"):
+        say("Using sudo, as reading the SMI counter needs root")
     with ExitStack() as stack:
         try:
             machine = stack.enter_context(connect(target, say, as_root=as_root))

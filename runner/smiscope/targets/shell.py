@@ -7,7 +7,7 @@ import subprocess
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from tempfile import TemporaryFile
@@ -37,6 +37,17 @@ class NeedsRoot(SmiscopeError):
 def raise_if_interrupted() -> None:
     if (event := interrupted.get(None)) and event.is_set():
         raise KeyboardInterrupt
+
+
+def by_standard_input(script: str) -> tuple[str, bytes]:
+    """Returns a short script that runs `script`, and the input that it must be given first.
+
+    Arguments show in `ps` and in sudo's log, and standard input does not. The braces keep a text
+    that arrives only in part from running at all.
+    """
+    text = os.fsencode(f"{{\n{script}\n}}")
+    read = f"dd bs={len(text)} count=1 iflag=fullblock 2> /dev/null"
+    return f'eval "$({read})"', text
 
 
 @contextmanager
@@ -96,6 +107,17 @@ class Shell(ABC):
                 f"{LONGEST_ARGUMENT_BYTES:,}. Put the long ones in a file on that machine."
             )
         return subprocess.Popen(argv, stdin=stdin, stdout=stdout, stderr=stderr, process_group=0)
+
+    def spawn_private(
+        self, script: str, stderr: Stream = subprocess.PIPE
+    ) -> subprocess.Popen[bytes]:
+        """Starts a script that may hold a secret. The rest of standard input is the script's."""
+        loader, text = by_standard_input(script)
+        process = self.spawn(loader, stderr=stderr)
+        assert process.stdin
+        with suppress(BrokenPipeError):  # Its exit status tells why it has ended.
+            os.write(process.stdin.fileno(), text)
+        return process
 
     def wait(
         self,

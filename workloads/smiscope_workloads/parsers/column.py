@@ -203,10 +203,15 @@ class _Reader:
         )
 
     def notices(self, name: str) -> list[Notice]:
-        empty = Notice(f"{name} has {self.empty_cells:,} rows with no latency, which are left out.")
+        empty = Notice(
+            f"{name} has {self.empty_cells:,} rows with no latency, which are left out.",
+            "They may be the slowest, so fill them in or remove them.",
+            blocks_pass=True,
+        )
         assumed = Notice(
             f"{name} names no unit, so its numbers were taken as {self.assume}.",
             "Say so, or correct it, with samples_unit.",
+            blocks_pass=True,
         )
         return [empty] * bool(self.empty_cells) + [assumed] * self.assumed
 

@@ -18,6 +18,7 @@ from smiscope_workloads.parsers.text import (
     each_line,
     is_wrapped,
     json_objects,
+    missing_data,
     uncut,
 )
 
@@ -48,6 +49,7 @@ _FOOTER = re.compile(
     re.I,
 )
 """Bug trackers take the hash for markup and drop it; the padded numbers then tell."""
+_INTERVAL = re.compile(r"\sI:\s*(\d{1,9})\s")
 _BREAK = re.compile(r"Break value:\s*(\d+)", re.I)
 _SPIKE = re.compile(r"T:\s*(\d+) Spike:\s*(\d+): TS:\s*(\d+)")
 _ASKS_FOR_NS = re.compile(r"cyclictest\s.*?(?:--nsecs|(?<!\S)-[mnqrsMRSuvx]*N)")
@@ -98,8 +100,8 @@ def parse(text: str) -> Reading:
     return read(text).reading()
 
 
-def read(text: str, *, microseconds: bool = False) -> Log:
-    """`microseconds` says that cyclictest is known to have run without `--nsecs`."""
+def read(text: str, *, interval_us: float | None = None) -> Log:
+    """`interval_us` is given where smiscope ran cyclictest itself, and so without `--nsecs`."""
     notices: list[Notice] = []
     with checked_json("cyclictest"):
         documents = json_objects(plain(text), "resolution_in_ns", notices)
@@ -108,8 +110,8 @@ def read(text: str, *, microseconds: bool = False) -> Log:
         text, cut = uncut(_WRAP.sub(" ", plain(text)), _WHOLE, aligned=True)
         notices += cut
         for output in _outputs(rejoined(apart(each_line(text)))):
-            output.nanoseconds = False if microseconds else output.nanoseconds
-            tests.append(_from_text(output, notices))
+            output.nanoseconds = False if interval_us else output.nanoseconds
+            tests.append(_from_text(output, notices, interval_us))
     return checked_log("cyclictest", tests, notices)
 
 
@@ -151,7 +153,7 @@ def _outputs(lines: Iterable[str]) -> list[_Output]:
     return outputs
 
 
-def _from_text(output: _Output, notices: list[Notice]) -> Test:
+def _from_text(output: _Output, notices: list[Notice], interval_us: float | None) -> Test:
     rows = output.summaries.values()
     if output.ended:
         series = list(_histograms(output, notices))
@@ -166,7 +168,8 @@ def _from_text(output: _Output, notices: list[Notice]) -> Test:
         ]
         series += _unread_threads(output, notices)
     notices += [
-        Notice(f"A row of thread {n} is damaged and was left out.") for n in sorted(output.damaged)
+        missing_data(f"A row of thread {n} is damaged and was left out.")
+        for n in sorted(output.damaged)
     ]
     # Every thread sees a broadcast SMI, so the machine's count is the largest, not the sum.
     smis = [*map(int, output.footer.get("smis", ())), *(int(row[8]) for row in rows if row[8])]
@@ -178,9 +181,16 @@ def _from_text(output: _Output, notices: list[Notice]) -> Test:
     events = tuple((time_us / 1e6, value / per_us) for _, value, time_us in output.spikes)
     if output.wrapped:
         notices.append(
-            Notice(f"{output.wrapped} samples are negative or wrapped, and were left out.")
+            missing_data(
+                f"{output.wrapped} samples are negative or wrapped, and were left out.",
+                "Check the clock source.",
+            )
         )
-    scaled = tuple(_scaled(part, per_us) for part in series)
+    stated = {f"thread{row[1]}": int(at[1]) for row in rows if (at := _INTERVAL.search(row[0]))}
+    scaled = tuple(
+        replace(_scaled(part, per_us), interval_us=interval_us or stated.get(part.place) or None)
+        for part in series
+    )
     break_us = output.break_value and output.break_value / per_us
     return Test(scaled, (), smi_count, events, break_us=break_us)
 
@@ -189,7 +199,9 @@ def _unread_threads(output: _Output, notices: list[Notice]) -> Iterator[ThreadLa
     """Any of them may hold the maximum."""
     seen = output.summaries.keys() | output.damaged
     if seen and len(seen) <= max(seen):
-        notices.append(Notice("Some threads' rows are missing; the figures are the listed ones'."))
+        notices.append(
+            missing_data("Some threads' rows are missing; the figures are the listed ones'.")
+        )
     for thread in sorted(output.damaged - output.summaries.keys()):
         yield ThreadLatencies("latency", f"thread{thread}", void=frozenset({"min", "mean"}))
 
@@ -288,6 +300,7 @@ def _scaled(series: ThreadLatencies, per_us: int) -> ThreadLatencies:
         mean_us=series.mean_us and series.mean_us / per_us,
         max_us=series.max_us and series.max_us / per_us,
         histogram={value / per_us: count for value, count in series.histogram.items()},
+        skips=True,
     )
 
 
@@ -308,5 +321,9 @@ def _from_json(document: Mapping[str, Any], notices: list[Notice]) -> Test:
         )
         series.append(_scaled(part, per_us))
     if document.get("return_code"):
-        notices.append(Notice(f"cyclictest ended with status {document['return_code']}."))
+        notices.append(
+            missing_data(
+                f"cyclictest ended with status {document['return_code']}.", "Run it again."
+            )
+        )
     return Test(tuple(series))

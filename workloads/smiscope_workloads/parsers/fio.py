@@ -16,6 +16,7 @@ from smiscope_workloads.parsers.text import (
     is_wrapped,
     join_runs,
     json_objects,
+    missing_data,
     reading,
     whole_lines,
 )
@@ -70,7 +71,9 @@ def parse(text: str) -> Reading:
         runs = _normal_runs(lines, notices) or [list(_terse_jobs(lines))]
     runs = _final(runs)
     notices += [
-        Notice(f"fio's job {job.name} ended with error {job.error}.", "Its figures are partial.")
+        missing_data(
+            f"fio's job {job.name} ended with error {job.error}.", "Its figures are partial."
+        )
         for run in runs
         for job in run
         if job.error

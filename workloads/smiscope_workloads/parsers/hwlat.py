@@ -11,7 +11,7 @@ from smiscope_core.model import Metric, Notice, Reading
 from smiscope_workloads.parsers.impossible import checked_log
 from smiscope_workloads.parsers.latency import Log, Test, ThreadLatencies, Tracer
 from smiscope_workloads.parsers.period import find_period
-from smiscope_workloads.parsers.text import cut_short, is_wrapped, uncut
+from smiscope_workloads.parsers.text import cut_short, is_wrapped, missing_data, uncut
 
 SIGNATURE = re.compile(
     r"hwlatdetect:\s+test duration|tracer:\s+hwlat|inner/outer\(us\)|,\s+inner:\s*\d"
@@ -143,7 +143,11 @@ def _test(text: str, notices: list[Notice]) -> Test | None:
 def _settings(text: str, notices: list[Notice]) -> list[Metric]:
     duration_s = _number("test duration", text)
     if duration_s and re.search(r"^\s*interrupted\s*$", text, re.M):
-        notices.append(Notice(f"hwlatdetect was stopped before its {duration_s} s were over."))
+        notices.append(
+            missing_data(
+                f"hwlatdetect was stopped before its {duration_s} s were over.", "Let it finish."
+            )
+        )
         duration_s = None
     metrics = (
         Metric("gaps_over_threshold", _number("exceeding threshold:", text), "count", "lower"),
@@ -228,9 +232,9 @@ def _smi_count(text: str, notices: list[Notice]) -> int | None:
     elif total == 0:
         notices.append(
             Notice(
-                "hwlatdetect also prints 0 SMIs where it cannot read the counter, as on AMD.",
+                "hwlatdetect also prints 0 SMIs where it cannot read the counter, as on AMD, so "
+                "the count is unknown.",
                 "`smiscope doctor` shows whether the machine has one.",
             )
         )
-        return 0
     return None

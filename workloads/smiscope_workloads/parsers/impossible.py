@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from smiscope_core.model import Notice
 from smiscope_workloads.parsers.latency import Log, Test, ThreadLatencies
-from smiscope_workloads.parsers.text import few, impossible_figures, is_wrapped
+from smiscope_workloads.parsers.text import few, impossible_figures, is_wrapped, missing_data
 
 _WORDS = {"min": "minimum", "mean": "mean", "max": "maximum"}
 _MOST_SAMPLES = 10**15
@@ -33,7 +33,8 @@ def checked_log(
             notes.append(replace(impossible_figures(dropped), remedy=remedy))
         empty = [f"the {part.subject}" for part in series if part.samples == 0]
         if empty and not test.thresholded:
-            notes.append(Notice(f"There are no samples, and so no figures, for {few(empty)}."))
+            text = f"There are no samples, and so no figures, for {few(empty)}."
+            notes.append(missing_data(text, "Measure for longer, or on fewer CPUs."))
         kept.append(replace(test, series=series))
     return Log(tool, tuple(kept), tuple(notes), signed=earliest_us < 0)
 

@@ -1,15 +1,22 @@
 # SPDX-License-Identifier: MIT
 """What the latency tools have in common: latencies by thread or CPU, and their metrics."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from smiscope_core.model import Bound, Metric, Notice, Quantile, Reading, Statistic
+from smiscope_core.model import Bound, Events, Metric, Notice, Quantile, Reading, Statistic
 from smiscope_workloads.parsers.text import join_runs, reading
 
 QUANTILES = {"p50": 0.5, "p99": 0.99, "p999": 0.999}
+_MAX_SKIPPED = 20_000_000
+"""Past so many distinct skipped wake-ups of one thread, they are not counted."""
+_MIN_SPACINGS = 10
+_SHORTEST_INTERVAL_US = 50
+"""A log that does not name its interval is taken to have none shorter than this."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,10 @@ class ThreadLatencies:
     """Which of `min`, `mean` and `max` only limit the true figure."""
     void: frozenset[str] = frozenset()
     """Which of them the tool printed, but are impossible."""
+    skips: bool = False
+    """Whether the tool leaves out the wake-ups that fall due while it is late."""
+    interval_us: float | None = None
+    """The time between its wake-ups, by which the skipped ones are counted."""
 
     @property
     def subject(self) -> str:
@@ -42,11 +53,39 @@ class ThreadLatencies:
         return kind if self.place == "all" else f"{kind} of {self.place}"
 
     def counts(self) -> Counter[float] | None:
-        """Every sample, overflows standing at the maximum so that no quantile is too low."""
+        """Counts every wake-up that was due, as far as `hides_wakeups` allows.
+
+        Overflows stand at the maximum, so that no quantile is too low.
+        """
         if self.overflows is None or (self.overflows and self.max_us is None):
             return None
         end_us = (self.max_us or 0) + self.slack_us * (self.bounds.get("max") == "lower")
-        return Counter(self.histogram) + Counter({end_us: self.overflows})
+        return Counter(self.histogram) + self.skipped + Counter({end_us: self.overflows})
+
+    @cached_property
+    def skipped(self) -> Counter[float]:
+        """The latencies that the skipped wake-ups would have had.
+
+        Each was due an interval after the one before, and waited until the same moment.
+        """
+        found: Counter[float] = Counter()
+        step_us = self.interval_us or math.inf
+        late = [(us, count) for us, count in self.histogram.items() if count and us > step_us]
+        if sum(us for us, _ in late) / step_us <= _MAX_SKIPPED:
+            for us, count in late:
+                for nth in range(1, math.ceil(us / step_us)):
+                    found[round(us - nth * step_us, 3)] += count
+        return found
+
+    @property
+    def hides_wakeups(self) -> bool:
+        """Whether the tool may have skipped wake-ups that `counts` lacks."""
+        if not self.skips or self.samples == 0:
+            return False
+        if self.interval_us is None:
+            return (self.max_us or math.inf) > _SHORTEST_INTERVAL_US
+        is_late = (self.max_us or math.inf) > self.interval_us
+        return is_late and (self.overflows != 0 or not self.skipped)
 
 
 @dataclass(frozen=True)
@@ -143,11 +182,36 @@ def _metrics(test: Test, notices: list[Notice], by_place: bool) -> Iterator[Metr
         yield from _quantiles(kind, series, notices)
         if all(part.samples is not None for part in series):
             count = Metric(f"{kind}_samples", sum(part.samples or 0 for part in series), "count")
-            yield replace(count, better="lower", counts_events=True) if test.thresholded else count
+            if test.thresholded:
+                events = _arrivals(test, count.value or 0)
+                count = replace(count, better="lower", counts_events=True, events=events)
+            yield count
+        if skipped := sum(part.skipped.total() for part in series):
+            yield Metric(f"{kind}_skipped", skipped, "count")
     yield from test.extras
+    if test.smi_count is not None:
+        events = Events.singles(test.smi_count, _seconds(test))
+        yield Metric("smis", test.smi_count, "count", "lower", events=events)
     for series in test.by_kind().values():
         if by_place and len(series) > 1:
             yield from _by_place(series)
+
+
+def _arrivals(test: Test, count: float) -> Events:
+    """The count of a renewal process varies by the squared relative spread of its spacings."""
+    spacings = [b - a for a, b in itertools.pairwise(sorted(time_s for time_s, _ in test.events))]
+    if len(test.events) != count or len(spacings) < _MIN_SPACINGS or not sum(spacings):
+        return Events.singles(count, _seconds(test))
+    mean = sum(spacings) / len(spacings)
+    spread = sum((spacing / mean - 1) ** 2 for spacing in spacings) / (len(spacings) - 1)
+    return Events(count, _seconds(test), count * spread + 0.25)
+
+
+def _seconds(test: Test) -> float | None:
+    """Returns how long the tool ran, if its log tells."""
+    stated = next((metric.value for metric in test.extras if metric.name == "duration"), None)
+    spans = [(part.samples or 0) * (part.interval_us or 0) / 1e6 for part in test.series]
+    return stated or max(spans, default=0) or None
 
 
 def _with_break(printed: Metric, test: Test, notices: list[Notice]) -> Iterator[Metric]:
@@ -192,10 +256,7 @@ def _extremes(kind: str, series: Sequence[ThreadLatencies]) -> Iterator[Metric]:
     if not known and (seen := max([*maxima, *filled], default=0)) > 0:
         yield time_metric(f"{kind}_max_at_least", seen, "max", judged=False)
     if used and all(part.mean_us is not None for part in used):
-        weights = [part.samples or 1 for part in used]
-        total = sum((part.mean_us or 0) * n for part, n in zip(used, weights, strict=True))
-        mean = time_metric(f"{kind}_mean", total / sum(weights), "mean")
-        yield replace(mean, bound=bounds.get("mean"))
+        yield replace(_mean(kind, used), bound=bounds.get("mean"))
     elif "mean" in void:
         yield time_metric(f"{kind}_mean", None, "mean")
     if used and all(part.min_us is not None for part in used):
@@ -203,6 +264,23 @@ def _extremes(kind: str, series: Sequence[ThreadLatencies]) -> Iterator[Metric]:
         yield replace(least, bound=bounds.get("min"))
     elif "min" in void:
         yield time_metric(f"{kind}_min", None, "min", judged=False)
+
+
+def _mean(kind: str, series: Sequence[ThreadLatencies]) -> Metric:
+    count = sum((part.samples or 1) + part.skipped.total() for part in series)
+    total_us = sum((part.mean_us or 0) * (part.samples or 1) for part in series)
+    total_us += sum(us * n for part in series for us, n in part.skipped.items())
+    mean_us, variance = total_us / count, None
+    maxima, minima = [part.max_us for part in series], [part.min_us for part in series]
+    if counts := pooled(series):
+        variance = sum(n * (us - mean_us) ** 2 for us, n in counts.items()) / counts.total()
+    elif None not in (*maxima, *minima) and all(part.samples for part in series):
+        # Bhatia and Davis's bound is the most that samples between two extremes can vary.
+        most, least = max(us or 0 for us in maxima), min(us or 0 for us in minima)
+        variance = max((most - mean_us) * (mean_us - least), 0)
+    # All threads meet the same pauses, so only one thread's samples count as independent.
+    error = None if variance is None else math.sqrt(variance * len(series) / count)
+    return replace(time_metric(f"{kind}_mean", mean_us, "mean"), standard_error=error)
 
 
 def _quantiles(
@@ -218,6 +296,7 @@ def _quantiles(
     for name, share in QUANTILES.items():
         us = quantile(counts, share)
         metric = time_metric(f"{kind}_{name}", us, Quantile(kind, share))
+        metric = replace(metric, closed_loop=any(part.hides_wakeups for part in series))
         if us >= least_overflow or round(share * total, 6) > total - overflows:
             bounds.append(metric.name)
         yield replace(metric, bound="upper") if wide or metric.name in bounds else metric

@@ -3,7 +3,7 @@
 
 import itertools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, DecimalException
@@ -149,11 +149,13 @@ def _traces(name: str, header: _Header, lines: Sequence[str]) -> list[Trace]:
     pauses: dict[str, list[tuple[int, int]]] = defaultdict(list)
     recorded_ns: dict[str, int] = {}
     empty = itertools.count()
+    guessed: Counter[str] = Counter()
     for number, cells in _rows(header, lines):
         target = cells[places["target"]] if "target" in places else ""
         start_ns = _time_ns(header, number, cells, "start", mark)
         if length_ns := _time_ns(header, number, cells, "length", mark):
             pauses[target].append((start_ns, length_ns))
+            guessed[target] += "unseen" in cells
         else:
             next(empty)
         if target not in recorded_ns and "recorded" in places and cells[places["recorded"]]:
@@ -165,7 +167,14 @@ def _traces(name: str, header: _Header, lines: Sequence[str]) -> list[Trace]:
             f"{name} ({target})" if len(pauses) > 1 else name,
             some,
             recorded_ns.get(target),
-            notices if left_out else (),
+            [*(notices if left_out else ()), *_guessed(name, guessed[target])],
         )
         for target, some in (pauses or {"": []}).items()
     ]
+
+
+def _guessed(name: str, rows: int) -> list[Notice]:
+    """In the pauses.csv of `detect`, a row labelled `unseen` has a guess for its length."""
+    text = f"{name} has {rows:,} rows labelled unseen, whose lengths are guesses."
+    remedy = "Name the run's folder instead, which has the evidence on their lengths."
+    return [Notice(text, remedy, blocks_pass=True)] if rows else []

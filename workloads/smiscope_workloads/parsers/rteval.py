@@ -10,7 +10,7 @@ from smiscope_core.model import Metric, Notice, Quantile, Reading
 from smiscope_workloads.parsers.impossible import checked_log
 from smiscope_workloads.parsers.latency import Log, Test, ThreadLatencies, time_metric
 from smiscope_workloads.parsers.pasted import plain
-from smiscope_workloads.parsers.text import cut_short, impossible_figures
+from smiscope_workloads.parsers.text import cut_short, impossible_figures, missing_data
 
 SIGNATURE = re.compile(r"rteval\s+\(v\d|Mean\s+Absolute\s+Dev:\s+[\d.]+\s*us", re.I)
 _START = re.compile(r"(?=rteval\s+\(v\d|Latency\s+test\s+Started|(?<!\S)System:)", re.I)
@@ -67,7 +67,8 @@ def _test(text: str, notices: list[Notice]) -> Test:
     system = _statistics("all", head)
     stops = [float(us) for us in _STOPPED_AT.findall(text)]
     if aborted := re.search(r"Run aborted:[ \t]*(.{0,100})", text):
-        notices.append(Notice(f"rteval's run was aborted: {aborted[1].strip().rstrip('.')}."))
+        cause = aborted[1].strip().rstrip(".")
+        notices.append(missing_data(f"rteval's run was aborted: {cause}.", "Run it again."))
     extras: list[Metric] = []
     if system.samples is not None or system.max_us is not None:
         series = [_limited(system, text, notices)]
@@ -98,7 +99,7 @@ def _limited(part: ThreadLatencies, text: str, notices: list[Notice]) -> ThreadL
     if not size or not _NEAR_THE_END * int(size[1]) <= (part.max_us or 0) < int(size[1]):
         return part
     notices.append(
-        Notice(
+        missing_data(
             f"The maximum is just below the histogram's end at {size[1]} us. Older versions of "
             "rteval leave out what lies beyond it, so the true maximum may be higher.",
             "Run cyclictest itself, or rteval with more buckets.",

@@ -48,7 +48,7 @@ def uncut(
     if fits or last.isspace() or whole.search(last[-1000:]):
         doubt = "The last line has no line break. If the file was cut off, results are missing."
         return text, [] if closes else [Notice(doubt)]
-    cut = Notice(
+    cut = missing_data(
         f"The file seems cut off: its last line, ending {last.strip()[-30:]!r}, was left out.",
         "If that line is whole, add a line break after it.",
     )
@@ -95,7 +95,12 @@ def checked_json(tool: str) -> Iterator[None]:
 
 
 def cut_short(what: str) -> Notice:
-    return Notice(f"The output is cut off: {what}.", "Import the whole output if you have it.")
+    return missing_data(f"The output is cut off: {what}.")
+
+
+def missing_data(text: str, remedy: str = "Import the whole output if you have it.") -> Notice:
+    """Returns a warning about a part of a log that may have held its worst figure."""
+    return Notice(text, remedy, blocks_pass=True)
 
 
 def impossible_figures(figures: Sequence[str]) -> Notice:

@@ -11,7 +11,7 @@ from smiscope_core.model import Metric, Notice, Reading
 from smiscope_workloads.parsers.impossible import checked_log
 from smiscope_workloads.parsers.latency import Log, Test, ThreadLatencies
 from smiscope_workloads.parsers.pasted import plain
-from smiscope_workloads.parsers.text import cut_short, is_wrapped
+from smiscope_workloads.parsers.text import cut_short, is_wrapped, missing_data
 
 # RTAI prints the same tags, with whole nanoseconds in other columns.
 SIGNATURE = re.compile(
@@ -73,7 +73,9 @@ def _runs(text: str) -> Iterator[str]:
 def _test(text: str, notices: list[Notice]) -> Test | None:
     rows, summary = _SECOND.findall(text), _SUMMARY.search(text)
     if damaged := len(re.findall(r"RTD\s*\|\s*-?\d+\.", text, re.I)) - len(rows):
-        notices.append(Notice(f"Rows that are damaged or cut off were left out: {damaged:,}."))
+        notices.append(
+            missing_data(f"Rows that are damaged or cut off were left out: {damaged:,}.")
+        )
     if summary:
         least, mean, most = map(float, summary.groups()[:3])
         overruns, switches, *clock = summary.groups()[3:]

@@ -17,7 +17,10 @@ LOG = "log.txt"
 
 
 def save_run(
-    logs: Sequence[ImportedFile], folder: Path, column: ColumnOptions | None = None
+    logs: Sequence[ImportedFile],
+    folder: Path,
+    column: ColumnOptions | None = None,
+    limit_ns: int | None = None,
 ) -> None:
     """Writes a run to a new or empty folder."""
     sources = [(log, tool) for log in logs for tool in log.readings]
@@ -28,7 +31,9 @@ def save_run(
         schedule.append(Trial(index=index, target=TARGET, workload=tool, block=blocks[tool]))
     names = [log.name.encode(errors="replace").decode() for log, _ in sources]
     title = names[0] if len(logs) == 1 else f"{len(logs)} imported logs"
-    options = {"files": names} | ({COLUMN_TOOL: asdict(column)} if column else {})
+    options: dict[str, object] = {"files": names}
+    options |= {COLUMN_TOOL: asdict(column)} if column else {}
+    options |= {} if limit_ns is None else {"limit_ns": limit_ns}
     store = Store.create(folder, "import", title, options, schedule)
     for stored, (log, _) in zip(store.trials(), sources, strict=True):
         stored.start()

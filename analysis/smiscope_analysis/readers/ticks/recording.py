@@ -34,6 +34,7 @@ class Recording:
     """Whether the SMI counts in the trace can be believed."""
     smi_count: int | None
     """The window's SMIs, as the driver counted them."""
+    timer_hangs: int | None = None
 
     @property
     def period_us(self) -> float:
@@ -86,6 +87,7 @@ def read_recording(
         pauses=pauses,
         has_counter=has_counter,
         smi_count=(host.over(window) if host else window).smi_count,
+        timer_hangs=raw.timer_hangs(),
     )
 
 

@@ -30,6 +30,7 @@ from smiscope_analysis.report.sections import (
     throughput,
     ticks,
     validation,
+    verdicts,
 )
 from smiscope_analysis.stats.distribution import Distribution
 
@@ -54,6 +55,7 @@ TOPICS = (
     Topic("inspection", ("rimm",), inspection.section),
     Topic("budget", ("budget",), budget.section),
     Topic("limits", ("plan", "budget"), limits.section),
+    Topic("verdicts", ("import",), verdicts.section),
     Topic("deadlines", ("plan",), deadlines.section),
     Topic("replay", ("plan", "detect"), replay.section),
     Topic("validation", ("plan",), validation.section),

@@ -12,11 +12,11 @@ from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import style
 from smiscope_analysis.report.elements import Chart, Format, Section, Table
 from smiscope_analysis.report.formats import cell
-from smiscope_analysis.report.limit_wording import REMEDIES, check_in_words, misses_in_words
+from smiscope_analysis.report.limit_wording import check_in_words, misses_in_words, remedy
 from smiscope_analysis.stats.budget import Budget, Step, budgets
 from smiscope_analysis.stats.deadlines import all_misses
 from smiscope_analysis.text import percent, span
-from smiscope_core.model import BITS_LIMIT_NS, SECOND, US, Notice
+from smiscope_core.model import BITS_LIMIT_NS, SECOND, US, Notice, Verdict, judge
 
 _RESULTS = {
     "found": "found",
@@ -50,6 +50,19 @@ def budget_row(budget: Budget) -> dict[str, Any]:
         "limited_by": ended.obstacle.metric if ended and ended.obstacle else None,
         "steps": sum(step.pause_ns > 0 for step in budget.steps),
     }
+
+
+def budget_verdict(budget: Budget) -> Verdict:
+    """A search passes if it has shown that some pause keeps the limits."""
+    if budget.longest_ok_us:
+        return judge(proof=f"{budget.workload} bears {span(budget.longest_ok_us)}.")
+    step = budget.blocked or (budget.failing if budget.outcome != "unfinished" else None)
+    if not (step and step.obstacle):
+        return judge(doubts=[Notice("The search is unfinished.", "Go on with --resume.")])
+    if step.obstacle.verdict == "fail":
+        return judge(breach=f"{budget.workload} has no budget: {_why(step)}.")
+    text = f"No verdict on {budget.workload}: {_why(step)}."
+    return judge(doubts=[Notice(text, remedy(step.obstacle))])
 
 
 def section(run: Run) -> Section | None:
@@ -123,13 +136,13 @@ def _notices(budget: Budget) -> Iterator[Notice]:
     end = budget.blocked or (budget.failing if budget.outcome != "unfinished" else None)
     check = end.obstacle if end else None
     if budget.outcome == "unfinished":
-        remedy = "Repeat its `smiscope budget` command with `--out RUN --resume`."
+        advice = "Repeat its `smiscope budget` command with `--out RUN --resume`."
         yield Notice("The search is unfinished.", remedy)
     elif budget.outcome == "capped":
-        remedy = "Raise `--longest`; past the driver's caps that needs `--allow-heavy`."
-        yield Notice("A search reached the longest pause that it was allowed.", remedy)
+        advice = "Raise `--longest`; past the driver's caps that needs `--allow-heavy`."
+        yield Notice("A search reached the longest pause that it was allowed.", advice)
     elif check and check.doubt and budget.outcome in ("blocked", "baseline"):
-        yield Notice(f"{budget.workload}: {check_in_words(check)}.", REMEDIES[check.doubt])
+        yield Notice(f"{budget.workload}: {check_in_words(check)}.", remedy(check))
     elif check and budget.outcome in ("found", "none") and _may_be_noise(budget):
         yield Notice(
             f'{budget.workload} was past its limit in only 1 of {check.n} trials under "'

@@ -16,8 +16,9 @@ from smiscope_analysis.text import listed, percent, quantity, span
 from smiscope_core.model import BASELINE
 
 _CAPTION = (
-    "All trials together. Without a miss, the share is a 95% upper bound, if misses come singly. "
-    "Worst phase is a model: the baseline's p99, with a pause that begins at the release."
+    "All trials together. Without a miss, the share is a 95% upper bound, which takes a run of "
+    "misses as one event. Worst phase is a model: the baseline's p99, with a pause that begins "
+    "at the release."
 )
 _MOST_TOLD = 4
 

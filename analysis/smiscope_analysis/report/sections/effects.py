@@ -21,6 +21,7 @@ from smiscope_analysis.stats.tolerance import (
     locks,
     loss,
     obstacle,
+    on_modelled_link,
 )
 from smiscope_analysis.text import listed, percent
 from smiscope_core.model import Notice
@@ -30,6 +31,7 @@ _CAPTION = (
     "timed window, and In SMM the share of that window which the injected pauses took."
 )
 _FORMATS = {"Workload": None, "Metric": None, **effect_tables.EFFECT_FORMATS, "Trials": None}
+_MODELLED = "The modelled link sets the speed, so it cannot show which load is tolerable."
 
 
 def section(run: Run) -> Section | None:
@@ -123,7 +125,9 @@ def _joint_finding(group: list[Series]) -> str:
     ]
     within = f"every metric within {_bound(first)} of the baseline"
     verdict = f"The heaviest tested load that keeps {within} is {'; '.join(loads)}."
-    if list(bearable) == ["none"]:
+    if all(map(on_modelled_link, group)):
+        verdict = _MODELLED
+    elif list(bearable) == ["none"]:
         verdict = f"No tested load clearly keeps {within} on any target."
     return (
         f"{first.workload}: under the worst load, {_named(worst)}, {first.title} changed by "
@@ -152,6 +156,8 @@ def _tolerance_finding(series: Series, loaded: list[Effect]) -> str:
     dosed = sorted((e for e in loaded if e.paused_share > 0), key=lambda e: e.paused_share)
     if not dosed:
         return ""
+    if on_modelled_link(series):
+        return _MODELLED
     best = heaviest_within(dosed, tolerance)
     obstacles = {effect.condition: obstacle(effect, tolerance) for effect in dosed}
     lucky = [f'"{e.condition}"' for e in dosed if locks(e) and not obstacles[e.condition]]

@@ -69,7 +69,7 @@ def _check_findings(found: Mapping[str, Any]) -> Iterator[str]:
     if missing := found["missing"]:
         yield f"ALERT: no Result came for {counted(len(missing), 'Task')}."
     if not (changed or missing):
-        yield "Nothing that was measured had changed."
+        yield f"No verdict: {found['reason']}" if found["verdict"] == "unsure" else found["reason"]
     yield (
         f"One pass is {found['bytes']:,} bytes in {counted(found['tasks'], 'Task')} and "
         f"{counted(found['bins'], 'Bin')}. Of {counted(found['smis'], 'SMI')}, "

@@ -9,14 +9,14 @@ import pandas as pd
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.elements import Section, Table
 from smiscope_analysis.report.limit_wording import (
-    REMEDIES,
     check_in_words,
     limit_in_words,
+    remedy,
     value_in_words,
 )
-from smiscope_analysis.stats.limits import Check, checks, worst
-from smiscope_analysis.text import listed
-from smiscope_core.model import BASELINE, Notice
+from smiscope_analysis.stats.limits import Check, checks
+from smiscope_analysis.text import counted, listed
+from smiscope_core.model import BASELINE, Notice, worst_outcome
 
 _MARKS = {"pass": "", "unsure": " (unsure)", "fail": " (FAIL)"}
 _CAPTION = "A count is the mean of a trial. Unsure: the figure keeps the limit, but proves nothing."
@@ -52,7 +52,7 @@ def _table(run: Run, workload: str, some: Sequence[Check]) -> Table:
             "Condition": run.label(condition),
             **({"Trials": own[0].n} if run.kind == "budget" else {}),
             **{limit_in_words(c): value_in_words(c) + _MARKS[c.verdict] for c in own},
-            "Verdict": worst(check.verdict for check in own),
+            "Verdict": worst_outcome(check.verdict for check in own),
         }
         for target, condition in order
         for own in [cells[target, condition]]
@@ -76,7 +76,7 @@ def _place(run: Run, check: Check) -> str:
 def _finding(run: Run, workload: str, some: Sequence[Check]) -> str:
     places = defaultdict(list)
     for own in _cells(some).values():
-        places[worst(check.verdict for check in own)].append(_place(run, own[0]))
+        places[worst_outcome(check.verdict for check in own)].append(_place(run, own[0]))
     if list(places) == ["pass"]:
         return f"{workload} keeps its limits under {listed(places['pass'])}."
     parts = []
@@ -86,8 +86,7 @@ def _finding(run: Run, workload: str, some: Sequence[Check]) -> str:
         parts.append(
             f"It breaks a limit under {listed(places['fail'])}: {under}{check_in_words(first)}."
         )
-        if first.condition == BASELINE:
-            parts.append("The injected pauses are not the cause of that.")
+        parts += _own_smis(run, failed, first)
     if places["unsure"]:
         parts.append(f"It is not shown to keep its limits under {listed(places['unsure'])}.")
     if places["pass"]:
@@ -95,11 +94,23 @@ def _finding(run: Run, workload: str, some: Sequence[Check]) -> str:
     return workload + " ".join(parts).removeprefix("It")
 
 
+def _own_smis(run: Run, failed: Sequence[Check], first: Check) -> Iterator[str]:
+    """Says what part the machine's own SMIs may have had in a failure."""
+    count = sum(max(check.own_smis for check in own) for own in _cells(failed).values())
+    if count:
+        yield (
+            f"{counted(count, 'SMI')} of the machine's own, of unknown length, fell in the trials "
+            "that broke it, and may be the cause; `smiscope detect` times them."
+        )
+    if first.condition == BASELINE and len(run.conditions) > 1:
+        yield "The injected pauses are not the cause of that."
+
+
 def _doubts(run: Run) -> Iterator[Notice]:
     alike: dict[tuple[str, str, str], list[str]] = defaultdict(list)
     for check in checks(run):
         if check.doubt:
-            key = check.workload, check_in_words(check), REMEDIES[check.doubt]
+            key = check.workload, check_in_words(check), remedy(check)
             alike[key].append(_place(run, check))
-    for (workload, reason, remedy), places in alike.items():
-        yield Notice(f"{workload} is unsure under {listed(places)}: {reason}.", remedy)
+    for (workload, reason, fix), places in alike.items():
+        yield Notice(f"{workload} is unsure under {listed(places)}: {reason}.", fix)

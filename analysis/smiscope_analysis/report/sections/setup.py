@@ -2,7 +2,6 @@
 """What was run, and on what."""
 
 import json
-import re
 from collections import defaultdict
 
 import pandas as pd
@@ -13,8 +12,8 @@ from smiscope_analysis.report.elements import Section, Table
 from smiscope_analysis.text import UNKNOWN
 from smiscope_core.model import Facts
 
-_SERIAL = re.compile(r"/by-id/\S+")
-"""A disk's name on the kernel's command line may hold its serial number."""
+_NOT_FOR_VENDORS = ("hostname", "mitigations")
+"""The page of `detect` is made to be mailed, and these facts would help an attacker."""
 
 
 def section(run: Run) -> Section:
@@ -56,10 +55,9 @@ def _facts(run: Run) -> pd.DataFrame:
         values = {name: facts[fact] for name, facts in machines.items()}
         if set(values.values()) <= {None, UNKNOWN}:
             continue
-        texts = {
-            name: UNKNOWN if v is None else _SERIAL.sub("/by-id/...", str(v))
-            for name, v in values.items()
-        }
+        if run.kind == "detect" and fact in _NOT_FOR_VENDORS:
+            continue
+        texts = {name: UNKNOWN if v is None else str(v) for name, v in values.items()}
         if len(machines) < effect_tables.MANY_TARGETS:
             rows.append({"Fact": fact} | texts)
             continue

@@ -12,10 +12,16 @@ from smiscope_analysis.stats.comparison import caveats
 from smiscope_analysis.stats.comparison.difference import Difference, differences
 from smiscope_analysis.stats.comparison.losses import losses
 from smiscope_analysis.stats.comparison.pairing import Pairing, pair
-from smiscope_analysis.stats.comparison.verdict import Verdict, compare_verdicts
+from smiscope_analysis.stats.comparison.sources import (
+    COLUMNS,
+    Change,
+    source_changes,
+    untimed_doubt,
+)
+from smiscope_analysis.stats.comparison.verdict import Judgement, judge_rows
 from smiscope_analysis.stats.series import all_series
 from smiscope_analysis.text import listed
-from smiscope_core.model import Notice, SmiscopeError
+from smiscope_core.model import Notice, SmiscopeError, worst_outcome
 
 
 @dataclass(frozen=True)
@@ -25,25 +31,35 @@ class Comparison:
     limit: float | None
     """The share by which a metric of B may be worse than A's."""
     pairing: Pairing
-    rows: dict[Difference, Verdict | None]
-    """With each one's verdict, if there is a limit and the metric is judged."""
+    rows: dict[Difference, Judgement]
     lost: tuple[str, ...]
     """What one run measured and the other should have, but did not."""
+    changes: tuple[Change, ...] = ()
+    """What became of each source and cause of SMIs."""
+    doubts: tuple[Notice, ...] = ()
+    """What else stands in the way of a pass."""
 
     @property
-    def verdict(self) -> Literal["pass", "fail", "incomplete"] | None:
+    def verdict(self) -> Literal["pass", "unsure", "fail", "incomplete"] | None:
         if self.limit is None:
             return None
-        if "fail" in self.rows.values():
-            return "fail"
-        return "incomplete" if self.lost or not any(self.rows.values()) else "pass"
+        outcomes = [one.outcome for one in self.rows.values()] + [c.outcome for c in self.changes]
+        judged = [outcome for outcome in outcomes if outcome]
+        outcome = worst_outcome([*judged, "unsure"] if self.doubts else judged)
+        return "incomplete" if outcome != "fail" and (self.lost or not judged) else outcome
 
     @property
     def table(self) -> pd.DataFrame:
         """A row for each metric that both runs have."""
         return pd.DataFrame(
-            row.columns() | {"verdict": verdict} for row, verdict in self.rows.items()
+            row.columns() | {"verdict": judgement.outcome, "worse_at_most": judgement.at_most}
+            for row, judgement in self.rows.items()
         )
+
+    @property
+    def sources(self) -> pd.DataFrame:
+        """A row for each source and cause of SMIs in either run."""
+        return pd.DataFrame([change.columns() for change in self.changes], columns=COLUMNS)
 
     @property
     def facts(self) -> pd.DataFrame:
@@ -55,7 +71,7 @@ class Comparison:
         """Why the runs may not be comparable, or the verdict not be sure."""
         lost = [Notice(text, "See that run's report.") for text in self.lost]
         doubts = caveats.doubts(self.rows)
-        return [*lost, *caveats.unlike(self.a, self.b, self.pairing), *doubts]
+        return [*lost, *self.doubts, *caveats.unlike(self.a, self.b, self.pairing), *doubts]
 
 
 def compare(
@@ -88,11 +104,18 @@ def compare(
             f"The runs have no metric in common: A has {_contents(a)}, and B has {_contents(b)}. "
             "Compare runs of the same workloads, with one target each or the same target names."
         )
-    lost = losses(a, b, pairing, metrics)
+    lost = tuple(losses(a, b, pairing, metrics))
     if metrics:
         found = _only(found, metrics)
-    rows = dict.fromkeys(found) if limit is None else compare_verdicts(found, limit, bool(metrics))
-    return Comparison(a, b, limit, pairing, rows, tuple(lost))
+    # Naming metrics narrows the verdict to them.
+    by_source = None if metrics else limit
+    changes = tuple(c for names in pairing.targets for c in source_changes(a, b, names, by_source))
+    if limit is None:
+        return Comparison(a, b, None, pairing, dict.fromkeys(found, Judgement()), lost, changes)
+    on_lengths = not metrics or any(row.metric.latency or row.metric.unit == "%" for row in found)
+    doubts = (untimed_doubt(a, b, names, limit) for names in pairing.targets if on_lengths)
+    rows = judge_rows(found, limit, bool(metrics))
+    return Comparison(a, b, limit, pairing, rows, lost, changes, tuple(filter(None, doubts)))
 
 
 def _contents(run: Run) -> str:

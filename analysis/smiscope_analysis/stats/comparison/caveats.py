@@ -8,7 +8,7 @@ import pandas as pd
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.stats.comparison.difference import Difference
 from smiscope_analysis.stats.comparison.pairing import Pairing, load_of, title
-from smiscope_analysis.stats.comparison.verdict import Verdict
+from smiscope_analysis.stats.comparison.verdict import Judgement
 from smiscope_analysis.stats.trials import measured
 from smiscope_analysis.text import UNKNOWN, counted, listed
 from smiscope_core.model import Facts, Notice
@@ -42,8 +42,6 @@ def unlike(a: Run, b: Run, pairing: Pairing) -> list[Notice]:
 
 def _runs(a: Run, b: Run, pairing: Pairing) -> Iterator[Notice]:
     one, two = a.manifest, b.manifest
-    if one.id == two.id:
-        yield Notice("A and B are the same run.", "Name two runs.")
     if one.kind != two.kind:
         text = f"The runs may not be comparable: A is of kind {one.kind} and B of kind {two.kind}."
         yield Notice(text, "Measure both in the same way.")
@@ -101,15 +99,16 @@ def _unpaired(a: Run, b: Run, pairing: Pairing) -> Iterator[Notice]:
                 yield Notice(text, "Give them the same names in both runs to compare them.")
 
 
-def doubts(rows: Mapping[Difference, Verdict | None]) -> Iterator[Notice]:
-    if unsure := [row.name for row, verdict in rows.items() if verdict == "unsure"]:
+def doubts(rows: Mapping[Difference, Judgement]) -> Iterator[Notice]:
+    if undecided := [row.name for row, judgement in rows.items() if judgement.is_undecided]:
         yield Notice(
-            f"Past the limit, but not beyond chance, so not failed: {listed(unsure, 4)}.",
-            "Run more blocks, or measure for longer, to settle it.",
+            f"Not judged, as chance or the instrument hides a change of that size: "
+            f"{listed(undecided, 4)}.",
+            "Name a metric with --metric to insist on it.",
         )
     if any(not row.change.known for row in rows):
         yield Notice(
-            "Some figures rest on one trial and have no interval: chance alone may move them.",
+            "Some figures rest on one trial, which cannot show how much whole runs vary.",
             "Measure A twice to see how much.",
         )
     if any(

@@ -23,6 +23,12 @@ class Side:
     sample: Sample
     value: float
 
+    @property
+    def metrics(self) -> list[Metric]:
+        """Each trial's own."""
+        found = (point.measured.metric(self.series.metric.name) for point in self.points)
+        return [metric for metric in found if metric]
+
 
 @dataclass(frozen=True, eq=False)
 class Difference:
@@ -39,15 +45,16 @@ class Difference:
     @property
     def worsening(self) -> Interval:
         """How much worse B is, as a share of A; infinite when A is zero and B is worse."""
-        return self._worsening(self.change)
+        return self.worsening_of(self.change)
 
     def worsening_among(self, figures: int) -> Interval:
         """The same, with an interval so wide that those of so many figures hold together."""
-        return self._worsening(
+        return self.worsening_of(
             intervals.independent(self.a.sample, self.b.sample, self.scale, figures)
         )
 
-    def _worsening(self, change: Interval) -> Interval:
+    def worsening_of(self, change: Interval) -> Interval:
+        """Turns a ratio or a difference into the share by which B is worse."""
         sign = -1 if self.metric.better == "higher" else 1
         if self.scale == "ratio":
             return change.mapped(sign, -sign)

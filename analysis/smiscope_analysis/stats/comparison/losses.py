@@ -36,6 +36,12 @@ class _Cell:
     def knows(self, series: Series | None) -> bool:
         return bool(series and series.points.get(self.condition))
 
+    def knows_always(self, series: Series | None, in_every_trial: bool) -> bool:
+        """A trial that counted no event need not have timed any."""
+        known = len(series.points.get(self.condition, ())) if series else 0
+        counts = any(one.metric.counts_events for one in self.series.values())
+        return known >= (len(self.trials) if in_every_trial and not counts else 1)
+
     @property
     def is_clean(self) -> bool:
         """Whether it counted no event, which is a result though it leaves nothing to time."""
@@ -65,7 +71,9 @@ def losses(a: Run, b: Run, pairing: Pairing, metrics: tuple[str, ...]) -> list[s
         name = f"{title(workloads)} under {title(conditions)} on {title(targets)}"
         for letter, own, other in (("A", old, new), ("B", new, old)):
             if own.trials:
-                missing[letter] += [f"{what} {name}" for what in _lacking(own, other, metrics)]
+                missing[letter] += [
+                    f"{what} {name}" for what in _lacking(own, other, metrics, letter == "B")
+                ]
             else:
                 missing[letter].append(name)
     damage = [
@@ -73,15 +81,43 @@ def losses(a: Run, b: Run, pairing: Pairing, metrics: tuple[str, ...]) -> list[s
         for letter, run in (("A", a), ("B", b))
         if run.damaged
     ]
-    return damage + [
-        f"{letter} has no result for {listed(names, 3)}."
-        for letter, names in missing.items()
-        if names
-    ]
+    missing["B"] += _unpaired(a, pairing, metrics)
+    absent = [f"{k} has no result for {listed(names, 3)}." for k, names in missing.items() if names]
+    same = ["A and B are the same run."] if a.manifest.id == b.manifest.id else []
+    return [*same, *damage, *absent, *_shortfalls(a, b, absent or damage)]
 
 
-def _lacking(own: _Cell, other: _Cell, metrics: tuple[str, ...]) -> Iterator[str]:
-    """Probes that any trial lacks, and the main or named metrics that all do."""
+def _unpaired(a: Run, pairing: Pairing, metrics: tuple[str, ...]) -> Iterator[str]:
+    """Names the targets, workloads and conditions of A that B did not even plan."""
+    wanted = {
+        name
+        for (target, workload), group in all_series(a).items()
+        for series in group
+        if series.metric.name in metrics or not metrics
+        for name in (target, workload, *series.points)
+    }
+    for kind in ("targets", "workloads", "conditions"):
+        paired = {names[0] for names in getattr(pairing, kind)}
+        alone = (name for name in getattr(a, kind) if name not in paired and name in wanted)
+        yield from (f"the {kind[:-1]} {name}" for name in alone)
+
+
+def _shortfalls(a: Run, b: Run, told: list[str]) -> Iterator[str]:
+    """The trials that time out are the slowest, so B passes only with all of its own."""
+    lost = sum(one.status != "ok" for one in measured(b))
+    if lost and not told:
+        yield f"B has {counted(lost, 'trial')} without a result."
+    for letter, run in (("A", a), ("B", b)):
+        notices = (notice for one in measured(run) for notice in one.notices)
+        if doubt := next((notice for notice in notices if notice.blocks_pass), None):
+            yield f"In {letter}: {doubt.text}"
+
+
+def _lacking(own: _Cell, other: _Cell, metrics: tuple[str, ...], is_b: bool) -> Iterator[str]:
+    """Names the probes and the metrics that a trial lacks.
+
+    A needs only the main or named metrics. B needs each that A has and that would be judged.
+    """
     theirs = [
         series
         for name, series in other.series.items()
@@ -100,8 +136,14 @@ def _lacking(own: _Cell, other: _Cell, metrics: tuple[str, ...]) -> Iterator[str
         planned = (
             name in ours or origin in probes or (origin == WORKLOAD and _same_keys(own, other))
         )
-        judged = metrics or (series.main and series.metric.better and not own.is_clean)
-        if planned and judged and origin not in silent and not own.knows(ours.get(name)):
+        is_side = is_b and (series.metric.unit != "count" or series.metric.events is not None)
+        judged = metrics or ((series.main or is_side) and series.metric.better and not own.is_clean)
+        if (
+            planned
+            and judged
+            and origin not in silent
+            and not own.knows_always(ours.get(name), is_b)
+        ):
             yield f"{name} of"
 
 

@@ -8,7 +8,6 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import gammainc
 
-from smiscope_analysis.readers.gaps import UNSEEN
 from smiscope_analysis.readers.watch import Watch
 from smiscope_core.model import US
 
@@ -28,11 +27,18 @@ class Cause:
     max_us: float
     """As the detector timed them, or else the whole call."""
     calls: int
+    possibly_by_chance: bool = False
+    """Whether a timer's SMIs may only have happened to fall in these long calls."""
 
 
-def causes_of(watch: Watch, calls: pd.DataFrame, totals: pd.DataFrame) -> tuple[Cause, ...]:
-    """The most SMIs first. A call that a timer's SMI only happened to fall in is no cause."""
-    calls = calls[(calls["start_ns"] - watch.started_ns).between(0, watch.elapsed_ns)]
+def causes_of(
+    watch: Watch, calls: pd.DataFrame, totals: pd.DataFrame, limit_ns: float
+) -> tuple[Cause, ...]:
+    """Returns the causes among the `call_lengths`, those with the most SMIs first.
+
+    A call that a timer's SMI only happened to fall in is no cause. But the longer a call, the
+    likelier that is, so one whose SMI may be over the limit is listed all the same.
+    """
     others = max((watch.smi_count or 0) - int(calls["smis"].sum()), 0)
     rate = others / max(watch.elapsed_ns - int(totals["time_ns"].sum()), watch.elapsed_ns / 10, 1)
     held = calls.groupby(["kind", "what"], as_index=False).size().merge(totals)
@@ -40,8 +46,9 @@ def causes_of(watch: Watch, calls: pd.DataFrame, totals: pd.DataFrame) -> tuple[
         held["size"].to_numpy(np.float64), rate * held["time_ns"].to_numpy(np.float64)
     )
     bar = np.where(held["size"] == held["calls"], _BY_CHANCE_IF_ALWAYS, _BY_CHANCE)
-    calls = calls.merge(held.loc[chance <= bar, ["kind", "what"]])
-    groups = calls.assign(longest_ns=_longest_ns(watch, calls)).groupby(["kind", "what", "process"])
+    calls = calls.merge(held[["kind", "what"]].assign(by_chance=chance > bar))
+    calls = calls[~calls["by_chance"] | (calls["longest_ns"] > limit_ns)]
+    groups = calls.groupby(["kind", "what", "process"])
     found = (
         Cause(
             str(kind),
@@ -50,25 +57,17 @@ def causes_of(watch: Watch, calls: pd.DataFrame, totals: pd.DataFrame) -> tuple[
             int(own["smis"].sum()),
             int(own["longest_ns"].max()) / US,
             len(own),
+            bool(own["by_chance"].any()),
         )
         for (kind, what, process), own in groups
     )
     return tuple(sorted(found, key=lambda cause: -cause.count))
 
 
-def bounded_by_calls(watch: Watch, calls: pd.DataFrame, limit_ns: float) -> int:
-    """SMIs in unwatched times longer than the limit, which fell in calls that were shorter."""
-    short = calls[calls["length_ns"] <= limit_ns]
-    places = np.flatnonzero(watch.labelled(UNSEEN) & (watch.column("length_ns") > limit_ns))
-    starts_ns, lengths_ns, smis = (
-        watch.column(n)[places] for n in ("start_ns", "length_ns", "smis")
-    )
-    order = short["start_ns"].to_numpy().argsort()
-    so_far = np.r_[0, short["smis"].to_numpy()[order].cumsum()]
-    firsts, ends = (
-        short["start_ns"].to_numpy()[order].searchsorted([starts_ns, starts_ns + lengths_ns])
-    )
-    return int(np.minimum(so_far[ends] - so_far[firsts], smis).sum())
+def call_lengths(watch: Watch, calls: pd.DataFrame) -> pd.DataFrame:
+    """Returns the calls within the measurement, with the longest SMI of each as `longest_ns`."""
+    calls = calls[(calls["start_ns"] - watch.started_ns).between(0, watch.elapsed_ns)]
+    return calls.assign(longest_ns=_longest_ns(watch, calls))
 
 
 def _longest_ns(watch: Watch, calls: pd.DataFrame) -> NDArray[np.int64]:

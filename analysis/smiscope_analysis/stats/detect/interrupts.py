@@ -5,7 +5,7 @@ import numpy as np
 from scipy.special import gammainc
 
 from smiscope_analysis.readers.watch import Watch
-from smiscope_core.model import SECOND
+from smiscope_core.model import SECOND, US
 
 _BY_CHANCE = 0.01
 _FEWEST_TICKS_A_SECOND = 90
@@ -31,3 +31,15 @@ def may_be_interrupts(watch: Watch, limit_ns: float) -> bool:
         if gammainc(rank, share * np.count_nonzero(is_smi)) < _BY_CHANCE:
             return False
     return bool(len(excesses_ns))
+
+
+def longest_interrupt_us(watch: Watch) -> float:
+    """Returns how much an interrupt may be expected to add to one of the spinner's SMIs.
+
+    That is the longest gap without an SMI, of those that are frequent enough to meet one.
+    """
+    if not watch.spinner_counter or watch.matching:
+        return 0
+    others_ns = np.sort(watch.column("length_ns")[watch.is_other])[::-1]
+    meetings = others_ns.cumsum() * np.count_nonzero(watch.is_smi) / max(watch.watched_ns, 1)
+    return float(others_ns[meetings >= _BY_CHANCE].max(initial=watch.threshold_ns)) / US

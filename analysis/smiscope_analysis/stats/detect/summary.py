@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from smiscope_analysis.readers.detect import read_calls, read_counts, watch_of
+from smiscope_analysis.readers.detect import missed_injected_smis, read_calls, read_counts, watch_of
 from smiscope_analysis.readers.gaps import UNSEEN
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.readers.watch import Watch
-from smiscope_analysis.stats.detect.causes import Cause, bounded_by_calls, causes_of
+from smiscope_analysis.stats.detect.causes import Cause, call_lengths, causes_of
 from smiscope_analysis.stats.detect.guest import HostFigures, host_figures, steal_ms
 from smiscope_analysis.stats.detect.interrupts import may_be_interrupts
 from smiscope_analysis.stats.detect.rhythm import (
@@ -21,15 +21,17 @@ from smiscope_analysis.stats.detect.rhythm import (
     Rhythm,
     find_rhythm,
 )
+from smiscope_analysis.stats.detect.untimed import Untimed, untimed_over
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.sources import Source, Split, split
 from smiscope_core.model import SECOND, US, Platform, parse_status, parse_time
-from smiscope_core.model.detection import METHOD, SPINNER_ONLY
+from smiscope_core.model.detection import INJECTION, METHOD, SPINNER_ONLY
 from smiscope_core.store import StoredTrial
 
 _MOST_ARRIVALS = 50_000
 """The rhythm is looked for in this many SMIs, from the first."""
 _NOT_THE_HOSTS = "under a hypervisor, the SMI counter is not the real machine's."
+_STOOD_STILL = "the counter missed the SMIs that smidriver raised, so it cannot be trusted."
 _NARROW_NS = 100 * US
 """An unseen SMI is as good as timed if the pause around it is little longer than an SMI."""
 
@@ -75,11 +77,17 @@ class Summary:
     """SMIs that were counted and not timed."""
     unbounded: int | None = None
     """Those of `unseen` that may have been over the limit."""
+    unbounded_max_us: float | None = None
+    """The longest that one of those may have been."""
+    unwatched_max_us: float | None = None
+    """The longest time for which other tasks kept the spinner from its CPU."""
     p50_us: float | None = None
     p99_us: float | None = None
     max_us: float | None = None
     over_limit: int | None = None
     smm_fraction: float | None = None
+    smm_fraction_high: float | None = None
+    """The same, if the `unbounded` SMIs were as long as they may have been."""
     regularity: Literal["regular", "irregular"] | None = None
     period_us: float | None = None
     burst: int | None = None
@@ -129,6 +137,24 @@ def split_of(run: Run, stored: StoredTrial, watch: Watch) -> Split:
     return run.cached(("detect-split", stored.trial.index), compute)
 
 
+def calls_of(
+    run: Run, stored: StoredTrial, watch: Watch
+) -> tuple[pd.DataFrame, pd.DataFrame] | None:
+    """Returns the `call_lengths` and the totals of all calls, if the calls were traced."""
+
+    def compute() -> tuple[pd.DataFrame, pd.DataFrame] | None:
+        found = read_calls(stored.raw)
+        return found and (call_lengths(watch, found[0]), found[1])
+
+    return run.cached(("detect-calls", stored.trial.index), compute)
+
+
+def untimed_of(run: Run, stored: StoredTrial, watch: Watch, limit_us: float) -> Untimed:
+    calls = calls_of(run, stored, watch)
+    split = split_of(run, stored, watch)
+    return untimed_over(watch, split, calls[0] if calls else None, limit_us * US)
+
+
 def lengths(watch: Watch, chosen: NDArray[np.bool_]) -> Distribution:
     lengths_ns = watch.column("length_ns")[chosen]
     lengths_ns.sort()
@@ -164,20 +190,39 @@ def _summarise(run: Run, stored: StoredTrial) -> Summary:
             if len(found.periodic) > 1:
                 summary = replace(summary, other_period_us=None)
         if watch.smi_count is None:
-            return summary
+            return summary if summary.no_count else replace(summary, no_count=_no_count(stored))
         summary = _with_pattern(_with_smis(summary, watch, watch.smi_count), watch, found)
-        if not (calls := read_calls(stored.raw)):
-            return summary
-        bounded = bounded_by_calls(watch, calls[0], summary.limit_us * US)
-        unbounded = max((summary.unbounded or 0) - bounded, 0)
-        return replace(summary, causes=causes_of(watch, *calls), unbounded=unbounded)
+        untimed, calls = (
+            untimed_of(run, stored, watch, summary.limit_us),
+            calls_of(run, stored, watch),
+        )
+        return replace(
+            summary,
+            causes=calls and causes_of(watch, *calls, summary.limit_us * US),
+            unbounded=untimed.count,
+            unbounded_max_us=untimed.max_ns and untimed.max_ns / US,
+            smm_fraction_high=_most_lost(summary, watch, untimed),
+        )
     counts = None if damaged else read_counts(stored.raw)
     if counts is None:
         return summary
     elapsed_ns, smi_count = map(int, counts.iloc[-1])
     summary = replace(summary, method="count")
+    if missed_injected_smis(stored.raw, smi_count, elapsed_ns):
+        return _with_count(replace(summary, no_count=_STOOD_STILL), elapsed_ns, None)
     known = not method.get("no_count") and bool(smi_count or not facts.in_guest)
     return _with_count(summary, elapsed_ns, smi_count if known else None)
+
+
+def _no_count(stored: StoredTrial) -> str | None:
+    """A counter that was used and gave no count has been caught missing injected SMIs."""
+    return _STOOD_STILL if stored.raw.has(INJECTION) else None
+
+
+def _most_lost(summary: Summary, watch: Watch, untimed: Untimed) -> float | None:
+    if summary.smm_fraction is None or (untimed.count and untimed.max_ns is None):
+        return None
+    return min(summary.smm_fraction + untimed.total_ns / max(watch.elapsed_ns, 1), 1)
 
 
 def _in_guest(summary: Summary, host: str | None, method: dict[str, str], watch: Watch) -> Summary:
@@ -221,6 +266,7 @@ def _with_gaps(summary: Summary, watch: Watch) -> Summary:
         smi_nmi_gaps=labelled("smi+nmi") if by_module else None,
         joined_gaps=int((is_smi & (watch.column("smis") > 1)).sum()),
         dropped=watch.dropped,
+        unwatched_max_us=watch.unwatched_max_ns and watch.unwatched_max_ns / US,
         other_max_us=watch.other_max_ns / US or None,
         other_over_limit=int(long_others.sum()),
         other_period_us=rhythm.period_ns / US if rhythm else None,
@@ -231,7 +277,6 @@ def _with_smis(summary: Summary, watch: Watch, smi_count: int) -> Summary:
     is_smi, smis, lengths_ns = watch.is_smi, watch.column("smis"), watch.column("length_ns")
     over = lengths_ns > summary.limit_us * US
     timed = int(smis.sum(where=is_smi))
-    bounded = int(smis.sum(where=watch.labelled(UNSEEN) & ~over))
     counted_ns = max(watch.watched_ns if summary.partial_count else watch.elapsed_ns, 1)
     tail = lengths(watch, is_smi)
     fraction = summary.smm_fraction
@@ -247,7 +292,6 @@ def _with_smis(summary: Summary, watch: Watch, smi_count: int) -> Summary:
     return replace(
         summary,
         unseen=max(0, smi_count - timed),
-        unbounded=max(0, smi_count - timed - bounded),
         p50_us=tail.quantile(0.5),
         p99_us=tail.quantile(0.99),
         max_us=watch.smi_max_ns / US if watch.smi_max_ns else tail.max_us,

@@ -1,100 +1,168 @@
 # SPDX-License-Identifier: MIT
-"""Whether a machine's SMIs kept to the limit. A pass needs evidence; without it there is none."""
+"""Whether a machine's SMIs kept to the limits."""
 
-from dataclasses import dataclass
-from typing import Literal
+import math
+from collections.abc import Iterator
 
-from smiscope_analysis.stats.detect.summary import Summary
+from smiscope_analysis.readers.run import Run
+from smiscope_analysis.stats.detect.counts import smi_events
+from smiscope_analysis.stats.detect.shortfalls import shortfalls
+from smiscope_analysis.stats.detect.summary import Summary, summarise
+from smiscope_analysis.stats.detect.untimed import MAX_TIME_SLICE_NS
+from smiscope_analysis.stats.intervals import count_at_most
 from smiscope_analysis.text import counted, fine_percent, number, span
+from smiscope_core.model import US, Events, Notice, Result, Verdict, judge, worst_verdict
+from smiscope_core.store import StoredTrial
 
-LEAST_EVIDENCE = 0.95
-"""A pass needs this share of the SMIs within the limit or, without a count, of the time watched."""
+MIN_COVERAGE = 0.95
+"""Where SMIs are not counted all the time, a pass needs this share of the time watched."""
+_MAX_INTERRUPT_US = 2000
+"""Linux stops serving soft interrupts after this long, so they do not explain a longer gap."""
+_SECOND_CPU = "Watch two idle CPUs with --cpus, so that one times what the other misses."
 
 
-@dataclass(frozen=True)
-class Verdict:
-    word: Literal["pass", "fail"] | None
-    reason: str
-
-
-def detect_verdict(summary: Summary) -> Verdict:
-    """With a limit on the rate too, both must hold; where only counting, that one decides."""
+def detect_verdict(run: Run, stored: StoredTrial, result: Result | None) -> Verdict:
+    """Judges the lengths, and the rate if it has a limit. When only counting, the rate decides."""
+    summary = summarise(run, stored)
     if summary.host and summary.host.elsewhere:
-        return Verdict(None, f"The guest does not seem to run on {summary.host.name}.")
-    by_length = _judge_lengths(summary)
-    if summary.max_rate_per_s is None:
-        return by_length
-    by_rate = _judge_rate(summary, summary.max_rate_per_s)
-    if summary.coverage is None:
-        return Verdict(by_rate.word, f"{by_rate.reason} {by_length.reason}")
-    worse, better = sorted((by_length, by_rate), key=lambda v: ("fail", None, "pass").index(v.word))
-    return Verdict(worse.word, f"{worse.reason} {better.reason}")
+        text = f"The guest does not seem to run on {summary.host.name}."
+        return judge(doubts=[Notice(text, "Name its own host with --injector.")])
+    verdicts = []
+    if summary.max_rate_per_s is None or not run.manifest.plan.get("count_only"):
+        verdicts.append(_judge_lengths(run, summary))
+    if summary.max_rate_per_s is not None:
+        verdicts.append(_judge_rate(summary, smi_events(run, stored), summary.max_rate_per_s))
+    worst = worst_verdict(verdicts)
+    said = " ".join(v.reason for v in verdicts if v.outcome == worst.outcome)
+    if worst.outcome == "fail":
+        return judge(breach=said)
+    error = result.error if result else "The measurement did not finish."
+    doubts = [Notice(error, "Measure again.")] if error else list(shortfalls(run, stored))
+    doubts += [Notice(said, worst.remedy)] if worst.outcome == "unsure" else []
+    return judge(doubts=doubts, proof=said)
 
 
-def _judge_rate(summary: Summary, most: float) -> Verdict:
+def _judge_rate(summary: Summary, events: Events | None, most: float) -> Verdict:
     limit = f"the limit of {most:g} a second"
-    if summary.rate_per_s is None or not summary.elapsed_s:
-        return Verdict(None, f"Without a count, {limit} cannot be judged.")
-    rate = f"SMIs came {number(summary.rate_per_s)} times a second"
-    if summary.rate_per_s > most:
-        return Verdict("fail", f"{rate}, over {limit}.")
+    if not (events and events.exposure):
+        text = f"Without a count, {limit} cannot be judged."
+        return judge(doubts=[Notice(text, "`smiscope doctor` says how to get one.")])
+    rate_per_s = events.count / events.exposure
+    rate = f"SMIs came {number(rate_per_s)} times a second"
+    if rate_per_s > most:
+        return judge(breach=f"{rate}, over {limit}.")
+    doubts = []
     if summary.blind:
-        return Verdict(None, f"A guest cannot count its host's SMIs against {limit}.")
-    if 0 < most * summary.elapsed_s < 1:
-        return Verdict(None, f"To judge {limit}, measure for {number(1 / most)} s or more.")
-    return Verdict("pass", f"{rate}, within {limit}.")
+        text = f"A guest cannot count its host's SMIs against {limit}."
+        doubts.append(Notice(text, "Measure the host, or name it with --injector."))
+    if most and (high := count_at_most(events) / events.exposure) > most:
+        # The margin shrinks with the root of the time, and with no SMI at all with the time itself.
+        times = ((high - rate_per_s) / (most - rate_per_s)) if rate_per_s < most else math.inf
+        seconds = events.exposure * (times**2 if events.count else times)
+        longer = f"{math.ceil(seconds):,} s or more" if seconds < math.inf else "longer"
+        text = f"{rate}, but the true rate may be {number(high, 3)}, over {limit}."
+        doubts.append(Notice(text, f"Measure for {longer}."))
+    return judge(doubts=[*doubts, *_coverage_doubts(summary)], proof=f"{rate}, within {limit}.")
 
 
-def _judge_lengths(summary: Summary) -> Verdict:
+def _judge_lengths(run: Run, summary: Summary) -> Verdict:
     if summary.coverage is None:
-        return Verdict(None, f"Lengths were not measured: {summary.no_lengths or 'no data'}")
+        text = f"Lengths were not measured: {summary.no_lengths or 'there is no data.'}"
+        return judge(doubts=[Notice(text, "With --count-only, --max-rate gives a verdict.")])
     limit = f"the limit of {span(summary.limit_us)}"
-    if summary.max_us is not None and summary.max_us > summary.limit_us:
+    doubts = [
+        *_length_doubts(summary, limit),
+        *_coverage_doubts(summary),
+        *_counter_doubts(run, summary),
+    ]
+    return judge(breach=_breach(summary, limit), doubts=doubts, proof=_proof(summary, limit))
+
+
+def _is_uncounted(summary: Summary) -> bool:
+    """Tells whether any gap may be an SMI: without a counter, or in a guest."""
+    return summary.smi_count is None or summary.blind
+
+
+def _breach(summary: Summary, limit: str) -> str | None:
+    if summary.max_us and summary.max_us > summary.limit_us and not summary.may_be_interrupts:
         what = "SMI or run of SMIs" if summary.joined_gaps else "SMI"
-        if summary.may_be_interrupts:
-            return Verdict(
-                None,
-                f"The longest gap with an SMI took {span(summary.max_us)}, over {limit}, but "
-                "interrupts may account for the excess. Watch a quieter CPU with --cpus.",
-            )
-        return Verdict("fail", f"The longest {what} took {span(summary.max_us)}, over {limit}.")
-    if summary.smi_count is None or summary.blind:
-        return _judge_gaps(summary, summary.coverage, limit)
-    if summary.partial_count and summary.coverage < LEAST_EVIDENCE:
-        return Verdict(None, f"Only {fine_percent(summary.coverage)} of the time was counted.")
-    return _judge_count(summary, summary.smi_count, limit)
+        return f"The longest {what} took {span(summary.max_us)}, over {limit}."
+    pause_us = summary.other_max_us or 0
+    by_module = summary.method == "module" and not summary.blind
+    if summary.smi_count is None and by_module and pause_us > summary.limit_us:
+        return (
+            f"The longest pause took {span(pause_us)}, over {limit}, and without a counter an SMI "
+            "cannot be ruled out."
+        )
+    return None
 
 
-def _judge_gaps(summary: Summary, coverage: float, limit: str) -> Verdict:
-    """Where any gap may be an SMI that was not counted: without a counter, or in a guest."""
-    if summary.other_max_us is not None and summary.other_max_us > summary.limit_us:
-        pause = f"The longest pause took {span(summary.other_max_us)}, over {limit}"
-        if summary.blind:
-            return Verdict(None, f"{pause}, but a guest cannot tell its host's SMIs from the rest.")
-        if summary.method == "spinner":
-            return Verdict(None, f"{pause}, but without a counter it may have been an interrupt.")
-        return Verdict("fail", f"{pause}, and without a counter an SMI cannot be ruled out.")
-    if coverage < LEAST_EVIDENCE:
-        return Verdict(None, f"Only {fine_percent(coverage)} of the time was watched.")
-    if summary.smi_count:
-        return _judge_count(summary, summary.smi_count, limit)
-    return Verdict("pass", f"No pause of any kind was over {limit} in the time watched.")
-
-
-def _judge_count(summary: Summary, smi_count: int, limit: str) -> Verdict:
+def _proof(summary: Summary, limit: str) -> str | None:
     if not summary.elapsed_s:
-        return Verdict(None, "The measurement ended before it began.")
+        return None
+    time = f"{number(summary.elapsed_s)} s"
+    if _is_uncounted(summary):
+        return f"No pause of any kind was over {limit} in the time watched, of {time}."
     rest = " The gaps over the limit have other causes." if summary.other_over_limit else ""
-    if not smi_count:
-        when = " in the time watched" * summary.partial_count
-        return Verdict("pass", f"The machine took no SMI{when}.{rest}")
-    if not summary.unbounded:
-        return Verdict("pass", f"No SMI was over {limit}.{rest}")
-    worst = max(summary.causes or (), key=lambda cause: cause.max_us, default=None)
-    if worst and worst.max_us > summary.limit_us:
-        took = f"A call that held an SMI took {span(worst.max_us)} ({worst.what}), over {limit}"
-        return Verdict(None, f"{took}, but the SMI itself went untimed.")
-    doubt = f"{summary.unbounded:,} of {counted(smi_count, 'SMI')} went untimed"
-    if summary.unbounded > (1 - LEAST_EVIDENCE) * smi_count:
-        return Verdict(None, f"{doubt} and may have been over {limit}.")
-    return Verdict("pass", f"No SMI that was timed was over {limit}; {doubt}.{rest}")
+    time = f"the time watched, of {time}" if summary.partial_count else time
+    if not summary.smi_count:
+        return f"The machine took no SMI in {time}.{rest}"
+    return f"No SMI was over {limit} in {time}.{rest}"
+
+
+def _length_doubts(summary: Summary, limit: str) -> Iterator[Notice]:
+    if summary.unbounded:
+        yield Notice(_describe_untimed(summary, limit), _SECOND_CPU)
+    if summary.max_us and summary.max_us > summary.limit_us:
+        yield Notice(
+            f"The longest gap with an SMI took {span(summary.max_us)}, over {limit}, but "
+            "interrupts may account for the excess.",
+            "Watch a quieter CPU with --cpus, or use the module.",
+        )
+    if _is_uncounted(summary) and (summary.other_max_us or 0) > summary.limit_us:
+        pause = f"The longest pause took {span(summary.other_max_us or 0)}, over {limit}, but"
+        if summary.blind:
+            text = f"{pause} a guest cannot tell its host's SMIs from the rest."
+            yield Notice(text, "Measure the host, or name it with --injector.")
+        else:
+            text = f"{pause} without a counter it may have been an interrupt."
+            yield Notice(text, "Use a counter or the module; `smiscope doctor` says how.")
+
+
+def _describe_untimed(summary: Summary, limit: str) -> str:
+    call = max(summary.causes or (), key=lambda cause: cause.max_us, default=None)
+    if call and call.max_us > summary.limit_us:
+        took = f"A call that held an SMI took {span(call.max_us)} ({call.what}), over {limit}"
+        return f"{took}, but the SMI itself went untimed."
+    some = f"{summary.unbounded:,} of {counted(summary.smi_count or 0, 'SMI')} went untimed"
+    if summary.unbounded_max_us is None:
+        return f"{some} and may have been over {limit}."
+    return f"{some} and may have taken up to {span(summary.unbounded_max_us)}, over {limit}."
+
+
+def _coverage_doubts(summary: Summary) -> Iterator[Notice]:
+    """Where no counter covers the unwatched time, an SMI may hide in it."""
+    if summary.coverage is None or not (_is_uncounted(summary) or summary.partial_count):
+        return
+    remedy = "Choose an idle CPU with --cpus."
+    if summary.coverage < MIN_COVERAGE:
+        yield Notice(f"Only {fine_percent(summary.coverage)} of the time was watched.", remedy)
+    unwatched_us = summary.unwatched_max_us or 0
+    if unwatched_us > max(summary.limit_us, MAX_TIME_SLICE_NS / US):
+        yield Notice(f"For {span(unwatched_us)} at a stretch, nothing was watched.", remedy)
+
+
+def _counter_doubts(run: Run, summary: Summary) -> Iterator[Notice]:
+    """Long pauses beside a counter that never moved are just what a stuck counter shows."""
+    facts = run.facts(summary.target)
+    emulator_pauses = facts.platform == "emulated" and (facts.clock, facts.cpus) != ("exact", 1)
+    if summary.smi_count != 0 or emulator_pauses or run.manifest.plan.get("inject"):
+        return
+    pause_us = summary.other_max_us or 0
+    if summary.other_gaps and pause_us > max(summary.limit_us, _MAX_INTERRUPT_US):
+        yield Notice(
+            f"The machine paused for {span(pause_us)}, and its SMI counter never moved, so "
+            "nothing shows that the counter works.",
+            "Measure again with one SMI of your own, as from a --during command that reads an EFI "
+            "variable.",
+        )

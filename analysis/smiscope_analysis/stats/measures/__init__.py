@@ -38,7 +38,7 @@ class Measure:
 
 
 MEASURES = (
-    Measure("detect", ("detect",), detect.measure),
+    Measure("detect", ("detect",), detect.measure, detect.samples),
     Measure("scan", ("scan",), scan.measure),
     Measure("inspection", ("rimm",), inspection.measure),
     Measure("ticks", ("plan",), ticks.measure, ticks.samples, probes=("ticks", "ticks-ftrace")),

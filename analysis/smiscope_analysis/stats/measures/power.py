@@ -21,7 +21,14 @@ def measure(run: Run, stored: StoredTrial) -> Reading | None:
     # Trials differ in how many intervals they hold, so counts become rates.
     seconds = float(log.seconds.sum())
     metrics = [
-        replace(m, value=m.value and m.value / seconds, unit="op/s", better=None, happenings=True)
+        replace(
+            m,
+            value=m.value and m.value / seconds,
+            unit="op/s",
+            better=None,
+            happenings=True,
+            events=None,
+        )
         if m.unit == "count" and m.name != "intervals"
         else m
         for m in reading.metrics

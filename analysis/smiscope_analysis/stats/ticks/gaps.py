@@ -13,6 +13,7 @@ from smiscope_analysis.readers.ticks.trace import Events, Kind
 
 TOLERANCE_US = 50
 """How far a gap may be from the period and still be on time: a third of the 150 us SMI budget."""
+_HANG_PASSES, _MAX_BACKOFF_US = 3, 100_000
 _COUNTED = (Kind.TICK, Kind.STOP, Kind.RESTART)
 
 
@@ -118,7 +119,31 @@ def classify_gaps(recording: Recording, cpu: Cpu) -> Gaps:
         verdict[late] = _causes_in_guest(recording, *ends_tsc)
     else:
         verdict[late] = _causes(recording, *ends_tsc, smis[late])
+    verdict[_put_off_by_smis(recording, verdict, gap_us)] = Verdict.LATE_SMI
     return Gaps(tsc[tick], gap_us, verdict, smis, missed)
+
+
+def _put_off_by_smis(
+    recording: Recording, verdict: NDArray[np.uint8], gap_us: NDArray[np.float64]
+) -> NDArray[np.intp]:
+    """Finds the late ticks that hold no SMI, but are Linux's reaction to a burst of them.
+
+    If SMIs hold the timer interrupt through three passes, hrtimer_interrupt() takes that for a
+    hang and puts the next one off for as long again. Unless the kernel's count confirms a hang,
+    the two ticks before must both have been late by SMIs.
+    """
+    places = np.flatnonzero(verdict == Verdict.LATE_OTHER)
+    if recording.timer_hangs == 0:
+        return places[:0]
+    held, held_us = np.ones(len(places), bool), np.zeros(len(places))
+    in_a_row = np.zeros(len(places), int)
+    for back in range(1, _HANG_PASSES + 1):
+        before = np.maximum(places - back, 0)
+        held &= (places >= back) & (verdict[before] == Verdict.LATE_SMI)
+        in_a_row += held
+        held_us += held * gap_us[before]
+    fits = gap_us[places] <= np.minimum(held_us, _MAX_BACKOFF_US) + recording.period_us
+    return places[fits & (in_a_row >= (1 if recording.timer_hangs else 2))]
 
 
 def _missed(gap_us: NDArray[np.float64], irregular: NDArray[np.bool_], period_us: float) -> int:

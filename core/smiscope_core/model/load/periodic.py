@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """A load of one kind of pause, which comes again and again."""
 
+import math
 from collections.abc import Hashable
 from random import Random
 from typing import Annotated, Literal, Self
@@ -104,6 +105,14 @@ class Periodic(BaseModel):
     @property
     def _cycle_ns(self) -> int:
         return self.period + (self._span_ns if self.timing == "gap" else 0)
+
+    def fewest_pauses(self, time_ns: int) -> int:
+        """Returns how many pauses any stretch of that length must hold, bar rare chance."""
+        if self.timing == "gap" and self.duration is None:
+            return 0  # The firmware decides how long each cycle is.
+        cycles = time_ns / max(self._cycle_ns, self.cycle_ns)
+        chance = 4 * math.sqrt(cycles) if self.timing == "random" else 0
+        return max(math.floor(cycles - chance) - 1, 0) * self.burst
 
     def words(self, timeout_ns: int | None = None) -> str:
         """The load as the driver reads it. `timeout_ns` serves where it has none of its own."""

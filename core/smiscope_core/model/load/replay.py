@@ -93,6 +93,19 @@ class Replay(BaseModel):
     def risky_code(self) -> None:
         """It writes none."""
 
+    def fewest_pauses(self, time_ns: int) -> int:
+        """Returns 0, as the driver itself reports which of a trace's pauses it left out."""
+        return 0
+
+    def meeting_longest(self, within_ns: int) -> Self:
+        """Returns the load with its longest pause halfway through that time, if it is free to."""
+        if self.offset is not None or self.phase is not None or self.pauses is None:
+            return self
+        longest_ns, loop_ns = self.recorded.longest_ns, self.recorded.loop_ns
+        start_ns = self.pauses.starts_ns[self.pauses.lengths_ns.index(longest_ns)]
+        lead_ns = max(within_ns - longest_ns, within_ns // 2) // 2
+        return self.model_copy(update={"offset": (start_ns - lead_ns) % loop_ns})
+
     def words(self, timeout_ns: int | None = None) -> str:
         """As the driver reads it, once it has the list."""
         times = {"offset": self.offset, "phase": self.phase, "timeout": self.timeout or timeout_ns}

@@ -10,8 +10,9 @@ from typing import Any
 import click
 from pydantic import ValidationError
 
-from smiscope.cli import LIMIT_EXCEEDED, options
+from smiscope.cli import options
 from smiscope.cli.consent import Consent
+from smiscope.cli.status import exit_with
 from smiscope.cli.terminal import say
 from smiscope.cli.values import list_option, positive_time
 from smiscope.rimm import runs
@@ -101,9 +102,7 @@ def _conclude(store: Store, as_json: bool) -> dict[str, Any]:
 @_json_option
 @options.yes_option
 @options.allow_heavy_option
-@click.pass_context
 def check(
-    ctx: click.Context,
     targets: list[Target],
     bin_ns: int,
     period_ns: int | None,
@@ -119,7 +118,8 @@ def check(
 ) -> None:
     """Hashes the kernel from SMM, runs --during, hashes it again, and names what changed.
 
-    Exits 3 if anything changed, or a Result never came.
+    Exits 3 if anything changed or a Result never came, 1 if --during failed, and 4 if it
+    outlasted --watch.
     """
     times = {"duration": format_time(bin_ns), "period": format_time(period_ns or 10 * bin_ns)}
     try:
@@ -146,7 +146,7 @@ def check(
     with _new_run("check", targets, out, asked) as (store, machine):
         runs.check(store, machine, request, Permits(Consent(yes), heavy=allow_heavy), say, progress)
     found = _conclude(store, as_json)
-    ctx.exit(LIMIT_EXCEEDED if found["changed"] or found["missing"] else 0)
+    exit_with(found["verdict"], error=bool(found["error"]))
 
 
 @click.command("bench")

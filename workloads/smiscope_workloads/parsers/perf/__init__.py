@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from statistics import fmean
 
-from smiscope_core.model import Metric, Notice, Reading
+from smiscope_core.model import Events, Metric, Notice, Reading
 from smiscope_workloads.parsers.perf.rows import Run, runs_of
 from smiscope_workloads.parsers.text import impossible_figures, join_runs, reading, whole_lines
 
@@ -64,7 +64,8 @@ def _metrics(run: Run, count: int | None, notices: list[Notice]) -> Iterator[Met
         total = Metric(name, totals.total() if totals else None, "count", "lower")
         holed = any(row.count is None for row in run.rows.values())
         yield replace(total, bound="lower") if holed else total
-    yield Metric("smis", count, "count", "lower")
+    events = None if count is None else Events.singles(count, run.elapsed_s or run.last_s)
+    yield Metric("smis", count, "count", "lower", events=events)
     if run.cycles:
         possible = all(0 <= share <= 100 for share in run.cycles)
         notices += [] if possible else [impossible_figures(["smi_cycles"])]

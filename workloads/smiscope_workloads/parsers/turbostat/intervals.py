@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from smiscope_core.model import Metric, Notice, Reading, SmiscopeError
+from smiscope_core.model import Events, Metric, Notice, Reading, SmiscopeError
 from smiscope_workloads.parsers.pasted import plain
 from smiscope_workloads.parsers.text import cut_short, each_line, impossible_figures, reading, uncut
 from smiscope_workloads.parsers.turbostat.columns import Column
@@ -18,6 +18,8 @@ _WHOLE = re.compile(r"(?:\.\d\d|\d\s|sec|\.\.\.)\s*$")
 _SEPARATOR = re.compile(r'(?:%|MHz|Watt|SMI)[" ]?([,;|]).{0,2000}\n(?:[-:| ]+\n)?.{0,200}\d[" ]?\1')
 """Of a table that has been through a spreadsheet, or is set in Markdown."""
 _PREAMBLE_CHARS = 1_000_000
+_MIN_SPREAD = 10
+"""Fewer intervals say too little of how a count varies."""
 _MOST_RUNS = 50
 """That get metrics of their own."""
 _LARGEST = {"%": 110, "W": 2e4, "J": 1e11, "MHz": 2e4, "count": 2**31 - 2, "smi": 2**31 - 2}
@@ -66,16 +68,28 @@ class Intervals:
         for kind in ("%", "W", "MHz"):
             for name in (name for name, column in self.columns.items() if column.kind == kind):
                 mean = time_mean(self.values[name], self.seconds)
+                known = self.values[name][~np.isnan(self.values[name])]
+                error = float(known.std(ddof=1) / len(known) ** 0.5) if len(known) > 1 else None
+                value = None if np.isnan(mean) else mean
                 yield Metric(
-                    name, None if np.isnan(mean) else mean, kind, "lower" if kind == "W" else None
+                    name, value, kind, "lower" if kind == "W" else None, standard_error=error
                 )
         for name, column in self.columns.items():
             if column.kind in ("count", "smi") and not np.isnan(self.values[name]).all():
                 total = Metric(name, float(np.nansum(self.values[name])), "count")
                 yield replace(total, bound="lower") if np.isnan(self.values[name]).any() else total
         if not np.isnan(self.smis).all():
-            yield Metric("smis", self.smi_count, "count", "lower")
+            yield Metric("smis", self.smi_count, "count", "lower", events=self._smi_events())
         yield Metric("intervals", len(self), "count")
+
+    def _smi_events(self) -> Events | None:
+        """The spread between intervals shows whether SMIs come steadily or at random."""
+        if (count := self.smi_count) is None:
+            return None
+        timed = self.seconds[self.seconds > 0]
+        seconds = float(timed.mean()) * len(self) if len(timed) else None
+        variance = len(self) * float(np.nanvar(self.smis)) if len(self) >= _MIN_SPREAD else count
+        return Events(count, seconds, min(max(variance, 0.25), count))
 
 
 def time_mean(values: Floats, seconds: Floats) -> float:

@@ -7,16 +7,17 @@ from typing import Any
 
 import pandas as pd
 
+from smiscope_analysis.readers.during import during_failure
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.elements import Table
 from smiscope_analysis.report.formats import cell, count
 from smiscope_analysis.report.sections import replay
 from smiscope_analysis.report.sections.detect import wording
 from smiscope_analysis.stats.detect.summary import Summary, summarise
-from smiscope_analysis.stats.detect.verdict import Verdict, detect_verdict
+from smiscope_analysis.stats.detect.verdict import detect_verdict
 from smiscope_analysis.stats.replay import Played, played_by
 from smiscope_analysis.text import fine_percent, span
-from smiscope_core.model import Notice, Result, parse_status
+from smiscope_core.model import Notice, Result, Verdict, parse_status
 from smiscope_core.model.detection import METHOD
 from smiscope_core.store import StoredTrial
 
@@ -29,14 +30,21 @@ class Answer:
     notices: tuple[Notice, ...]
     suggestions: tuple[str, ...]
     error: str | None
-    """Why the measurement broke off or never began."""
+    """Why the measurement broke off or never began, or that its command failed."""
     played: Played | None = None
+    is_judged: bool = True
+    """False for a count that was asked for alone, with no limit to keep."""
+
+    @property
+    def word(self) -> str | None:
+        """The verdict as JSON has it, which is null unless it is a pass or a failure."""
+        return None if self.verdict.outcome == "unsure" else self.verdict.outcome
 
     def fields(self) -> dict[str, Any]:
         """What `detect --json` prints."""
         return asdict(self.summary) | {
-            "verdict": self.verdict.word,
-            "reason": self.verdict.reason,
+            "verdict": self.word,
+            "reason": self.verdict.message,
             "warnings": [f"{notice.text} {notice.remedy}".strip() for notice in self.notices],
             "suggestions": list(self.suggestions),
             "replay": self.played and self.played.figures(),
@@ -54,7 +62,7 @@ def ranking(ranked: Sequence[Answer]) -> Table:
     frame = pd.DataFrame(
         {
             "Host": answer.summary.target,
-            "Verdict": answer.verdict.word or ("error" if answer.error else "none"),
+            "Verdict": answer.word or ("error" if answer.error else "none"),
             **asdict(answer.summary),
         }
         for answer in ranked
@@ -74,9 +82,8 @@ def ranking(ranked: Sequence[Answer]) -> Table:
 def _answer(run: Run, stored: StoredTrial, result: Result | None) -> Answer:
     result = result or Result(status="failed", error="The measurement did not finish.")
     summary = summarise(run, stored)
-    verdict = detect_verdict(summary)
-    if result.error and verdict.word != "fail":
-        verdict = Verdict(None, result.error)
+    failure = during_failure(run, stored)
+    only_counts = run.manifest.plan.get("count_only") and summary.max_rate_per_s is None
     modules = parse_status(stored.raw.text(METHOD)).get("modules", "").split()
     injected = run.manifest.plan.get("inject")
     played = played_by(run, [stored]) if result.status == "ok" else None
@@ -84,20 +91,22 @@ def _answer(run: Run, stored: StoredTrial, result: Result | None) -> Answer:
     return Answer(
         stored=stored,
         summary=summary,
-        verdict=verdict,
+        verdict=detect_verdict(run, stored, result),
         notices=(*result.notices, *wording.notices(summary), *replay_notices),
         suggestions=() if injected else tuple(wording.suggestions(summary, modules)),
-        error=result.error,
+        error=result.error or (failure.text if failure else None),
         played=played,
+        is_judged=not only_counts or summary.smi_count is None,
     )
 
 
-def _rank(answer: Answer) -> tuple[bool, bool, float, float]:
+def _rank(answer: Answer) -> tuple[bool, bool, bool, float, float]:
     summary = answer.summary
     longest_us = summary.other_max_us if summary.smi_count is None else summary.max_us
     return (
         summary.elapsed_s is None,
-        answer.verdict.word != "fail",
+        answer.verdict.outcome != "fail",
+        answer.verdict.outcome == "pass",
         -(longest_us or 0),
         -(summary.rate_per_s or 0),
     )

@@ -42,7 +42,8 @@ def _rows(run: Run, answer: Answer) -> Iterator[tuple[str, str]]:
     *found, verdict = wording.describe(summary, answer.verdict)
     yield verdict
     if summary.max_us is not None:
-        yield "Worst SMI", f"{span(summary.max_us)}, against a limit of {span(summary.limit_us)}"
+        heading = "Worst timed SMI" if summary.unbounded else "Worst SMI"
+        yield heading, f"{span(summary.max_us)}, against a limit of {span(summary.limit_us)}"
     yield from found
     if summary.sources and len(summary.sources) == 1:
         yield "Source", source_in_words(summary.sources[0], "SMI")

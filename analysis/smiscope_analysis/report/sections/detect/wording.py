@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator, Sequence
 from smiscope_analysis.report.source_wording import cause_in_words, source_in_words
 from smiscope_analysis.stats.detect.guest import HostFigures
 from smiscope_analysis.stats.detect.summary import Summary
-from smiscope_analysis.stats.detect.verdict import LEAST_EVIDENCE, Verdict
+from smiscope_analysis.stats.detect.verdict import MIN_COVERAGE
 from smiscope_analysis.stats.sources import Source
 from smiscope_analysis.text import counted, fine_percent, number, span
-from smiscope_core.model import Notice
+from smiscope_core.model import Notice, Verdict
 from smiscope_core.model.hosting import elsewhere
 from smiscope_core.model.records import XEN_DOM0
 
@@ -26,6 +26,7 @@ _DRIVERS = {
 }
 """Modules that call the firmware, and what for."""
 _MOST_CAUSES = 8
+_MOSTLY = 0.95
 
 
 def describe(summary: Summary, verdict: Verdict) -> list[tuple[str, str]]:
@@ -43,7 +44,7 @@ def describe(summary: Summary, verdict: Verdict) -> list[tuple[str, str]]:
         "In the guest": _in_guest(summary),
         "Steal time": _steal(summary),
         "Watched": _watched(summary),
-        "Verdict": f"{(verdict.word or 'none').upper()}. {verdict.reason}",
+        "Verdict": verdict.headline,
     }
     return [(heading, text) for heading, text in rows.items() if text]
 
@@ -87,7 +88,7 @@ def notices(summary: Summary) -> Iterator[Notice]:
             f"Look at {'interrupts, ' * (summary.method == 'spinner')}NMIs (perf, the NMI "
             "watchdog), a hypervisor, or power-state changes.",
         )
-    if summary.coverage is not None and summary.coverage < LEAST_EVIDENCE:
+    if summary.coverage is not None and summary.coverage < MIN_COVERAGE:
         window = ", or a longer --window" * (summary.method == "module")
         yield Notice(
             f"Only {fine_percent(summary.coverage)} of the time was watched.",
@@ -145,7 +146,7 @@ def suggestions(summary: Summary, modules: Collection[str]) -> Iterator[str]:
     causes = summary.causes or ()
     if causes:
         yield "Make the calls above less often, or outside the time that matters."
-    if sum(cause.count for cause in causes) >= LEAST_EVIDENCE * summary.smi_count:
+    if sum(cause.count for cause in causes) >= _MOSTLY * summary.smi_count:
         return
     for module in sorted(_DRIVERS.keys() & modules):
         yield f"Unload {module} and measure again: it can raise SMIs ({_DRIVERS[module]})."
@@ -184,6 +185,9 @@ def _lengths(summary: Summary) -> str | None:
         f"longest {span(summary.max_us)}; {summary.over_limit:,} of {summary.smi_gaps:,} over "
         "the limit"
     )
+    if summary.unbounded:
+        most = f" and up to {span(summary.unbounded_max_us)}" if summary.unbounded_max_us else ""
+        text += f"; {summary.unbounded:,} more untimed{most}"
     if summary.smi_nmi_gaps:
         text += f"; {summary.smi_nmi_gaps:,} include an NMI's time"
     if summary.joined_gaps:
@@ -192,7 +196,12 @@ def _lengths(summary: Summary) -> str | None:
 
 
 def _time_lost(summary: Summary) -> str | None:
-    return fine_percent(summary.smm_fraction) if summary.smm_fraction else None
+    if not summary.smm_fraction:
+        return None
+    text, high = fine_percent(summary.smm_fraction), summary.smm_fraction_high
+    if not summary.unbounded:
+        return text
+    return f"{text}, or with the untimed SMIs {f'up to {fine_percent(high)}' if high else 'more'}"
 
 
 def _sources(sources: Sequence[Source] | None, noun: str) -> str | None:

@@ -1,0 +1,118 @@
+# SPDX-License-Identifier: MIT
+"""A comparison's verdict, its runs' own verdicts and its sources, in sentences."""
+
+import math
+from collections.abc import Iterator
+
+from smiscope_analysis.report.own_verdict import own_verdict
+from smiscope_analysis.stats.comparison import Comparison
+from smiscope_analysis.stats.comparison.difference import Difference
+from smiscope_analysis.stats.comparison.sources import Change, Origin
+from smiscope_analysis.text import counted, listed, percent, span
+from smiscope_core.model import Notice, Verdict, judge
+
+_MAX_CHANGES_TOLD = 8
+_MAX_TIMES_LONGER = 100
+"""More evidence than so many times what there is would be no practical advice."""
+_OWN = {"pass": "passes its own limits", "fail": "fails its own limits", "unsure": "has no verdict"}
+
+
+def conclusion(comparison: Comparison) -> Verdict | None:
+    """Returns None if there is no limit."""
+    if comparison.limit is None:
+        return None
+    limit, failed, passed = (
+        percent(comparison.limit),
+        *(_names(comparison, o) for o in ("fail", "pass")),
+    )
+    own = own_verdict(comparison.b)
+    proof = f"none of the {counted(len(passed), 'figure')} judged is over {limit} worse in B"
+    if own and own.outcome != "pass":
+        proof = f"No regression: {proof}. But B {_OWN[own.outcome]}."
+    else:
+        proof = f"Pass: {proof}."
+    return judge(
+        breach=f"Fail: B is worse than A by more than {limit} in {listed(failed, 3)}."
+        if failed
+        else None,
+        doubts=(
+            Notice(f"No verdict: {d.text}", d.remedy) for d in _doubts(comparison, comparison.limit)
+        ),
+        proof=proof if passed else None,
+    )
+
+
+def own_findings(comparison: Comparison) -> Iterator[str]:
+    """Says what became of each source and cause, and how each run does against its own limits."""
+    several = len(comparison.pairing.targets) > 1
+    changes = sorted(comparison.changes, key=lambda change: change.change == "remains")
+    for change in changes[:_MAX_CHANGES_TOLD]:
+        text = _change_in_words(change)
+        yield f"{change.target}: {text}." if several else f"{text[0].upper()}{text[1:]}."
+    if rest := changes[_MAX_CHANGES_TOLD:]:
+        yield f"The table of sources has {counted(len(rest), 'more row')}."
+    for letter, run in (("A", comparison.a), ("B", comparison.b)):
+        if own := own_verdict(run):
+            yield f"{letter} {_OWN[own.outcome]}. {own.reason}"
+
+
+def _names(comparison: Comparison, outcome: str) -> list[str]:
+    rows = [row.name for row, judgement in comparison.rows.items() if judgement.outcome == outcome]
+    return rows + [_subject(c.origin) for c in comparison.changes if c.outcome == outcome]
+
+
+def _doubts(comparison: Comparison, limit: float) -> Iterator[Notice]:
+    if comparison.lost:
+        yield Notice(" ".join(comparison.lost), "Finish or repeat that run.")
+    yield from comparison.doubts
+    if names := _names(comparison, "unsure"):
+        rows = (row for row, judgement in comparison.rows.items() if judgement.outcome == "unsure")
+        remedies = [_remedy(row, comparison.rows[row].at_most, limit) for row in rows]
+        text = f"B is not shown to be within {percent(limit)} of A in {listed(names, 3)}."
+        yield Notice(text, max(remedies, default=(0, "Measure both for longer."))[1])
+    if comparison.verdict == "incomplete":
+        text = "No metric that the runs share is better one way than the other."
+        yield Notice(text, "Add a workload or probe that has one.")
+
+
+def _remedy(row: Difference, at_most: float, limit: float) -> tuple[float, str]:
+    """Returns how many times the evidence would be enough, and that in words."""
+    trials, worse = min(len(row.a.points), len(row.b.points)), row.worsening.value
+    unit = "blocks" if row.b.series.run.kind == "plan" else "logs"
+    narrow = "or name steadier metrics with --metric"
+    if math.isnan(at_most) and trials == 1 and row.metric.statistic != "max":
+        return 3, f"One figure shows no spread: use three {unit} or more on each side."
+    # The margin shrinks with the root of the evidence.
+    times = ((at_most - worse) / (limit - worse)) ** 2 if worse < limit else math.inf
+    if not times < _MAX_TIMES_LONGER:
+        more = f"Use more {unit}" if trials > 1 else "Measure both for longer"
+        return math.inf, f"{more} to settle it, {narrow}."
+    if trials > 1:
+        return times, f"About {math.ceil(trials * times)} {unit} on each side should do, {narrow}."
+    return times, f"Measure both for about {max(math.ceil(times), 2)} times as long, {narrow}."
+
+
+def _subject(origin: Origin) -> str:
+    if origin.kind == "cause":
+        return f"the cause {origin.name}"
+    if origin.lengths is None:
+        return f"the count of {origin.name} SMIs"
+    return f"the source {origin.name}" if origin.period_us else f"the {origin.name} source"
+
+
+def _change_in_words(change: Change) -> str:
+    subject, a, b = _subject(change.origin), change.a, change.b
+    if not (a and b):
+        return f"{subject} is {change.change}: {_size(change.origin)} in {'A' if a else 'B'}"
+    verbs = {"remains": "remains", "more": "has risen", "new": "has risen"}
+    verb = verbs.get(change.change, f"is {change.change}")
+    return f"{subject} {verb}: {_size(a)} in A, and {_size(b)} in B"
+
+
+def _size(origin: Origin) -> str:
+    smis, lengths = counted(origin.count, "SMI"), origin.lengths
+    if lengths is None:
+        return smis
+    if origin.period_us:
+        return f"{smis} of {span(lengths.quantile(0.5) or 0)}"
+    return f"{smis} of up to {span(lengths.max_us or 0)}"

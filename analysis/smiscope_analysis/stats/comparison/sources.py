@@ -1,0 +1,199 @@
+# SPDX-License-Identifier: MIT
+"""The SMIs of two runs, source by source and cause by cause."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from smiscope_analysis.readers.detect import watch_of
+from smiscope_analysis.readers.run import Run
+from smiscope_analysis.stats.comparison import bounds
+from smiscope_analysis.stats.comparison.pairing import Pair, title
+from smiscope_analysis.stats.comparison.verdict import judge_interval, judge_maximum
+from smiscope_analysis.stats.detect.interrupts import longest_interrupt_us
+from smiscope_analysis.stats.detect.summary import (
+    calls_of,
+    lengths,
+    split_of,
+    summarise,
+    untimed_of,
+)
+from smiscope_analysis.stats.distribution import Distribution
+from smiscope_analysis.stats.trials import measured
+from smiscope_analysis.text import counted, span
+from smiscope_core.model import US, Events, Notice, Outcome, worst_outcome
+from smiscope_core.store import StoredTrial
+
+COLUMNS = (
+    *("target", "kind", "name", "change", "verdict"),
+    *("count_a", "count_b", "p50_us_a", "p50_us_b", "max_us_a", "max_us_b"),
+)
+_SAME_PERIOD = 0.02
+_NOTABLE = 0.1
+"""Without a limit, a source counts as longer or shorter if it has changed by this share."""
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """A periodic source, the irregular remainder, or a traced call."""
+
+    kind: Literal["source", "cause"]
+    name: str
+    count: int
+    lengths: Distribution | None
+    period_us: float | None = None
+    resolution_us: float = 0
+
+    def matches(self, other: "Origin") -> bool:
+        if self.period_us and other.period_us:
+            return abs(self.period_us / other.period_us - 1) <= _SAME_PERIOD
+        return (self.kind, self.name) == (other.kind, other.name)
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    target: str
+    a: Origin | None
+    b: Origin | None
+    change: Literal["gone", "new", "longer", "shorter", "more", "remains"]
+    outcome: Outcome | None = None
+    """None if it is not judged. The SMI rate and the longest SMI cover what is new."""
+
+    @property
+    def origin(self) -> Origin:
+        origin = self.b or self.a
+        assert origin
+        return origin
+
+    def columns(self) -> dict[str, Any]:
+        row: dict[str, Any] = {
+            "target": self.target,
+            "change": self.change,
+            "verdict": self.outcome,
+        }
+        for letter, origin in (("a", self.a), ("b", self.b)):
+            row[f"count_{letter}"] = origin.count if origin else 0
+            if origin and origin.lengths:
+                row[f"p50_us_{letter}"] = origin.lengths.quantile(0.5)
+                row[f"max_us_{letter}"] = origin.lengths.max_us
+        return row | {"kind": self.origin.kind, "name": self.origin.name}
+
+
+def source_changes(a: Run, b: Run, targets: Pair, limit: float | None) -> Iterator[Change]:
+    """A kind of origin is compared only if both runs could have seen it."""
+    if a.kind == b.kind == "plan":
+        yield from _own_smis(a, b, targets, limit)
+    trials = _detect_trial(a, targets[0]), _detect_trial(b, targets[1])
+    if not (trials[0] and trials[1]):
+        return
+    for find in (_sources, _causes):
+        before, after = find(a, trials[0]), find(b, trials[1])
+        if before is None or after is None:
+            continue
+        among = len(after)
+        for old in before:
+            if new := next((one for one in after if one.matches(old)), None):
+                after.remove(new)
+                yield _compared(title(targets), old, new, limit, among)
+            else:
+                yield Change(title(targets), old, None, "gone")
+        yield from (Change(title(targets), None, new, "new") for new in after)
+
+
+def untimed_doubt(a: Run, b: Run, targets: Pair, limit: float) -> Notice | None:
+    """Returns a doubt if B's untimed SMIs may be longer than A's longest by more than the limit."""
+    before, after = _detect_trial(a, targets[0]), _detect_trial(b, targets[1])
+    if not (before and after and (watch := watch_of(b, after))):
+        return None
+    summary = summarise(a, before)
+    longest_us = max([summary.max_us or 0, *(cause.max_us for cause in summary.causes or ())])
+    untimed = untimed_of(b, after, watch, longest_us * (1 + limit))
+    if not untimed.count:
+        return None
+    most = f", up to {span(untimed.max_ns / US)}" if untimed.max_ns else ""
+    return Notice(
+        f"B has {counted(untimed.count, 'untimed SMI')} that may be longer than A's{most}.",
+        "Measure both with two idle CPUs in --cpus, so that one times what the other misses.",
+    )
+
+
+def _detect_trial(run: Run, target: str) -> StoredTrial | None:
+    trials = run.finished if run.kind == "detect" else ()
+    return next((stored for stored in trials if stored.trial.target == target), None)
+
+
+def _sources(run: Run, stored: StoredTrial) -> list[Origin] | None:
+    sources, watch = summarise(run, stored).sources, watch_of(run, stored)
+    if sources is None or watch is None:
+        return None
+    labels = split_of(run, stored, watch).labels
+    return [
+        Origin(
+            "source",
+            f"every {span(source.period_us)}" if source.period_us else "irregular",
+            source.count,
+            lengths(watch, labels == number),
+            source.period_us,
+        )
+        for number, source in enumerate(sources)
+    ]
+
+
+def _causes(run: Run, stored: StoredTrial) -> list[Origin] | None:
+    causes, watch = summarise(run, stored).causes, watch_of(run, stored)
+    if causes is None or watch is None or not (found := calls_of(run, stored, watch)):
+        return None
+    calls = found[0][found[0]["what"].isin({cause.what for cause in causes})]
+    return [
+        Origin(
+            "cause",
+            str(what),
+            int(own["smis"].sum()),
+            Distribution.from_samples(own["longest_ns"].to_numpy() / US),
+            resolution_us=longest_interrupt_us(watch),
+        )
+        for what, own in calls.groupby("what")
+    ]
+
+
+def _compared(target: str, a: Origin, b: Origin, limit: float | None, among: int) -> Change:
+    """A timer is judged by its median length, and a cause by its longest call too."""
+    assert a.lengths is not None and b.lengths is not None  # noqa: PT018
+    share = _NOTABLE if limit is None else limit
+    median = bounds.from_samples(a.lengths, b.lengths, 0.5, among)
+    longer_us = (b.lengths.max_us or 0) - (a.lengths.max_us or 0)
+    rises = [median.value]
+    judgements = [judge_interval(median, share)] if b.period_us and median.known else []
+    if b.kind == "cause" and (longer_us <= 0 or longer_us > b.resolution_us):
+        judgements.append(judge_maximum(a.lengths, b.lengths, share, among))
+    if b.kind == "cause" and judge_interval(median, share).outcome == "fail":
+        judgements.append(judge_interval(median, share))
+    if not b.period_us:
+        rises.append(longer_us / (a.lengths.max_us or 1))
+    outcomes = [judgement.outcome for judgement in judgements if judgement.outcome]
+    outcome = worst_outcome(outcomes) if outcomes and limit is not None else None
+    if max(rises) > share:
+        return Change(target, a, b, "longer", outcome)
+    return Change(target, a, b, "shorter" if min(rises) < -share else "remains", outcome)
+
+
+def _own_smis(a: Run, b: Run, targets: Pair, limit: float | None) -> Iterator[Change]:
+    """In a plan, a clear rise in the SMIs that the machine took by itself fails."""
+    before, after = _own_count(a, targets[0]), _own_count(b, targets[1])
+    if not (before and after):
+        return
+    found = judge_interval(
+        bounds.from_counts(before, after, 1), _NOTABLE if limit is None else limit
+    )
+    if found.outcome == "fail":
+        old, new = (
+            Origin("source", "the machine's own", round(e.count), None) for e in (before, after)
+        )
+        change: Literal["more", "new"] = "more" if before.count else "new"
+        yield Change(title(targets), old, new, change, None if limit is None else "fail")
+
+
+def _own_count(run: Run, target: str) -> Events | None:
+    doses = [one.dose for one in measured(run) if one.trial.target == target]
+    counted = [(d.own_smis, d.elapsed_s) for d in doses if d.own_smis is not None]
+    return Events.pooled(Events.singles(*pair) for pair in counted) if counted else None

@@ -1,0 +1,30 @@
+# SPDX-License-Identifier: MIT
+"""Reads a trace together with what its recording leaves in doubt."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from smiscope_analysis.readers.detect import watch_of
+from smiscope_analysis.readers.run import load
+from smiscope_analysis.readers.traces import read_trace
+from smiscope_analysis.stats.detect.summary import untimed_of
+from smiscope_analysis.text import counted
+from smiscope_core.model import US, Notice, Trace
+
+
+def read_trace_with_doubts(path: Path, name: str) -> Trace:
+    """Adds a doubt if the machine may have taken a longer SMI than any that the trace plays."""
+    trace = read_trace(path, name)
+    if not path.is_dir() or (run := load(path)).kind != "detect":
+        return trace
+    longest_us = trace.recording.longest_ns / US
+    watches = ((stored, watch_of(run, stored)) for stored, _ in run.outcomes)
+    count = sum(untimed_of(run, s, watch, longest_us).count for s, watch in watches if watch)
+    if not count:
+        return trace
+    doubt = Notice(
+        f"{name} has {counted(count, 'untimed SMI')} that may be longer than any that it plays.",
+        "Record it again with two idle CPUs in --cpus.",
+        blocks_pass=True,
+    )
+    return replace(trace, notices=(*trace.notices, doubt))

@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: MIT
+"""Judges another tool's log against `import --limit` or `--deadline`."""
+
+from collections.abc import Iterator, Sequence
+
+from smiscope_analysis.text import counted, span
+from smiscope_core.model import US, Metric, Notice, Reading, Verdict, judge, worst_verdict
+from smiscope_workloads.deadlines import MISSES
+
+
+def import_verdict(reading: Reading, limit_ns: int | None) -> Verdict | None:
+    """Returns None if there is neither a limit nor a deadline to keep."""
+    doubts = [notice for notice in reading.notices if notice.blocks_pass]
+    verdicts = [] if limit_ns is None else [_judge_largest(reading.metrics, limit_ns / US, doubts)]
+    for misses in (metric for metric in reading.metrics if metric.name == MISSES):
+        samples = counted(misses.among or 0, "sample")
+        breach = f"{misses.value:,.0f} of {samples} missed the deadline." if misses.value else None
+        proof = f"None of {samples} missed the deadline." if misses.among else None
+        verdicts.append(judge(breach=breach, doubts=doubts, proof=proof))
+    return worst_verdict(verdicts) if verdicts else None
+
+
+def _judge_largest(metrics: Sequence[Metric], limit_us: float, doubts: list[Notice]) -> Verdict:
+    limit = f"the limit of {span(limit_us)}"
+    maxima = [m for m in metrics if m.statistic == "max" and m.latency and m.unit == "us"]
+    seen = [(m.value, m.name) for m in maxima if m.value is not None and m.bound != "upper"]
+    if seen and (worst := max(seen))[0] > limit_us:
+        return judge(breach=f"{worst[1]} was {span(worst[0])}, over {limit}.")
+    judged = [metric for metric in maxima if metric.better]
+    if not judged:
+        text = f"The log has no largest latency or gap to set against {limit}."
+        return judge(doubts=[Notice(text, "Import a log that has one, such as cyclictest's.")])
+    doubts = doubts + [d for most in judged for d in _doubts(most, metrics, limit_us, limit)]
+    if values := [metric.value for metric in judged if metric.value is not None]:
+        proof = f"The largest latency or gap was {span(max(values))}, within {limit}."
+    else:
+        proof = f"No gap reached the tool's threshold, which is within {limit}."
+    return judge(doubts=doubts, proof=proof)
+
+
+def _doubts(
+    most: Metric, metrics: Sequence[Metric], limit_us: float, limit: str
+) -> Iterator[Notice]:
+    if most.value is not None:
+        if most.bound == "lower" or most.value > limit_us:
+            text = f"{most.name} is known only as a bound, which does not settle {limit}."
+            yield Notice(text, "Run the tool again to its end, with a larger histogram.")
+        return
+    # A tool that lists only what is over a threshold has no maximum if it listed nothing.
+    head, _, tail = most.name.rpartition("_max")
+    values = {metric.name: metric.value for metric in metrics}
+    count = next((m for m in metrics if m.name == f"{head}_samples{tail}"), None)
+    if not (count and count.counts_events and count.value == 0):
+        yield Notice(f"The log does not give {most.name}.", "Import the tool's whole output.")
+        return
+    threshold_us = values.get(f"threshold{tail}")
+    if threshold_us is None or not values.get(f"duration{tail}"):
+        text = "The log lists no gap, but does not give both its threshold and its duration."
+        yield Notice(text, "Import the whole output of hwlatdetect, which has them.")
+    elif threshold_us > limit_us:
+        text = f"The tool lists no gap under {span(threshold_us)}, which is over {limit}."
+        yield Notice(text, "Run it again with a lower threshold.")

@@ -1,0 +1,70 @@
+# SPDX-License-Identifier: MIT
+"""Keeps passwords and addresses out of runs and reports, which users mail to vendors."""
+
+import re
+import shlex
+
+HIDDEN = "..."
+
+_PARAMETER = re.compile(r'(?:[^\s"]|"[^"]*"?)+')
+"""As in the kernel's own parser, double quotes protect spaces."""
+_AFFECTS_TIMING = re.compile(
+    r"isolcpus|irqaffinity|kthread_cpus|nohz\w*|rcu[\w.]*|idle|\w*cpuidle\.\w+|processor\.\w+"
+    r"|intel_idle\.\w+|(?:intel|amd)_pstate|cpufreq\.\w+|tsc\w*|clocksource[\w.]*|hpet|highres"
+    r"|skew_tick|preempt\w*|mitigations|pti|spectre\w*|spec_\w+|retbleed|mds|l1tf|tsx\w*|mce"
+    r"|nmi_watchdog|watchdog_thresh|(?:default_)?hugepages\w*|transparent_hugepage|numa\w*"
+    r"|(?:intel_|amd_)?iommu[\w.]*|pcie_aspm[\w.]*|workqueue\.\w+|maxcpus|nr_cpus|nosmt|smt"
+    r"|lockdown|efi|acpi|iomem|loglevel|smidriver\.\w+"
+)
+_NAME = re.compile(r"[a-zA-Z][\w.-]{0,60}")
+_FLAG = re.compile(r"no[a-z_]{2,20}|ro|rw|quiet|splash|rhgb|debug|threadirqs|[a-z_]+\.[a-z_.]+|--")
+_SWITCH = re.compile(r"(?i)[0-9]|on|off|y|n|yes|no|true|false|auto|force|disable|enable")
+
+_ASSIGNMENT = re.compile(r"\w+=")
+_PROGRAM = re.compile(r"[\w.+/-]{1,200}")
+_CREDENTIAL = re.compile(
+    r"""(?ix)(?: (?<![\w-])-p\s* | (?:pass|pwd|secret|token|key|auth|credential)[\w-]*[=:\s]\s*
+                | bearer\s+ | (?:://|(?<![\w-])-(?:u|-user)\s+)[^\s:/@]+: )
+       (?: '([^']+)' | "([^"]+)" | ([^\s'";|&]+) )"""
+)
+_SHORTEST_SECRET = 4
+
+
+def redact_cmdline(cmdline: str) -> str:
+    """Keeps the values of the kernel parameters that affect timing, and the names of the rest."""
+    kept, for_init = [], False
+    for word in _PARAMETER.findall(cmdline):
+        name, equals, value = word.partition("=")
+        if for_init or (not _NAME.fullmatch(name) and word != "--"):
+            kept.append(HIDDEN)
+        elif _AFFECTS_TIMING.fullmatch(name.replace("-", "_")) or _SWITCH.fullmatch(value):
+            kept.append(word)
+        elif equals:
+            kept.append(f"{name}={HIDDEN}")
+        else:
+            kept.append(word if _FLAG.fullmatch(word) else HIDDEN)
+        for_init |= word == "--"
+    return " ".join(kept)
+
+
+def redact_command(command: str) -> str:
+    """Keeps only the name of the first program, as any argument may be a password."""
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        return HIDDEN
+    assigned = _ASSIGNMENT.match(command.lstrip()) and re.search(r"[`(]", command)
+    program = next((word for word in words if not _ASSIGNMENT.match(word)), "").rstrip(";")
+    if assigned or not _PROGRAM.fullmatch(program):
+        return HIDDEN
+    return program if len(words) == 1 else f"{program} {HIDDEN}"
+
+
+def redact_output(output: bytes, command: str) -> bytes:
+    """Hides the credentials of a command wherever its output repeats them."""
+    found = {text for groups in _CREDENTIAL.findall(command) for text in groups}
+    found |= {text.rpartition("@")[0] for text in found}
+    for secret in sorted(found, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            output = output.replace(secret.encode(errors="replace"), HIDDEN.encode())
+    return output

@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: MIT
+"""The one rule behind every command's verdict: a pass must be proved."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from smiscope_core.model.metrics import Notice
+
+Outcome = Literal["pass", "unsure", "fail"]
+_BEST_FIRST: tuple[Outcome, ...] = ("pass", "unsure", "fail")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether something kept its limit. `unsure` means that the evidence was not enough."""
+
+    outcome: Outcome
+    reason: str
+    remedy: str = ""
+    """For `unsure`, this says what would be enough."""
+
+    @property
+    def message(self) -> str:
+        return f"{self.reason} {self.remedy}".strip()
+
+    @property
+    def headline(self) -> str:
+        """The message after the outcome in capitals, which for `unsure` is NONE."""
+        return f"{'NONE' if self.outcome == 'unsure' else self.outcome.upper()}. {self.message}"
+
+
+def judge(
+    *, breach: str | None = None, doubts: Iterable[Notice] = (), proof: str | None = None
+) -> Verdict:
+    """Fails on one measurement past the limit, and passes only with a proof and no doubt."""
+    if breach:
+        return Verdict("fail", breach)
+    if doubt := next(iter(doubts), None):
+        return Verdict("unsure", doubt.text, doubt.remedy)
+    if proof:
+        return Verdict("pass", proof)
+    return Verdict("unsure", "Nothing was measured that could be judged.", "Measure again.")
+
+
+def worst_outcome(outcomes: Iterable[Outcome]) -> Outcome:
+    """Returns `pass` only if there is at least one outcome and all of them are passes."""
+    return max(outcomes, key=_BEST_FIRST.index, default="unsure")
+
+
+def worst_verdict(verdicts: Iterable[Verdict]) -> Verdict:
+    """Returns the first of the verdicts that have the worst outcome."""
+    return max(verdicts, key=lambda verdict: _BEST_FIRST.index(verdict.outcome), default=judge())
