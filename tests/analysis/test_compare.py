@@ -13,7 +13,7 @@ from smiscope_analysis.stats.measures import Measure
 from smiscope_core.model import MS, US, Metric, Reading, Result, SmiscopeError
 from smiscope_core.model.detection import COUNTS
 from support.detections import detect_run
-from support.runs import COMMAND, EMULATED, LONG, plan_run
+from support.runs import COMMAND, EMULATED, LONG, plan_run, twin
 from support.ticking import simulate, tick_files
 
 LONGER = LONG | {"duration": "300ms"}
@@ -80,14 +80,14 @@ def test_a_heavier_load_fails_under_any_name(make, before, blocks):
 
 
 def test_renamed_conditions_pair_by_their_load(make):
-    a = make("a", conditions=[LONG, LONGER | {"name": "x"}], blocks=1)
-    b = make("b", conditions=[LONGER | {"name": "y"}, LONG | {"name": "z"}], blocks=1)
+    a = make("a", conditions=[LONG, LONGER | {"name": "x"}])
+    b = make("b", conditions=[LONGER | {"name": "y"}, LONG | {"name": "z"}])
     comparison = sa.compare(a, b, 0.1)
     assert comparison.pairing.conditions[1:] == (("x", "y"), ("long", "z"))
     assert comparison.verdict == "pass"
 
 
-def test_noise_past_the_limit_is_a_warning_and_no_failure(make):
+def test_noise_past_the_limit_is_neither_a_pass_nor_a_failure(make):
     def scores(*values):
         return lambda trial: {"stdout.txt": str(values[trial.block - 1])}
 
@@ -96,25 +96,25 @@ def test_noise_past_the_limit_is_a_warning_and_no_failure(make):
     comparison = sa.compare(
         make("a", scores(70, 100, 140), **plan), make("b", scores(60, 80, 110), **plan), 0.1
     )
-    assert comparison.verdict == "pass"
-    assert "not beyond chance" in warnings(comparison)
+    assert comparison.verdict == "unsure"
+    assert "Use more blocks" in sa.findings(comparison)[0]
 
 
-def test_comparing_nothing_is_an_error(make, compare):
+def test_comparing_nothing_never_passes(make, compare, tmp_path):
     a = make("a", blocks=1)
     idle = make("idle", workloads=[{"name": "idle"}], blocks=1)
     empty = make("empty", lambda trial: None)
     failure = Result(status="failed", error="It hung.")
     hung = make("hung", lambda trial: failure if trial.condition == "long" else {}, blocks=1)
-    for first, second, words in (
-        (a, idle, "no metric in common"),
-        (a, empty, "no trial with a result"),
-        (a, hung, "B has no result for command under long"),
-        (idle, idle, "better one way"),
-        (a, a / "nowhere", "is not a run"),
+    for first, second, status, words in (
+        (a, idle, 1, "no metric in common"),
+        (a, empty, 1, "no trial with a result"),
+        (a, hung, 4, "B has no result for command under long"),
+        (idle, twin(idle, tmp_path / "idle2"), 4, "better one way"),
+        (a, a / "nowhere", 1, "is not a run"),
     ):
         result = compare(first, second, "--fail-above", "10%")
-        assert result.exit_code == 1
+        assert result.exit_code == status
         assert words in result.stderr
     with pytest.raises(SmiscopeError, match="Choose from elapsed"):
         sa.compare(a, a, 0.1, ("throughput",))
@@ -130,7 +130,7 @@ def test_unlike_runs_are_warned_of(make):
 
 @pytest.mark.parametrize(
     ("before", "after", "verdict"),
-    [(0, 600, "fail"), (600, 0, "pass"), (0, 0, "pass"), (7, 8, "pass"), (600, 900, "fail")],
+    [(0, 600, "fail"), (600, 0, "pass"), (0, 0, "pass"), (7, 8, "unsure"), (600, 900, "fail")],
 )
 def test_single_measurements_before_and_after(tmp_path, before, after, verdict):
     a, b = (
@@ -160,10 +160,13 @@ def with_tick_gap(gap_us):
     return files
 
 
-@pytest.mark.parametrize(("gap_us", "verdict"), [(8_900, "pass"), (9_300, "fail")])
+@pytest.mark.parametrize(
+    ("gap_us", "verdict"), [(8_900, "unjudged"), (9_300, "unsure"), (11_000, "fail")]
+)
 def test_one_trials_tick_gap_may_differ_by_a_period(make, gap_us, verdict):
     a, b = make("a", with_tick_gap(5_100), blocks=1), make("b", with_tick_gap(gap_us), blocks=1)
-    assert sa.compare(a, b, 0.1).verdict == verdict
+    rows = sa.compare(a, b, 0.1).table.set_index(["metric", "condition_b"])
+    assert rows.verdict.fillna("unjudged")["tick_gap_max", "long"] == verdict
 
 
 def test_one_outlier_in_a_does_not_hide_a_far_longer_maximum(make, monkeypatch):
@@ -236,10 +239,10 @@ def test_a_probes_lost_data_is_named_and_does_not_pass(make, compare, lacking):
     whole, lost = (
         make(name, ticking(some), probes=["ticks"]) for name, some in (("a", ()), ("b", lacking))
     )
-    assert compare(whole, whole, "--fail-above", "10%").exit_code == 0
+    assert compare(whole, twin(whole, whole.with_name("c")), "--fail-above", "10%").exit_code == 0
     for first, second, letter in ((whole, lost, "B"), (lost, whole, "A")):
         result = compare(first, second, "--fail-above", "10%")
-        assert result.exit_code == 1
+        assert result.exit_code == 4
         assert f"{letter} has no result for the probe ticks" in result.stderr
     assert sa.compare(whole, lost, 0.1, ("elapsed",)).verdict == "pass"
 

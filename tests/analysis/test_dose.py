@@ -5,10 +5,11 @@ import pytest
 
 import smiscope_analysis as sa
 from smiscope_analysis.readers import dose
-from smiscope_core.model import MS, SECOND, US, Window
+from smiscope_core.model import MS, SECOND, US, Periodic, Window
 from smiscope_core.store import WINDOW_BEGIN, WINDOW_END
 from support.runs import plan_run, window
 
+LOAD = Periodic.from_words("generator=delay period=50ms duration=1ms")
 STATUS = "state: stopped\nsmi_count: 0\ntsc_khz: 2000000\nnow_ns: {}\ntsc: {}\n"
 
 
@@ -16,14 +17,12 @@ STATUS = "state: stopped\nsmi_count: 0\ntsc_khz: 2000000\nnow_ns: {}\ntsc: {}\n"
 def test_a_clock_that_lost_time_in_the_window_is_named(kernel_ns, warned):
     window = Window.between(STATUS.format(0, 7), STATUS.format(kernel_ns, 2_000_000_007))
     assert window.tsc_elapsed_ns == 1_000_000_000
-    assert [("TSC differ" in notice.text) for notice in dose.check(window, False)] == [
-        True
-    ] * warned
+    assert [("TSC differ" in notice.text) for notice in dose.check(window, None)] == [True] * warned
 
 
 def warnings(files, **at_begin):
     begin = files[WINDOW_BEGIN] + "".join(f"{key}: {value}\n" for key, value in at_begin.items())
-    return [notice.text for notice in dose.check(Window.between(begin, files[WINDOW_END]), True)]
+    return [notice.text for notice in dose.check(Window.between(begin, files[WINDOW_END]), LOAD)]
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ import smiscope_analysis as sa
 from smiscope.probes import PROBES
 from smiscope_analysis.report import sections
 from smiscope_analysis.stats import measures
+from support.runs import twin
 from support.ticking import TICK, simulate, systemtap_blocks
 
 FIRST_RELEASE = {
@@ -44,13 +45,15 @@ def test_the_public_names_are_those_of_the_manual_and_none_has_gone():
     assert all(callable(getattr(sa, name)) for name in sa.__all__)
 
 
-def test_runs_and_comparisons_keep_their_attributes():
+def test_runs_and_comparisons_keep_their_attributes(tmp_path):
     from smiscope.model import SmiscopeError
 
     run = sa.load(sa.reference("quick"))
     assert (run.targets, run.workloads, run.conditions[0]) == (["vm"], ["openssl"], "baseline")
     assert (run.facts("vm").hz, run.source()) == (250, "emulated, exact clock")
-    comparison = sa.compare(run, run, limit=0.1, metrics=("throughput",))
+    comparison = sa.compare(
+        run, twin(sa.reference("quick"), tmp_path / "b"), limit=0.1, metrics=("throughput",)
+    )
     assert (len(comparison.table), len(comparison.facts), comparison.verdict) == (4, 0, "pass")
     with pytest.raises(SmiscopeError):
         sa.load("nowhere")

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from smiscope.cli import main
 from smiscope_analysis.report import figures
-from support.runs import LONG, plan_run
+from support.runs import LONG, plan_run, twin
 
 FIRST_RELEASE = """<!doctype html>
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; \
@@ -93,10 +93,12 @@ def test_a_linked_folder_is_not_followed(run, tmp_path, link):
 @pytest.mark.parametrize("link", ["report", "report/against-run"])
 def test_a_comparison_gives_its_verdict_without_following_a_link(run, tmp_path, link):
     elsewhere = put(tmp_path / "elsewhere", "differences.csv")
+    before = twin(run, tmp_path / "before/run")
     (run / link).parent.mkdir(exist_ok=True)
     (run / link).symlink_to(elsewhere)
-    result = smiscope("compare", run, run, "--fail-above", "10%")
-    assert (result.exit_code, "The page was not written" in result.stderr) == (0, True)
+    result = smiscope("compare", before, run, "--fail-above", "10%")
+    assert (result.exit_code, "The page was not written" in result.stderr) == (4, True)
+    assert "One figure shows no spread" in result.stderr
     assert contents(elsewhere) == {"differences.csv": "mine"}
 
 

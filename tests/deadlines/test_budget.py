@@ -39,7 +39,8 @@ def budget(tmp_path, monkeypatch):
             stored.start()
             pause_ns = condition.load.pause_ns if condition else 0
             figure = wait_us(pause_ns / US, stored.trial)
-            files = window(2 * SECOND, 2 * bool(pause_ns), 2 * pause_ns)
+            fired = 2 * SECOND // condition.load.period_ns if condition else 0
+            files = window(2 * SECOND, fired, fired * pause_ns)
             result = Result(status="failed", error="It died.") if figure is None else None
             write_trial(stored, files | {"stdout.txt": str(figure)}, result)
 

@@ -38,7 +38,8 @@ def run_of(folder, loaded, limits=(), *, under=None, workload=LOOP, base=QUIET, 
 
 
 def verdict(run):
-    (row,) = sa.limits(run).query("condition == 'it'").itertuples()
+    """Of the limit that the plan states, which comes before the one that its deadline implies."""
+    row = next(sa.limits(run).query("condition == 'it'").itertuples())
     return row.verdict if pd.isna(row.doubt) else row.doubt
 
 
@@ -47,10 +48,12 @@ NO_MISSES = {"metric": "deadline_misses", "max": 0}
 CASES = {
     "at the limit": ([200] * 999 + [1000], MOST, "pass"),
     "just past it": ([200] * 999 + [1000.001], MOST, "fail"),
-    "1% late": ([200] * 990 + [5000] * 10, P99, "pass"),
+    "0.5% late": (([200] * 199 + [5000]) * 5, P99, "pass"),
+    "as many in a row": ([200] * 995 + [5000] * 5, P99, "few samples"),
+    "1% late": ([200] * 990 + [5000] * 10, P99, "few samples"),
     "over 1% late": ([200] * 989 + [5000] * 11, P99, "fail"),
     "one miss in one trial": (lambda b: [200, 1001 if b == 2 else 200], NO_MISSES, "fail"),
-    "one bad trial": (lambda b: [200] * 980 + [5000 if b == 2 else 200] * 20, P99, "some trials"),
+    "one bad trial": (lambda b: [200] * 980 + [5000 if b == 2 else 200] * 20, P99, "fail"),
     "near and noisy": (lambda b: [[400, 990, 990][b - 1]] * 1000, P99, "trials vary"),
     "too few for a p99": ([200] * 99, P99, "few samples"),
     "too few for a rate": (QUIET, {"metric": "deadline_miss_rate", "max": 0.09}, "few samples"),
@@ -164,7 +167,7 @@ def test_a_closed_loop_quantile_is_labelled_and_passes_no_limit(tmp_path):
     ("a", "b", "wanted"),
     [
         ((0, 0, 0), (10, 10, 10), "fail"),
-        ((0, 0, 0), (30, 0, 0), "fail"),
+        ((0, 0, 0), (30, 0, 0), "unsure"),
         ((0,), (10,), "fail"),
         ((0, 0, 0), (1, 0, 0), "unsure"),
         ((5, 40, 9), (30, 8, 35), "unsure"),
@@ -175,14 +178,14 @@ def test_a_closed_loop_quantile_is_labelled_and_passes_no_limit(tmp_path):
 def test_compare_fails_a_clear_rise_in_misses(tmp_path, a, b, wanted):
     def side(name, counts):
         def latencies(block):
-            return [1001] * counts[block - 1] + [1000] * (1000 - counts[block - 1])
+            return [1001, 1000] * counts[block - 1] + [1000] * (1000 - 2 * counts[block - 1])
 
         return run_of(tmp_path / name, latencies, blocks=len(counts))
 
     comparison = sa.compare(side("a", a), side("b", b), 0.1)
     rows = comparison.table.set_index(["metric", "condition_b"])
     assert rows.verdict["deadline_misses", "it"] == wanted
-    assert comparison.verdict == ("fail" if wanted == "fail" else "pass")
+    assert comparison.verdict == wanted
 
 
 def test_longer_trials_may_have_more_misses(tmp_path):

@@ -53,7 +53,7 @@ def test_ctrl_c_keeps_what_was_measured(tmp_path):
     wait_for(lambda: any("# " in gaps.read_text() for gaps in run.rglob("gaps.txt")), process)
     process.send_signal(signal.SIGINT)
     status, printed = finish(process)
-    assert status == 0
-    assert [word in printed for word in ("PASS", "one every 50 ms", "Interrupted")] == [True] * 3
+    assert status == 4
+    assert [word in printed for word in ("NONE", "one every 50 ms", "Interrupted")] == [True] * 3
     assert finish(start("report", run))[0] == 0
     assert (run / "report/figures/detect-1-timeline.png").exists()

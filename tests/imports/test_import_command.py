@@ -95,9 +95,9 @@ def test_the_report_names_a_period(tmp_path):
 )
 def test_a_clean_hwlat_run_is_judged(tmp_path, gaps, clean):
     cut = "# tracer: hwlat\n# entries-in-buffer/entries-written: 2/2   #P:2\n"
-    for name, log in {"gaps": gaps, "clean": clean, "cut": cut}.items():
+    for name, log in {"gaps": gaps, "clean": clean, "again": clean, "cut": cut}.items():
         save_run([read_stream(io.BytesIO(log.encode()), name)], tmp_path / name)
-    pairs = [("gaps", "clean"), ("clean", "gaps"), ("clean", "clean"), ("gaps", "cut")]
+    pairs = [("gaps", "clean"), ("clean", "gaps"), ("clean", "again"), ("gaps", "cut")]
     done = [compare(tmp_path / a, tmp_path / b, 0.1) for a, b in pairs]
     assert [one.verdict for one in done] == ["pass", "fail", "pass", "incomplete"]
     assert not any((one.table["unit"] == "us").any() for one in done)

@@ -115,7 +115,7 @@ def test_hwlatdetect_counts_a_broadcast_once_and_an_unread_counter_as_unknown():
     assert hwlat.parse(HWLATDETECT).smi_count == 4
     summary = "Max Latency: Below threshold\nSamples recorded: 0\nSMIs during run: 0\n"
     quiet = hwlat.parse(summary)
-    assert (quiet.smi_count, values(quiet)) == (0, {"gap_max": None, "gap_samples": 0})
+    assert (quiet.smi_count, values(quiet)) == (None, {"gap_max": None, "gap_samples": 0})
     assert hwlat.parse("rdmsr: CPU 0 cannot read MSR 0x00000034\n" + summary).smi_count is None
     assert hwlat.parse(summary.replace("run: 0", "run: 64")).smi_count is None
 

@@ -74,6 +74,8 @@ def test_pools_blocks_and_sets_targets_side_by_side(tmp_path):
     run = planned(tmp_path, "311us")
     section = latency.section(run)
     table = section.tables[0].saved().set_index("Series")
+    # Each of the six late samples stands for nine more wake-ups, so the 99th percentile of all
+    # 354 is the fourth longest.
     assert list(table.loc["short, b", ["Samples", "99% (us)", "Most (us)"]]) == ["300", 3002, 3003]
     assert table.loc["short, b", "samples"] == 300
     assert "3.003 ms on b and 5 us on a" in section.findings[1]
@@ -81,7 +83,7 @@ def test_pools_blocks_and_sets_targets_side_by_side(tmp_path):
     assert not section.notices
     ax = Figure().add_subplot()
     section.charts[-1].draw(ax)
-    assert [steps.get_data().values.sum() for steps in ax.patches] == [294, 300]
+    assert [steps.get_data().values.sum() for steps in ax.patches] == [294, 300 + 6 * 9]
 
 
 def test_warns_when_the_periods_lock(tmp_path):

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The safety gate of `run`, `budget`, `detect` and `scan`, and the question that it ends with."""
 
+import json
 import shlex
 import sys
 from contextlib import contextmanager, nullcontext
@@ -141,7 +142,18 @@ def test_without_a_terminal_or_yes_nothing_is_raised(servers, tmp_path, command)
     assert "add --yes" in refusal
     assert ("erase the flash" if command == "scan" else LIGHT) in refusal
     assert not (tmp_path / "run").exists()
+    assert servers[0].loaded_with is None
     assert attempt(arguments(command, LIGHT, tmp_path, "--yes")) is None
+
+
+def test_the_question_names_the_drivers_that_share_the_port(servers, tmp_path, monkeypatch):
+    loaded = ["ext4", "dcdbas", "iTCO_wdt"]
+    monkeypatch.setattr(
+        sys.modules["smiscope.session.authorise"], "loaded_modules", lambda _: loaded
+    )
+    assert "rmmod dcdbas\n" in attempt(arguments("run", LIGHT, tmp_path))
+    chipset = arguments("run", GUARDED["chipset"][0], tmp_path, "--allow-chipset")
+    assert "rmmod dcdbas iTCO_wdt\n" in attempt(chipset)
 
 
 @pytest.mark.parametrize("command", ["run", "detect"])
@@ -202,6 +214,14 @@ def test_a_no_holds_for_every_load_and_machine(answers):
         consent("vm", Facts(platform="emulated"), "5ms")
 
 
+@pytest.mark.parametrize("answer", ["y", "n", ""])
+def test_changes_to_the_kernel_are_asked_about_once(answers, answer):
+    answers += [answer, "y"]
+    consent = Consent(yes=False)
+    given = [consent.may_instrument(name, HARDWARE, "load it") for name in ("one", "two")]
+    assert (given, answers) == ([answer == "y"] * 2, ["y"])
+
+
 def test_only_real_machines_are_asked_about():
     Consent(yes=False)("vm", Facts(platform="emulated"), "5ms")
     Consent(yes=True)("server", HARDWARE, "5ms")
@@ -258,3 +278,34 @@ def test_the_flags_reach_the_real_module(vm, tmp_path, monkeypatch, command, cas
         assert " 91" in trials[0].raw.text("gaps.txt")
     else:
         assert smis() > before
+
+
+@pytest.mark.vm
+@pytest.mark.parametrize(
+    ("flags", "method", "kernel_changes"),
+    [
+        ("", "spinner", ""),
+        ("--count-only", "count", ""),
+        ("--yes", "module", "smidriver smiscope_calls"),
+    ],
+)
+def test_detect_leaves_a_real_kernel_alone_unless_agreed(
+    vm, tmp_path, monkeypatch, flags, method, kernel_changes
+):
+    def as_hardware(shell):
+        return gather_facts(shell).model_copy(update={"platform": "hardware"})
+
+    guest = vm()
+    monkeypatch.setattr("smiscope.session.lock.gather_facts", as_hardware)
+    reach(monkeypatch, lambda *_: nullcontext(guest))
+    look = "cat /proc/modules /sys/kernel/tracing/kprobe_events 2> /dev/null"
+    look += " | grep -owE 'smidriver|^msr|smiscope_calls' | sort -u; :"
+    words = ["detect", "--target", "vm", "--duration", "1s", "--during", look, "--json"]
+    guest.shell.run("modprobe -r msr")
+    try:
+        done = CliRunner().invoke(main, [*words, "--out", str(tmp_path / "run"), *flags.split()])
+    finally:
+        guest.shell.run("modprobe msr")
+    seen = Store.open(tmp_path / "run").trials()[0].raw.text("during.txt")
+    assert (json.loads(done.stdout)["method"], seen.split()) == (method, kernel_changes.split())
+    assert done.exit_code == 0

@@ -2,7 +2,10 @@
 """Small synthetic runs, written through the store as the runner writes real ones."""
 
 import itertools
+import json
 import random
+import shutil
+import uuid
 
 from smiscope_core.model import BASELINE, SECOND, Facts, Result, Trial, parse_time
 from smiscope_core.store import STDOUT, WINDOW_BEGIN, WINDOW_END, RawFiles, Store
@@ -114,4 +117,12 @@ def simple_run(folder, kind, trials, *, target="local", options=None, facts=EMUL
     store.record_facts(target, facts)
     for stored, (_, files) in zip(store.trials(), trials, strict=True):
         write_trial(stored, files)
+    return folder
+
+
+def twin(run, folder):
+    """Copies a run under another id, as if the same figures had been measured again."""
+    shutil.copytree(run, folder)
+    manifest = folder / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"id": uuid.uuid4().hex}))
     return folder

@@ -113,6 +113,6 @@ def _size(origin: Origin) -> str:
     smis, lengths = counted(origin.count, "SMI"), origin.lengths
     if lengths is None:
         return smis
-    if origin.period_us:
-        return f"{smis} of {span(lengths.quantile(0.5) or 0)}"
-    return f"{smis} of up to {span(lengths.max_us or 0)}"
+    median_us, max_us = lengths.quantile(0.5) or 0, lengths.max_us or 0
+    longest = f" (up to {span(max_us)})" if max_us > 1.02 * median_us else ""
+    return f"{smis} of {span(median_us)}{longest}"

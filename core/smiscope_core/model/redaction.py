@@ -24,7 +24,7 @@ _ASSIGNMENT = re.compile(r"\w+=")
 _PROGRAM = re.compile(r"[\w.+/-]{1,200}")
 _CREDENTIAL = re.compile(
     r"""(?ix)(?: (?<![\w-])-p\s* | (?:pass|pwd|secret|token|key|auth|credential)[\w-]*[=:\s]\s*
-                | bearer\s+ | (?:://|(?<![\w-])-(?:u|-user)\s+)[^\s:/@]+: )
+                | (?:://|(?<![\w-])-(?:u|-user)\s+)[^\s:/@]+: ) (?:(?:bearer|basic)\s+)?
        (?: '([^']+)' | "([^"]+)" | ([^\s'";|&]+) )"""
 )
 _SHORTEST_SECRET = 4

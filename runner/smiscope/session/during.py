@@ -52,7 +52,7 @@ def during_functions(session: Session, command: str | None) -> str:
     ending = end_processes(session.mark)
     if session.machine.as_root:
         session.held.run(session.undo_later(ending))
-    runner = f"{mark_processes(session.mark)}\n{command}"
+    runner = f"{mark_processes(session.mark)}; {command}"
     return (
         f"during_script={shlex.quote(runner)} during_bytes={MAX_OUTPUT_BYTES}\n"
         f"end_marked() {{\n{ending}}}\n{Path(__file__).with_name('during.sh').read_text('utf-8')}"

@@ -19,7 +19,8 @@ from smiscope_analysis.text import counted, listed
 from smiscope_core.model import BASELINE, Notice, worst_outcome
 
 _MARKS = {"pass": "", "unsure": " (unsure)", "fail": " (FAIL)"}
-_CAPTION = "A count is the mean of a trial. Unsure: the figure keeps the limit, but proves nothing."
+_OF_COUNTS = "A count is the mean of a trial."
+_OF_UNSURE = "Unsure: the evidence is not enough to show that the limit holds."
 
 
 def section(run: Run) -> Section | None:
@@ -58,9 +59,10 @@ def _table(run: Run, workload: str, some: Sequence[Check]) -> Table:
         for own in [cells[target, condition]]
     )
     frame = frame[[*frame.columns.drop("Verdict"), "Verdict"]].fillna("")
-    unusual = any(check.unit == "count" or check.verdict == "unsure" for check in some)
+    notes = [_OF_COUNTS] if any(check.unit == "count" for check in some) else []
+    notes += [_OF_UNSURE] if any(check.verdict == "unsure" for check in some) else []
     title = f"{workload}: loads against limits"
-    return Table(f"limits-{workload}", title, frame, _CAPTION * unusual)
+    return Table(f"limits-{workload}", title, frame, " ".join(notes))
 
 
 def _size(run: Run, condition: str) -> tuple[int, int]:

@@ -13,6 +13,7 @@ from smiscope_core.model import Events
 
 ALPHA = 1 - CONFIDENCE
 _MIN_SAMPLES = 3
+_MIN_DISPERSION = 1e-4
 _UNLIKE = 5
 """A variance that is this many times that of like figures is no accident of three trials."""
 
@@ -60,7 +61,7 @@ def from_counts(a: Events, b: Events, among: int, dispersion: float = 0) -> Inte
     """
     if not b.count:
         return Interval(*[-1.0 if a.count else 0.0] * 3)
-    size = max((a.variance + b.variance) / (a.count + b.count), dispersion, 1e-9)
+    size = max((a.variance + b.variance) / (a.count + b.count), dispersion, _MIN_DISPERSION)
     first, second = a.count / size, b.count / size
     longer = b.exposure / a.exposure if a.exposure and b.exposure else 1
     low = float(betaincinv(second, first + 1, ALPHA / among))

@@ -15,6 +15,8 @@ from smiscope_core.model import Facts, Notice
 
 _MACHINE = ("platform", "clock", "cpu", "cpus", "product", "link")
 """If one of these differs, so does the machine. Kernel and firmware are what users vary."""
+_SILENT = ("label", "replay")
+"""A label changes nothing, and the option `inject` describes a replayed trace."""
 
 
 def differing_facts(a: Run, b: Run, pairing: Pairing) -> pd.DataFrame:
@@ -59,7 +61,7 @@ def _runs(a: Run, b: Run, pairing: Pairing) -> Iterator[Notice]:
 
 
 def _changes(old: Mapping[str, object], new: Mapping[str, object]) -> str:
-    keys = [key for key in {**old, **new} if old.get(key) != new.get(key) and key != "label"]
+    keys = [key for key in {**old, **new} if old.get(key) != new.get(key) and key not in _SILENT]
     return listed([f"{key} ({old.get(key)} in A, {new.get(key)} in B)" for key in keys])
 
 

@@ -10,7 +10,7 @@ from smiscope_analysis.readers.run import Run
 from smiscope_analysis.stats.comparison import bounds
 from smiscope_analysis.stats.comparison.pairing import Pair, title
 from smiscope_analysis.stats.comparison.verdict import judge_interval, judge_maximum
-from smiscope_analysis.stats.detect.interrupts import longest_interrupt_us
+from smiscope_analysis.stats.detect.interrupts import usual_interrupt_us
 from smiscope_analysis.stats.detect.summary import (
     calls_of,
     lengths,
@@ -28,6 +28,8 @@ COLUMNS = (
     *("target", "kind", "name", "change", "verdict"),
     *("count_a", "count_b", "p50_us_a", "p50_us_b", "max_us_a", "max_us_b"),
 )
+_INTERRUPT_US = 50
+"""A call's length includes any interrupt that met it, which is taken to add up to this much."""
 _SAME_PERIOD = 0.02
 _NOTABLE = 0.1
 """Without a limit, a source counts as longer or shorter if it has changed by this share."""
@@ -150,7 +152,7 @@ def _causes(run: Run, stored: StoredTrial) -> list[Origin] | None:
             str(what),
             int(own["smis"].sum()),
             Distribution.from_samples(own["longest_ns"].to_numpy() / US),
-            resolution_us=longest_interrupt_us(watch),
+            resolution_us=max(usual_interrupt_us(watch), _INTERRUPT_US),
         )
         for what, own in calls.groupby("what")
     ]
@@ -161,15 +163,15 @@ def _compared(target: str, a: Origin, b: Origin, limit: float | None, among: int
     assert a.lengths is not None and b.lengths is not None  # noqa: PT018
     share = _NOTABLE if limit is None else limit
     median = bounds.from_samples(a.lengths, b.lengths, 0.5, among)
-    longer_us = (b.lengths.max_us or 0) - (a.lengths.max_us or 0)
+    # A cause's calls differ in their arguments, so their median counts only once it has risen.
+    by_median = median.known and (b.period_us or (b.kind == "cause" and median.value > share))
+    judgements = [judge_interval(median, share)] if by_median else []
     rises = [median.value]
-    judgements = [judge_interval(median, share)] if b.period_us and median.known else []
-    if b.kind == "cause" and (longer_us <= 0 or longer_us > b.resolution_us):
-        judgements.append(judge_maximum(a.lengths, b.lengths, share, among))
-    if b.kind == "cause" and judge_interval(median, share).outcome == "fail":
-        judgements.append(judge_interval(median, share))
-    if not b.period_us:
+    longer_us = (b.lengths.max_us or 0) - (a.lengths.max_us or 0)
+    if not b.period_us and abs(longer_us) > b.resolution_us:
         rises.append(longer_us / (a.lengths.max_us or 1))
+    if b.kind == "cause" and not share * (a.lengths.max_us or 0) < longer_us <= b.resolution_us:
+        judgements.append(judge_maximum(a.lengths, b.lengths, share, among))
     outcomes = [judgement.outcome for judgement in judgements if judgement.outcome]
     outcome = worst_outcome(outcomes) if outcomes and limit is not None else None
     if max(rises) > share:

@@ -101,11 +101,21 @@ def _judge(row: Difference, limit: float, main: bool, noisy: int, usual: float) 
     flatters_b = "upper" if row.metric.better == "higher" else "lower"
     if found.outcome == "pass" and any(metric.bound == flatters_b for metric in row.b.metrics):
         return Judgement("unsure")
-    # The largest of some samples estimates nothing, so more trials would not settle it.
-    has_no_bound = row.metric.statistic == "max" or math.isnan(found.at_most)
-    if found.outcome == "unsure" and not main and has_no_bound and row.worsening.value <= limit:
+    if found.outcome == "unsure" and not main and _cannot_be_settled(row, found, limit):
         return replace(found, outcome=None, is_undecided=True)
     return found
+
+
+def _cannot_be_settled(row: Difference, found: Judgement, limit: float) -> bool:
+    """Tells whether a side metric shows no regression, and can never be shown to have none.
+
+    A maximum only grows with more trials, and one stray sample moves it. So it stands in the way
+    of a pass only if it is past the limit, and has either doubled or risen beyond chance.
+    """
+    worse = row.worsening
+    if row.metric.statistic == "max" and _has_trials(row):
+        return worse.value <= limit or (worse.value <= 1 + limit and worse.low <= 0)
+    return math.isnan(found.at_most) and worse.value <= limit
 
 
 def _events(side: Side) -> Events | None:

@@ -34,6 +34,6 @@ def smi_events(run: Run, stored: StoredTrial) -> Events | None:
     timers = [source for source in summary.sources or () if source.period_us]
     asked = summary.causes if run.manifest.plan.get("during") else None
     steady = sum(source.count for source in timers) + sum(cause.count for cause in asked or ())
-    bursts = [source.burst or 1 for source in timers] or [1]
-    variance = max(count - steady, 0) + sum(burst**2 for burst in bursts) / 4 * bool(steady)
-    return Events(count, seconds, variance, max(bursts))
+    bursts = [source.burst or 1 for source in timers]
+    variance = max(count - steady, 0) + sum(burst**2 for burst in bursts) / 4
+    return Events(count, seconds, variance, max(bursts, default=1))

@@ -33,13 +33,14 @@ def may_be_interrupts(watch: Watch, limit_ns: float) -> bool:
     return bool(len(excesses_ns))
 
 
-def longest_interrupt_us(watch: Watch) -> float:
-    """Returns how much an interrupt may be expected to add to one of the spinner's SMIs.
+def usual_interrupt_us(watch: Watch) -> float:
+    """Returns how much an ordinary interrupt may add to an SMI that the spinner times.
 
-    That is the longest gap without an SMI, of those that are frequent enough to meet one.
+    That is the 99th percentile of the gaps without an SMI, if they are as frequent as a tick.
     """
     if not watch.spinner_counter or watch.matching:
         return 0
-    others_ns = np.sort(watch.column("length_ns")[watch.is_other])[::-1]
-    meetings = others_ns.cumsum() * np.count_nonzero(watch.is_smi) / max(watch.watched_ns, 1)
-    return float(others_ns[meetings >= _BY_CHANCE].max(initial=watch.threshold_ns)) / US
+    others_ns = watch.column("length_ns")[watch.is_other]
+    if not len(others_ns) * SECOND >= _FEWEST_TICKS_A_SECOND * watch.watched_ns > 0:
+        return watch.threshold_ns / US
+    return float(np.quantile(others_ns, 0.99)) / US

@@ -38,7 +38,8 @@ def _of_load(run: Run, stored: StoredTrial, summary: Summary) -> Iterator[Notice
     if skipped := skipped_periods(totals.get("fired", 0), totals.get("missed", 0)):
         yield skipped
     raises_smis = not run.manifest.plan["inject"].startswith("generator=stall")
-    if totals.get("fired") == 0 or (raises_smis and summary.smi_count == 0):
+    is_unseen = summary.smi_count == 0 or (summary.smi_count is None and summary.gaps == 0)
+    if totals.get("fired") == 0 or (raises_smis and is_unseen):
         yield Notice(
             "No injected pause was seen in the measurement.",
             "Measure for several of the load's periods.",

@@ -7,7 +7,7 @@ from functools import partial
 from smiscope_analysis.readers.detect import watch_of
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.stats.detect.counts import smi_events
-from smiscope_analysis.stats.detect.interrupts import longest_interrupt_us
+from smiscope_analysis.stats.detect.interrupts import usual_interrupt_us
 from smiscope_analysis.stats.detect.shortfalls import shortfalls
 from smiscope_analysis.stats.detect.summary import lengths, summarise
 from smiscope_analysis.stats.distribution import Distribution
@@ -22,7 +22,7 @@ def measure(run: Run, stored: StoredTrial) -> Reading:
     # A machine that took no SMI lost no time to its longest one.
     longest_us = 0.0 if summary.smi_count == 0 else summary.max_us
     length = partial(Metric, unit="us", better="lower", latency=True)
-    tail = partial(length, resolution=longest_interrupt_us(watch) if watch else 0)
+    tail = partial(length, resolution=usual_interrupt_us(watch) if watch else 0)
     lost = _in_percent(summary.smm_fraction)
     spread = _relative_error(events, samples(run, stored).get(_SAMPLES))
     metrics = (

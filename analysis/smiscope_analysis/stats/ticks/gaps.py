@@ -130,7 +130,7 @@ def _put_off_by_smis(
 
     If SMIs hold the timer interrupt through three passes, hrtimer_interrupt() takes that for a
     hang and puts the next one off for as long again. Unless the kernel's count confirms a hang,
-    the two ticks before must both have been late by SMIs.
+    two of the three ticks before must have been late by SMIs.
     """
     places = np.flatnonzero(verdict == Verdict.LATE_OTHER)
     if recording.timer_hangs == 0:
@@ -139,8 +139,9 @@ def _put_off_by_smis(
     in_a_row = np.zeros(len(places), int)
     for back in range(1, _HANG_PASSES + 1):
         before = np.maximum(places - back, 0)
-        held &= (places >= back) & (verdict[before] == Verdict.LATE_SMI)
-        in_a_row += held
+        # A pass of the interrupt that no SMI held up leaves an early tick.
+        held &= (places >= back) & np.isin(verdict[before], (Verdict.LATE_SMI, Verdict.EARLY))
+        in_a_row += held & (verdict[before] == Verdict.LATE_SMI)
         held_us += held * gap_us[before]
     fits = gap_us[places] <= np.minimum(held_us, _MAX_BACKOFF_US) + recording.period_us
     return places[fits & (in_a_row >= (1 if recording.timer_hangs else 2))]
