@@ -186,7 +186,6 @@ def published_guests():
 
     bursts = sa.tick_intervals(run("guests")).query("condition == 'eight'")
     longest_ms = bursts.groupby(["verdict", "target"], observed=True).interval_us.max() / 1000
-    yield f"for {longest_ms['late_other', kvm]:.0f} ms |"
     yield (
         "Up to {:.0f} ms under Xen and {:.0f} ms under KVM, against {:.0f} ms on the bare machine "
         "and {:.0f} ms in dom0"

@@ -104,4 +104,5 @@ def test_a_timers_smis_get_no_cause_and_a_missing_point_costs_only_its_own(
     said = " ".join(found["warnings"])
     assert 'no_such_function cannot be probed, so the cause "a lost cause" is not' in said
     assert "failed with status 7" in said
-    assert "so sorry" in said
+    assert "so sorry" not in said
+    assert "so sorry" in next(tmp_path.rglob("during.txt")).read_text()

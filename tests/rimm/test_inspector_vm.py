@@ -237,7 +237,9 @@ def test_a_harmless_change_is_found(vm, tmp_path, check, symbol, offset):
     finally:
         guest.shell.run("rmmod tamper", check=False)
     alerts = [(one["check"], one["address"], one["symbol"]) for one in found["changed"]]
-    assert alerts == [(check, address and hex(address), symbol)]
+    relative = address and f"_stext+{address - address_of(guest, '_stext'):#x}"
+    assert alerts == [(check, relative, symbol)]
+    assert "0xffffffff" not in next(tmp_path.rglob("tasks.csv")).read_text()
     outcomes = {one["check"]: one["outcome"] for one in found["checks"]}
     assert outcomes["text"] == ("not triggered" if check == "cr0" else "unchanged")
 

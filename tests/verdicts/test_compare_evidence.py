@@ -11,7 +11,7 @@ from smiscope_core.model import Events, Result
 from smiscope_core.model.detection import CALL_TOTALS, CALLS, COUNTS, GAPS
 from support.detections import gap, stream, train
 from support.logs import cyclictest_histogram, cyclictest_summary, turbostat_interval
-from support.runs import LONG, plan_run, window
+from support.runs import LONG, plan_run, twin, window
 from support.truths import LOOP, column, delivered, plan
 
 TIMER = train(40, 250_000, 60)
@@ -176,3 +176,19 @@ def test_lengths_that_b_lacks_or_hides_do_not_pass(smiscope):
     hiding = detected(smiscope, [*train(40, 250_000, 30), gap(1_510_000, 1_100_000, "unseen")])
     done = smiscope.compare(a, hiding, "--metric", "smi_length_max")
     assert (done.status, "up to 1.1 s" in done.text) == (4, True)
+
+
+@pytest.mark.parametrize("name", ["quick", "control", "detect", "rimm-bench"])
+def test_a_reference_run_passes_against_its_twin(smiscope, name):
+    run = sa.reference(name)
+    assert smiscope.compare(run, twin(run, smiscope.folder())).status == 0
+
+
+def test_a_summary_of_all_cpus_that_began_to_count_smis_does_not_pass(smiscope):
+    def side(smis):
+        log = "Busy%\tSMI\tPkgWatt\n" + "".join(f"5.00\t{n}\t9.50\n" for n in (0, smis, 0))
+        return smiscope.import_log(log, keep=True).run
+
+    assert smiscope.compare(side(0), side(0)).status == 0
+    done = smiscope.compare(side(0), side(726))
+    assert (done.status, "no result for smis" in done.text) == (4, True)

@@ -215,3 +215,21 @@ def test_rimm_check_tells_of_a_failed_command_in_its_json(smiscope):
 def test_limits_csv_is_written_for_a_deadline_alone(with_pages):
     run = with_pages.run(plan(DEADLINE), always(ONE_MISS)).run
     assert list(pd.read_csv(run / "report/limits.csv").verdict) == ["fail", "fail"]
+
+
+def test_a_pause_that_holds_every_thread_is_one_event():
+    threads = [[10] * 99 + [1000, 500], [10] * 99 + [900]]
+    workload = Cyclictest(name="cyclictest", interval="100us", deadline="200us")
+    reading = workload.parse(Output(truths.cyclictest_output(*threads), "", 2, str))
+    late = next(metric.events for metric in reading.metrics if metric.name == "deadline_misses")
+    # The runs are 8 and 3 wake-ups long on one thread, and 7 on the other.
+    assert (late.count, late.largest, late.variance) == (18, 15, 15**2 + 3**2)
+
+
+def test_a_report_is_drawn_where_the_machine_has_smis_of_its_own(with_pages):
+    def files(_, load):
+        return delivered(load, 2.2 if load else 2, smi_count=1100)
+
+    done = with_pages.run(plan(JOB), files)
+    assert done.status == 0
+    assert list(sa.effects(sa.load(done.run)).own_smi_count) == [100, 78]

@@ -199,13 +199,20 @@ def _late_runs(threads: Sequence[ThreadLatencies], bound_us: float) -> Events:
 
     One pause holds up every thread, so the threads' longest runs are one event, and so on down.
     """
-    runs_by_thread = []
+    falls: Counter[int] = Counter()  # By rank, how much shorter the next event is.
     for thread in threads:
-        step_us = thread.interval_us or math.inf
         samples = Counter(thread.histogram) + Counter({thread.max_us or 0: thread.overflows or 0})
-        late = Counter({us: n for us, n in samples.items() if us > bound_us})
-        runs = (max(math.ceil((us - bound_us) / step_us), 1) for us in late.elements())
-        runs_by_thread.append(sorted(runs, reverse=True))
-    sizes = [sum(runs) for runs in itertools.zip_longest(*runs_by_thread, fillvalue=0)]
+        late = sorted(((us, n) for us, n in samples.items() if us > bound_us), reverse=True)
+        step_us, rank = thread.interval_us or math.inf, 0
+        for us, count in late:
+            run = max(math.ceil((us - bound_us) / step_us), 1)
+            falls[rank] -= run
+            rank += count
+            falls[rank] += run
+    size = total = squares = 0
+    for rank, after in itertools.pairwise(sorted(falls)):
+        size -= falls[rank]
+        total += size * (after - rank)
+        squares += size**2 * (after - rank)
     due = sum((thread.counts() or Counter()).total() for thread in threads)
-    return Events(min(sum(sizes), due), due, sum(n * n for n in sizes), max(sizes, default=1))
+    return Events(total, due, squares, max(-falls[0], 1))

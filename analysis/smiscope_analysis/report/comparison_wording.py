@@ -26,7 +26,7 @@ def conclusion(comparison: Comparison) -> Verdict | None:
         *(_names(comparison, o) for o in ("fail", "pass")),
     )
     own = own_verdict(comparison.b)
-    proof = f"none of the {counted(len(passed), 'figure')} judged is over {limit} worse in B"
+    proof = f"B is at most {limit} worse than A in the {counted(len(passed), 'figure')} judged"
     if own and own.outcome != "pass":
         proof = f"No regression: {proof}. But B {_OWN[own.outcome]}."
     else:

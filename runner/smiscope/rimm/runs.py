@@ -20,6 +20,7 @@ from smiscope.targets import Machine
 from smiscope.targets.machine import showing_consoles
 from smiscope.targets.shell import by_standard_input
 from smiscope_core.model import SECOND, Notice, Periodic, Result, Say, inspection
+from smiscope_core.model.redaction import redact_command
 from smiscope_core.rimm.tasks import HASH_BLOCK_BYTES, CostModel
 from smiscope_core.store import RawFiles, Store
 
@@ -151,7 +152,7 @@ def _meanwhile(session: Session, diagnosis: Diagnosis, request: Request) -> Iter
             text = "The command of --during outlasted the watch."
             yield Notice(text, "Lengthen --watch.", blocks_pass=True)
     elif script:
-        session.say(f"Running {request.during}")
+        session.say(f"Running {redact_command(request.during or '')}")
         session.held.run(*by_standard_input(script))
 
 

@@ -1,3 +1,4 @@
+#!/bin/sh
 # SPDX-License-Identifier: MIT
 # The functions that run a --during command. during.py defines $during_script, $during_bytes and
 # end_marked before this text.

@@ -12,7 +12,7 @@ from smiscope_core.model import Bound, Events, Metric, Notice, Quantile, Reading
 from smiscope_workloads.parsers.text import join_runs, reading
 
 QUANTILES = {"p50": 0.5, "p99": 0.99, "p999": 0.999}
-_MAX_SKIPPED = 20_000_000
+_MAX_SKIPPED = 2_000_000
 """Past so many distinct skipped wake-ups of one thread, they are not counted."""
 _MIN_SPACINGS = 10
 _SHORTEST_INTERVAL_US = 50
@@ -270,16 +270,11 @@ def _mean(kind: str, series: Sequence[ThreadLatencies]) -> Metric:
     count = sum((part.samples or 1) + part.skipped.total() for part in series)
     total_us = sum((part.mean_us or 0) * (part.samples or 1) for part in series)
     total_us += sum(us * n for part in series for us, n in part.skipped.items())
-    mean_us, variance = total_us / count, None
-    maxima, minima = [part.max_us for part in series], [part.min_us for part in series]
+    mean_us, error = total_us / count, None
     if counts := pooled(series):
         variance = sum(n * (us - mean_us) ** 2 for us, n in counts.items()) / counts.total()
-    elif None not in (*maxima, *minima) and all(part.samples for part in series):
-        # Bhatia and Davis's bound is the most that samples between two extremes can vary.
-        most, least = max(us or 0 for us in maxima), min(us or 0 for us in minima)
-        variance = max((most - mean_us) * (mean_us - least), 0)
-    # All threads meet the same pauses, so only one thread's samples count as independent.
-    error = None if variance is None else math.sqrt(variance * len(series) / count)
+        # All threads meet the same pauses, so only one thread's samples count as independent.
+        error = math.sqrt(variance * len(series) / count)
     return replace(time_metric(f"{kind}_mean", mean_us, "mean"), standard_error=error)
 
 

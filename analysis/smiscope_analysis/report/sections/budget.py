@@ -137,7 +137,7 @@ def _notices(budget: Budget) -> Iterator[Notice]:
     check = end.obstacle if end else None
     if budget.outcome == "unfinished":
         advice = "Repeat its `smiscope budget` command with `--out RUN --resume`."
-        yield Notice("The search is unfinished.", remedy)
+        yield Notice("The search is unfinished.", advice)
     elif budget.outcome == "capped":
         advice = "Raise `--longest`; past the driver's caps that needs `--allow-heavy`."
         yield Notice("A search reached the longest pause that it was allowed.", advice)

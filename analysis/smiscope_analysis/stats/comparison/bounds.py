@@ -73,10 +73,10 @@ def from_counts(a: Events, b: Events, among: int, dispersion: float = 0) -> Inte
 def from_samples(a: Distribution, b: Distribution, share: float, among: int) -> Interval:
     """Returns the bounds for one quantile of two sets of samples, by their order statistics.
 
-    Where the samples are too few for that, the most extreme one stands in.
+    There are none unless a few samples lie beyond the quantile.
     """
     value = _share(b.quantile(share) or 0, a.quantile(share) or 0) - 1
-    if min(a.total, b.total) < _MIN_SAMPLES:
+    if min(a.total, b.total) * (1 - share) < _MIN_SAMPLES:
         return Interval(value)
     low = _share(_ends(b, share, ALPHA / among)[0], _ends(a, share, ALPHA / among)[1]) - 1
     high = _share(_ends(b, share, ALPHA)[1], _ends(a, share, ALPHA)[0]) - 1

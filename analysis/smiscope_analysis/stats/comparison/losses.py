@@ -136,6 +136,7 @@ def _lacking(own: _Cell, other: _Cell, metrics: tuple[str, ...], is_b: bool) -> 
         planned = (
             name in ours or origin in probes or (origin == WORKLOAD and _same_keys(own, other))
         )
+        planned |= is_b and own.run.kind == "import"  # A log has no plan to tell what it left out.
         is_side = is_b and (series.metric.unit != "count" or series.metric.events is not None)
         judged = metrics or ((series.main or is_side) and series.metric.better and not own.is_clean)
         if (

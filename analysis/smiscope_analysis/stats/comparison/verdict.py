@@ -101,7 +101,8 @@ def _judge(row: Difference, limit: float, main: bool, noisy: int, usual: float) 
     flatters_b = "upper" if row.metric.better == "higher" else "lower"
     if found.outcome == "pass" and any(metric.bound == flatters_b for metric in row.b.metrics):
         return Judgement("unsure")
-    if found.outcome == "unsure" and not main and _cannot_be_settled(row, found, limit):
+    is_side = not main or (row.metric.counts_events and not row.b.series.main)
+    if found.outcome == "unsure" and is_side and _cannot_be_settled(row, found, limit):
         return replace(found, outcome=None, is_undecided=True)
     return found
 
@@ -115,7 +116,7 @@ def _cannot_be_settled(row: Difference, found: Judgement, limit: float) -> bool:
     worse = row.worsening
     if row.metric.statistic == "max" and _has_trials(row):
         return worse.value <= limit or (worse.value <= 1 + limit and worse.low <= 0)
-    return math.isnan(found.at_most) and worse.value <= limit
+    return (math.isnan(found.at_most) or row.metric.counts_events) and worse.value <= limit
 
 
 def _events(side: Side) -> Events | None:
@@ -171,6 +172,8 @@ def _far_apart(row: Difference, limit: float, noisy: int) -> bool:
 def _judge_single(row: Difference, limit: float, noisy: int) -> Judgement:
     """With one trial on a side, only the samples within the trials can give a bound."""
     share, worse = row.b.sample.share, row.worsening.value
+    if row.metric.better == "lower" and row.b.value == 0 <= row.a.value:
+        return Judgement("pass")
     if row.metric.statistic in ("min", "max"):
         a, b = _samples_of_maximum(row.a), _samples_of_maximum(row.b)
         if a and b and row.metric.better == "lower":
@@ -178,8 +181,7 @@ def _judge_single(row: Difference, limit: float, noisy: int) -> Judgement:
         return Judgement("pass" if worse <= limit else "fail")
     if share is not None and row.metric.better == "lower":
         a, b = (Distribution.pooled(side.sample.parts) for side in (row.a, row.b))
-        if (found := bounds.from_samples(a, b, share, noisy)).known:
-            return judge_interval(found, limit)
+        return judge_interval(bounds.from_samples(a, b, share, noisy), limit)
     errors = _standard_error(row.a), _standard_error(row.b)
     if not any(map(math.isnan, errors)):
         return judge_interval(bounds.from_errors(row, errors, noisy), limit)

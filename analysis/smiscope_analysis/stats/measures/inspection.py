@@ -1,7 +1,11 @@
 # SPDX-License-Identifier: MIT
 """The Inspector's cost model, by which `compare` can judge two builds of the firmware."""
 
-from smiscope_analysis.readers.inspection import costs_of
+import math
+
+import pandas as pd
+
+from smiscope_analysis.readers.inspection import costs_of, read_bins
 from smiscope_analysis.readers.run import Run
 from smiscope_core.model import US, Metric, Reading
 from smiscope_core.store import StoredTrial
@@ -14,6 +18,20 @@ def measure(run: Run, stored: StoredTrial) -> Reading:
         "per_task": costs.per_task_ns,
         "per_bin": costs.per_bin_ns,
     }
+    errors_us = _errors_us(read_bins(stored.raw))
     return Reading(
-        tuple(Metric(name, ns / US, "us", "lower", latency=True) for name, ns in times_ns.items())
+        tuple(
+            Metric(name, ns / US, "us", "lower", latency=True, standard_error=errors_us.get(name))
+            for name, ns in times_ns.items()
+        )
     )
+
+
+def _errors_us(bins: pd.DataFrame) -> dict[str, float]:
+    """Each cost comes from the difference of two sizes of Bin, here taken to be the noisiest."""
+    noisiest_ns = bins.groupby(["tasks", "bytes"])["length_ns"].sem().max()
+    if pd.isna(noisiest_ns):
+        return {}
+    error_us = math.sqrt(2) * noisiest_ns / US
+    per_kib = 1024 / max(bins["bytes"].max(), 1)
+    return {"hash_cost": error_us * per_kib, "per_task": error_us, "per_bin": error_us}

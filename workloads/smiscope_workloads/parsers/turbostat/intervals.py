@@ -77,19 +77,19 @@ class Intervals:
         for name, column in self.columns.items():
             if column.kind in ("count", "smi") and not np.isnan(self.values[name]).all():
                 total = Metric(name, float(np.nansum(self.values[name])), "count")
+                if column.kind == "smi":
+                    total = replace(total, better="lower", events=self._events(self.values[name]))
                 yield replace(total, bound="lower") if np.isnan(self.values[name]).any() else total
         if not np.isnan(self.smis).all():
-            yield Metric("smis", self.smi_count, "count", "lower", events=self._smi_events())
+            yield Metric("smis", self.smi_count, "count", "lower", events=self._events(self.smis))
         yield Metric("intervals", len(self), "count")
 
-    def _smi_events(self) -> Events | None:
-        """The spread between intervals shows whether SMIs come steadily or at random."""
-        if (count := self.smi_count) is None:
-            return None
-        timed = self.seconds[self.seconds > 0]
+    def _events(self, counts: Floats) -> Events:
+        """The spread between intervals shows whether SMIs come steadily, at random or in bursts."""
+        count, timed = float(np.nansum(counts)), self.seconds[self.seconds > 0]
         seconds = float(timed.mean()) * len(self) if len(timed) else None
-        variance = len(self) * float(np.nanvar(self.smis)) if len(self) >= _MIN_SPREAD else count
-        return Events(count, seconds, min(max(variance, 0.25), count))
+        variance = len(self) * float(np.nanvar(counts))
+        return Events(count, seconds, max(variance, 0.25 if len(self) >= _MIN_SPREAD else count))
 
 
 def time_mean(values: Floats, seconds: Floats) -> float:
