@@ -192,3 +192,12 @@ def test_a_summary_of_all_cpus_that_began_to_count_smis_does_not_pass(smiscope):
     assert smiscope.compare(side(0), side(0)).status == 0
     done = smiscope.compare(side(0), side(726))
     assert (done.status, "no result for smis" in done.text) == (4, True)
+
+
+@pytest.mark.parametrize(("seconds", "status"), [(0.2, 4), (10, 0)])
+def test_a_short_look_without_an_smi_is_no_cure(smiscope, seconds, status):
+    def side(smis, seconds):
+        files = {COUNTS: f"elapsed_s smi_count\n0 0\n{seconds} {smis}\n"}
+        return smiscope.detect(files, "--count-only", "--duration", f"{seconds}s").run
+
+    assert smiscope.compare(side(10, 10), side(0, seconds)).status == status

@@ -14,6 +14,7 @@ from smiscope_core.model import Events
 ALPHA = 1 - CONFIDENCE
 _MIN_SAMPLES = 3
 _MIN_DISPERSION = 1e-4
+_AS_LONG = 0.9
 _UNLIKE = 5
 """A variance that is this many times that of like figures is no accident of three trials."""
 
@@ -59,12 +60,13 @@ def from_counts(a: Events, b: Events, among: int, dispersion: float = 0) -> Inte
     The counts are scaled to as many independent events as would vary as much, or by `dispersion`
     (their variance over their mean) if that is more.
     """
-    if not b.count:
+    longer = b.exposure / a.exposure if a.exposure and b.exposure else 1
+    # Having no event is the best that B can do, unless it was watched for far less time.
+    if not b.count and (longer >= _AS_LONG or not a.count):
         return Interval(*[-1.0 if a.count else 0.0] * 3)
     size = max((a.variance + b.variance) / (a.count + b.count), dispersion, _MIN_DISPERSION)
     first, second = a.count / size, b.count / size
-    longer = b.exposure / a.exposure if a.exposure and b.exposure else 1
-    low = float(betaincinv(second, first + 1, ALPHA / among))
+    low = float(betaincinv(second, first + 1, ALPHA / among)) if second else 0
     high = float(betaincinv(second + 1, first, CONFIDENCE)) if first else 1
     shares = second / (first + second), low, high
     return Interval(*(_share(share, (1 - share) * longer) - 1 for share in shares))
