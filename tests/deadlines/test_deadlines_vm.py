@@ -102,7 +102,9 @@ def test_a_users_program_breaks_its_limit(tmp_path):
     status, printed = finish(start("run", tmp_path / "plan.toml", "--out", tmp_path / "run"))
     assert status == 3
     assert printed.index("loads against limits") < printed.index("Limit broken")
-    limits = pd.read_csv(tmp_path / "run/report/limits.csv").set_index("condition")
+    limits = pd.read_csv(tmp_path / "run/report/limits.csv").set_index(["metric", "condition"])
+    assert dict(limits.loc["deadline_misses"].verdict) == {"baseline": "pass", "long": "fail"}
+    limits = limits.loc["latency_max"]
     assert dict(limits.verdict) == {"baseline": "pass", "long": "fail"}
     assert 10_000 < limits.value["long"] < 11_500
     run = sa.load(tmp_path / "run")

@@ -22,6 +22,22 @@ HOLD = Build(
     'make -C "$KDIR" M="$PWD" modules; mv hold.ko out/',
 )
 """A module that keeps the loading CPU's interrupts off for 200 ms."""
+GAP_SOURCE = b"""#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+int main(int argc, char **argv)
+{
+    unsigned long long last = __builtin_ia32_rdtsc(), now, longest = 0;
+    for (int alive = 1; alive; last = now) {
+        alive = !kill(atoi(argv[1]), 0);
+        now = __builtin_ia32_rdtsc();
+        longest = now - last > longest ? now - last : longest;
+    }
+    printf("%llu\\n", longest);
+}
+"""
+LONGEST_GAP = Build("gap", {"gap.c": GAP_SOURCE}, "gcc -O2 -o out/gap gap.c", for_kernel=False)
+"""A program that prints the most TSC ticks for which it stood still while a process lived."""
 
 
 @pytest.mark.vm(TWO_CPUS)
@@ -37,22 +53,16 @@ def test_every_cpu_takes_every_smi(vm, load):
 
 @pytest.mark.vm(PARALLEL)
 def test_a_stall_holds_the_other_cpu_too(vm):
-    script = """status before; part longest; taskset -c 0 sh -c \
+    # A stall is timed by the TSC, and so is the gap here. A guest that booted on a busy host may
+    # keep time by the HPET instead, and that clock has lost up to 16 ms in such a stall.
+    guest = vm(PARALLEL)
+    send_archive(guest.shell, guest.builder.archive(LONGEST_GAP, print).read_bytes(), "/opt/gap")
+    script = """part longest; taskset -c 0 sh -c \
         'sleep 0.5; echo once generator=stall duration=700ms > /proc/smidriver/control' &
-    taskset -c 1 bash -c 'last=${EPOCHREALTIME/./}; max=0
-        while kill -0 $0 2> /dev/null; do
-            now=${EPOCHREALTIME/./}; ((now - last > max)) && max=$((now - last)); last=$now
-        done; now=${EPOCHREALTIME/./}; echo $((now - last > max ? now - last : max))000' $! &
-    wait; status after
-    part clock; cat /sys/devices/system/clocksource/clocksource0/current_clocksource"""
-    out = drive(vm(PARALLEL), script)
-    longest_ns, before, after = out.numbers("longest")[0], out.status("before"), out.status("after")
-    # A stall is timed by the TSC. A guest that booted on a busy host may have calibrated that
-    # badly and keep time by another clock, so its reading is taken back to the TSC's scale.
-    if out["clock"] != "tsc\n":
-        by_tsc_ns = (after["tsc"] - before["tsc"]) * MS / after["tsc_khz"]
-        longest_ns *= by_tsc_ns / (after["now_ns"] - before["now_ns"])
-    assert longest_ns >= 700 * MS
+    taskset -c 1 /opt/gap/gap $! &
+    wait; status after"""
+    out = drive(guest, script)
+    assert out.numbers("longest")[0] * MS / out.status("after")["tsc_khz"] >= 700 * MS
 
 
 @pytest.mark.vm
