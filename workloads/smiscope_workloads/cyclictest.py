@@ -15,7 +15,6 @@ from smiscope_core.model import (
     SECOND,
     US,
     Events,
-    Metric,
     Need,
     Notice,
     Reading,
@@ -162,10 +161,13 @@ wait "$stress" || true"""
         threads = [series for test in log.tests for series in test.series]
         reading = log.reading(by_place=False)
         metrics, late_runs = reading.metrics, None
-        if pooled(threads) and not any(thread.hides_wakeups for thread in threads):
+        counted = pooled(threads) is not None
+        hidden = any(thread.hides_wakeups for thread in threads)
+        if counted and not hidden:
             late_runs = partial(_late_runs, threads)
         if self.deadline:
-            metrics += _misses(threads, self.deadline / US)
+            late = _late_runs(threads, self.deadline / US) if counted else None
+            metrics += tuple(replace(m, closed_loop=counted and hidden) for m in miss_metrics(late))
         notices = (*reading.notices, *self._short_threads(threads, output.site))
         return replace(reading, metrics=metrics, notices=notices, late_runs=late_runs)
 
@@ -183,15 +185,6 @@ wait "$stress" || true"""
                 f"cyclictest measured under {_MIN_COVERED:.0%} of the trial on {few(short)}.",
                 "Raise `seconds`, so that every thread has time to start.",
             )
-
-
-def _misses(threads: Sequence[ThreadLatencies], deadline_us: float) -> tuple[Metric, ...]:
-    if not pooled(threads):
-        return miss_metrics(None)
-    hidden = any(thread.hides_wakeups for thread in threads)
-    return tuple(
-        replace(m, closed_loop=hidden) for m in miss_metrics(_late_runs(threads, deadline_us))
-    )
 
 
 def _late_runs(threads: Sequence[ThreadLatencies], bound_us: float) -> Events:

@@ -22,15 +22,15 @@ from smiscope_workloads.parsers.latency import Test
 _SOURCES = "Name a run of `smiscope detect`, a hwlat log, or a CSV file of pauses."
 
 
-def read_traces(path: Path, name: str) -> list[Trace]:
+def read_traces(source: Path | Run, name: str) -> list[Trace]:
     """One for each machine in it that took pauses. `name` is the path as the user wrote it."""
-    if path.is_dir():
-        found = list(_of_run(load(path), name))
+    if isinstance(source, Run) or source.is_dir():
+        found = list(_of_run(source if isinstance(source, Run) else load(source), name))
     else:
-        if path.is_file() and not path.stat().st_size:
+        if source.is_file() and not source.stat().st_size:
             raise SmiscopeError(f"{name} is empty. {_SOURCES}")
         try:
-            text = text_of_file(path)
+            text = text_of_file(source)
         except SmiscopeError as error:
             raise SmiscopeError(f"{name}: {error}") from None
         is_log = not pause_list.has_header(text) and hwlat.SIGNATURE.search(text)
@@ -40,8 +40,8 @@ def read_traces(path: Path, name: str) -> list[Trace]:
     return found
 
 
-def read_trace(path: Path, name: str) -> Trace:
-    first, *others = read_traces(path, name)
+def read_trace(source: Path | Run, name: str) -> Trace:
+    first, *others = read_traces(source, name)
     if others:
         raise SmiscopeError(
             f"{name} holds several recordings: {listed([t.name for t in (first, *others)], 3)}. "

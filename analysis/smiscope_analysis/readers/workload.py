@@ -33,9 +33,8 @@ def limits_of(run: Run) -> list[Limit]:
     """Returns the plan's limits, and those that its deadlines stand for."""
     if run.kind != "plan":  # A search stores all of its limits.
         return run.limits
-    known = (label for label in run.workloads if run.workload_table(label).get("name") in WORKLOADS)
     workloads = []
-    for label in known:
+    for label in run.workloads:
         with suppress(SmiscopeError):  # Its trials say why they cannot be read.
             workloads.append(workload_of(run, label))
     return [*run.limits, *implied_limits(workloads, run.limits)]

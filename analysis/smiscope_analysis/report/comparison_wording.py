@@ -21,10 +21,8 @@ def conclusion(comparison: Comparison) -> Verdict | None:
     """Returns None if there is no limit."""
     if comparison.limit is None:
         return None
-    limit, failed, passed = (
-        percent(comparison.limit),
-        *(_names(comparison, o) for o in ("fail", "pass")),
-    )
+    limit = percent(comparison.limit)
+    failed, passed = _names(comparison, "fail"), _names(comparison, "pass")
     own = own_verdict(comparison.b)
     proof = f"B is at most {limit} worse than A in the {counted(len(passed), 'figure')} judged"
     if own and own.outcome != "pass":

@@ -22,6 +22,14 @@ COLUMNS = (
     *("generator", "fired", "peer_smi_count", "peer_smm_fraction", "origin", "source"),
     *("closed_loop", "own_smi_count"),
 )
+_DOSES = (
+    "smi_count",
+    "smm_fraction",
+    "fired",
+    "peer_smi_count",
+    "peer_smm_fraction",
+    "own_smi_count",
+)
 _UNKNOWN = Interval(math.nan)
 
 
@@ -117,14 +125,6 @@ def effect_table(run: Run) -> pd.DataFrame:
 
 def _row(effect: Effect) -> dict[str, Any]:
     series, run = effect.series, effect.series.run
-    doses: tuple[str, ...] = (
-        "smi_count",
-        "smm_fraction",
-        "fired",
-        "peer_smi_count",
-        "peer_smm_fraction",
-    )
-    doses += ("own_smi_count",)
     return {
         "target": series.target,
         "workload": series.workload,
@@ -141,5 +141,5 @@ def _row(effect: Effect) -> dict[str, Any]:
         "closed_loop": series.metric.closed_loop,
         "source": run.source(series.target),
         **change_columns(effect.baseline, effect.value, effect.change, series.scale),
-        **{column: effect.dose(column) for column in doses},
+        **{column: effect.dose(column) for column in _DOSES},
     }

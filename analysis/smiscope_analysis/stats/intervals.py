@@ -113,7 +113,7 @@ class Sample:
         """The mean of the trials' own values."""
         if np.ptp(self.values) == 0:
             return float(self.values[0])  # exp(log(x)) is not quite x.
-        mean = float(_scaled(self.values, scale).mean())
+        mean = float(scaled(self.values, scale).mean())
         return math.exp(mean) if scale == "ratio" else mean
 
     @cached_property
@@ -124,7 +124,7 @@ class Sample:
 
 def paired(baseline: Sample, other: Sample, scale: Scale) -> Interval:
     """`other` over, or less, `baseline`, where trials in the same place share a block."""
-    steps = _scaled(other.values, scale) - _scaled(baseline.values, scale)
+    steps = scaled(other.values, scale) - scaled(baseline.values, scale)
     return _change(
         baseline, other, scale, Interval.student(0, _variance_of_mean(steps), len(other) - 1)
     )
@@ -134,7 +134,7 @@ def independent(first: Sample, second: Sample, scale: Scale, among: int = 1) -> 
     """`second` over, or less, `first`, for trials that share no blocks: Welch's interval."""
     if min(len(first), len(second)) < 2:
         return _change(first, second, scale, Interval(0))
-    one, two = (_variance_of_mean(_scaled(side.values, scale)) for side in (first, second))
+    one, two = (_variance_of_mean(scaled(side.values, scale)) for side in (first, second))
     spread = one**2 / (len(first) - 1) + two**2 / (len(second) - 1)
     freedom = max((one + two) ** 2 / spread, 1) if spread else 1
     return _change(first, second, scale, Interval.student(0, one + two, freedom, among))
@@ -156,7 +156,8 @@ def _change(base: Sample, other: Sample, scale: Scale, error: Interval) -> Inter
     return Interval(value, min(typical.low, value), max(typical.high, value))
 
 
-def _scaled(values: Floats, scale: Scale) -> Floats:
+def scaled(values: Floats, scale: Scale) -> Floats:
+    """Returns the values on the scale on which they are averaged: ratios by their logarithms."""
     return np.log(values) if scale == "ratio" else values
 
 

@@ -22,7 +22,17 @@ from smiscope_analysis.stats.intervals import late_share_at_most, mean_at_most, 
 from smiscope_analysis.stats.replay import missed_longest
 from smiscope_analysis.stats.series import Point, Series, all_series
 from smiscope_analysis.stats.trials import WORKLOAD, Measured, measured
-from smiscope_core.model import BASELINE, Events, Limit, Notice, Outcome, Quantile, Replay, Unit
+from smiscope_core.model import (
+    BASELINE,
+    Events,
+    Limit,
+    Notice,
+    Outcome,
+    Quantile,
+    Replay,
+    Unit,
+    severity,
+)
 from smiscope_core.model.limit import Side
 from smiscope_workloads.deadlines import MISS_RATE, MISSES
 
@@ -118,7 +128,7 @@ def _check(
 
 def _urgency(check: Check) -> tuple[int, float]:
     beyond = (check.value - check.limit) * (1 if check.side == "max" else -1)
-    return ("pass", "unsure", "fail").index(check.verdict), beyond
+    return severity(check.verdict), beyond
 
 
 def _named(run: Run, target: str, workload: str, metric: str) -> Series | None:

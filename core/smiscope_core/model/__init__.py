@@ -28,7 +28,14 @@ from smiscope_core.model.records import (
 )
 from smiscope_core.model.times import MS, SECOND, US, TimeNs, format_time, parse_time
 from smiscope_core.model.trace import Recording, Trace
-from smiscope_core.model.verdict import Outcome, Verdict, judge, worst_outcome, worst_verdict
+from smiscope_core.model.verdict import (
+    Outcome,
+    Verdict,
+    judge,
+    severity,
+    worst_outcome,
+    worst_verdict,
+)
 from smiscope_core.model.window import Window, parse_status
 
 __all__ = [
@@ -74,6 +81,7 @@ __all__ = [
     "last_lines",
     "parse_status",
     "parse_time",
+    "severity",
     "worst_outcome",
     "worst_verdict",
 ]

@@ -43,11 +43,16 @@ def judge(
     return Verdict("unsure", "Nothing was measured that could be judged.", "Measure again.")
 
 
+def severity(outcome: Outcome) -> int:
+    """Returns a number by which outcomes sort from the best to the worst."""
+    return _BEST_FIRST.index(outcome)
+
+
 def worst_outcome(outcomes: Iterable[Outcome]) -> Outcome:
     """Returns `pass` only if there is at least one outcome and all of them are passes."""
-    return max(outcomes, key=_BEST_FIRST.index, default="unsure")
+    return max(outcomes, key=severity, default="unsure")
 
 
 def worst_verdict(verdicts: Iterable[Verdict]) -> Verdict:
     """Returns the first of the verdicts that have the worst outcome."""
-    return max(verdicts, key=lambda verdict: _BEST_FIRST.index(verdict.outcome), default=judge())
+    return max(verdicts, key=lambda verdict: severity(verdict.outcome), default=judge())

@@ -16,7 +16,7 @@ from smiscope_analysis.report.comparison import brief, write_comparison
 from smiscope_analysis.report.comparison_wording import conclusion, own_findings
 from smiscope_analysis.report.own_verdict import own_verdict
 from smiscope_analysis.stats.comparison import Comparison, compare
-from smiscope_core.model import Notice, SmiscopeError
+from smiscope_core.model import Notice, SmiscopeError, Verdict
 
 
 @click.command("compare")
@@ -47,11 +47,11 @@ def command(
     """Judge run B against run A: differences with intervals, tails, and the facts that differ."""
     comparison = compare(a, b, fail_above, metrics)
     page = _write(comparison, folder)
-    if as_json:
-        click.echo(json.dumps(_fields(comparison, page), indent=1))
-    else:
-        _print(comparison, page)
     verdict = conclusion(comparison)
+    if as_json:
+        click.echo(json.dumps(_fields(comparison, verdict, page), indent=1))
+    else:
+        _print(comparison, verdict, page)
     if verdict and verdict.outcome == "unsure":
         err.print(printable(verdict.message), style=STYLES["unsure"], soft_wrap=True)
     exit_with(verdict.outcome if verdict else None)
@@ -69,7 +69,7 @@ def _write(comparison: Comparison, folder: Path | None) -> Path | None:
         return None
 
 
-def _print(comparison: Comparison, page: Path | None) -> None:
+def _print(comparison: Comparison, verdict: Verdict | None, page: Path | None) -> None:
     for letter, run in (("A", comparison.a), ("B", comparison.b)):
         out.print(printable(f"{letter}: {run.store.folder} ({run.source()})"), soft_wrap=True)
     out.print()
@@ -79,15 +79,14 @@ def _print(comparison: Comparison, page: Path | None) -> None:
     print_notices(comparison.notices)
     if page:
         out.print(printable(f"Report: {page}"), soft_wrap=True)
-    if (verdict := conclusion(comparison)) and verdict.outcome != "unsure":
+    if verdict and verdict.outcome != "unsure":
         out.print(printable(verdict.message), style=STYLES[verdict.outcome], soft_wrap=True)
 
 
-def _fields(comparison: Comparison, page: Path | None) -> dict[str, Any]:
+def _fields(comparison: Comparison, verdict: Verdict | None, page: Path | None) -> dict[str, Any]:
     runs = {"a": comparison.a, "b": comparison.b}
     frames = {"differences": comparison.table, "facts": comparison.facts}
     frames["sources"] = comparison.sources
-    verdict = conclusion(comparison)
     return {
         **{key: _run_fields(run) for key, run in runs.items()},
         "fail_above": comparison.limit,

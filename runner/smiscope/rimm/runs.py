@@ -102,9 +102,13 @@ def check(
         for name, own in pieces.items()
     )
     tasks = (
-        (p.task.check, symbols.relative(p.order.address), p.task.length_bytes, digest.hex())
+        (
+            p.task.check,
+            symbols.relative(p.order.address),
+            p.task.length_bytes,
+            diagnosis.oracle[p].hex(),
+        )
         for p in diagnosis.pieces
-        for digest in [diagnosis.oracle[p]]
     )
     write_table(stored.raw, inspection.CHECKS, inspection.CHECK_COLUMNS, checks)
     write_table(stored.raw, inspection.TASKS, inspection.TASK_COLUMNS, tasks)

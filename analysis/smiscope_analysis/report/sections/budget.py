@@ -56,7 +56,7 @@ def budget_verdict(budget: Budget) -> Verdict:
     """A search passes if it has shown that some pause keeps the limits."""
     if budget.longest_ok_us:
         return judge(proof=f"{budget.workload} bears {span(budget.longest_ok_us)}.")
-    step = budget.blocked or (budget.failing if budget.outcome != "unfinished" else None)
+    step = _ending(budget)
     if not (step and step.obstacle):
         return judge(doubts=[Notice("The search is unfinished.", "Go on with --resume.")])
     if step.obstacle.verdict == "fail":
@@ -92,6 +92,11 @@ def section(run: Run) -> Section | None:
 
 def _stalls(run: Run) -> bool:
     return run.manifest.search is not None and run.manifest.search.generator == "stall"
+
+
+def _ending(budget: Budget) -> Step | None:
+    """Returns the step that ended the search, if one did."""
+    return budget.blocked or (budget.failing if budget.outcome != "unfinished" else None)
 
 
 def _why(step: Step | None) -> str:
@@ -133,7 +138,7 @@ def _against_bits(budget: Budget) -> str:
 
 
 def _notices(budget: Budget) -> Iterator[Notice]:
-    end = budget.blocked or (budget.failing if budget.outcome != "unfinished" else None)
+    end = _ending(budget)
     check = end.obstacle if end else None
     if budget.outcome == "unfinished":
         advice = "Repeat its `smiscope budget` command with `--out RUN --resume`."

@@ -6,15 +6,13 @@ from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.elements import Section
 from smiscope_analysis.stats.import_verdict import import_verdict
 from smiscope_analysis.stats.trials import Measured, measured
-from smiscope_core.model import Reading, Verdict
+from smiscope_core.model import Reading, Verdict, severity
 
 _MAX_FINDINGS = 12
 
 
 def section(run: Run) -> Section | None:
-    worst_first = sorted(
-        verdicts(run), key=lambda pair: ("fail", "unsure", "pass").index(pair[1].outcome)
-    )
+    worst_first = sorted(verdicts(run), key=lambda pair: -severity(pair[1].outcome))
     findings = tuple(f"{name}: {verdict.headline}" for name, verdict in worst_first)
     return Section("Verdicts", findings[:_MAX_FINDINGS]) if findings else None
 

@@ -8,7 +8,7 @@ from scipy.special import bdtr, bdtrik, betaincinv, ndtri, stdtrit
 
 from smiscope_analysis.stats.comparison.difference import Difference
 from smiscope_analysis.stats.distribution import Distribution
-from smiscope_analysis.stats.intervals import CONFIDENCE, Floats, Interval
+from smiscope_analysis.stats.intervals import CONFIDENCE, Floats, Interval, scaled
 from smiscope_core.model import Events
 
 ALPHA = 1 - CONFIDENCE
@@ -109,5 +109,4 @@ def _share(part: float, whole: float) -> float:
 
 
 def _scaled(row: Difference) -> tuple[Floats, Floats]:
-    a, b = row.a.sample.values, row.b.sample.values
-    return (np.log(a), np.log(b)) if row.scale == "ratio" else (a, b)
+    return scaled(row.a.sample.values, row.scale), scaled(row.b.sample.values, row.scale)

@@ -19,7 +19,7 @@ def may_be_interrupts(watch: Watch, limit_ns: float) -> bool:
     excesses_ns = np.sort(lengths_ns[is_smi & (lengths_ns > limit_ns)])[::-1] - limit_ns
     others_ns = lengths_ns[watch.is_other]
     # A timer's SMIs can keep step with the tick, and then meet it every time.
-    ticks = len(others_ns) * SECOND >= _FEWEST_TICKS_A_SECOND * watch.watched_ns > 0
+    ticks = _as_often_as_ticks(len(others_ns), watch)
     if ticks and len(excesses_ns) and excesses_ns[0] <= np.median(others_ns):
         return True
     for rank in {1, len(excesses_ns) // 2 + 1, len(excesses_ns)} if len(excesses_ns) else ():
@@ -41,6 +41,10 @@ def usual_interrupt_us(watch: Watch) -> float:
     if not watch.spinner_counter or watch.matching:
         return 0
     others_ns = watch.column("length_ns")[watch.is_other]
-    if not len(others_ns) * SECOND >= _FEWEST_TICKS_A_SECOND * watch.watched_ns > 0:
+    if not _as_often_as_ticks(len(others_ns), watch):
         return watch.threshold_ns / US
     return float(np.quantile(others_ns, 0.99)) / US
+
+
+def _as_often_as_ticks(gaps: int, watch: Watch) -> bool:
+    return gaps * SECOND >= _FEWEST_TICKS_A_SECOND * watch.watched_ns > 0

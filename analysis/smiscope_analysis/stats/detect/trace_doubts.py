@@ -14,8 +14,9 @@ from smiscope_core.model import US, Notice, Trace
 
 def read_trace_with_doubts(path: Path, name: str) -> Trace:
     """Adds a doubt if the machine may have taken a longer SMI than any that the trace plays."""
-    trace = read_trace(path, name)
-    if not path.is_dir() or (run := load(path)).kind != "detect":
+    run = load(path) if path.is_dir() else None
+    trace = read_trace(run or path, name)
+    if run is None or run.kind != "detect":
         return trace
     longest_us = trace.recording.longest_ns / US
     watches = ((stored, watch_of(run, stored)) for stored, _ in run.outcomes)

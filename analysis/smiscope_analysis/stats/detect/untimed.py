@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from smiscope_analysis.readers.gaps import UNSEEN
 from smiscope_analysis.readers.watch import Watch
 from smiscope_analysis.stats.sources import Source, Split
+from smiscope_analysis.stats.sources.split import Times
+from smiscope_analysis.stats.sources.tracking import empty_beats
 from smiscope_core.model import MS, US
-
-Times = NDArray[np.int64]
 
 MAX_TIME_SLICE_NS = 20 * MS
 """An unwatched time that is longer than this is more than another task's turn on the CPU."""
@@ -100,9 +100,7 @@ def _missing_beats(source: Source, timed_ns: Times) -> tuple[NDArray[np.float64]
     errors_ns = abs(spacings_ns - periods * period_ns)
     slack_ns = _MIN_SLACK_NS + float(np.quantile(errors_ns, 0.9))
     holes = np.where(errors_ns <= 2 * slack_ns * np.sqrt(periods), periods - 1, 0)
-    before = np.repeat(np.arange(len(holes)), holes)
-    nth = np.arange(len(before)) - (holes.cumsum() - holes)[before] + 1
-    between_ns = timed_ns[before] + spacings_ns[before] * nth / periods[before]
+    between_ns = empty_beats(timed_ns, periods, holes)
     edge_ns = np.arange(1, _EDGE_BEATS + 1) * period_ns
     return np.r_[timed_ns[0] - edge_ns[::-1], between_ns, timed_ns[-1] + edge_ns], slack_ns
 

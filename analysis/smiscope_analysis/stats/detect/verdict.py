@@ -21,7 +21,7 @@ _MAX_INTERRUPT_US = 2000
 _SECOND_CPU = "Watch two idle CPUs with --cpus, so that one times what the other misses."
 
 
-def detect_verdict(run: Run, stored: StoredTrial, result: Result | None) -> Verdict:
+def detect_verdict(run: Run, stored: StoredTrial, result: Result) -> Verdict:
     """Judges the lengths, and the rate if it has a limit. When only counting, the rate decides."""
     summary = summarise(run, stored)
     if summary.host and summary.host.elsewhere:
@@ -36,7 +36,7 @@ def detect_verdict(run: Run, stored: StoredTrial, result: Result | None) -> Verd
     said = " ".join(v.reason for v in verdicts if v.outcome == worst.outcome)
     if worst.outcome == "fail":
         return judge(breach=said)
-    error = result.error if result else "The measurement did not finish."
+    error = result.error
     doubts = [Notice(error, "Measure again.")] if error else list(shortfalls(run, stored))
     doubts += [Notice(said, worst.remedy)] if worst.outcome == "unsure" else []
     return judge(doubts=doubts, proof=said)

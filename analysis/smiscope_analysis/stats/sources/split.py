@@ -13,6 +13,7 @@ from smiscope_analysis.stats.sources.tracking import (
     Places,
     Sampling,
     distance,
+    empty_beats,
     follow,
     surprise,
 )
@@ -146,10 +147,7 @@ class _Pauses:
             times = self.at(places)[0]
             spans = np.round(np.diff(times) / period).astype(np.intp)
             counts = np.where(spans < 50, np.maximum(spans - 1, 0), 0)
-            before = np.repeat(np.arange(len(counts)), counts)
-            nth = np.arange(len(before)) - (counts.cumsum() - counts)[before] + 1
-            empty = times[before] + np.diff(times)[before] * nth / spans[before]
-            empty = np.r_[times[0] - period, empty, times[-1] + period]
+            empty = np.r_[times[0] - period, empty_beats(times, spans, counts), times[-1] + period]
             others = (
                 free
                 if len(places) == len(own)

@@ -107,6 +107,16 @@ def follow(times: Floats, period: float, slack: float, sampling: Sampling) -> Tr
     )
 
 
+def empty_beats(times: Floats | NDArray[np.int64], spans: Places, counts: Places) -> Floats:
+    """Returns when the beats between pauses were due, spread evenly over each spacing.
+
+    The spacing after each pause is `spans` periods long, and `counts` of its beats are wanted.
+    """
+    before = np.repeat(np.arange(len(counts)), counts)
+    nth = np.arange(len(before)) - (counts.cumsum() - counts)[before] + 1
+    return np.asarray(times[before] + np.diff(times)[before] * nth / spans[before])
+
+
 def distance(times: Floats, to: Floats) -> Floats:
     """From each of `to` to the nearest of `times`."""
     after = np.minimum(times.searchsorted(to), len(times) - 1)
