@@ -21,7 +21,7 @@ CASES = [(False, ""), (False, "6us"), (False, "226us"), (True, ""), (True, "226u
 
 def records_enough(machine: Machine, without_module: bool, added: str) -> bool:
     words = "generator=chipset period=1.5ms" + f" duration={added}" * bool(added)
-    request = Request(6 * SECOND, inject=Periodic.from_words(words), without_module=without_module)
+    request = Request(6 * SECOND, inject=Periodic.from_args(words), without_module=without_module)
     with tempfile.TemporaryDirectory() as folder:
         store = create_run(Path(folder, "run"), request, [machine.name])
         measure(machine, store, store.trials()[0], request, Supervisor(Permits(lambda *_: None)))

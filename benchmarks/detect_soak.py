@@ -18,7 +18,7 @@ from smiscope_analysis.report.sections.detect import answers
 from smiscope_analysis.stats.detect.summary import Summary
 from smiscope_core.model import SECOND, Periodic, parse_time
 
-MOST_GROWTH_KB = 2048
+MAX_GROWTH_KB = 2048
 MEMORY_LOG = "/tmp/soak-memory"
 # Everything that is neither free nor the cache of a file, while the detector runs.
 SAMPLE_MEMORY = r"""while sleep {step_s}; do
@@ -59,7 +59,7 @@ def main(target: str = "vm", duration: str = "600s", cpus: str | None = None) ->
         quiet, _ = soak(machine, Request(duration_ns=duration_ns // 10, cpus=cpus))
         # QEMU's chipset timers work with one CPU only.
         generator = "chipset" if shell.run("nproc --all").text == "1\n" else "delay"
-        inject = Periodic.from_words(f"generator={generator} period=16ms duration=100us")
+        inject = Periodic.from_args(f"generator={generator} period=16ms duration=100us")
         shell.run(SAMPLE_MEMORY.format(step_s=duration_ns / SECOND / 10, log=MEMORY_LOG))
         _, host_kb = soak(machine, Request(duration_ns=duration_ns, inject=inject, cpus=cpus))
         guest_kb = [int(line) for line in shell.run(f"cat {MEMORY_LOG}").text.split()]
@@ -69,7 +69,7 @@ def main(target: str = "vm", duration: str = "600s", cpus: str | None = None) ->
     print("It grew by {} kB there and by {} kB here.".format(*growth_kb))
     print(f"Kernel warnings: {complaints or 'none'}")
     invented = (quiet.smi_count, quiet.smi_gaps) != (0, 0)
-    return int(invented or bool(complaints) or max(growth_kb) > MOST_GROWTH_KB)
+    return int(invented or bool(complaints) or max(growth_kb) > MAX_GROWTH_KB)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-MOST_SECONDS, MOST_BYTES, FOR_MEGABYTES = 15, 1.5e9, 100
+MAX_SECONDS, MAX_BYTES, FOR_MEGABYTES = 15, 1.5e9, 100
 STATES = ("POLL", "C1", "C1E", "C3", "C6", "C7s", "C8", "C9", "C10")
 THREAD = ("Busy%", *(f"{state}%" for state in STATES), "CPU%c1")
 PACKAGE = ("CPU%c3", "CPU%c6", "CPU%c7", "Pkg%pc2", "Pkg%pc6", "PkgWatt", "CorWatt", "RAMWatt")
@@ -77,7 +77,7 @@ def main() -> int:
                 for out in ((), ("--out", f"{folder}/run")):
                     count, wall_s, cpu_s, peak = timed_import(log, *out)
                     scale = max(megabytes / FOR_MEGABYTES, 1)
-                    good = wall_s <= MOST_SECONDS * scale and peak <= MOST_BYTES * scale
+                    good = wall_s <= MAX_SECONDS * scale and peak <= MAX_BYTES * scale
                     verdict = "WRONG COUNT" if count != expected else "" if good else "OVER"
                     passed = passed and not verdict
                     print(

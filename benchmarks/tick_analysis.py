@@ -20,10 +20,11 @@ from smiscope_analysis.readers.ticks.systemtap import HEAD, MAGIC
 from smiscope_analysis.readers.ticks.trace import Kind
 from smiscope_analysis.stats.ticks.totals import cases_of
 from smiscope_core.model import MS, SECOND, Facts, Result, Trial
-from smiscope_core.store import WINDOW_BEGIN, WINDOW_END, Store
+from smiscope_core.raw_files import WINDOW_BEGIN, WINDOW_END
+from smiscope_core.store import Store
 
 CPUS, SPIKE_MS = 64, 104
-MOST_SECONDS, MOST_BYTES = 15, 2e9
+MAX_SECONDS, MAX_BYTES = 15, 2e9
 Column = NDArray[np.int64]
 
 
@@ -105,7 +106,7 @@ def main() -> int:
                 costs.append(cpu_s)
                 print(f"{tracer:9} {total:10,} ticks {elapsed_s:5.1f} s", end=" ")
                 print(f"({cpu_s:.1f} s of CPU) {peak / 1e6:5.0f} MB")
-                failed |= elapsed_s > MOST_SECONDS or peak > MOST_BYTES
+                failed |= elapsed_s > MAX_SECONDS or peak > MAX_BYTES
             failed |= costs[1] > 10 * costs[0]
         # Last, as a child's peak memory starts from its parent's.
         for folder in Path(scratch).glob("*-10000000"):

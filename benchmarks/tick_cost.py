@@ -19,7 +19,7 @@ from smiscope_analysis import load
 from smiscope_analysis.stats.trials import measured
 from smiscope_core.store import Store
 
-MOST_LOSS = 0.02
+MAX_LOSS = 0.02
 # Longer than the 10 s after which ftrace-ticks empties its buffer, so that this is paid for too.
 PLAN = 'blocks = 2\nprobes = {}\n[[workloads]]\nname = "openssl"\nseconds = 12\n'
 
@@ -56,7 +56,7 @@ def main() -> int:
                 f"{probe:13} {fmean(traced) / 1e6:.3f} MB/s, {loss:.2%} lower: "
                 f"{loss / hz * 1e6:.1f} us for each tick at HZ={hz}"
             )
-            failed |= loss > MOST_LOSS
+            failed |= loss > MAX_LOSS
     return int(failed)
 
 

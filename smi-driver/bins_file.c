@@ -17,7 +17,7 @@
 #include "inspector.h"
 #include "integrity.h"
 
-#define MOST_BYTES SZ_64M
+#define MAX_BYTES SZ_64M
 
 /* Keeps the batch from being replaced under a reader, and guards the draft. */
 static DEFINE_MUTEX(file_lock);
@@ -34,7 +34,7 @@ static void free_batch(struct smi_batch *old)
 
 static int append(const char __user *from, size_t size, struct smi_error *error)
 {
-	if (size > MOST_BYTES - draft.size)
+	if (size > MAX_BYTES - draft.size)
 		return smi_refuse(error, -EFBIG, "the Bins are over 64 MiB; write fewer at a time");
 	if (draft.size + size > draft_room) {
 		size_t room = roundup_pow_of_two(draft.size + size);
@@ -69,7 +69,7 @@ static int make_receipts(struct smi_error *error)
 		at += sizeof(bytes) + bytes;
 		room += sizeof(struct smi_receipt) + SMI_RESULTS_BYTES(bytes);
 	}
-	draft.receipts = room <= 3 * MOST_BYTES ? kvmalloc(room, GFP_KERNEL) : NULL;
+	draft.receipts = room <= 3 * MAX_BYTES ? kvmalloc(room, GFP_KERNEL) : NULL;
 	if (!draft.receipts)
 		return smi_refuse(error, -ENOMEM, "no room for the Results; write fewer Bins");
 	return 0;

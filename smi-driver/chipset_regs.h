@@ -6,7 +6,7 @@
 #ifndef SMI_CHIPSET_REGS_H
 #define SMI_CHIPSET_REGS_H
 
-#include "words.h"
+#include "error.h"
 
 enum chipset_space {
 	CHIPSET_LPC,	/* PCI configuration space of 00:1f.0 */

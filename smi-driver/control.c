@@ -20,6 +20,7 @@
 #include "compat.h"
 #include "control.h"
 #include "engine.h"
+#include "parse.h"
 
 struct smi_caps smi_caps;
 

@@ -16,7 +16,7 @@
 #include "detector_gaps.h"
 #include "detector_run.h"
 #include "detector_watch.h"
-#include "words.h"
+#include "parse.h"
 
 enum { KEY_CPUS, KEY_TIMEOUT, KEY_WINDOW, KEY_THRESHOLD, KEY_INTERVAL, KEY_BATCH, KEY_COUNT };
 

@@ -18,7 +18,7 @@
 #include "detector_watch.h"
 #include "engine.h"
 
-#define LEAST_CAPACITY	4096U	/* gaps of one CPU, however many share the whole */
+#define MIN_CAPACITY	4096U	/* gaps of one CPU, however many share the whole */
 /* For a gap and the totals, whose list of CPUs can take three characters for each. */
 #define RESERVE		(1024 + 3 * nr_cpu_ids)
 
@@ -82,7 +82,7 @@ static bool is_running(void)
 static int start_watchers(const struct cpumask *cpus, const struct smi_detector_request *request)
 {
 	unsigned int count = cpumask_weight(cpus), cpu, i;
-	unsigned int capacity = max(SMI_DETECTOR_CAPACITY / count, LEAST_CAPACITY);
+	unsigned int capacity = max(SMI_DETECTOR_CAPACITY / count, MIN_CAPACITY);
 
 	forget_run();
 	run.number++;

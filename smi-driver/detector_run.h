@@ -6,7 +6,7 @@
 #include <linux/cpumask.h>
 #include <linux/seq_file.h>
 
-#include "words.h"
+#include "error.h"
 
 /* Gaps that can wait for the reader, shared out among the CPUs. */
 #define SMI_DETECTOR_CAPACITY 131072U

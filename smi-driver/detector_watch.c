@@ -29,7 +29,7 @@
 #include "counter.h"
 #include "detector_watch.h"
 
-#define MOST_TRIES	8
+#define MAX_TRIES	8
 /* How long past its time a generator's timer is waited for. */
 #define DUE_GRACE_NS	NSEC_PER_MSEC
 
@@ -49,7 +49,7 @@ static int hotplug_state;
 static __always_inline void advance(struct smi_watcher *watcher, struct smi_instant *at)
 {
 	struct smi_instant before;
-	int tries = MOST_TRIES;
+	int tries = MAX_TRIES;
 
 	do {
 		before = *at;
@@ -64,7 +64,7 @@ static __always_inline void advance(struct smi_watcher *watcher, struct smi_inst
 /* Ties the TSC to CLOCK_MONOTONIC, by readings that no gap came between. */
 static void anchor(struct smi_watcher *watcher)
 {
-	int tries = MOST_TRIES;
+	int tries = MAX_TRIES;
 
 	do {
 		watcher->anchor_tsc = rdtsc();

@@ -13,6 +13,7 @@
 #include "clock.h"
 #include "firmware.h"
 #include "handler.h"
+#include "parse.h"
 #include "port.h"
 
 #define MAILBOX_SIGNATURE	0x594c4453	/* "SDLY" */
@@ -20,7 +21,7 @@
 /* If the kernel dies, the firmware stops lengthening SMIs after about this long. */
 #define HOLD_LEASE_NS		(5ULL * NSEC_PER_SEC)
 /* More SMIs than one lease covers at the fastest rate. */
-#define MOST_HELD		4096
+#define MAX_HELD		4096
 
 static const guid_t handler_guid =
 	GUID_INIT(0x6f2d94b1, 0x83c5, 0x4e7a, 0xa1, 0x0b, 0xd4, 0x59, 0x3c, 0xe8, 0x27, 0x6d);
@@ -130,8 +131,8 @@ bool smi_handler_take_held(struct smi_event *event)
 	if (held_taken == count)
 		return false;
 	/* Hibernation brings back an old mailbox, while the firmware counts from 0 again. */
-	if (count - held_taken > MOST_HELD)
-		held_taken = count && count <= MOST_HELD ? 0 : count - 1;
+	if (count - held_taken > MAX_HELD)
+		held_taken = count && count <= MAX_HELD ? 0 : count - 1;
 	slot = held_taken % LOG_LENGTH;
 	start_tsc = READ_ONCE(mailbox->log[slot].start_tsc);
 	end_tsc = READ_ONCE(mailbox->log[slot].end_tsc);

@@ -4,7 +4,7 @@
 #define SMI_HANDLER_H
 
 #include "events.h"
-#include "words.h"
+#include "error.h"
 
 /* Whether the handler is there and serves @duration_ns. Raises no SMI. */
 int smi_handler_check(u64 duration_ns, struct smi_error *error);

@@ -4,7 +4,7 @@
 #define SMI_INSPECTOR_H
 
 #include "events.h"
-#include "words.h"
+#include "error.h"
 
 #define SMI_LONGEST_BIN		1088
 #define SMI_INSPECTOR_STEPS	7

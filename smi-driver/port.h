@@ -4,7 +4,7 @@
 #define SMI_PORT_H
 
 #include "events.h"
-#include "words.h"
+#include "error.h"
 
 /* Whether a write to the port is allowed and would raise an SMI. Raises none. May sleep. */
 int smi_port_check(struct smi_error *error);

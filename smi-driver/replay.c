@@ -14,7 +14,7 @@
 /* A pause that cannot be played by then is missed. */
 #define LATEST_NS	(10ULL * NSEC_PER_MSEC)
 /* Interrupts are off, so no more pauses than this are passed over at a time. */
-#define MOST_PASSED	256
+#define MAX_PASSED	256
 
 void smi_overhead_add(struct smi_overhead *overhead, u64 request_ns, u64 length_ns)
 {
@@ -80,7 +80,7 @@ static void plan_next(struct smi_replay *replay, u64 now_ns)
 	u32 passed = 0, first = replay->place;
 
 	/* Never a whole round ahead, so that the counts stay near the time that has gone by. */
-	while (passed < MOST_PASSED && replay->trace->count > 1 &&
+	while (passed < MAX_PASSED && replay->trace->count > 1 &&
 	       (replay->place + 1) % replay->trace->count != first &&
 	       pass_over(replay, overhead_ns, now_ns))
 		passed++;

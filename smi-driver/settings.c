@@ -5,6 +5,7 @@
 #include <linux/string.h>
 
 #include "chipset_regs.h"
+#include "parse.h"
 #include "settings.h"
 
 const char *const smi_generator_names[] = {

@@ -6,7 +6,7 @@
 #include <linux/time64.h>
 #include <linux/types.h>
 
-#include "words.h"
+#include "error.h"
 
 #define SMI_LONGEST_NS		(64ULL * NSEC_PER_SEC)
 #define SMI_MAX_RATE		10000

@@ -4,6 +4,7 @@
 #include <linux/kernel.h>
 #include <linux/string.h>
 
+#include "parse.h"
 #include "trace.h"
 
 #define CLOSEST_NS (NSEC_PER_SEC / SMI_MAX_RATE)
@@ -106,9 +107,9 @@ static int close_loop(struct smi_trace *trace, u64 loop_ns, const struct smi_cap
 static int add_pause(struct smi_trace *trace, u64 start_ns, u64 length_ns,
 		     const struct smi_caps *caps, struct smi_error *error)
 {
-	if (trace->count == SMI_TRACE_MOST)
+	if (trace->count == SMI_TRACE_MAX)
 		return smi_refuse(error, -E2BIG, "a trace holds %d pauses; shorten the list",
-				  SMI_TRACE_MOST);
+				  SMI_TRACE_MAX);
 	if (trace->count && start_ns < trace->pauses[trace->count - 1].start_ns)
 		return smi_refuse(error, -EINVAL, "the start %s is before the last; sort the list",
 				  smi_time(start_ns).text);

@@ -5,7 +5,7 @@
 
 #include "settings.h"
 
-#define SMI_TRACE_MOST		1000000
+#define SMI_TRACE_MAX		1000000
 #define SMI_TRACE_LINE_MAX	128
 
 struct smi_trace_pause {

@@ -37,7 +37,7 @@ static atomic_t is_open;
 static int make_room(struct writer *writer, struct smi_error *error)
 {
 	struct smi_trace *draft = &writer->draft;
-	u32 room = clamp_t(u32, 2 * writer->room, FIRST_ROOM, SMI_TRACE_MOST);
+	u32 room = clamp_t(u32, 2 * writer->room, FIRST_ROOM, SMI_TRACE_MAX);
 	struct smi_trace_pause *pauses;
 
 	if (draft->loop_ns || draft->count < writer->room || room == writer->room)

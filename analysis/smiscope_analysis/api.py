@@ -12,7 +12,7 @@ from smiscope_analysis.models.cluster import cluster_speed as cluster_speed
 from smiscope_analysis.readers.published import published as published
 from smiscope_analysis.readers.run import Run, load
 from smiscope_analysis.readers.ticks import systemtap
-from smiscope_analysis.readers.ticks.trace import Trace
+from smiscope_analysis.readers.ticks.trace import TickTrace
 from smiscope_analysis.report import figures, notebook, style
 from smiscope_analysis.report.comparison import comparison_sections
 from smiscope_analysis.report.elements import Chart, Section
@@ -131,7 +131,7 @@ def reference(name: str) -> Path:
     return folder / name
 
 
-def read_ticks(path: str | os.PathLike[str]) -> Trace:
+def read_ticks(path: str | os.PathLike[str]) -> TickTrace:
     """A ticks.bin. Its `cpus` has each CPU's events, as the arrays `tsc`, `kind` and `value`."""
     try:
         trace = systemtap.read(Path(path).expanduser().read_bytes())

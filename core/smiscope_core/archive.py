@@ -11,8 +11,8 @@ from smiscope_core.cache import cached
 from smiscope_core.model import SmiscopeError
 
 ARCHIVE = "trials.tar.xz"
-MOST_BYTES = 2 << 30
-MOST_FILES = 200_000
+MAX_BYTES = 2 << 30
+MAX_FILES = 200_000
 
 
 def unpacked(archive: Path) -> Path:
@@ -32,9 +32,9 @@ def _unpack(archive: Path, folder: Path) -> None:
     with tarfile.open(archive, "r:xz") as tar:
         for count, member in enumerate(tar, start=1):
             size += member.size
-            if size > MOST_BYTES or count > MOST_FILES:
+            if size > MAX_BYTES or count > MAX_FILES:
                 raise SmiscopeError(
-                    f"{archive} holds over {MOST_BYTES >> 30} GB or {MOST_FILES:,} files. "
+                    f"{archive} holds over {MAX_BYTES >> 30} GB or {MAX_FILES:,} files. "
                     "Unpack it where it lies, with `tar -xf`."
                 )
             parts = PurePosixPath(member.name).parts

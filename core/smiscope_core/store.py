@@ -22,22 +22,17 @@ from smiscope_core.model import (
     Facts,
     Load,
     Manifest,
-    Recording,
     Replay,
     Result,
     Role,
     Search,
     SmiscopeError,
+    TraceInfo,
     Trial,
 )
 from smiscope_core.model.detection import COUNTS, GAPS, METHOD
 from smiscope_core.model.records import RunKind
-from smiscope_core.raw_files import EVENTS_FILE as EVENTS_FILE
-from smiscope_core.raw_files import STDERR as STDERR
-from smiscope_core.raw_files import STDOUT as STDOUT
-from smiscope_core.raw_files import WINDOW_BEGIN as WINDOW_BEGIN
-from smiscope_core.raw_files import WINDOW_END as WINDOW_END
-from smiscope_core.raw_files import RawFiles as RawFiles
+from smiscope_core.raw_files import EVENTS_FILE, STDOUT, WINDOW_BEGIN, WINDOW_END, RawFiles
 
 FORMAT = 2
 
@@ -239,7 +234,7 @@ class Store:
         """Where everything derived goes."""
         return self.folder / "report"
 
-    def trace_path(self, recording: Recording) -> Path:
+    def trace_path(self, recording: TraceInfo) -> Path:
         return self.folder / "traces" / f"{recording.sha256[:16]}.csv"
 
     def trials(self) -> list[StoredTrial]:

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
-"""The data model under the name by which users' programs import it."""
+"""This is where programs import the error that smiscope raises for bad input."""
 
-from smiscope_core.model import *  # noqa: F403
-from smiscope_core.model import Periodic
+from smiscope_core.model import SmiscopeError
 
-Settings = Periodic
+__all__ = ["SmiscopeError"]

@@ -6,10 +6,10 @@ import pytest
 import smiscope_analysis as sa
 from smiscope_analysis.readers import dose
 from smiscope_core.model import MS, SECOND, US, Periodic, Window
-from smiscope_core.store import WINDOW_BEGIN, WINDOW_END
+from smiscope_core.raw_files import WINDOW_BEGIN, WINDOW_END
 from support.runs import plan_run, window
 
-LOAD = Periodic.from_words("generator=delay period=50ms duration=1ms")
+LOAD = Periodic.from_args("generator=delay period=50ms duration=1ms")
 STATUS = "state: stopped\nsmi_count: 0\ntsc_khz: 2000000\nnow_ns: {}\ntsc: {}\n"
 
 

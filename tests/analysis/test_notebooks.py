@@ -109,7 +109,7 @@ def test_a_notebook_is_kept_small_and_executed(path):
 
 def test_names_stay_text_in_a_notebook():
     table = Table("t", "<b>", pd.DataFrame({"<b>": ["<b>$x$"]}))
-    shown = notebook.outputs([Section("", ("<b>",), tables=(table,))], [Notice("<b>")])
+    shown = notebook.outputs([Section("", ("<b>",), tables=(table,))], [Notice("markup", "<b>")])
     pages = [output["text/html"] for output in shown]
     assert sum("&lt;b&gt;" in html for html in pages) == 4
     assert all("<b>" not in html and "mathjax_ignore" in html for html in pages)

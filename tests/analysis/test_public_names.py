@@ -61,7 +61,8 @@ def test_runs_and_comparisons_keep_their_attributes(tmp_path):
 
 def test_the_names_for_writing_a_workload_are_kept():
     kept = {
-        "smiscope.model": ("Metric", "Need", "Reading", "Settings", "SmiscopeError"),
+        "smiscope.model": ("SmiscopeError",),
+        "smiscope_core.model": ("Metric", "Need", "Reading"),
         "smiscope_workloads.base": ("Job", "Output", "Site"),
         "smiscope_workloads.programs": ("build_from",),
         "smiscope_workloads.servers": ("with_server",),
@@ -72,16 +73,14 @@ def test_the_names_for_writing_a_workload_are_kept():
         assert all(callable(pkgutil.resolve_name(f"{module}:{name}")) for name in names)
 
 
-def test_ticks_are_read_under_both_names(tmp_path):
+def test_ticks_are_read_from_a_file(tmp_path):
     from smiscope.model import SmiscopeError
-    from smiscope_analysis.sections.ticks import systemtap
 
     path, events = tmp_path / "ticks.bin", simulate(keeps_time=False)
     path.write_bytes(b"".join(systemtap_blocks(0, events)))
-    for trace in sa.read_ticks(path), systemtap.read(path.read_bytes()):
-        cpu = trace.cpus[0]
-        assert cpu.tsc[cpu.kind == TICK].tolist() == [tsc for tsc, _, _ in events]
-        assert cpu.value[1] == 1000
+    cpu = sa.read_ticks(path).cpus[0]
+    assert cpu.tsc[cpu.kind == TICK].tolist() == [tsc for tsc, _, _ in events]
+    assert cpu.value[1] == 1000
     for bad, words in ((tmp_path / "absent", "No such file"), (__file__, "no tick records")):
         with pytest.raises(SmiscopeError, match=words):
             sa.read_ticks(bad)

@@ -11,11 +11,11 @@ import pytest
 import smiscope_analysis as sa
 from smiscope.cli.detect_summary import show
 from smiscope.predict.simgrid import SimGrid
-from smiscope_analysis.models.rimm.watch import Watch
+from smiscope_analysis.models.rimm.watch import CoverageModel
 from smiscope_analysis.readers.inspection import costs_of
 from smiscope_analysis.stats import inspection
-from smiscope_analysis.stats.forecast import forecast
-from smiscope_core.model import MS, SECOND, Trace
+from smiscope_analysis.stats.predict.scaling import forecast
+from smiscope_core.model import MS, SECOND, PauseTrace
 from smiscope_core.model.cluster_job import ClusterJob
 
 ROOT = Path(__file__).parents[2]
@@ -140,7 +140,7 @@ def predicted():
     pauses = [(n * SECOND, 105 * MS) for n in range(20)]
     simulate = SimGrid.fetched(print).run
     found = forecast(
-        [Trace.of("", pauses)], ClusterJob(), [2, 4, 8], "independent", 1, simulate, print
+        [PauseTrace.of("", pauses)], ClusterJob(), [2, 4, 8], "independent", 1, simulate, print
     )
     return "{:.0%}, {:.0%} and {:.0%}".format(*(row["speed"] for row in found.rows()))
 
@@ -237,7 +237,7 @@ def rimm():
     yield cells(*(f"{one['hash_cost_us']:.3g} us" for one in found))
     yield cells(*(f"{one['per_bin_us'] + one['per_task_us']:.0f} us" for one in found))
     for budget_ns in (1_500_000, 150_000):
-        fits = (Watch(1 << 40, budget_ns, 1, costs_of(run(name))) for name in names)
+        fits = (CoverageModel(1 << 40, budget_ns, 1, costs_of(run(name))) for name in names)
         yield cells(*(f"{w.task_bytes:,} bytes, in {w.hashing_share:.0%} of it" for w in fits))
 
 

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from smiscope.detect.causes.pairing import Hit, Pairing
+from smiscope.detect.causes.pairing import CallPairing, Hit
 from smiscope.detect.causes.points import POINTS
 from smiscope_analysis import load
 from smiscope_analysis.report.sections import detect
@@ -20,7 +20,7 @@ WRITE = PROBES["acpi_os_write_port"]
 
 def paired(story):
     """`story` has the time, the counter and the probe of each hit of one thread."""
-    pairing = Pairing()
+    pairing = CallPairing()
     hits = (Hit(time_ns, 0, 9, smis, probe, [0xB2], "kworker") for time_ns, smis, probe in story)
     return [(call.what, call.smis) for hit in hits for call in pairing.add(hit)]
 

@@ -4,7 +4,7 @@
 import pytest
 
 from smiscope.detect.causes import tracer
-from smiscope.detect.causes.points import POINTS, Point
+from smiscope.detect.causes.points import POINTS, TracePoint
 from smiscope.targets.files import send_archive
 from smiscope_core.model import Build
 from support.detections import detect_on
@@ -94,7 +94,7 @@ def test_an_acpi_method_and_a_driver_are_named_from_user_space(vm, tmp_path):
 def test_a_timers_smis_get_no_cause_and_a_missing_point_costs_only_its_own(
     vm, tmp_path, monkeypatch
 ):
-    gone = Point("call", "acpi", ("no_such_function",), "a lost cause")
+    gone = TracePoint("call", "acpi", ("no_such_function",), "a lost cause")
     monkeypatch.setattr(tracer, "POINTS", (*POINTS, gone))
     vm(STOCK).shell.run(f"modprobe efivarfs; {MOUNT}")
     inject, during = "generator=chipset period=16ms", f"{READ}; echo so sorry; exit 7"

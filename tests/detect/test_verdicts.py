@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from smiscope.cli.detect import command
 from smiscope.detect import Request
-from smiscope.detect.causes.pairing import Hit, Pairing
+from smiscope.detect.causes.pairing import CallPairing, Hit
 from smiscope.detect.causes.points import POINTS
 from smiscope_analysis import load, write_report
 from smiscope_analysis.readers import gaps as gap_reader
@@ -125,7 +125,7 @@ def test_askers_are_served_in_turn_and_a_call_that_moved_has_no_count():
         (0, 9, 10, call, "kworker/u4:1"),
         (1, 9, 60, call + 1, "kworker/u4:1"),
     ]
-    pairing = Pairing()
+    pairing = CallPairing()
     lines = ("hit {} {} {} {} {} 0 0 0 0 0 0 {}".format(n, *hit) for n, hit in enumerate(story))
     calls = [call for line in lines for call in pairing.add(Hit.of(line))]
     assert calls == [

@@ -34,7 +34,7 @@ def intervals(starts_ns):
 def test_published_loads_read_back_as_written(logic, words):
     assert logic.read(words) == 0, logic.last_error()
     assert logic.formatted() == words
-    assert logic.read(Periodic.from_words(words).words()) == 0
+    assert logic.read(Periodic.from_args(words).driver_args()) == 0
     assert logic.formatted() == words
 
 

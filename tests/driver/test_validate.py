@@ -8,7 +8,7 @@ import pytest
 from smiscope.plan import read_plan
 from smiscope_analysis import effects, load
 from smiscope_analysis.report.sections import validation
-from smiscope_core.store import STDOUT
+from smiscope_core.raw_files import STDOUT
 from support.driver_vm import ONE_CPU
 from support.runs import LONG, plan_run
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from smiscope_analysis import findings, load, trials
 from smiscope_analysis.readers.clocks import Clocks
-from smiscope_analysis.readers.placing import place
+from smiscope_analysis.readers.pause_alignment import align_pauses
 from smiscope_core.model import MS, SECOND, US
 from support.hosts import AHEAD_NS, GUEST, clocks, guest_window, host_files
 from support.runs import LONG, plan_run
@@ -43,7 +43,9 @@ def test_gaps_narrow_the_error_and_it_still_holds(seed, length_ns):
     gaps = sorted(own + [(start, start + 150 * US) for start, _ in noise])
     found = lined_up(SECOND, 30 * SECOND, seed)
     lengths_ns = np.full(100, float(length_ns))
-    placed = place(found, truth_ns + float(AHEAD_NS), lengths_ns, tuple(np.array(gaps, float).T))
+    placed = align_pauses(
+        found, truth_ns + float(AHEAD_NS), lengths_ns, tuple(np.array(gaps, float).T)
+    )
     assert (np.abs(placed.start_ns - truth_ns) <= placed.error_ns).all()
     assert placed.error_ns.max() < 100 * US < MS < found.error_ns
 
@@ -51,7 +53,9 @@ def test_gaps_narrow_the_error_and_it_still_holds(seed, length_ns):
 def test_another_machines_gaps_narrow_nothing():
     rng, found = np.random.default_rng(1), lined_up(SECOND, 30 * SECOND)
     pauses_ns, starts_ns = (np.sort(rng.uniform(2e9, 29e9, n)) for n in (100, 300))
-    placed = place(found, pauses_ns + AHEAD_NS, np.full(100, 1e5), (starts_ns, starts_ns + 2e5))
+    placed = align_pauses(
+        found, pauses_ns + AHEAD_NS, np.full(100, 1e5), (starts_ns, starts_ns + 2e5)
+    )
     assert (placed.error_ns == found.error_ns).all()
 
 

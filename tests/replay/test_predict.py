@@ -10,8 +10,8 @@ from click.testing import CliRunner
 
 from smiscope.cli import main
 from smiscope_analysis.models.cluster import cluster_speed
-from smiscope_analysis.models.fleet import Timeline
-from smiscope_core.model import MS, Trace
+from smiscope_analysis.models.cluster_traces import Timeline
+from smiscope_core.model import MS, PauseTrace
 
 CLOSED = ("--model", "closed-form")
 # SimGrid runs from the VM's Debian tree.
@@ -42,7 +42,7 @@ def test_work_takes_as_long_as_counting_free_milliseconds_gives():
     rng = random.Random(1)
     for _ in range(200):
         pauses = [(rng.randrange(90), rng.randrange(1, 10)) for _ in range(rng.randrange(1, 8))]
-        line = Timeline.of(Trace.of("", [(at * MS, ms * MS) for at, ms in pauses], 100 * MS))
+        line = Timeline.of(PauseTrace.of("", [(at * MS, ms * MS) for at, ms in pauses], 100 * MS))
         free = [not any(at <= ms % 100 < at + n for at, n in pauses) for ms in range(2000)]
         start, work = rng.randrange(200), rng.randrange(250)
         end = start + np.flatnonzero(free[start:])[work] + 0.5

@@ -13,7 +13,7 @@ from smiscope.cli import main
 from smiscope.cli.traces import read_trace
 from smiscope.plan import read_plan
 from smiscope_analysis.report.run_report import write_report
-from smiscope_core.model import MS, SECOND, US, SmiscopeError, Trace
+from smiscope_core.model import MS, SECOND, US, PauseTrace, SmiscopeError
 from smiscope_workloads.parsers.pauses import traces
 from support.detections import detect_run, gap, stream
 from support.logs import DMESG, NETGAUGE, SYSJITTER_RAW
@@ -77,13 +77,13 @@ def test_faulty_files(read, text, message):
 
 @given(st.lists(st.tuples(st.integers(0, 10**13), st.integers(1, 10**9)), min_size=1, max_size=20))
 def test_a_runs_copy_reads_back_the_same(pauses):
-    trace = Trace.of("one", pauses, 10**13)
+    trace = PauseTrace.of("one", pauses, 10**13)
     assert pairs(trace) == sorted(pauses)
     assert traces("\n".join(trace.csv_lines()), "copy") == [trace]
 
 
 def test_starts_by_the_wall_clock_keep_their_spacing():
-    trace = Trace.of("wall", [(1_700_000_000 * SECOND + at, length) for at, length in PAUSES])
+    trace = PauseTrace.of("wall", [(1_700_000_000 * SECOND + at, length) for at, length in PAUSES])
     assert (list(trace.starts_ns), trace.loop_ns) == ([10 * MS, 30 * MS, 50 * MS], 60 * MS)
 
 

@@ -9,7 +9,7 @@ import pytest
 from smiscope.rimm import costs
 from smiscope.rimm.backend import Outcome
 from smiscope.rimm.channel import Receipt
-from smiscope.rimm.checks import Check, choose
+from smiscope.rimm.checks import CheckSpec, choose
 from smiscope.rimm.diagnosis import Diagnosis
 from smiscope.rimm.kernel import Symbols
 from smiscope.rimm.pieces import decompose, measurable, memory_of
@@ -21,7 +21,7 @@ from smiscope_core.rimm.tasks import CostModel
 TEXT = 0xFFFF_FFFF_9A20_0000
 NAMES = ("_stext", "_etext", "__start_rodata", "sys_call_table", "__end_rodata", "idt_table")
 SYMBOLS = Symbols("".join(f"{TEXT + n * 10**6:x} T {name}\n" for n, name in enumerate(NAMES)))
-PACE = Periodic.from_words("generator=integrity duration=1500us period=10ms")
+PACE = Periodic.from_args("generator=integrity duration=1500us period=10ms")
 DONE, LATE = TaskStatus.DONE, TaskStatus.OUT_OF_TIME
 
 
@@ -43,7 +43,7 @@ class Inspector:
 
 def diagnosis_of(inspector):
     """It has 100 Tasks, each of which fills a Bin."""
-    check = Check(name="some", start="_stext", length=100 * 8192)
+    check = CheckSpec(name="some", start="_stext", length=100 * 8192)
     pieces = decompose(check, SYMBOLS, CostModel(100, 0), 819_200)
     assert len(pieces) == 100
     return Diagnosis(inspector, PACE, 819_200, pieces, lambda *_: None)
@@ -70,7 +70,7 @@ def test_errors_hide_where_the_kernel_is():
     with pytest.raises(SmiscopeError, match=r"some at _stext\+0x4000 covers an address that is"):
         diagnosis.provision(SYMBOLS)
     with pytest.raises(SmiscopeError, match=r"from _stext\+0xf4240 to _stext\+0x0\."):
-        memory_of(Check(name="back", start="_etext", end="_stext"), SYMBOLS)
+        memory_of(CheckSpec(name="back", start="_etext", end="_stext"), SYMBOLS)
 
 
 @pytest.mark.parametrize(

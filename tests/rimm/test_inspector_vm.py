@@ -46,7 +46,7 @@ ALLOWED = Permits(lambda *_: None)
 
 
 def pace(duration, period):
-    return Periodic.from_words(f"generator=integrity duration={duration} period={period}")
+    return Periodic.from_args(f"generator=integrity duration={duration} period={period}")
 
 
 @pytest.fixture
@@ -58,7 +58,7 @@ def backend(vm, target):
 
 def checked(guest, folder, during=None, only=(), path=None, budget="1500us", **more):
     choice = choose(path, only, published=more.pop("published", False))
-    request = runs.Request(choice, pace(budget, "15ms"), during, **more)
+    request = runs.RimmRequest(choice, pace(budget, "15ms"), during, **more)
     trial = Trial(index=1, target=guest.name, workload="check")
     store = Store.create(folder / "run", "rimm", "rimm-check", {"bin": budget}, [trial])
     runs.check(store, guest, request, ALLOWED, print, print)

@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 from smiscope.cli import main
 from smiscope.rimm.channel import receipts
-from smiscope.rimm.checks import Check, choose
+from smiscope.rimm.checks import CheckSpec, choose
 from smiscope.rimm.kernel import Symbols
 from smiscope.rimm.keys import key_for, key_path
 from smiscope.rimm.pieces import decompose, pack
 from smiscope_core.model import US, SmiscopeError
-from smiscope_core.rimm.sealing import MOST_TASKS, TaskStatus, open_results
+from smiscope_core.rimm.sealing import MAX_TASKS, TaskStatus, open_results
 from smiscope_core.rimm.tasks import CostModel
 
 KEY = bytes(range(64))
@@ -67,7 +67,10 @@ def test_any_stream_from_the_module_gives_receipts_within_it(stream):
 
 @given(st.integers(1, 300_000), st.integers(60 * US, 3000 * US))
 def test_every_byte_is_in_one_task_and_every_task_in_one_bin_that_fits(length, room_ns):
-    checks = [Check(name="a", start="_stext", length=length), Check(name="b", register="cr0")]
+    checks = [
+        CheckSpec(name="a", start="_stext", length=length),
+        CheckSpec(name="b", register="cr0"),
+    ]
     memory, register = (decompose(check, SYMBOLS, COSTS, room_ns) for check in checks)
     ends = [(p.order.address, p.order.address + p.order.length_bytes) for p in memory]
     assert [start for start, _ in ends] == [TEXT, *(end for _, end in ends[:-1])]
@@ -75,7 +78,7 @@ def test_every_byte_is_in_one_task_and_every_task_in_one_bin_that_fits(length, r
     bins = list(pack(memory + register, room_ns))
     assert sorted(map(id, (p for one in bins for p in one))) == sorted(map(id, memory + register))
     assert all(sum(p.task.cost_ns for p in one) <= room_ns for one in bins)
-    assert max(map(len, bins)) <= MOST_TASKS
+    assert max(map(len, bins)) <= MAX_TASKS
 
 
 def chosen(tmp_path, text, only=()):

@@ -12,7 +12,7 @@ import pytest
 import smiscope_analysis as sa
 from smiscope_analysis.models.rimm.scenario import NamedCheck, Scenario
 from smiscope_analysis.models.rimm.simulation import bins_needed_per_second, simulate
-from smiscope_analysis.models.rimm.watch import Watch
+from smiscope_analysis.models.rimm.watch import CoverageModel
 from smiscope_analysis.stats.rimm import estimate
 from smiscope_core.model import MS, SECOND, US
 from smiscope_core.rimm.queue import Policy, Queue
@@ -121,7 +121,7 @@ def test_tiny_tasks_need_the_bins_that_their_work_fills():
 @pytest.mark.parametrize("budget_us", [150, 400, 1500, 90_000])
 def test_a_pass_and_its_chance_match_the_schedulers_own(budget_us):
     costs = CostModel(per_byte_ns=11, per_task_ns=5 * US, per_bin_ns=60 * US)
-    watch = Watch(3_000_001, budget_us * US, 0.02, costs)
+    watch = CoverageModel(3_000_001, budget_us * US, 0.02, costs)
     room_ns = budget_us * US - costs.per_bin_ns
     queue = Queue(Policy(room_ns))
     queue.add(cut(Check("text", 3_000_001), costs, room_ns))
@@ -137,7 +137,7 @@ def test_a_pass_and_its_chance_match_the_schedulers_own(budget_us):
 
 def test_passes_that_are_asked_for_too_often_pile_up():
     # 1 MiB at 1 us a byte is 1.05 s of hashing, in 10% of the time.
-    watch = Watch(2**20, 64 * MS, 0.1, CostModel(1000))
+    watch = CoverageModel(2**20, 64 * MS, 0.1, CostModel(1000))
     assert watch.pass_s == pytest.approx(10.5, rel=0.04)
     rare, often = (replace(watch, passes_per_second=rate) for rate in (1 / 60, 1 / 5))
     assert (rare.grows, rare.revisit_s) == (False, 60)

@@ -4,7 +4,7 @@
 import pytest
 
 from smiscope.run.outcome import trial_result
-from smiscope_core.store import RawFiles
+from smiscope_core.raw_files import RawFiles
 from smiscope_workloads import WORKLOADS
 
 

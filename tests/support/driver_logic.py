@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[2]
 DRIVER = ROOT / "smi-driver"
 HOST = ROOT / "tests/driver/host"
 SOURCES = (
-    *("words", "settings", "schedule", "trace", "replay"),
+    *("parse", "settings", "schedule", "trace", "replay"),
     *("chipset_ids", "chipset_regs", "chipset_watch"),
 )
 HEADERS = ("bitops", "bits", "ctype", "kernel", "math64", "string", "time64", "types", "uaccess")

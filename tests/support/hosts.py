@@ -4,8 +4,7 @@
 import random
 
 from smiscope_core.model import MS, SECOND, US, Facts
-from smiscope_core.raw_files import CLOCKS, CLOCKS_HEADER
-from smiscope_core.store import EVENTS_FILE, WINDOW_BEGIN, WINDOW_END
+from smiscope_core.raw_files import CLOCKS, CLOCKS_HEADER, EVENTS_FILE, WINDOW_BEGIN, WINDOW_END
 
 GUEST = Facts(platform="virtual", hypervisor="KVM", hz=250, cpus=1)
 AHEAD_NS = 86_400 * SECOND + 123_456_789

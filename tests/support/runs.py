@@ -8,7 +8,8 @@ import shutil
 import uuid
 
 from smiscope_core.model import BASELINE, SECOND, Facts, Result, Trial, parse_time
-from smiscope_core.store import STDOUT, WINDOW_BEGIN, WINDOW_END, RawFiles, Store
+from smiscope_core.raw_files import STDOUT, WINDOW_BEGIN, WINDOW_END, RawFiles
+from smiscope_core.store import Store
 
 SHORT = {"name": "short", "generator": "delay", "period": "2ms", "duration": "110us"}
 LONG = {"name": "long", "generator": "delay", "period": "1s", "duration": "100ms"}

@@ -9,9 +9,9 @@ import pytest
 
 from smiscope_analysis.readers.ticks import ftrace, systemtap
 from smiscope_analysis.stats.ticks.summary import summarise
-from smiscope_analysis.stats.ticks.totals import Totals
+from smiscope_analysis.stats.ticks.totals import TickTotals
 from smiscope_core.model import MS, SECOND, US, SmiscopeError
-from smiscope_core.store import WINDOW_BEGIN, WINDOW_END, RawFiles
+from smiscope_core.raw_files import WINDOW_BEGIN, WINDOW_END, RawFiles
 from support.runs import START_NS
 from support.ticking import (
     JIFFIES,
@@ -36,7 +36,7 @@ def analyse(tmp_path):
         summary = summarise(
             RawFiles(tmp_path), "ftrace" if "ticks-ftrace.txt" in files else "SystemTap", hz
         )
-        return summary, Totals.of([summary.cpus.values()])
+        return summary, TickTotals.of([summary.cpus.values()])
 
     return analyse
 

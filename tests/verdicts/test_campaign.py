@@ -324,7 +324,13 @@ def rimm_suspect_unchecked(smiscope, rng):
         {"alerts": "idt,changed,_stext+0x10,idt_table,1,True,1\n"},
         {"alerts": "idt,missing,_stext+0x10,idt_table,4096,False,1\n"},
         {"files": {"during-status.txt": f"{rng.integers(1, 256)}\n"}},
-        {"notices": [Notice("The command outlasted the watch.", blocks_pass=True)]},
+        {
+            "notices": [
+                Notice(
+                    "during-outlasted-watch", "The command outlasted the watch.", blocks_pass=True
+                )
+            ]
+        },
     ]
     return smiscope.rimm_check("--during", "suspect", **faults[rng.integers(4)])
 

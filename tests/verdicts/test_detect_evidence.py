@@ -124,5 +124,7 @@ def test_a_counter_that_missed_the_injected_smis_gives_no_count(smiscope):
 
 
 def test_a_run_that_has_only_the_warning_of_a_failed_command_does_not_pass(smiscope):
-    result = Result(notices=[Notice("The command of --during failed with status 127.")])
+    result = Result(
+        notices=[Notice("during-failed", "The command of --during failed with status 127.")]
+    )
     assert smiscope.detect(gaps(), "--during", "x", result=result).json["verdict"] is None

@@ -97,7 +97,7 @@ def test_the_machines_own_smis_lead_the_findings_and_their_time_is_unknown(smisc
 
 @given(st.integers(400, 900_000), st.integers(50, 2000), st.integers(0, 999_999))
 def test_cyclictest_figures_cover_every_wakeup_that_was_due(pause_us, interval_us, phase_us):
-    load = Periodic.from_words(f"generator=delay period=1s duration={pause_us}us")
+    load = Periodic.from_args(f"generator=delay period=1s duration={pause_us}us")
     recorded, due = truths.wakeups(load, 2, interval_us, phase_us)
     workload = Cyclictest(name="cyclictest", interval=f"{interval_us}us", deadline="200us")
     found = values(workload.parse(Output(truths.cyclictest_output(recorded), "", 2, str)))

@@ -41,6 +41,7 @@ if [ -s "$WORK/modules-added" ]; then
     xargs rmmod <"$WORK/modules-added" && rm "$WORK/modules-added"
 fi"""
 _STOPPED = Notice(
+    "playback-failed",
     "Playback stopped with an error before its time was up.",
     "The other figures cover the time until then; see stderr.txt and kernel-log.txt.",
 )

@@ -17,11 +17,13 @@ from smiscope_workloads.sizes import FullPath, Timed, Workers
 
 _NBENCH_S = 300
 _CPU_TIME = Notice(
+    "cpu-time-only",
     "NBench divides by CPU time, so it sees only the SMM time that the kernel bills to it.",
     "Set its indexes beside smm_fraction, or use the other compute tests.",
 )
 _FEW_OPERATIONS = 200
 _COARSE = Notice(
+    "few-operations",
     f"stress-ng counts whole operations and finished under {_FEW_OPERATIONS} in a trial, so its "
     "rate has a rounding error of over 0.5% that the interval does not show.",
     "Raise `seconds`.",

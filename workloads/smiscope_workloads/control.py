@@ -10,7 +10,7 @@ from smiscope_core.model import MS, SECOND, US, Need, Reading, SmiscopeError, Ti
 from smiscope_core.model.cpus import format_cpus, parse_cpus
 from smiscope_workloads.base import Job, Output, Site
 from smiscope_workloads.deadlines import Deadline, sample_units, samples_of
-from smiscope_workloads.parsers.column import MOST_SAMPLES
+from smiscope_workloads.parsers.column import MAX_SAMPLES
 from smiscope_workloads.programs import GCC, SCHEDULE_HEADER, build_from, scheduled_latencies
 from smiscope_workloads.shell import between_lines
 from smiscope_workloads.sizes import Timed
@@ -43,8 +43,8 @@ class Control(Timed):
             )
         if self._work_ns >= self.deadline_ns:
             raise ValueError("work fills the whole deadline; shorten it or lengthen the deadline")
-        if (self.seconds or 0) * SECOND // self.period > MOST_SAMPLES:
-            raise ValueError(f"that is over {MOST_SAMPLES:,} cycles in a trial; lower seconds")
+        if (self.seconds or 0) * SECOND // self.period > MAX_SAMPLES:
+            raise ValueError(f"that is over {MAX_SAMPLES:,} cycles in a trial; lower seconds")
         return self
 
     @property

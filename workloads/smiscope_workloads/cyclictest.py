@@ -31,7 +31,7 @@ from smiscope_workloads.parsers.text import few, missing_data
 from smiscope_workloads.sizes import Timed
 
 _HISTOGRAM_US = 2_000
-_MOST_SPIKES = 500_000
+_MAX_SPIKES = 500_000
 _STRESS = "--cpu 0 --switch 1 --vm 1 --vm-bytes 32M"
 _STRESS_LEAD_S = 1
 _MIN_COVERED = 0.9
@@ -124,17 +124,25 @@ class Cyclictest(Timed):
         others = present - measured - isolated
         if not others:
             text = f"{self.title}: no CPU is left for other work, so nothing is isolated."
-            return measured, others, [Notice(text, "Use more CPUs, such as `vm:cpus=2`.")]
+            return (
+                measured,
+                others,
+                [Notice("nothing-isolated", text, "Use more CPUs, such as `vm:cpus=2`.")],
+            )
         if measured <= isolated:
             return measured, others, []
         text = (
             f"{self.title}: stress-ng keeps off the measured CPUs, but the kernel still uses them."
         )
-        return measured, others, [Notice(text, f"Boot with isolcpus={_listed(measured)}.")]
+        return (
+            measured,
+            others,
+            [Notice("cpus-not-isolated", text, f"Boot with isolcpus={_listed(measured)}.")],
+        )
 
     def _cyclictest(self, seconds: int, threads: int, place: list[str]) -> str:
         # Each latency past the histogram is listed as a spike, so all quantiles are measured.
-        spikes = min(threads * (seconds * 1_000_000 // _HISTOGRAM_US + 1), _MOST_SPIKES)
+        spikes = min(threads * (seconds * 1_000_000 // _HISTOGRAM_US + 1), _MAX_SPIKES)
         return (
             f"cyclictest --quiet --mlockall {' '.join(place)} --priority={self.priority} "
             f"--interval={self.interval // US} --distance=0 --duration={seconds} "

@@ -14,10 +14,12 @@ from smiscope_workloads.shell import between_lines, fail, steps
 from smiscope_workloads.sizes import FullPath, Timed
 
 _SKIPPING_CLOCK = Notice(
+    "exact-clock-disk",
     "The exact clock skips ahead while the guest waits for its disk, so fio's figures mean little.",
     "Leave out `file`, or run it with --target vm:clock=real.",
 )
 _MODELLED = Notice(
+    "modelled-disk",
     "On the exact clock, fio reads a file on a modelled disk that answers in 500 us.",
     "For QEMU's virtual disk, use --target vm:clock=real.",
 )

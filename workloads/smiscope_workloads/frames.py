@@ -13,6 +13,7 @@ from smiscope_workloads.shell import between_lines
 from smiscope_workloads.sizes import Timed
 
 _TOO_HEAVY = Notice(
+    "slow-frames",
     "Most of the time went to frames slower than 60 a second.",
     "If that is so in the baseline too, lower `pixels`: the bins cannot show what SMIs add.",
 )

@@ -16,14 +16,14 @@
 
 #define NS_PER_S UINT64_C(1000000000)
 #define THRESHOLD_NS 10000 /* A gap with an SMI is kept however short it is. */
-#define MOST_GAPS 1000000
-#define MOST_TRIES 8
+#define MAX_GAPS 1000000
+#define MAX_TRIES 8
 #define MSR_SMI_COUNT 0x34
 
 static struct {
 	uint64_t length_ns;
 	uint32_t smis;
-} gaps[MOST_GAPS];
+} gaps[MAX_GAPS];
 
 static int msr = -1;
 
@@ -77,7 +77,7 @@ int main(int argc, char **argv)
 	open_counter();
 	count = smi_count();
 	start_ns = last_ns = now_ns();
-	while (last_ns - start_ns < length_ns && found < MOST_GAPS) {
+	while (last_ns - start_ns < length_ns && found < MAX_GAPS) {
 		uint32_t first = count, before, passes = 0;
 		uint64_t took_ns;
 
@@ -86,7 +86,7 @@ int main(int argc, char **argv)
 			before = count;
 			took_ns = now_ns() - last_ns;
 			count = smi_count();
-		} while (++passes < MOST_TRIES && count != before);
+		} while (++passes < MAX_TRIES && count != before);
 		/* The first pass is only part of one. */
 		if (last_ns != start_ns && took_ns / passes < pass_ns)
 			pass_ns = took_ns / passes;
@@ -98,7 +98,7 @@ int main(int argc, char **argv)
 			gaps[found++].smis = count - first;
 		}
 	}
-	if (found == MOST_GAPS) {
+	if (found == MAX_GAPS) {
 		fputs("There were over a million gaps. Give fewer seconds.\n", stderr);
 		return 1;
 	}

@@ -23,7 +23,7 @@ from smiscope_workloads.servers import IPROUTE, Port, server_address, with_serve
 from smiscope_workloads.shell import between_lines, steps
 from smiscope_workloads.sizes import Bytes, Timed
 
-_MOST_REQUESTS = 20_000_000
+_MAX_REQUESTS = 20_000_000
 """ab keeps 32 bytes for each request, and stops early when it has made this many."""
 _RATE_HELD = 0.98
 _UNITS: dict[str, Unit] = {"requests": "op/s", "throughput": "B/s", "failed_requests": "count"}
@@ -66,8 +66,8 @@ class Http(Timed):
                 "a deadline needs requests on a schedule, or a pause would delay only those in "
                 "flight; add, say, rate = 200"
             )
-        if (self.rate or 0) * (self.seconds or 0) > _MOST_REQUESTS:
-            raise ValueError(f"that is over {_MOST_REQUESTS:,} requests in a trial; lower seconds")
+        if (self.rate or 0) * (self.seconds or 0) > _MAX_REQUESTS:
+            raise ValueError(f"that is over {_MAX_REQUESTS:,} requests in a trial; lower seconds")
         return self
 
     @property
@@ -117,7 +117,7 @@ class Http(Timed):
 
     def _ab(self, site: Site, seconds: int) -> str:
         url = shlex.quote(f"http://{self._endpoint(server_address(site))}/page")
-        requests = min(seconds * self.by_size(site, 50_000, 500_000), _MOST_REQUESTS)
+        requests = min(seconds * self.by_size(site, 50_000, 500_000), _MAX_REQUESTS)
         # -t sets its own number of requests, so -n comes after it. -s outlasts the longest SMI.
         return (
             f"ab -q -k -s 120 -c {self.connections} -t {seconds} -n {requests} "
@@ -145,10 +145,18 @@ class Http(Timed):
                 f"{self.title} cannot hold {self.rate:g} requests a second even without SMIs, so "
                 "its latencies are those of a growing queue."
             )
-            notices.append(Notice(text, "Lower `rate` below half of the baseline's `requests`."))
+            notices.append(
+                Notice(
+                    "server-overloaded",
+                    text,
+                    "Lower `rate` below half of the baseline's `requests`.",
+                )
+            )
         if failed:
             text = f"{self.title} fell so far behind that it gave requests up."
-            notices.append(Notice(f"{text} They count with the time that they had waited."))
+            notices.append(
+                Notice("requests-failed", f"{text} They count with the time that they had waited.")
+            )
         return Reading(metrics, tuple(notices), samples=samples_of(values_us, self.deadline))
 
     def _parse_ab(self, output: Output) -> Reading:

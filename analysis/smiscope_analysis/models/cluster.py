@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from smiscope_core.model import SmiscopeError
 
-MOST_NODES = 1_000_000
+MAX_NODES = 1_000_000
 _PAUSES_FOLLOWED = 160
 _NODES_DRAWN = 2_000
 _FEWEST_CLUSTERS = 4
@@ -25,9 +25,9 @@ def cluster_speed(nodes: int, pause_s: float, period_s: float, step_s: float) ->
     It is 1 - d on one node, about (1 - d) ** nodes for steps far shorter than a pause, and levels
     off on many nodes, once every step waits out a whole pause.
     """
-    if not (1 <= nodes <= MOST_NODES and 0 <= pause_s < period_s and 0 < step_s < math.inf):
+    if not (1 <= nodes <= MAX_NODES and 0 <= pause_s < period_s and 0 < step_s < math.inf):
         raise SmiscopeError(
-            f"The model takes 1 to {MOST_NODES:,} nodes, a pause shorter than its period, and a "
+            f"The model takes 1 to {MAX_NODES:,} nodes, a pause shorter than its period, and a "
             "step above zero."
         )
     clusters = max(_NODES_DRAWN // nodes, _FEWEST_CLUSTERS)

@@ -11,7 +11,8 @@ from smiscope_analysis.readers.host import Host, host_of
 from smiscope_analysis.readers.injected import Injected, read_injected
 from smiscope_analysis.readers.run import Run
 from smiscope_core.model import MS, SmiscopeError, Window
-from smiscope_core.store import RawFiles, StoredTrial
+from smiscope_core.raw_files import RawFiles
+from smiscope_core.store import StoredTrial
 
 _FILE = "accounting.txt"
 _FIELDS = ["born", "ended", "utime", "stime", "runtime", "cycles"]

@@ -29,4 +29,4 @@ def metrics(begin: str, end: str) -> Iterator[Metric]:
     for name, time_us in totals["time"].items():
         yield Metric(f"cpuidle_{name}", time_us / 1e4 / elapsed_s / len(cpus), "%")
     for name, entries in totals["usage"].items():
-        yield Metric(f"cpuidle_{name}_entries", entries / elapsed_s, "op/s", happenings=True)
+        yield Metric(f"cpuidle_{name}_entries", entries / elapsed_s, "op/s", is_event_rate=True)

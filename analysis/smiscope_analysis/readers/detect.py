@@ -9,7 +9,7 @@ import pandas as pd
 
 from smiscope_analysis.readers.guest_gaps import with_hosts_smis
 from smiscope_analysis.readers.run import Run
-from smiscope_analysis.readers.watch import Watch, damaged, read_watch
+from smiscope_analysis.readers.watch import GapLog, damaged, read_watch
 from smiscope_core.model import SECOND, parse_status
 from smiscope_core.model.detection import (
     CALL_TOTALS,
@@ -19,14 +19,15 @@ from smiscope_core.model.detection import (
     OTHER_CALLS,
     UNKNOWN,
 )
-from smiscope_core.store import RawFiles, StoredTrial
+from smiscope_core.raw_files import RawFiles
+from smiscope_core.store import StoredTrial
 
 UNCOUNTED = -1
 """This is a call's `smis` if no counter was read around it."""
 
 
-def watch_of(run: Run, stored: StoredTrial) -> Watch | None:
-    def read() -> Watch | None:
+def watch_of(run: Run, stored: StoredTrial) -> GapLog | None:
+    def read() -> GapLog | None:
         watch, result = read_watch(stored.raw), stored.result
         if watch and stored.injector and result and result.status == "ok":
             return with_hosts_smis(watch, stored.raw_of("injector"))

@@ -9,10 +9,10 @@ import pandas as pd
 
 from smiscope_analysis.readers.gaps import UNSEEN
 from smiscope_analysis.readers.run import Run
-from smiscope_analysis.readers.watch import Watch
+from smiscope_analysis.readers.watch import GapLog
 
 
-def takes_every_gap(run: Run, target: str, watch: Watch) -> bool:
+def takes_every_gap(run: Run, target: str, watch: GapLog) -> bool:
     """Whether any gap may be an SMI that was not counted, or is an injected stall."""
     if watch.spinner_counter:
         return False  # Most of its gaps are interrupts.
@@ -21,7 +21,7 @@ def takes_every_gap(run: Run, target: str, watch: Watch) -> bool:
     return watch.smi_count is None or blind or bool(stalls)
 
 
-def detected_pauses(watch: Watch, every_gap: bool) -> Iterator[pd.DataFrame]:
+def detected_pauses(watch: GapLog, every_gap: bool) -> Iterator[pd.DataFrame]:
     """`start_ns` from the measurement's start, `length_ns`, `label` and `cpu`, piece by piece.
 
     Unseen SMIs are spread evenly over the time in which they fell, at the median of the timed

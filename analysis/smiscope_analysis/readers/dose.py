@@ -12,54 +12,65 @@ _MIN_DELIVERED = 0.9
 """A load of which less than this share was delivered proves nothing about the planned one."""
 
 _OWN_SMIS = Notice(
+    "foreign-smis",
     "The hardware counter shows SMIs that smiscope did not raise. They are in smi_count, but "
     "their time is unknown.",
     "Measure them with `smiscope detect`.",
 )
 _LOST_SMIS = Notice(
+    "smis-not-raised",
     "The hardware counter rose by less than the driver fired, so some writes raised no SMI.",
     "Run the plan `validate` on this machine before relying on the dose.",
 )
 _NO_COUNTER = Notice(
+    "no-smi-counter",
     "No SMI counter can be read, so the number of SMIs rests on the driver alone and leaves out "
     "the firmware's own.",
     "`smiscope doctor` says why.",
 )
 _MISSED = Notice(
+    "periods-missed",
     "The driver missed periods, so the load was lighter than planned. The dose shown is the "
     "measured one.",
     "Lengthen the period or shorten the duration.",
 )
 _TIMER_SLOW = Notice(
+    "periods-missed",
     "The chipset's timer raised fewer SMIs than its period gives, so the load was lighter than "
     "planned. The dose shown is the measured one.",
     "That is usual on silicon, where the timer starts again only after each SMI. For an exact "
     "rate, use the generator `delay` or `blackbox`.",
 )
 _NOTHING_FIRED = Notice(
+    "no-pause-in-window",
     "No injected pause fell inside the timed window.",
     "Let the workload run for several periods, or shorten the period.",
 )
 _UNTIMED = Notice(
+    "smm-time-unknown",
     "The length of the injected SMIs is unknown, and with it the time in SMM.",
     "Measure it with `smiscope detect --inject`.",
 )
 _REQUESTED = Notice(
+    "smm-time-estimated",
     "The time in SMM is the count of SMIs times their requested length, not a measurement. It "
     "leaves out entering and leaving SMM and the firmware's own work, so it is too low, and a "
     "workload seems to lose more than its dose.",
     "Measure the whole length with `smiscope detect --inject`.",
 )
 _DECLINED = Notice(
+    "stalls-missed",
     "Some CPUs missed stalls, as they had not yet begun the one before. The dose shown is CPU 0's.",
     "Lengthen the period, and look for what keeps interrupts off on the other CPUs.",
 )
 _STAGGERED = Notice(
+    "stalls-out-of-step",
     "Reaching every CPU took over half of a stall's length at times, so the CPUs did not stand "
     "still together as they do in an SMI.",
     "Lengthen the duration, or use a generator that raises SMIs.",
 )
 _CLOCKS_DIFFER = Notice(
+    "clocks-disagree",
     "The kernel's clock and the TSC differ by over 1% on the length of the timed window. If the "
     "kernel lost time in the pauses, rates are too high and elapsed times too short.",
     "Use the clocksource tsc; the plan `drift` shows what another one loses.",
@@ -135,6 +146,7 @@ def skipped_periods(fired: int, missed: int) -> Notice | None:
 
 def _not_delivered(why: str) -> Notice:
     return Notice(
+        "load-not-delivered",
         f"The load was not delivered: {why}.",
         "Choose a load that the machine can take; the plan `validate` shows which.",
         blocks_pass=True,

@@ -4,7 +4,7 @@
 from dataclasses import dataclass
 
 from smiscope_core.model import MS, SECOND, SmiscopeError, parse_status
-from smiscope_core.store import RawFiles
+from smiscope_core.raw_files import RawFiles
 
 DRIFT_FILE = "drift.txt"
 HONEST_RATE = 600e-6

@@ -8,10 +8,10 @@ import pandas as pd
 
 from smiscope_analysis.readers.gaps import UNSEEN
 from smiscope_analysis.readers.host import Host, read_host
-from smiscope_analysis.readers.placing import place
-from smiscope_analysis.readers.watch import Matching, Watch, read_watch
+from smiscope_analysis.readers.pause_alignment import align_pauses
+from smiscope_analysis.readers.watch import GapLog, Matching, read_watch
 from smiscope_core.model import MS, US
-from smiscope_core.store import RawFiles
+from smiscope_core.raw_files import RawFiles
 
 LONG_NS = 1 * MS
 """A guest seldom has a gap this long, by chance, just where its host paused."""
@@ -20,7 +20,7 @@ _SLACK_NS = 50 * US
 _COLUMNS = ["start_ns", "length_ns", "label", "smis", "timed_by"]
 
 
-def with_hosts_smis(guest: Watch, raw: RawFiles) -> Watch:
+def with_hosts_smis(guest: GapLog, raw: RawFiles) -> GapLog:
     """The host's SMIs, as the host timed them, take the place of the gaps that hold them."""
     host, own = read_host(raw), read_watch(raw)
     own = own if own and own.smi_count is not None else None
@@ -29,7 +29,7 @@ def with_hosts_smis(guest: Watch, raw: RawFiles) -> Watch:
     gaps_ns = starts_ns, np.maximum.accumulate(starts_ns + guest.column("length_ns"))
     timed = smis["label"] != UNSEEN
     host_ns, lengths_ns = smis.loc[timed, ["start_ns", "length_ns"]].to_numpy(float).T
-    placed = place(host.clocks, host_ns, lengths_ns, gaps_ns)
+    placed = align_pauses(host.clocks, host_ns, lengths_ns, gaps_ns)
 
     smis["start_ns"] = host.clocks.on_guest(smis["start_ns"])
     smis.loc[timed, "start_ns"] = placed.start_ns
@@ -70,7 +70,7 @@ def with_hosts_smis(guest: Watch, raw: RawFiles) -> Watch:
     )
 
 
-def _smis(host: Host, own: Watch | None) -> pd.DataFrame:
+def _smis(host: Host, own: GapLog | None) -> pd.DataFrame:
     """On the host's raw clock, in order. The generator's account of an SMI is the closer one."""
     raised = host.events[host.events["label"] == "smi"].assign(timed_by="generator")
     smis = raised.fillna({"smis": 1})[_COLUMNS].astype(

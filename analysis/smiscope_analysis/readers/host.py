@@ -8,11 +8,12 @@ import pandas as pd
 
 from smiscope_analysis.readers.clocks import Clocks, Times, read_clocks
 from smiscope_analysis.readers.injected import Injected, Spans
+from smiscope_analysis.readers.pause_alignment import AlignedPauses, align_pauses
 from smiscope_analysis.readers.pauses import read_events
-from smiscope_analysis.readers.placing import Placed, place
 from smiscope_analysis.readers.run import OF_TRIAL, Run
 from smiscope_core.model import SmiscopeError, Window
-from smiscope_core.store import RawFiles, StoredTrial
+from smiscope_core.raw_files import RawFiles
+from smiscope_core.store import StoredTrial
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +31,9 @@ class Host:
             return None
         return max(self.window.smi_count - int(self._smis().sum()), 0)
 
-    def placed(self, gaps_ns: tuple[Times, Times] | None = None) -> Placed:
+    def placed(self, gaps_ns: tuple[Times, Times] | None = None) -> AlignedPauses:
         columns = (self.events[name].to_numpy(np.float64) for name in ("start_ns", "length_ns"))
-        return place(self.clocks, next(columns), next(columns), gaps_ns)
+        return align_pauses(self.clocks, next(columns), next(columns), gaps_ns)
 
     def over(self, guest: Window) -> Window:
         """The dose in the guest's window. What has no time of its own counts pro rata."""

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from smiscope_analysis.readers.pauses import read_events
 from smiscope_core.model import Window
-from smiscope_core.store import RawFiles
+from smiscope_core.raw_files import RawFiles
 
 _NEVER = np.iinfo(np.int64).max
 

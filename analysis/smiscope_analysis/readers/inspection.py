@@ -7,8 +7,8 @@ from smiscope_analysis.readers.run import Run
 from smiscope_analysis.readers.watch import damaged
 from smiscope_core.model import SmiscopeError, parse_status
 from smiscope_core.model.inspection import BIN_COLUMNS, BINS, INSPECTOR, STEPS
+from smiscope_core.raw_files import RawFiles
 from smiscope_core.rimm.tasks import CostModel
-from smiscope_core.store import RawFiles
 
 
 def own_files(run: Run) -> RawFiles:

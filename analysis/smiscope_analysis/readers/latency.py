@@ -8,9 +8,10 @@ from smiscope_analysis.readers.imports.runs import log_text, tool_of
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.readers.workload import workload_of
 from smiscope_core.model import US, SmiscopeError
-from smiscope_core.store import STDOUT, StoredTrial
+from smiscope_core.raw_files import STDOUT
+from smiscope_core.store import StoredTrial
 from smiscope_workloads.parsers import cyclictest
-from smiscope_workloads.parsers.latency import Log, Test
+from smiscope_workloads.parsers.latency import Log, ToolRun
 
 
 def log_of(run: Run, stored: StoredTrial) -> Log | None:
@@ -26,7 +27,7 @@ def log_of(run: Run, stored: StoredTrial) -> Log | None:
     return run.cached(("latency", stored.trial.index), read)
 
 
-def tests_of(run: Run, stored: StoredTrial) -> Sequence[Test]:
+def tests_of(run: Run, stored: StoredTrial) -> Sequence[ToolRun]:
     try:
         log = log_of(run, stored)
     except SmiscopeError:  # The trial's own warning says why.

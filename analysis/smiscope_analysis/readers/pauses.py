@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from smiscope_core.model import SmiscopeError
-from smiscope_core.store import EVENTS_FILE, RawFiles
+from smiscope_core.raw_files import EVENTS_FILE, RawFiles
 
 _EVENT_COLUMNS = ["seq", "start_ns", "length_ns", "count_delta", "start_tsc"]
 

@@ -14,15 +14,15 @@ from smiscope_analysis.readers.imports.formats import FORMATS, formats_in
 from smiscope_analysis.readers.imports.runs import file_name, log_text, tool_of
 from smiscope_analysis.readers.run import Run, load
 from smiscope_analysis.text import counted, listed
-from smiscope_core.model import Notice, Recording, SmiscopeError, Trace
-from smiscope_core.model.trace import MOST_PAUSES, TOO_MANY
+from smiscope_core.model import Notice, PauseTrace, SmiscopeError, TraceInfo
+from smiscope_core.model.trace import MAX_PAUSES, TOO_MANY
 from smiscope_core.store import StoredTrial
 from smiscope_workloads.parsers.pauses import traces as table_traces
 
 _SOURCES = "Name a run of `smiscope detect`, a log that lists pauses, or a CSV file of them."
 
 
-def read_traces(source: Path | Run, name: str) -> list[Trace]:
+def read_traces(source: Path | Run, name: str) -> list[PauseTrace]:
     """One for each machine in it that took pauses. `name` is the path as the user wrote it."""
     if isinstance(source, Run) or source.is_dir():
         found = list(_of_run(source if isinstance(source, Run) else load(source), name))
@@ -40,7 +40,7 @@ def read_traces(source: Path | Run, name: str) -> list[Trace]:
     return found
 
 
-def read_trace(source: Path | Run, name: str) -> Trace:
+def read_trace(source: Path | Run, name: str) -> PauseTrace:
     first, *others = read_traces(source, name)
     if others:
         raise SmiscopeError(
@@ -50,7 +50,7 @@ def read_trace(source: Path | Run, name: str) -> Trace:
     return first
 
 
-def kept_trace(run: Run, recording: Recording) -> Trace:
+def kept_trace(run: Run, recording: TraceInfo) -> PauseTrace:
     """The run's own copy."""
     path = run.store.trace_path(recording)
     trace = run.cached(("trace", recording.sha256), lambda: read_trace(path, str(path)))
@@ -59,7 +59,7 @@ def kept_trace(run: Run, recording: Recording) -> Trace:
     return trace
 
 
-def _of_run(run: Run, name: str) -> Iterator[Trace]:
+def _of_run(run: Run, name: str) -> Iterator[PauseTrace]:
     if run.kind not in ("detect", "import"):
         raise SmiscopeError(f"{name} is a run of kind {run.kind}. {_SOURCES}")
     for stored, result in run.outcomes:
@@ -73,23 +73,34 @@ def _of_run(run: Run, name: str) -> Iterator[Trace]:
             yield from parser.read_traces(log_text(stored), own)
 
 
-def _of_detection(run: Run, stored: StoredTrial, name: str) -> Iterator[Trace]:
+def _of_detection(run: Run, stored: StoredTrial, name: str) -> Iterator[PauseTrace]:
     watch = watch_of(run, stored)
     if watch is None:
         return
     every_gap = takes_every_gap(run, stored.trial.target, watch)
     pauses = pd.concat(detected_pauses(watch, every_gap))
-    if len(pauses) > MOST_PAUSES:
+    if len(pauses) > MAX_PAUSES:
         raise SmiscopeError(f"{name} {TOO_MANY}: some rows of its report/pauses.csv.")
     notices = []
     if guessed := int((pauses["label"] == UNSEEN).sum()):
         text = f"{name} has {counted(guessed, 'SMI')} that went unseen"
-        notices.append(Notice(f"{text}; each is given the median length of the rest."))
+        notices.append(
+            Notice("lengths-guessed", f"{text}; each is given the median length of the rest.")
+        )
     if every_gap and not run.manifest.plan.get("inject"):
-        notices.append(Notice(f"{name} cannot tell SMIs from other gaps, so all of them count."))
+        notices.append(
+            Notice(
+                "gaps-taken-for-smis",
+                f"{name} cannot tell SMIs from other gaps, so all of them count.",
+            )
+        )
     if watch.dropped:
         text = f"{name} lacks {counted(watch.dropped, 'gap')} that came too fast to be recorded."
-        notices.append(Notice(text, "Its load is lighter than the machine's.", blocks_pass=True))
+        notices.append(
+            Notice(
+                "gaps-dropped", text, "Its load is lighter than the machine's.", blocks_pass=True
+            )
+        )
     if len(pauses):
         pairs = zip(pauses["start_ns"].tolist(), pauses["length_ns"].tolist(), strict=True)
-        yield Trace.of(name, pairs, watch.elapsed_ns, notices)
+        yield PauseTrace.of(name, pairs, watch.elapsed_ns, notices)

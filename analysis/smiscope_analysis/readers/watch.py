@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from smiscope_analysis.readers.gaps import ROWS_AT_ONCE, read_gaps
 from smiscope_core.model import SmiscopeError
 from smiscope_core.model.detection import GAPS, UNKNOWN
-from smiscope_core.store import RawFiles
+from smiscope_core.raw_files import RawFiles
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Matching:
 
 
 @dataclass(frozen=True, eq=False)
-class Watch:
+class GapLog:
     """What the gap detector reported. Its totals include gaps whose records were dropped."""
 
     gaps: pd.DataFrame
@@ -76,13 +76,13 @@ class Watch:
             yield self.gaps.iloc[first : first + ROWS_AT_ONCE]
 
 
-def read_watch(raw: RawFiles) -> Watch | None:
+def read_watch(raw: RawFiles) -> GapLog | None:
     """None if the detector did not run."""
     if not raw.has(GAPS):
         return None
     try:
         gaps, totals = read_gaps(raw.path(GAPS))
-        return Watch(
+        return GapLog(
             gaps=gaps,
             spinner_counter=totals.get("counter"),
             cpus=totals["cpus"],

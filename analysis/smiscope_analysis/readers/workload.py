@@ -7,7 +7,8 @@ from smiscope_analysis.readers.imports.files import COLUMN_TOOL, ColumnOptions
 from smiscope_analysis.readers.imports.runs import file_name, log_text, tool_of
 from smiscope_analysis.readers.run import Run
 from smiscope_core.model import BASELINE, SECOND, Limit, Reading, SmiscopeError
-from smiscope_core.store import STDERR, STDOUT, StoredTrial
+from smiscope_core.raw_files import STDERR, STDOUT
+from smiscope_core.store import StoredTrial
 from smiscope_workloads import WORKLOADS
 from smiscope_workloads.base import Output, Site, Workload
 from smiscope_workloads.deadlines import implied_limits

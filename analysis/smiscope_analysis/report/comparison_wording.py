@@ -34,7 +34,8 @@ def conclusion(comparison: Comparison) -> Verdict | None:
         if failed
         else None,
         doubts=(
-            Notice(f"No verdict: {d.text}", d.remedy) for d in _doubts(comparison, comparison.limit)
+            Notice(d.code, f"No verdict: {d.text}", d.remedy)
+            for d in _doubts(comparison, comparison.limit)
         ),
         proof=proof if passed else None,
     )
@@ -61,16 +62,18 @@ def _names(comparison: Comparison, outcome: str) -> list[str]:
 
 def _doubts(comparison: Comparison, limit: float) -> Iterator[Notice]:
     if comparison.lost:
-        yield Notice(" ".join(comparison.lost), "Finish or repeat that run.")
+        yield Notice("data-lost", " ".join(comparison.lost), "Finish or repeat that run.")
     yield from comparison.doubts
     if names := _names(comparison, "unsure"):
         rows = (row for row, judgement in comparison.rows.items() if judgement.outcome == "unsure")
         remedies = [_remedy(row, comparison.rows[row].at_most, limit) for row in rows]
         text = f"B is not shown to be within {percent(limit)} of A in {listed(names, 3)}."
-        yield Notice(text, max(remedies, default=(0, "Measure both for longer."))[1])
+        yield Notice(
+            "not-within-limit", text, max(remedies, default=(0, "Measure both for longer."))[1]
+        )
     if comparison.verdict == "incomplete":
         text = "No metric that the runs share is better one way than the other."
-        yield Notice(text, "Add a workload or probe that has one.")
+        yield Notice("nothing-to-judge", text, "Add a workload or probe that has one.")
 
 
 def _remedy(row: Difference, at_most: float, limit: float) -> tuple[float, str]:

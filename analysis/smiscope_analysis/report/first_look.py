@@ -5,7 +5,7 @@ from smiscope_analysis.readers.run import Run
 from smiscope_analysis.stats.effects import effects_of
 from smiscope_analysis.stats.series import Series, all_series
 from smiscope_analysis.stats.speed import speed
-from smiscope_analysis.stats.ticks.totals import Totals, cases_of
+from smiscope_analysis.stats.ticks.totals import TickTotals, cases_of
 from smiscope_analysis.stats.tolerance import loaded_effects
 from smiscope_analysis.stats.trials import measured
 from smiscope_analysis.text import counted, listed, quantity
@@ -48,7 +48,7 @@ def _speed(series: Series) -> str:
     return f"Its frame rate fell by {listed(lost)}. The SMIs took {listed(taken)} of the time."
 
 
-def _timer(ticks: dict[str, Totals]) -> str:
+def _timer(ticks: dict[str, TickTotals]) -> str:
     longest = [f"{quantity(t.gaps.max_us or 0, 'us', 3)} {_under(c)}" for c, t in ticks.items()]
     late = sum(totals.late for totals in ticks.values())
     by_smis = sum(totals.late_smi for totals in ticks.values())

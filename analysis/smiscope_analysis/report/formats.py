@@ -25,7 +25,9 @@ def count(column: str) -> Format:
 
 
 def unit_columns(metric: Metric) -> Row:
-    return {"unit": metric.unit} | ({"shown_unit": metric.shown_unit} if metric.happenings else {})
+    return {"unit": metric.unit} | (
+        {"shown_unit": metric.shown_unit} if metric.is_event_rate else {}
+    )
 
 
 def unit_in(row: Row) -> str:

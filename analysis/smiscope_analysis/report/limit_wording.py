@@ -6,7 +6,7 @@ import math
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.stats.effects import margin_of
 from smiscope_analysis.stats.intervals import share_at_most
-from smiscope_analysis.stats.limits import Check, Doubt, checks
+from smiscope_analysis.stats.limits import Doubt, LimitResult, checks
 from smiscope_analysis.stats.turns import TURNS_REMEDY
 from smiscope_analysis.text import counted, percent, quantity, span, supported
 from smiscope_core.model import Notice, Verdict, judge
@@ -29,7 +29,7 @@ _REMEDIES: dict[Doubt, str] = {
 def limits_verdict(run: Run) -> Verdict:
     """Returns one verdict on all of a run's limits, which names the first that does not hold."""
 
-    def told(some: list[Check], opening: str) -> str:
+    def told(some: list[LimitResult], opening: str) -> str:
         first = some[0]
         where = f'{run.subject(first.target, first.workload)} under "{first.condition}"'
         more = f", and {len(some) - 1:,} more" if len(some) > 1 else ""
@@ -38,25 +38,27 @@ def limits_verdict(run: Run) -> Verdict:
     broken, unsure = ([c for c in checks(run) if c.verdict == word] for word in ("fail", "unsure"))
     return judge(
         breach=told(broken, "Limit broken by") if broken else None,
-        doubts=[Notice(told(unsure, "No verdict on"), remedy(unsure[0]))] if unsure else (),
+        doubts=[Notice("limit-unsure", told(unsure, "No verdict on"), remedy(unsure[0]))]
+        if unsure
+        else (),
         proof="Every limit was shown to hold." if checks(run) else None,
     )
 
 
-def remedy(check: Check) -> str:
+def remedy(check: LimitResult) -> str:
     """Says what would settle an unsure check."""
     if check.doubt == "data missing" and check.shortfall:
         return check.shortfall.remedy or "Measure again."
     return _REMEDIES[check.doubt] if check.doubt else ""
 
 
-def limit_in_words(check: Check) -> str:
+def limit_in_words(check: LimitResult) -> str:
     """`latency_p99 at most 5 ms`."""
     side = "at most" if check.side == "max" else "at least"
     return f"{check.metric} {side} {quantity(check.limit, check.unit or '', 6)}"
 
 
-def value_in_words(check: Check) -> str:
+def value_in_words(check: LimitResult) -> str:
     """With the digits that the trials support, or as many more as tell it from the limit."""
     unit, limit = check.unit or "", quantity(check.limit, check.unit or "", 6)
     points = check.series.points.get(check.condition, {}) if check.series else {}
@@ -67,7 +69,7 @@ def value_in_words(check: Check) -> str:
     return quantity(check.value, unit, 8) if text == limit else text
 
 
-def check_in_words(check: Check) -> str:
+def check_in_words(check: LimitResult) -> str:
     """Why a check did not pass: `latency_p99 was 20 ms, against at most 5 ms`."""
     name, value = check.metric, value_in_words(check)
     against = limit_in_words(check).removeprefix(f"{name} ")
@@ -113,5 +115,5 @@ def misses_in_words(count: int, among: int, deadline_us: float, noun: str = "cyc
     )
 
 
-def _is_mean(check: Check) -> bool:
+def _is_mean(check: LimitResult) -> bool:
     return check.series is not None and check.series.metric.statistic == "mean"

@@ -12,7 +12,7 @@ from smiscope_core.model import Notice
 Output = dict[str, str | bytes]
 """One thing to show, by media type."""
 
-_MOST_ROWS = 40
+_MAX_ROWS = 40
 
 
 def outputs(sections: Sequence[Section], notices: Sequence[Notice]) -> Iterator[Output]:
@@ -29,7 +29,7 @@ def outputs(sections: Sequence[Section], notices: Sequence[Notice]) -> Iterator[
     for table in (table for section in sections for table in section.tables):
         yield _text(table.title, "strong")
         shown = table.shown()
-        html = shown.to_html(index=False, max_rows=_MOST_ROWS, na_rep="")
+        html = shown.to_html(index=False, max_rows=_MAX_ROWS, na_rep="")
         yield {"text/html": _without_formulas(html), "text/plain": repr(shown)}
         yield _text(f'{table.caption} Name: "{table.name}".', "small")
 

@@ -22,7 +22,7 @@ from smiscope_core.model import Notice
 Rows = pd.DataFrame | Iterator[pd.DataFrame]
 """A table, or its pieces."""
 
-MOST_ROWS = 200
+MAX_ROWS = 200
 """A longer table is cut on the page, and whole in its CSV file."""
 _OPEN_ROWS = 24
 """A longer table is folded, so that it does not bury what follows."""
@@ -120,7 +120,7 @@ def write_page(
             image=lambda chart: _image(chart, draft / FIGURES),
             download=lambda name: _download(draft / f"{name}.csv"),
             cells=_cells,
-            most_rows=MOST_ROWS,
+            most_rows=MAX_ROWS,
             open_rows=_OPEN_ROWS,
             open_charts=_OPEN_CHARTS,
         )
@@ -163,14 +163,14 @@ def numeric_columns(frame: pd.DataFrame) -> list[bool]:
     """For each column, whether it is set flush right."""
     return [
         all(pd.isna(cell) or _NUMERIC_CELL.fullmatch(cell_text(cell)) for cell in column)
-        for _, column in frame.head(MOST_ROWS).items()
+        for _, column in frame.head(MAX_ROWS).items()
     ]
 
 
 def _cells(table: Table) -> list[list[tuple[str, bool]]]:
     """The header and the rows that are shown, as text and alignment."""
     whole = table.shown()
-    shown = whole.head(MOST_ROWS)
+    shown = whole.head(MAX_ROWS)
     if "target" in shown and whole["target"].nunique() == 1:
         shown = shown.drop(columns="target")
     headings = [str(name) for name in shown.columns]

@@ -41,7 +41,7 @@ def _section(run: Run, topic: Topic) -> Section | None:
     try:
         return topic.section(run)
     except SmiscopeError as error:
-        return Section(topic.name, notices=(Notice(str(error)),))
+        return Section(topic.name, notices=(Notice("topic-failed", str(error)),))
 
 
 def report_notices(run: Run) -> list[Notice]:

@@ -24,7 +24,7 @@ def trial_notices(run: Run) -> list[Notice]:
     placed = [
         notice
         if len(some) == ended
-        else Notice(f"{_name(run, some)}: {notice.text}", notice.remedy)
+        else Notice(notice.code, f"{_name(run, some)}: {notice.text}", notice.remedy)
         for notice, some in concerned.items()
     ]
     return [
@@ -62,8 +62,10 @@ def _unfinished(run: Run, trials: list[Measured]) -> list[Notice]:
     if run.kind == "budget":  # Its own section says how to go on.
         return []
     if run.manifest.kind != "plan":
-        return [Notice(text, "Measure again.")]
-    return [Notice(text, "Finish it with `smiscope run PLAN --out RUN --resume`.")]
+        return [Notice("run-unfinished", text, "Measure again.")]
+    return [
+        Notice("run-unfinished", text, "Finish it with `smiscope run PLAN --out RUN --resume`.")
+    ]
 
 
 def _damage(run: Run, trials: list[Measured]) -> list[Notice]:
@@ -75,7 +77,7 @@ def _damage(run: Run, trials: list[Measured]) -> list[Notice]:
     if len(some) > _NAMED_FILES:
         causes += " trials.csv names the other files."
     text = f"{_name(run, some)} {verb} damaged, and no figure includes {them}: {causes}"
-    return [Notice(text, "Restore the run from a copy, or measure again.")]
+    return [Notice("trials-damaged", text, "Restore the run from a copy, or measure again.")]
 
 
 def _failures(run: Run, trials: list[Measured]) -> list[Notice]:
@@ -90,7 +92,9 @@ def _failures(run: Run, trials: list[Measured]) -> list[Notice]:
         folder = f"trials/{some[0].stored.folder.name}"
         text = f"{_name(run, some)} failed, and no figure includes "
         text += f"{'them' if len(some) > 1 else 'it'}: {cause}"
-        notices.append(Notice(text, f"The output is in the run's folder {folder}."))
+        notices.append(
+            Notice("trials-failed", text, f"The output is in the run's folder {folder}.")
+        )
     return notices
 
 
@@ -99,13 +103,16 @@ def _single_block(run: Run) -> list[Notice]:
     if run.kind != "plan" or len(blocks) != 1 or len(run.conditions) < 2:
         return []
     text = "One block cannot show how much results vary, so no interval is given."
-    return [Notice(text, "Run three blocks or more.")]
+    return [Notice("single-block", text, "Run three blocks or more.")]
 
 
 def _modelled_link(run: Run) -> list[Notice]:
     links = {facts.link for facts in run.manifest.facts.values() if facts.link}
     cannot = "It sets the speed, so short SMIs that only take CPU time may cost nothing."
-    return [Notice(f"The link between the machines is {link}. {cannot}") for link in sorted(links)]
+    return [
+        Notice("modelled-link", f"The link between the machines is {link}. {cannot}")
+        for link in sorted(links)
+    ]
 
 
 def _taking_turns(run: Run) -> list[Notice]:
@@ -117,4 +124,4 @@ def _taking_turns(run: Run) -> list[Notice]:
         f"On the exact clock the CPUs of {listed(names)} take turns, so each pause is too long, "
         "at times by over 1 ms. Latencies and misses are overstated."
     )
-    return [Notice(text, TURNS_REMEDY)]
+    return [Notice("emulated-cpus-take-turns", text, TURNS_REMEDY)]

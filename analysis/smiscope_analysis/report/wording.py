@@ -6,13 +6,12 @@ import math
 from smiscope_analysis.stats.comparison.difference import Difference
 from smiscope_analysis.stats.effects import Effect, margin_of
 from smiscope_analysis.stats.intervals import Interval, Scale
-from smiscope_analysis.text import UNKNOWN as UNKNOWN
-from smiscope_analysis.text import counted as counted
-from smiscope_analysis.text import listed as listed
-from smiscope_analysis.text import number as number
-from smiscope_analysis.text import percent as percent
-from smiscope_analysis.text import quantity as quantity
-from smiscope_analysis.text import supported, supported_place
+from smiscope_analysis.text import (
+    number,
+    quantity,
+    supported,
+    supported_place,
+)
 from smiscope_core.model import BASELINE
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from smiscope_analysis.readers.run import Run
-from smiscope_analysis.stats.limits import Check, checks
+from smiscope_analysis.stats.limits import LimitResult, checks
 from smiscope_core.model import BASELINE, US
 
 Outcome = Literal["found", "baseline", "none", "capped", "blocked", "unfinished"]
@@ -36,7 +36,7 @@ class Step:
     """The trials of one length of pause, which is 0 for the baseline."""
 
     pause_ns: int
-    checks: tuple[Check, ...]
+    checks: tuple[LimitResult, ...]
     repeats: int
     """How many trials confirm a step."""
 
@@ -53,7 +53,7 @@ class Step:
         return self.trials >= self.repeats
 
     @property
-    def obstacle(self) -> Check | None:
+    def obstacle(self) -> LimitResult | None:
         """The limit that it does not keep, a broken one first."""
         excused = () if self.confirmed else _SETTLED_BY_REPEATS
         unkept = [c for c in self.checks if c.verdict != "pass" and c.doubt not in excused]
@@ -145,7 +145,7 @@ def budgets(run: Run) -> list[Budget]:
     if search is None:
         return []
     repeats = max(_FEWEST_REPEATS, run.manifest.plan.get("blocks", 0))
-    cells: dict[tuple[str, str], list[Check]] = defaultdict(list)
+    cells: dict[tuple[str, str], list[LimitResult]] = defaultdict(list)
     for check in checks(run):
         cells[check.workload, check.condition].append(check)
     steps: dict[tuple[str, int | None], list[Step]] = defaultdict(list)

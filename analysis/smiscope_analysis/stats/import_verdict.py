@@ -31,7 +31,9 @@ def _judge_largest(metrics: Sequence[Metric], limit_us: float, doubts: list[Noti
     judged = [metric for metric in maxima if metric.better]
     if not judged:
         text = f"The log has no largest latency or gap to set against {limit}."
-        return judge(doubts=[Notice(text, "Import a log that has one, such as cyclictest's.")])
+        return judge(
+            doubts=[Notice("no-maximum", text, "Import a log that has one, such as cyclictest's.")]
+        )
     doubts = doubts + [d for most in judged for d in _doubts(most, metrics, limit_us, limit)]
     if values := [metric.value for metric in judged if metric.value is not None]:
         exact = [metric.value for metric in judged if metric.bound != "upper"]
@@ -50,18 +52,24 @@ def _doubts(
     threshold_us = values.get(f"threshold{tail}")
     if threshold_us is not None and threshold_us > limit_us:
         text = f"The tool lists no gap under {span(threshold_us)}, which is over {limit}."
-        yield Notice(text, "Run it again with a lower threshold.")
+        yield Notice("threshold-over-limit", text, "Run it again with a lower threshold.")
     if most.value is not None:
         if most.bound == "lower" or most.value > limit_us:
             text = f"{most.name} is known only as a bound, which does not settle {limit}."
             remedy = "Run the tool again to its end, with a larger histogram."
-            yield Notice(text, _SECOND_CPU if head == "unseen" else remedy)
+            yield Notice("maximum-is-bound", text, _SECOND_CPU if head == "unseen" else remedy)
         return
     # A tool that lists only what is over a threshold has no maximum if it listed nothing.
     count = next((m for m in metrics if m.name == f"{head}_samples{tail}"), None)
     if not (count and count.counts_events and count.value == 0):
-        yield Notice(f"The log does not give {most.name}.", "Import the tool's whole output.")
+        yield Notice(
+            "figure-missing",
+            f"The log does not give {most.name}.",
+            "Import the tool's whole output.",
+        )
         return
     if threshold_us is None or not values.get(f"duration{tail}"):
         text = "The log lists no gap, but does not give both its threshold and its duration."
-        yield Notice(text, "Import the whole output of hwlatdetect, which has them.")
+        yield Notice(
+            "log-incomplete", text, "Import the whole output of hwlatdetect, which has them."
+        )

@@ -16,7 +16,7 @@ from smiscope_analysis.stats.sources import Split
 from smiscope_analysis.stats.sources.hwlat import split_of
 from smiscope_analysis.stats.trials import Measured, measured
 from smiscope_core.model import US, Metric, Trial
-from smiscope_workloads.parsers.latency import Test, ThreadLatencies, figures
+from smiscope_workloads.parsers.latency import ThreadLatencies, ToolRun, figures
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Curve:
     trial: Trial
     """The first of its trials."""
     series: Sequence[ThreadLatencies]
-    test: Test = field(default_factory=lambda: Test(()))
+    test: ToolRun = field(default_factory=lambda: ToolRun(()))
     """The imported run that it is of."""
     kept: Distribution | None = None
     """In place of `series`, where each latency was kept."""

@@ -60,7 +60,7 @@ COLUMNS = (
 
 
 @dataclass(frozen=True)
-class Check:
+class LimitResult:
     """One metric of one workload under one condition, against its limit. NaN stands for unknown."""
 
     target: str
@@ -91,7 +91,7 @@ class Check:
         return value > self.limit if self.side == "max" else value < self.limit
 
 
-def checks(run: Run) -> list[Check]:
+def checks(run: Run) -> list[LimitResult]:
     """In the run's order of targets, workloads and conditions, and the plan's order of limits."""
     return run.cached("checks", lambda: list(_checks(run)))
 
@@ -101,7 +101,7 @@ def limit_table(run: Run) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def _checks(run: Run) -> Iterator[Check]:
+def _checks(run: Run) -> Iterator[LimitResult]:
     limits: dict[str, dict[str, list[Limit]]] = defaultdict(lambda: defaultdict(list))
     for limit in limits_of(run):
         limits[str(limit.workload)][limit.metric].append(limit)
@@ -116,20 +116,20 @@ def _checks(run: Run) -> Iterator[Check]:
 
 def _check(
     run: Run, cell: tuple[str, str, str], metric: str, limits: Sequence[Limit], scheduled: int
-) -> Check:
+) -> LimitResult:
     """Of several limits on one metric, the one with the worst verdict, or else the nearest."""
     series = _named(run, *cell[:2], metric)
     unit = series.metric.unit if series else workload_of(run, cell[1]).units().get(metric)
     if unit is None:  # A probe's, which left nothing.
-        return Check(*cell, metric, "min" if limits[0].max is None else "max", math.nan, None)
+        return LimitResult(*cell, metric, "min" if limits[0].max is None else "max", math.nan, None)
     ends = [end for limit in limits for end in limit.figures(unit).items()]
-    each = [Check(*cell, metric, side, figure, unit, series=series) for side, figure in ends]
+    each = [LimitResult(*cell, metric, side, figure, unit, series=series) for side, figure in ends]
     if series and (points := list(series.points.get(cell[2], {}).values())):
         each = [_judged(check, series, points, scheduled) for check in each]
     return max(each, key=_urgency)
 
 
-def _urgency(check: Check) -> tuple[int, float]:
+def _urgency(check: LimitResult) -> tuple[int, float]:
     beyond = (check.value - check.limit) * (1 if check.side == "max" else -1)
     return severity(check.verdict), beyond
 
@@ -139,7 +139,9 @@ def _named(run: Run, target: str, workload: str, metric: str) -> Series | None:
     return next((series for series in group if series.metric.name == metric), None)
 
 
-def _judged(check: Check, series: Series, points: Sequence[Point], scheduled: int) -> Check:
+def _judged(
+    check: LimitResult, series: Series, points: Sequence[Point], scheduled: int
+) -> LimitResult:
     counted = _named(series.run, check.target, check.workload, MISSES)
     on_misses = check.metric in (MISSES, MISS_RATE)
     misses = misses_under(counted, check.condition) if counted and on_misses else None
@@ -190,7 +192,7 @@ def _judged(check: Check, series: Series, points: Sequence[Point], scheduled: in
 
 
 def _may_be_turns(
-    check: Check, series: Series, past: Sequence[Point], misses: Series | None
+    check: LimitResult, series: Series, past: Sequence[Point], misses: Series | None
 ) -> bool:
     """Tells whether the turns of emulated CPUs may be all that made some events too late."""
     bound_us = check.limit if check.unit == "us" else misses and deadline_us(misses)
@@ -209,7 +211,7 @@ def _shortfall(run: Run, condition: str, points: Sequence[Point]) -> Notice | No
     return next((notice for notice in notices if notice.blocks_pass), None)
 
 
-def _needs_repeats(check: Check, series: Series, points: Sequence[Point]) -> bool:
+def _needs_repeats(check: LimitResult, series: Series, points: Sequence[Point]) -> bool:
     """Tells whether only the spread between trials can give the figure a bound."""
     if series.metric.statistic in ("min", "max") or check.metric == MISS_RATE:
         return False
@@ -224,7 +226,7 @@ def _paused(point: Point) -> bool:
     return any(dose.fired for dose in (point.measured.dose, *point.measured.peer_doses))
 
 
-def _breaks_at_worst_phase(check: Check, series: Series, points: Sequence[Point]) -> bool:
+def _breaks_at_worst_phase(check: LimitResult, series: Series, points: Sequence[Point]) -> bool:
     if math.isnan(check.worst_phase_us):
         return False
     if quantile := _quantile(series):
@@ -242,7 +244,7 @@ def _attempts(points: Sequence[Point]) -> int:
     return sum(m.among or 0 for point in points if (m := point.measured.metric(MISSES)))
 
 
-def _has_few_samples(check: Check, series: Series, points: Sequence[Point]) -> bool:
+def _has_few_samples(check: LimitResult, series: Series, points: Sequence[Point]) -> bool:
     if check.metric == MISS_RATE and check.side == "max" and check.limit:
         return check.is_past(100 * check.miss_share_at_most)
     quantile, parts = _quantile(series), series.sample(points).parts
@@ -262,7 +264,7 @@ def _has_few_samples(check: Check, series: Series, points: Sequence[Point]) -> b
     return most > 1 - quantile.share
 
 
-def _may_be_past_on_average(check: Check, series: Series, points: Sequence[Point]) -> bool:
+def _may_be_past_on_average(check: LimitResult, series: Series, points: Sequence[Point]) -> bool:
     if series.metric.statistic in ("min", "max"):
         return False
     sign = 1 if check.side == "max" else -1

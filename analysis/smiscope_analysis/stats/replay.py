@@ -12,10 +12,11 @@ from smiscope_analysis.readers.pauses import event_table
 from smiscope_analysis.readers.run import OF_TRIAL, Run
 from smiscope_analysis.readers.traces import kept_trace
 from smiscope_analysis.stats.distribution import Distribution
-from smiscope_core.model import SECOND, US, Recording, Replay, SmiscopeError, parse_status
+from smiscope_core.model import SECOND, US, Replay, SmiscopeError, TraceInfo, parse_status
 from smiscope_core.model.detection import INJECTION
 from smiscope_core.model.load import Mix
-from smiscope_core.store import RawFiles, StoredTrial
+from smiscope_core.raw_files import RawFiles
+from smiscope_core.store import StoredTrial
 
 _AS_LONG, _AS_LONG_US = 0.02, 5
 """A pause this much shorter than another still stands for it."""
@@ -114,7 +115,7 @@ def missed_longest(run: Run, trials: Sequence[StoredTrial]) -> bool:
     return bool(played and played.longer_than_played)
 
 
-def _recorded(run: Run, recording: Recording) -> Stretch:
+def _recorded(run: Run, recording: TraceInfo) -> Stretch:
     def read() -> Stretch:
         lengths_us = np.asarray(kept_trace(run, recording).lengths_ns) / US
         return Stretch(Distribution.from_samples(lengths_us), recording.loop_ns / SECOND)

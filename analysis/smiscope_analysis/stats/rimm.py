@@ -12,10 +12,10 @@ from smiscope_analysis.stats.intervals import Interval, mean_interval
 from smiscope_core.model import US, SmiscopeError
 from smiscope_core.model.times import time_in_words
 
-MOST_TASKS = 10_000_000
-MOST_BINS = 2_000_000
+MAX_TASKS = 10_000_000
+MAX_BINS = 2_000_000
 """Both in one run."""
-MOST_STEPS = 100_000_000
+MAX_STEPS = 100_000_000
 """Tasks and Bins together, over all scenarios and seeds."""
 
 _USUAL_STEPS = 500_000
@@ -73,25 +73,25 @@ def usual_seeds(scenarios: Sequence[Scenario]) -> int:
 def require_feasible(scenarios: Sequence[Scenario], seeds: int) -> None:
     for scenario in scenarios:
         _require_fit(scenario)
-        if scenario.tasks > MOST_TASKS:
+        if scenario.tasks > MAX_TASKS:
             size = "raise --task-size" if scenario.checks else "lower --tasks-per-check"
             raise SmiscopeError(
-                f"A run would have {scenario.tasks:,} Tasks, and the limit is {MOST_TASKS:,}. "
+                f"A run would have {scenario.tasks:,} Tasks, and the limit is {MAX_TASKS:,}. "
                 f"Lower --duration or --checks-per-second, or {size}."
             )
-        if scenario.bins > MOST_BINS:
+        if scenario.bins > MAX_BINS:
             raise SmiscopeError(
-                f"A run would have {scenario.bins:,} Bins, and the limit is {MOST_BINS:,}. Lower "
+                f"A run would have {scenario.bins:,} Bins, and the limit is {MAX_BINS:,}. Lower "
                 "--duration or --bins-per-second."
             )
         if not scenario.bins:
             raise SmiscopeError(
                 "The run would end before its first Bin. Raise --duration or --bins-per-second."
             )
-    if (total := seeds * steps(scenarios)) > MOST_STEPS:
+    if (total := seeds * steps(scenarios)) > MAX_STEPS:
         raise SmiscopeError(
             f"All runs together would have {total:,} Tasks and Bins, and the limit is "
-            f"{MOST_STEPS:,}. Lower --seeds or --duration, or list fewer values."
+            f"{MAX_STEPS:,}. Lower --seeds or --duration, or list fewer values."
         )
 
 

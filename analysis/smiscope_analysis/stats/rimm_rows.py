@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from smiscope_analysis.models.rimm.scenario import Scenario
-from smiscope_analysis.models.rimm.watch import Watch
+from smiscope_analysis.models.rimm.watch import CoverageModel
 from smiscope_analysis.stats.rimm import Estimate
 from smiscope_core.model import SECOND, US, format_time
 
@@ -50,7 +50,7 @@ def estimate_row(estimate: Estimate) -> dict[str, Any]:
     }
 
 
-def watch_row(watch: Watch, lasting_ns: int, changes: int | None = None) -> dict[str, Any]:
+def watch_row(watch: CoverageModel, lasting_ns: int, changes: int | None = None) -> dict[str, Any]:
     found = {
         "task_bytes": watch.task_bytes,
         "smi_us": watch.smi_ns / US,

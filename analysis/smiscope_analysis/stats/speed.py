@@ -42,7 +42,7 @@ def speed(effect: Effect) -> Interval:
 
 
 @dataclass(frozen=True)
-class Step:
+class SpeedStep:
     """One trial against the baseline of its block."""
 
     block: int
@@ -53,13 +53,13 @@ class Step:
     paused_share: float
 
 
-def steps(series: Series) -> list[Step]:
+def steps(series: Series) -> list[SpeedStep]:
     base, run, found = series.points.get(BASELINE, {}), series.run, []
     for condition, cell in series.points.items():
         for replicate in sorted(cell.keys() & base.keys()) if condition != BASELINE else ():
             own, before = cell[replicate], base[replicate]
             ratio = own.value / before.value
-            step = Step(
+            step = SpeedStep(
                 replicate[0],
                 condition,
                 ratio if series.metric.better == "higher" else 1 / ratio,
@@ -83,7 +83,7 @@ class Fit:
 
     series: Series
     kind: str
-    steps: tuple[Step, ...]
+    steps: tuple[SpeedStep, ...]
     length_s: float
     """The measured length of one pause."""
     cost_s: Interval
@@ -99,7 +99,7 @@ class Fit:
 def fits(series: Series) -> list[Fit]:
     """One for each length of SMI on the target. A single line through all would mean nothing."""
     run = series.run
-    by_kind: dict[str, list[Step]] = defaultdict(list)
+    by_kind: dict[str, list[SpeedStep]] = defaultdict(list)
     for step in steps(series):
         load = run.load(step.condition)
         if load and run.loaded(step.condition) == {"injector"} and step.rate_hz > 0:
@@ -117,7 +117,7 @@ def fits(series: Series) -> list[Fit]:
     ]
 
 
-def slope(some: Sequence[Step], dose: Callable[[Step], float]) -> Interval:
+def slope(some: Sequence[SpeedStep], dose: Callable[[SpeedStep], float]) -> Interval:
     """Lost speed per dose, through the origin.
 
     A block's trials share one baseline, so each block gives one slope, and those give the interval.

@@ -129,9 +129,11 @@ def _measure(run: Run, stored: StoredTrial, result: Result | None) -> Measured:
                 readings[measure.origin] = reading
             elif probe := planned_probes(run).get(measure.origin):
                 remedy = "Restore its raw files from a copy, or measure again."
-                notices.append(Notice(f"The probe {probe} left no data.", remedy))
+                notices.append(
+                    Notice("probe-left-no-data", f"The probe {probe} left no data.", remedy)
+                )
         except SmiscopeError as error:
-            notices.append(Notice(str(error)))
+            notices.append(Notice("probe-unreadable", str(error)))
     notices += [notice for reading in readings.values() for notice in reading.notices]
     counts = [reading.smi_count for reading in readings.values() if reading.smi_count is not None]
     if run.manifest.kind != "plan":

@@ -27,7 +27,7 @@ from smiscope_core.model.records import (
     Trial,
 )
 from smiscope_core.model.times import MS, SECOND, US, TimeNs, format_time, parse_time
-from smiscope_core.model.trace import Recording, Trace
+from smiscope_core.model.trace import PauseTrace, TraceInfo
 from smiscope_core.model.verdict import (
     Outcome,
     Verdict,
@@ -57,11 +57,11 @@ __all__ = [
     "Need",
     "Notice",
     "Outcome",
+    "PauseTrace",
     "Periodic",
     "Platform",
     "Quantile",
     "Reading",
-    "Recording",
     "Replay",
     "Result",
     "Role",
@@ -71,7 +71,7 @@ __all__ = [
     "SmiscopeError",
     "Statistic",
     "TimeNs",
-    "Trace",
+    "TraceInfo",
     "Trial",
     "Unit",
     "Verdict",

@@ -19,6 +19,7 @@ def describe_failure(status: str | None) -> Notice | None:
         return None
     how = f"with status {status}{_SHELL_STATUSES.get(status, '')}" if status else "to report"
     return Notice(
+        "during-failed",
         f"{FAILED} {how}.",
         f"Correct it, or end it with `|| true` if that does no harm. Its output is in {OUTPUT}, "
         "among the trial's raw files.",

@@ -6,6 +6,7 @@ from smiscope_core.model.metrics import Notice
 
 def elsewhere(guest: str, host: str, evidence: str) -> Notice:
     return Notice(
+        "guest-on-another-host",
         f"{guest} shows none of the long pauses of {host}: {evidence}. It is probably on another "
         "host, and then did not take these SMIs.",
         "Give its own host as --injector.",

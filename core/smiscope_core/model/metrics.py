@@ -72,7 +72,7 @@ class Metric:
     """Whether it counts failures, of which `compare` judges any clear rise."""
     among: int | None = None
     """For such a count, how many attempts there were."""
-    happenings: bool = False
+    is_event_rate: bool = False
     """Whether its op/s are of things that happen, such as SMIs, and not of work done."""
     events: Events | None = None
     """The count behind it, by which `compare` judges it even from one trial."""
@@ -83,7 +83,7 @@ class Metric:
 
     @property
     def shown_unit(self) -> str:
-        return "a second" if self.happenings else self.unit
+        return "a second" if self.is_event_rate else self.unit
 
 
 @dataclass(frozen=True)
@@ -98,10 +98,21 @@ class Samples:
 class Notice:
     """A warning, and what to do about it."""
 
+    code: str
+    """This name of the kind of warning stays the same when the text is reworded."""
     text: str
     remedy: str = ""
     blocks_pass: bool = False
-    """Whether it tells of missing evidence, so that no verdict that rests on this can pass."""
+    """If this is set, evidence is missing, so no verdict that rests on it can pass."""
+
+    @property
+    def message(self) -> str:
+        return f"{self.text} {self.remedy}".strip()
+
+
+def warnings_json(notices: Sequence[Notice]) -> dict[str, list[str]]:
+    """Returns the keys under which every command's JSON lists its warnings."""
+    return {"warnings": [n.message for n in notices], "warning_codes": [n.code for n in notices]}
 
 
 @dataclass(frozen=True)

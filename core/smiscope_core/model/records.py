@@ -92,6 +92,14 @@ class Result(_Record):
     files: dict[str, tuple[int, int]] | None = None
     """Each raw file's size and CRC-32, by its path in the trial. Early runs have no such record."""
 
+    @field_validator("notices", mode="before")
+    @classmethod
+    def _add_codes(cls, notices: Any) -> Any:
+        """Gives a code to each warning that an early run stored without one."""
+        if not isinstance(notices, list):
+            return notices
+        return [{"code": "uncoded"} | n if isinstance(n, dict) else n for n in notices]
+
 
 class Search(_Record):
     """What `budget` was asked for."""

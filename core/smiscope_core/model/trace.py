@@ -14,12 +14,12 @@ from smiscope_core.model.errors import SmiscopeError
 from smiscope_core.model.metrics import Notice
 from smiscope_core.model.times import LONGEST_NS
 
-MOST_PAUSES = 1_000_000
+MAX_PAUSES = 1_000_000
 """This mirrors smi-driver/trace.h."""
-TOO_MANY = f"has over {MOST_PAUSES:,} pauses, the most that a trace holds. Keep a part of it"
+TOO_MANY = f"has over {MAX_PAUSES:,} pauses, the most that a trace holds. Keep a part of it"
 
 
-class Recording(BaseModel):
+class TraceInfo(BaseModel):
     """What a manifest says of a trace."""
 
     model_config = ConfigDict(frozen=True, extra="ignore")
@@ -37,7 +37,7 @@ class Recording(BaseModel):
 
 
 @dataclass(frozen=True)
-class Trace:
+class PauseTrace:
     starts_ns: Sequence[int] = field(repr=False)
     """In order, from the beginning of the loop."""
     lengths_ns: Sequence[int] = field(repr=False)
@@ -63,7 +63,7 @@ class Trace:
         pauses = sorted(pauses_ns)
         if not pauses:
             raise SmiscopeError(f"{name} holds no pause. Name a recording that does.")
-        if len(pauses) > MOST_PAUSES:
+        if len(pauses) > MAX_PAUSES:
             raise SmiscopeError(f"{name} {TOO_MANY}.")
         first_ns, span_ns = pauses[0][0], pauses[-1][0] - pauses[0][0]
         if not recorded_ns and not span_ns:
@@ -82,11 +82,11 @@ class Trace:
         return cls(starts_ns, lengths_ns, max(loop_ns, end_ns), name, tuple(notices))
 
     @cached_property
-    def recording(self) -> Recording:
+    def recording(self) -> TraceInfo:
         digest = hashlib.sha256()
         for numbers in (self.starts_ns, self.lengths_ns, [self.loop_ns]):
             digest.update(array("q", numbers))
-        return Recording(
+        return TraceInfo(
             sha256=digest.hexdigest(),
             count=len(self.starts_ns),
             loop_ns=self.loop_ns,

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 KEY_BYTES = 64
 """That for AES, then that for HMAC."""
-MOST_TASKS = 32
+MAX_TASKS = 32
 SAMPLE_BYTES = 1024
 REGISTERS = ("cr0", "cr3", "cr4", "idtr", "gdtr")
 MSRS = {

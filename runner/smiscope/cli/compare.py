@@ -17,6 +17,7 @@ from smiscope_analysis.report.comparison_wording import conclusion, own_findings
 from smiscope_analysis.report.own_verdict import own_verdict
 from smiscope_analysis.stats.comparison import Comparison, compare
 from smiscope_core.model import Notice, SmiscopeError, Verdict
+from smiscope_core.model.metrics import warnings_json
 
 
 @click.command("compare")
@@ -65,7 +66,7 @@ def _write(comparison: Comparison, folder: Path | None) -> Path | None:
         if folder is not None:
             raise
         text = f"The page was not written: {str(error).removesuffix('.')}."
-        print_notices([Notice(text, "Name a folder with --out.")])
+        print_notices([Notice("page-not-written", text, "Name a folder with --out.")])
         return None
 
 
@@ -94,7 +95,7 @@ def _fields(comparison: Comparison, verdict: Verdict | None, page: Path | None) 
         "reason": verdict.message if verdict else None,
         # By way of pandas' own JSON, which turns NaN into null.
         **{key: json.loads(frame.to_json(orient="records")) for key, frame in frames.items()},
-        "warnings": [f"{notice.text} {notice.remedy}".strip() for notice in comparison.notices],
+        **warnings_json(comparison.notices),
         "report": page and str(page),
     }
 

@@ -15,13 +15,13 @@ from smiscope.cli.terminal import err, out, printable, warn
 from smiscope_analysis import Run, load
 from smiscope_analysis.report.run_report import write_report
 from smiscope_analysis.report.sections import replay
-from smiscope_analysis.report.sections.detect import Answer, answers, ranking
+from smiscope_analysis.report.sections.detect import HostAnswer, answers, ranking
 from smiscope_analysis.report.sections.detect.wording import describe
 from smiscope_analysis.text import listed
 from smiscope_core.model import Notice
 
 
-def conclude(folder: Path, as_json: bool) -> list[Answer]:
+def conclude(folder: Path, as_json: bool) -> list[HostAnswer]:
     """Prints the answers, then writes the report."""
     run = load(folder)
     ranked = show(run, as_json)
@@ -31,7 +31,7 @@ def conclude(folder: Path, as_json: bool) -> list[Answer]:
     return ranked
 
 
-def show(run: Run, as_json: bool) -> list[Answer]:
+def show(run: Run, as_json: bool) -> list[HostAnswer]:
     ranked, folder = answers(run), run.store.folder
     if as_json:
         fields = [answer.fields() | {"run": str(folder)} for answer in ranked]
@@ -44,7 +44,7 @@ def show(run: Run, as_json: bool) -> list[Answer]:
     return ranked
 
 
-def _print_answer(run: Run, answer: Answer) -> None:
+def _print_answer(run: Run, answer: HostAnswer) -> None:
     target = answer.summary.target
     grid = Grid.grid(padding=(0, 2))
     grid.add_column(style="bold", no_wrap=True)
@@ -62,7 +62,7 @@ def _print_answer(run: Run, answer: Answer) -> None:
     out.print(grid)
 
 
-def _print_trouble(ranked: Sequence[Answer]) -> None:
+def _print_trouble(ranked: Sequence[HostAnswer]) -> None:
     """Each warning once, with the machines that it is about."""
     hosts: dict[Notice, list[str]] = {}
     for answer in ranked:
@@ -70,7 +70,7 @@ def _print_trouble(ranked: Sequence[Answer]) -> None:
             hosts.setdefault(notice, []).append(answer.summary.target)
     for notice, names in hosts.items():
         where = f"{listed(names)}: " if len(ranked) > 1 else ""
-        warn([Notice(printable(where + notice.text), notice.remedy)])
+        warn([Notice(notice.code, printable(where + notice.text), notice.remedy)])
     for answer in ranked:
         if answer.error:
             err.print(printable(f"Error: {answer.summary.target}: {answer.error}"), soft_wrap=True)

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from smiscope.cli.options import target_option
 from smiscope.cli.terminal import out, say
-from smiscope.doctor import Check, run_checks, survey
+from smiscope.doctor import DoctorResult, run_checks, survey
 from smiscope.targets import Target, connect, fan_out
 from smiscope_core.model import Facts, SmiscopeError
 
@@ -20,7 +20,7 @@ _WORDS = {True: ("yes", "green"), False: ("no", "red"), None: ("maybe", "yellow"
 @dataclass(frozen=True)
 class _Findings:
     facts: Facts
-    checks: list[Check]
+    checks: list[DoctorResult]
 
     @property
     def broken(self) -> list[str]:

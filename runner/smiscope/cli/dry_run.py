@@ -30,7 +30,7 @@ def print_schedule(
         for name, title in dict.fromkeys((trial.target, trial.workload) for trial in schedule)
     }
     loads = {condition.name: condition.load for condition in plan.conditions}
-    statements = {name: load.statement() for name, load in loads.items()}
+    statements = {name: load.consent_text() for name, load in loads.items()}
     totals_s: dict[str, float] = defaultdict(float)
     paused_s: dict[str, float] = defaultdict(float)
     warmups = {key: job.expected_warmup_s for key, job in jobs.items() if job.warmup != ""}

@@ -24,6 +24,7 @@ from smiscope_analysis.readers.imports.runs import save_run
 from smiscope_analysis.stats.import_verdict import import_verdict
 from smiscope_analysis.text import bounded
 from smiscope_core.model import Reading, SmiscopeError, Verdict, parse_time, worst_outcome
+from smiscope_core.model.metrics import warnings_json
 from smiscope_workloads.parsers import hwlat
 from smiscope_workloads.parsers.table import US_IN
 
@@ -148,7 +149,7 @@ def _as_json(log: ImportedFile, reading: Reading, verdict: Verdict | None) -> di
         "smi_count": reading.smi_count,
         "verdict": verdict and verdict.outcome,
         "reason": verdict and verdict.message,
-        "warnings": [f"{notice.text} {notice.remedy}".strip() for notice in reading.notices],
+        **warnings_json(reading.notices),
         "metrics": [
             {"name": m.name, "value": m.value, "unit": m.unit}
             | ({"bound": m.bound} if m.bound else {})

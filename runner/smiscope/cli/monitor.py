@@ -32,7 +32,7 @@ from smiscope.targets.shell import interrupted
 from smiscope_core.model import MS, SECOND, Load, SmiscopeError
 
 _USUAL_ADDRESS = ("127.0.0.1", 9946)
-_MOST_TARGETS = 1024
+_MAX_TARGETS = 1024
 _OURS = b"# HELP smiscope_"
 _LAST_READING_S = 5
 
@@ -120,8 +120,8 @@ def command(
     allow_heavy: bool,
 ) -> None:
     """Counts SMIs for Prometheus, for as long as it runs. It loads no module and does not spin."""
-    if len(targets) > _MOST_TARGETS:
-        raise click.UsageError(f"One monitor takes {_MOST_TARGETS:,} hosts. Start several.")
+    if len(targets) > _MAX_TARGETS:
+        raise click.UsageError(f"One monitor takes {_MAX_TARGETS:,} hosts. Start several.")
     allow_hosts(len(targets))
     accounts = {target.name: Account() for target in targets}
     registry, changed = registry_of(accounts), threading.Event()

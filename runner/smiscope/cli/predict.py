@@ -15,16 +15,16 @@ from click.core import ParameterSource
 from smiscope.cli.terminal import out, say, warn
 from smiscope.cli.values import F, byte_size, list_option, positive_time
 from smiscope.predict.simgrid import SimGrid, SimGridUnavailable
-from smiscope_analysis.models.cluster import MOST_NODES
+from smiscope_analysis.models.cluster import MAX_NODES
 from smiscope_analysis.readers.traces import read_traces
-from smiscope_analysis.stats.forecast import Forecast, Phases, forecast
-from smiscope_core.model import SECOND, US, Notice, SmiscopeError, Trace, parse_time
+from smiscope_analysis.stats.predict.scaling import Forecast, Phases, forecast
+from smiscope_core.model import SECOND, US, Notice, PauseTrace, SmiscopeError, parse_time
 from smiscope_core.model.cluster_job import ClusterJob, Test
 from smiscope_core.store import default_folder
 
 _USUAL_NODES = (1, 2, 4, 8, 16, 64, 256)
-_MOST_COUNTS = 32
-_MOST_TRACES, _MOST_PAUSES = 1024, 10_000_000
+_MAX_COUNTS = 32
+_MAX_TRACES, _MAX_PAUSES = 1024, 10_000_000
 _BANDWIDTH = re.compile(r"([0-9]{1,12}(?:\.[0-9]*)?) *([kKmMgGtT]?)(?i:bit/s|bps|bit)")
 
 
@@ -34,6 +34,7 @@ class _WithoutSimGrid(Forecast):
 
     def notices(self) -> list[Notice]:
         instead = Notice(
+            "closed-form-model",
             "The figures are the closed-form model's, as SimGrid cannot run on this machine. It "
             "has no network, and ignores --blocking.",
             "For SimGrid, use Debian or Ubuntu on x86-64.",
@@ -81,7 +82,7 @@ def _value(
 @click.argument("traces", nargs=-1, required=True, metavar="TRACE...")
 @list_option(
     "--nodes",
-    each=click.IntRange(1, MOST_NODES),
+    each=click.IntRange(1, MAX_NODES),
     metavar="N",
     help=f"Sizes of the job.  [default: {','.join(map(str, _USUAL_NODES))}]",
 )
@@ -121,8 +122,8 @@ def command(
     dell_smm_hwmon), or a CSV file with the columns start_us and length_us. The nodes take several
     in turn. Every figure is a model's.
     """
-    if len(nodes) > _MOST_COUNTS:
-        raise click.UsageError(f"--nodes takes up to {_MOST_COUNTS} sizes. Name fewer.")
+    if len(nodes) > _MAX_COUNTS:
+        raise click.UsageError(f"--nodes takes up to {_MAX_COUNTS} sizes. Name fewer.")
     simgrid = cache(lambda: SimGrid.fetched(say))
     simulate = (lambda *asked: simgrid().run(*asked)) if model == "simgrid" else None
     sizes = sorted(nodes or _USUAL_NODES)
@@ -144,13 +145,13 @@ def command(
         out.print(f"Report: {page}", soft_wrap=True)
 
 
-def _fleet(names: Sequence[str]) -> list[Trace]:
-    fleet: list[Trace] = []
+def _fleet(names: Sequence[str]) -> list[PauseTrace]:
+    fleet: list[PauseTrace] = []
     for name in names:
         fleet += read_traces(Path(name), name)
-        if len(fleet) > _MOST_TRACES or sum(len(t.starts_ns) for t in fleet) > _MOST_PAUSES:
+        if len(fleet) > _MAX_TRACES or sum(len(t.starts_ns) for t in fleet) > _MAX_PAUSES:
             raise SmiscopeError(
-                f"A fleet holds up to {_MOST_TRACES:,} traces and {_MOST_PAUSES:,} pauses. "
+                f"A fleet holds up to {_MAX_TRACES:,} traces and {_MAX_PAUSES:,} pauses. "
                 "Name one machine of each kind."
             )
     return fleet

@@ -61,7 +61,9 @@ class RunProgress:
             if result.status == "failed":
                 why = "as before" if result.error in self._errors else result.error
                 self._errors.add(result.error)
-                self.warn(Notice(f"{trial.target}: {describe(trial)} failed: {why}"))
+                self.warn(
+                    Notice("trials-failed", f"{trial.target}: {describe(trial)} failed: {why}")
+                )
 
     def hide(self) -> None:
         """Clears the bar until the next trial starts."""

@@ -19,8 +19,8 @@ from smiscope_analysis.report.run_report import report_notices, report_sections,
 from smiscope_analysis.text import counted
 from smiscope_core.model import SmiscopeError
 
-_MOST_FINDINGS = 4
-_MOST_ROWS = 60
+_MAX_FINDINGS = 4
+_MAX_ROWS = 60
 
 
 def show(path: Path, tolerance: float = TOLERANCE) -> Run:
@@ -33,12 +33,12 @@ def show(path: Path, tolerance: float = TOLERANCE) -> Run:
     answers = [
         t for section in report_sections(run).values() if section.opens for t in section.tables
     ]
-    tables = [table for table in answers if len(table.frame) <= _MOST_ROWS]
+    tables = [table for table in answers if len(table.frame) <= _MAX_ROWS]
     all_limited = {limit.workload for limit in run.limits} >= set(run.workloads)
     tables += [] if run.kind == "budget" or all_limited else effect_tables.brief(run)
     print_tables(tables)
     said = [text for section in report_sections(run).values() for text in section.findings]
-    most = _MOST_FINDINGS * (1 if tables and run.kind != "budget" else 3)
+    most = _MAX_FINDINGS * (1 if tables and run.kind != "budget" else 3)
     for text in said[:most]:
         out.print(printable(text), end="\n\n")
     if len(said) > most:

@@ -12,7 +12,7 @@ from smiscope_analysis.report.elements import Section, Table
 from smiscope_analysis.report.page import cell_text, numeric_columns
 from smiscope_core.model import Notice
 
-_MOST_WARNINGS = 8
+_MAX_WARNINGS = 8
 
 
 def print_tables(tables: Sequence[Table]) -> None:
@@ -35,9 +35,9 @@ def print_tables(tables: Sequence[Table]) -> None:
 
 
 def print_notices(notices: Sequence[Notice]) -> None:
-    warn(Notice(printable(n.text), printable(n.remedy)) for n in notices[:_MOST_WARNINGS])
-    if len(notices) > _MOST_WARNINGS:
-        err.print(f"The page has {len(notices) - _MOST_WARNINGS} more warnings.", style="yellow")
+    warn(Notice(n.code, printable(n.text), printable(n.remedy)) for n in notices[:_MAX_WARNINGS])
+    if len(notices) > _MAX_WARNINGS:
+        err.print(f"The page has {len(notices) - _MAX_WARNINGS} more warnings.", style="yellow")
 
 
 def print_section(section: Section) -> None:

@@ -3,10 +3,10 @@
 
 from pathlib import Path
 
-from smiscope_core.model import Trace
+from smiscope_core.model import PauseTrace
 
 
-def read_trace(path: Path, name: str) -> Trace:
+def read_trace(path: Path, name: str) -> PauseTrace:
     # It loads pandas, which most plans do without.
     from smiscope_analysis.stats.detect.trace_doubts import read_trace_with_doubts
 

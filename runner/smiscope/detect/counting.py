@@ -14,7 +14,7 @@ from smiscope.session import Session
 from smiscope_core.model import SECOND, Notice, SmiscopeError
 from smiscope_core.model.cpus import format_cpus, parse_cpus
 from smiscope_core.model.detection import COUNTS, COUNTS_HEADER, UNKNOWN
-from smiscope_core.store import RawFiles
+from smiscope_core.raw_files import RawFiles
 
 _MAX_STEPS = 3600
 """The counter is read once a second, or less often in a measurement of over an hour."""
@@ -84,6 +84,7 @@ def count(
     yield from save_during(session, request, said, raw)
     if totals.has_hole:
         yield Notice(
+            "count-partial",
             "SMIs could not be counted for a part of the time: a CPU went offline, or a suspend "
             "reset the counter.",
             "Measure again.",

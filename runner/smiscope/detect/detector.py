@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from smiscope.detect.request import Progress, Request
-from smiscope.detect.streaming import Greet, detect_script, save_during, steal_of, stream_lines
+from smiscope.detect.streaming import Handshake, detect_script, save_during, steal_of, stream_lines
 from smiscope.session import Session
 from smiscope.session.realtime import taken_cpus
 from smiscope_core.model import Notice
 from smiscope_core.model.cpus import parse_cpus
 from smiscope_core.model.detection import GAPS, MIN_DURATION_SHARE, UNKNOWN, parse_totals
 from smiscope_core.model.during import OUTPUT
-from smiscope_core.store import RawFiles
+from smiscope_core.raw_files import RawFiles
 
-MOST_BYTES = 256 << 20
+MAX_BYTES = 256 << 20
 """About five million gaps."""
 
 
@@ -25,7 +25,7 @@ def by_module(session: Session, request: Request) -> str:
     if not request.cpus and (taken := taken_cpus(session)):
         free = parse_cpus(session.facts.online_cpus or "0") - taken
         request = replace(request, cpus=str(min(free))) if free else request
-    return detect_script(session, request, ("watch", request.detector_words(session.facts)))
+    return detect_script(session, request, ("watch", request.detector_args(session.facts)))
 
 
 def watch(
@@ -36,7 +36,7 @@ def watch(
     progress: Callable[[Progress], None],
     script: str,
     totals: dict[str, str],
-    greet: Greet | None = None,
+    handshake: Handshake | None = None,
 ) -> Iterator[Notice]:
     """Writes the gaps as they come, so that a lost link or machine loses little.
 
@@ -46,13 +46,13 @@ def watch(
     try:
         with raw.path(GAPS).open("wb", buffering=0) as file:
             for lines in stream_lines(
-                session.shell, script, stop, full, complaints=said, greet=greet
+                session.shell, script, stop, full, complaints=said, handshake=handshake
             ):
                 file.write(lines)
                 if (last := lines.rfind(b"# ")) >= 0:
                     totals |= parse_totals(lines[last : lines.index(b"\n", last)].decode())
                 progress(_progress(totals) if totals else Progress(0, None))
-                if file.tell() > MOST_BYTES:
+                if file.tell() > MAX_BYTES:
                     full.set()
     finally:
         if not totals:
@@ -66,7 +66,8 @@ def watch(
         )
     if full.is_set():
         yield Notice(
-            f"The measurement was ended early, at {MOST_BYTES >> 20} MB of gaps.",
+            "gap-log-full",
+            f"The measurement was ended early, at {MAX_BYTES >> 20} MB of gaps.",
             "Raise --threshold, watch fewer CPUs, or use --count-only.",
         )
     elif (
@@ -74,6 +75,7 @@ def watch(
         and _progress(totals).elapsed_ns < MIN_DURATION_SHARE * request.duration_ns
     ):
         yield Notice(
+            "detector-stopped",
             "The detector stopped early: its CPU went offline, the machine was suspended, or "
             "someone stopped it.",
             "Measure again.",

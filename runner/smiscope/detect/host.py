@@ -9,14 +9,14 @@ from subprocess import Popen
 from smiscope.detect import spinner
 from smiscope.detect.request import Request
 from smiscope.probes.base import Instrument
-from smiscope.run.hosting import Party, hosting, meeting, party
+from smiscope.run.hosting import RunningScript, clock_sync_script, hosting, running_script
 from smiscope.run.script import END_TRIAL, TRIAL_FOLDER, Steps
 from smiscope.session import Permits, Session, authorise
 from smiscope.session.driver import pauses_within
 from smiscope.targets.files import fetch
 from smiscope_core.model import SECOND, MachineLost, SmiscopeError, last_lines
 from smiscope_core.model.detection import GAPS
-from smiscope_core.store import RawFiles
+from smiscope_core.raw_files import RawFiles
 
 _SPARE_S = 86_400
 """The host is told when the guest has finished. Until then, an emulator's clock may race."""
@@ -60,21 +60,21 @@ def prepare(host: Session, request: Request, permits: Permits) -> Steps:
 def beside(
     host: Session, steps: Steps, guest: Session, raw: RawFiles
 ) -> Iterator[Callable[[Popen[bytes]], None]]:
-    """Gives what greets the guest's script, which must begin with a `meeting`."""
+    """Gives what greets the guest's script, which must begin with a `clock_sync_script`."""
     begun = True
     with hosting(host, steps) as met:
 
-        def greet(process: Popen[bytes]) -> None:
+        def handshake(process: Popen[bytes]) -> None:
             nonlocal begun
-            script = Party(guest.shell, process)
-            if script.hear() and not (begun := met.begin(script)):
+            script = RunningScript(guest.shell, process)
+            if script.read_line() and not (begun := met.begin(script)):
                 raise _NotBegun
 
         with suppress(_NotBegun):
-            yield greet
+            yield handshake
             met.disarm()
-            with party(guest.shell, meeting()) as script:
-                if script.hear():
+            with running_script(guest.shell, clock_sync_script()) as script:
+                if script.read_line():
                     met.end(script)
     fetch(host.held, TRIAL_FOLDER, raw.folder)
     met.save(raw)

@@ -42,7 +42,7 @@ class Request:
         # The emulated CPU is slow to get from one window to the next, and has nothing to disturb.
         return self.window_ns or (100 * MS if facts.platform == "emulated" else 10 * MS)
 
-    def detector_words(self, facts: Facts) -> str:
+    def detector_args(self, facts: Facts) -> str:
         window_ns = self.window_at(facts)
         times = {"timeout": self.duration_ns, "window": window_ns, "threshold": self.least_gap_ns}
         words = " ".join(f"{key}={format_time(time_ns)}" for key, time_ns in times.items())
@@ -51,11 +51,11 @@ class Request:
             words += " interval=3s"
         return f"{words} cpus={self.cpus}" if self.cpus else words
 
-    def generator_words(self, *, with_detector: bool = False) -> str:
+    def generator_args(self, *, with_detector: bool = False) -> str:
         """The injection, which ends by itself soon after the measurement; empty for none."""
         if self.inject is None:
             return ""
-        words = self.inject.words(round(1.05 * self.duration_ns) + _INJECTION_MARGIN_NS)
+        words = self.inject.driver_args(round(1.05 * self.duration_ns) + _INJECTION_MARGIN_NS)
         # The trace's times are then those of the measurement.
         waits = with_detector and isinstance(self.inject, Replay) and self.inject.phase is None
         return f"{words} wait=detector" if waits else words
@@ -73,7 +73,7 @@ class Request:
             "threshold": format_time(self.threshold_ns),
             "cpus": self.cpus,
             "count_only": self.count_only,
-            "inject": self.inject and self.inject.statement(),
+            "inject": self.inject and self.inject.consent_text(),
         } | given
 
 

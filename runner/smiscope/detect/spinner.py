@@ -41,6 +41,7 @@ def by_spinner(session: Session, request: Request) -> tuple[str, list[Notice]]:
     if chosen != asked:
         notices.append(
             Notice(
+                "cpus-left-out",
                 f"Only CPU {format_cpus(chosen)} was watched: a real-time task never leaves CPU "
                 f"{format_cpus(asked - free)}, where the spinner would never run.",
                 "An SMI that stops every CPU is seen on any of them, so leave that CPU out of "

@@ -25,7 +25,7 @@ QUIET_S = 300.0
 _POLL_S = 0.25
 _STEAL = re.compile(rb"steal:([ 0-9=]*)\n")
 
-Greet = Callable[[Popen[bytes]], None]
+Handshake = Callable[[Popen[bytes]], None]
 
 
 def script_text(name: str, arguments: Sequence[str], prelude: str = "") -> str:
@@ -36,7 +36,7 @@ def script_text(name: str, arguments: Sequence[str], prelude: str = "") -> str:
 def detect_script(session: Session, request: Request, arguments: Sequence[str]) -> str:
     """Returns detect.sh with the request's load and command. `arguments` begin with the mode."""
     by_module = arguments[0] == "watch"
-    load = request.generator_words(with_detector=by_module)
+    load = request.generator_args(with_detector=by_module)
     prelude = during_functions(session, request.during)
     if not by_module:
         prelude += f"\n{agent.prelude()}"
@@ -50,15 +50,15 @@ def stream_lines(
     *stops: threading.Event,
     every_s: float = 1.0,
     complaints: bytearray,
-    greet: Greet | None = None,
+    handshake: Handshake | None = None,
 ) -> Generator[bytes, None, None]:
     """Yields runs of whole lines, and adds standard error to `complaints`.
 
-    Any of `stops` asks the script to finish. `greet` has the first word with it.
+    Any of `stops` asks the script to finish. `handshake` has the first word with it.
     """
     with shell.spawn_private(script) as process, ending(process):
-        if greet:
-            greet(process)
+        if handshake:
+            handshake(process)
         yield from _follow(process, stops, complaints, every_s + QUIET_S)
         status = shell.wait(process)
     if status:

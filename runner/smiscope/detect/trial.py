@@ -9,12 +9,12 @@ from pathlib import Path
 
 from smiscope.agent.counter import COUNTERS, explain_no_count
 from smiscope.detect import counting, detector, host, spinner
-from smiscope.detect.causes import Outcome, tracing
+from smiscope.detect.causes import TraceOutcome, tracing
 from smiscope.detect.consent import NOT_AGREED, agree_to_changes
 from smiscope.detect.request import Request, Supervisor
-from smiscope.detect.streaming import Greet
-from smiscope.rimm.load import Supplier
-from smiscope.run.hosting import meeting
+from smiscope.detect.streaming import Handshake
+from smiscope.rimm.load import BinFeeder
+from smiscope.run.hosting import clock_sync_script
 from smiscope.session import Session, open_session
 from smiscope.session.driver import (
     EVENTS,
@@ -32,7 +32,8 @@ from smiscope.targets.connection import connect_as_able, with_host
 from smiscope.targets.machine import showing_consoles
 from smiscope_core.model import SECOND, MachineLost, Notice, Replay, Result, SmiscopeError, Trial
 from smiscope_core.model.detection import INJECTION, METHOD, UNKNOWN
-from smiscope_core.store import EVENTS_FILE, Store, StoredTrial
+from smiscope_core.raw_files import EVENTS_FILE
+from smiscope_core.store import Store, StoredTrial
 
 _NOT_STARTED = "Interrupted before this machine was measured."
 _MSR_NOT_AGREED = "--yes allows smiscope to load that module."
@@ -111,19 +112,19 @@ def measure(
     with showing_consoles(machine), ExitStack() as stack:
         session = stack.enter_context(open_session(machine, say, lock=machine.as_root))
         store.record_facts(machine.name, session.facts)
-        beside: AbstractContextManager[Greet | None] = nullcontext()
-        load, bins = request.inject, Supplier(session)
+        beside: AbstractContextManager[Handshake | None] = nullcontext()
+        load, bins = request.inject, BinFeeder(session)
         if machine.host:
             injector = stack.enter_context(open_session(machine.host, say))
             store.record_facts(machine.host.name, injector.facts)
             steps = host.prepare(injector, request, supervisor.permits)
             beside = host.beside(injector, steps, session, stored.raw_of("injector"))
-            request, bins = replace(request, inject=None), Supplier(injector)
+            request, bins = replace(request, inject=None), BinFeeder(injector)
         method = _choose(session, request, supervisor)
         if machine.host:
             if not method.script:
                 raise SmiscopeError(f"No gaps can be timed there: {method.facts['no_lengths']}")
-            method.script = f"{meeting()} || exit\n{method.script}"
+            method.script = f"{clock_sync_script()} || exit\n{method.script}"
         if supervisor.stop.is_set():
             raise SmiscopeError(_NOT_STARTED)
         bins.supply(load, request.duration_ns / SECOND)
@@ -131,8 +132,8 @@ def measure(
         stored.start()
         _write_status(stored, METHOD, method.facts)
         try:
-            with _causes(session, request, stored, method) as causes, beside as greet:
-                _observe(session, request, stored, supervisor, method, greet)
+            with _causes(session, request, stored, method) as causes, beside as handshake:
+                _observe(session, request, stored, supervisor, method, handshake)
             method.facts |= {
                 "no_causes": causes.no_causes,
                 "traced": " ".join(sorted(causes.kinds)),
@@ -146,9 +147,13 @@ def measure(
         except SmiscopeError as error:
             # The measurement is whole, and lacks only the proof that a load was delivered.
             text = f"The driver's status could not be read after the measurement. {error}"
-            method.notices.append(Notice(text, blocks_pass=load is not None))
+            method.notices.append(
+                Notice("driver-status-unknown", text, blocks_pass=load is not None)
+            )
         if supervisor.stop.is_set():
-            method.notices.append(Notice("Interrupted: the figures cover the time until then."))
+            method.notices.append(
+                Notice("interrupted", "Interrupted: the figures cover the time until then.")
+            )
         stored.finish(Result(notices=(*method.notices, *causes.notices)))
 
 
@@ -203,11 +208,11 @@ def _load(session: Session, agreed: bool) -> str | None:
 
 def _causes(
     session: Session, request: Request, stored: StoredTrial, method: _Method
-) -> AbstractContextManager[Outcome]:
+) -> AbstractContextManager[TraceOutcome]:
     if request.no_causes or request.count_only or session.machine.host:
-        return nullcontext(Outcome())
+        return nullcontext(TraceOutcome())
     if session.machine.as_root and not method.agreed:
-        return nullcontext(Outcome(NOT_AGREED))
+        return nullcontext(TraceOutcome(NOT_AGREED))
     return tracing(session, stored.raw)
 
 
@@ -217,14 +222,14 @@ def _observe(
     stored: StoredTrial,
     supervisor: Supervisor,
     method: _Method,
-    greet: Greet | None,
+    handshake: Handshake | None,
 ) -> None:
     progress = partial(supervisor.progress, session.machine.name)
     arguments = (session, request, stored.raw, supervisor.stop, progress)
     totals: dict[str, str] = {}
     try:
         if method.script:
-            method.notices += detector.watch(*arguments, method.script, totals, greet)
+            method.notices += detector.watch(*arguments, method.script, totals, handshake)
         else:
             method.notices += counting.count(*arguments, totals)
     finally:
@@ -270,12 +275,16 @@ def _read_driver(session: Session, request: Request, stored: StoredTrial, method
 
 def _generator_notices(request: Request, status: Mapping[str, str]) -> list[Notice]:
     if request.inject is None and status.get("state") == "running":
-        return [Notice(f"smidriver was itself injecting: {status.get('settings')}.")]
+        return [
+            Notice("driver-injecting", f"smidriver was itself injecting: {status.get('settings')}.")
+        ]
     if request.inject and not status:
         raise SmiscopeError("It is no longer loaded, or the machine did not answer.")
     if request.inject and status.get("stopped_by") not in ("stop", "timeout", None):
         text = f"The injection ended early ({status['stopped_by']})."
-        return [Notice(text, "See dmesg, and measure again.", blocks_pass=True)]
+        return [
+            Notice("injection-ended-early", text, "See dmesg, and measure again.", blocks_pass=True)
+        ]
     return []
 
 

@@ -2,6 +2,6 @@
 """What works on a machine and how to fix the rest, found without changing anything."""
 
 from smiscope.doctor.checks import run_checks
-from smiscope.doctor.survey import Check, survey
+from smiscope.doctor.survey import DoctorResult, survey
 
-__all__ = ["Check", "run_checks", "survey"]
+__all__ = ["DoctorResult", "run_checks", "survey"]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from smiscope.doctor.generators import generator_checks, module_check
-from smiscope.doctor.survey import STAP, TURBOSTAT, Check, Survey, workload_needs
+from smiscope.doctor.survey import STAP, TURBOSTAT, DoctorResult, Survey, workload_needs
 from smiscope.session.driver import locked_down
 from smiscope.session.needs import install_advice
 from smiscope_core.model import Need
@@ -14,7 +14,7 @@ from smiscope_core.model.records import XEN_DOM0
 _FIRST_ZEN_FAMILY = 0x17
 
 
-def run_checks(machine: Survey) -> list[Check]:
+def run_checks(machine: Survey) -> list[DoctorResult]:
     return [
         _root(machine),
         *_hypervisor(machine),
@@ -29,35 +29,37 @@ def run_checks(machine: Survey) -> list[Check]:
     ]
 
 
-def _programs(machine: Survey, area: str, name: str, needs: Iterable[Need]) -> Check:
+def _programs(machine: Survey, area: str, name: str, needs: Iterable[Need]) -> DoctorResult:
     if absent := [need for need in needs if need in machine.absent]:
-        return Check(area, name, False, "not installed", f"It {install_advice(absent)}")
-    return Check(area, name, True)
+        return DoctorResult(area, name, False, "not installed", f"It {install_advice(absent)}")
+    return DoctorResult(area, name, True)
 
 
-def _root(machine: Survey) -> Check:
+def _root(machine: Survey) -> DoctorResult:
     if machine.found.get("user") == "0":
-        return Check("access", "root", True)
+        return DoctorResult("access", "root", True)
     if "sudo" in machine.found:
-        return Check("access", "root", True, "by sudo")
+        return DoctorResult("access", "root", True, "by sudo")
     fix = "Over ssh, log in as root or allow sudo without a password. Locally, sudo may ask."
-    return Check("access", "root", None, "not without a password", fix)
+    return DoctorResult("access", "root", None, "not without a password", fix)
 
 
-def _hypervisor(machine: Survey) -> list[Check]:
+def _hypervisor(machine: Survey) -> list[DoctorResult]:
     facts = machine.facts
     if facts.hypervisor == XEN_DOM0:
         return [
-            Check("machine", "hypervisor", True, "Xen (dom0): it can be its guests' --injector")
+            DoctorResult(
+                "machine", "hypervisor", True, "Xen (dom0): it can be its guests' --injector"
+            )
         ]
     if not facts.in_guest:
         return []
     detail = f"a guest of {facts.hypervisor or 'an unknown hypervisor'}"
     fix = "Its generators raise no SMI on the host. Give `run` or `detect` that host as --injector."
-    return [Check("machine", "hypervisor", None, detail, fix)]
+    return [DoctorResult("machine", "hypervisor", None, detail, fix)]
 
 
-def _counter(machine: Survey) -> Check:
+def _counter(machine: Survey) -> DoctorResult:
     facts, found = machine.facts, machine.found
     works: bool | None
     if facts.hypervisor == XEN_DOM0:
@@ -71,50 +73,60 @@ def _counter(machine: Survey) -> Check:
     elif facts.is_intel:
         detail = "MSR_SMI_COUNT, if it moves; this kernel's perf does not know this processor"
         fix = "Without smidriver, counting needs root and `modprobe msr`, or Linux 7.1 or later."
-        return Check("counter", "SMI count", None, detail, fix)
+        return DoctorResult("counter", "SMI count", None, detail, fix)
     elif facts.cpu_vendor == "AuthenticAMD" and int(found.get("family", 0)) >= _FIRST_ZEN_FAMILY:
         works, detail = None, "AMD's PMU event, from Zen 2"
     else:
         works, detail = False, "this processor has none, so counts are unknown"
-    return Check("counter", "SMI count", works, detail)
+    return DoctorResult("counter", "SMI count", works, detail)
 
 
 def _release(text: str | None) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", text or "")[:2]]
 
 
-def _systemtap(machine: Survey) -> Check:
+def _systemtap(machine: Survey) -> DoctorResult:
     instead = "The probe `ticks` uses ftrace instead."
     if locked_down(machine.facts):
-        return Check("tracer", "systemtap", False, "lockdown refuses its modules", instead)
+        return DoctorResult("tracer", "systemtap", False, "lockdown refuses its modules", instead)
     if "kprobes" not in machine.found:
-        return Check("tracer", "systemtap", False, "the kernel lacks CONFIG_KPROBES", instead)
+        return DoctorResult(
+            "tracer", "systemtap", False, "the kernel lacks CONFIG_KPROBES", instead
+        )
     check = _programs(machine, "tracer", "systemtap", [STAP, *machine.module_needs])
     tested = machine.found.get("stap")
     if check.works and tested and _release(tested) < _release(machine.facts.kernel):
         detail = f"its makers tested it up to Linux {tested}"
-        return Check("tracer", "systemtap", None, detail, f"If it fails: {instead}")
+        return DoctorResult("tracer", "systemtap", None, detail, f"If it fails: {instead}")
     return check
 
 
-def _ftrace(machine: Survey) -> Check:
+def _ftrace(machine: Survey) -> DoctorResult:
     if machine.facts.lockdown == "confidentiality":
-        return Check("tracer", "ftrace", False, "locked down", "Boot with lockdown=integrity.")
+        return DoctorResult(
+            "tracer", "ftrace", False, "locked down", "Boot with lockdown=integrity."
+        )
     if "tracefs" not in machine.found:
-        return Check("tracer", "ftrace", False, "no tracefs", "Use a kernel with CONFIG_FTRACE.")
-    return Check("tracer", "ftrace", True)
+        return DoctorResult(
+            "tracer", "ftrace", False, "no tracefs", "Use a kernel with CONFIG_FTRACE."
+        )
+    return DoctorResult("tracer", "ftrace", True)
 
 
-def _turbostat(machine: Survey) -> Check:
+def _turbostat(machine: Survey) -> DoctorResult:
     check = _programs(machine, "C-states", "turbostat", [TURBOSTAT])
     if check.works and "aperfmperf" not in machine.found:
-        return Check("C-states", "turbostat", False, "no residency counters", "Use hardware.")
+        return DoctorResult(
+            "C-states", "turbostat", False, "no residency counters", "Use hardware."
+        )
     return check
 
 
-def _cpuidle(machine: Survey) -> Check:
+def _cpuidle(machine: Survey) -> DoctorResult:
     if machine.facts.cpuidle not in (None, "none"):
-        return Check("C-states", "cpuidle", True, machine.facts.cpuidle or "")
+        return DoctorResult("C-states", "cpuidle", True, machine.facts.cpuidle or "")
     fix = "Enable C-states in the firmware, and boot without idle=poll or cpuidle.off=1."
     on_hardware = machine.facts.platform == "hardware"
-    return Check("C-states", "cpuidle", False, "no driver", fix if on_hardware else "Use hardware.")
+    return DoctorResult(
+        "C-states", "cpuidle", False, "no driver", fix if on_hardware else "Use hardware."
+    )

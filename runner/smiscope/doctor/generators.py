@@ -3,7 +3,7 @@
 
 import re
 
-from smiscope.doctor.survey import Check, Survey
+from smiscope.doctor.survey import DoctorResult, Survey
 from smiscope.session.driver import SIGNING_FIX, locked_down
 from smiscope.session.needs import install_advice
 from smiscope_core.assets import asset
@@ -14,7 +14,7 @@ _FIRST_TABLE_BYTES = 72
 _WITHOUT_TIMERS = ("atom", "apollo_lake")
 
 
-def module_check(machine: Survey) -> Check:
+def module_check(machine: Survey) -> DoctorResult:
     works, detail, fix = True, "can be built", ""
     if machine.status:
         detail = "loaded"
@@ -27,10 +27,10 @@ def module_check(machine: Survey) -> Check:
         works, detail, fix = False, "must be signed", SIGNING_FIX
     elif absent := [need for need in machine.module_needs if need in machine.absent]:
         works, detail, fix = False, "cannot be built", f"It {install_advice(absent)}"
-    return Check("driver", "smidriver", works, detail, fix)
+    return DoctorResult("driver", "smidriver", works, detail, fix)
 
 
-def generator_checks(machine: Survey) -> list[Check]:
+def generator_checks(machine: Survey) -> list[DoctorResult]:
     names: tuple[str, ...] = ("delay", "blackbox", "chipset", "stall")
     inspector = ("integrity",) * ("inspector" in machine.found)
     if machine.status:
@@ -39,34 +39,37 @@ def generator_checks(machine: Survey) -> list[Check]:
             name: machine.status.get(f"can_{name}", "no: not in this module") for name in names
         }
         return [
-            Check("generator", name, answer == "yes", "", answer.partition(": ")[2])
+            DoctorResult("generator", name, answer == "yes", "", answer.partition(": ")[2])
             for name, answer in answers.items()
         ]
     if not module_check(machine).works:
-        return [Check("generator", name, False, "needs smidriver") for name in names]
-    stall = Check("generator", "stall", True, "not an SMI")
+        return [DoctorResult("generator", name, False, "needs smidriver") for name in names]
+    stall = DoctorResult("generator", "stall", True, "not an SMI")
     if obstacle := _port_obstacle(machine):
-        return [*(Check("generator", name, *obstacle) for name in names[:3]), stall]
+        return [*(DoctorResult("generator", name, *obstacle) for name in names[:3]), stall]
     port = f"port {int(machine.found['smi_port']):#x}"
-    blackbox = Check("generator", "blackbox", True, port)
+    blackbox = DoctorResult("generator", "blackbox", True, port)
     if "handler" not in machine.found and machine.facts.platform != "hardware":
         # QEMU names the port whether or not it emulates SMM; the module can tell.
-        blackbox = Check("generator", "blackbox", None, f"{port}, but a VM may lack SMM")
-    rimm = (Check("generator", name, True, "the firmware has the Inspector") for name in inspector)
+        blackbox = DoctorResult("generator", "blackbox", None, f"{port}, but a VM may lack SMM")
+    rimm = (
+        DoctorResult("generator", name, True, "the firmware has the Inspector")
+        for name in inspector
+    )
     return [_delay_check(machine), blackbox, _chipset_check(machine), stall, *rimm]
 
 
-def _delay_check(machine: Survey) -> Check:
+def _delay_check(machine: Survey) -> DoctorResult:
     if "handler" not in machine.found:
         fix = f"Add it as docs/firmware.md shows. {_USE_STALL}"
-        return Check("generator", "delay", False, "the firmware lacks the handler", fix)
+        return DoctorResult("generator", "delay", False, "the firmware lacks the handler", fix)
     # The layouts only grow, so the module serves every version from the first on.
     size, version, *_ = (*map(int, machine.found["handler"].split()), 0)
     if size < _FIRST_TABLE_BYTES or version < 1:
         detail = f"the handler's table is unusable: {size} bytes, version {version}"
         fix = f"Build the handler again as docs/firmware.md shows. {_USE_STALL}"
-        return Check("generator", "delay", False, detail, fix)
-    return Check("generator", "delay", True, "the firmware has the handler")
+        return DoctorResult("generator", "delay", False, detail, fix)
+    return DoctorResult("generator", "delay", True, "the firmware has the handler")
 
 
 def _port_obstacle(machine: Survey) -> tuple[bool | None, str, str] | None:
@@ -90,18 +93,22 @@ def chipset_name(bridge: str) -> str | None:
     return None
 
 
-def _chipset_check(machine: Survey) -> Check:
+def _chipset_check(machine: Survey) -> DoctorResult:
     bridge = machine.found.get("bridge", "")
     name = chipset_name(bridge)
     if name is None:
         detail = f"no known timers at PCI 00:1f.0 ({bridge or 'no device'})"
-        return Check("generator", "chipset", False, detail, "Use generator=blackbox.")
+        return DoctorResult("generator", "chipset", False, detail, "Use generator=blackbox.")
     if machine.facts.hypervisor == XEN_DOM0:
         detail = "they need the SMI counter, which Xen keeps from dom0"
-        return Check("generator", "chipset", False, detail, "Use generator=blackbox.")
+        return DoctorResult("generator", "chipset", False, detail, "Use generator=blackbox.")
     if machine.facts.platform != "emulated":
         fix = "Read docs/hardware.md, then add --allow-chipset."
-        return Check("generator", "chipset", None, f"{name}; some firmware hangs on them", fix)
+        return DoctorResult(
+            "generator", "chipset", None, f"{name}; some firmware hangs on them", fix
+        )
     if machine.facts.cpus != 1:
-        return Check("generator", "chipset", False, "they hang a VM of several CPUs", "Use cpus=1.")
-    return Check("generator", "chipset", "handler" in machine.found or None, name)
+        return DoctorResult(
+            "generator", "chipset", False, "they hang a VM of several CPUs", "Use cpus=1."
+        )
+    return DoctorResult("generator", "chipset", "handler" in machine.found or None, name)

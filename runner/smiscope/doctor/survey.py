@@ -19,7 +19,7 @@ TURBOSTAT = Need("turbostat", "linux-cpupower", "kernel-tools")
 
 
 @dataclass(frozen=True)
-class Check:
+class DoctorResult:
     area: str
     name: str
     works: bool | None

@@ -15,7 +15,7 @@ from subprocess import Popen
 from smiscope import agent
 from smiscope.agent.counter import COUNTERS, CounterReading, explain_no_count
 from smiscope.monitor.account import Account
-from smiscope.rimm.load import Supplier
+from smiscope.rimm.load import BinFeeder
 from smiscope.session import Permits, authorise, open_session
 from smiscope.session.driver import CONTROL
 from smiscope.session.facts import gather_facts
@@ -80,11 +80,11 @@ class Monitor:
             return
         with connect(target, say) as machine, open_session(machine, say) as session:
             authorise(session, {"--inject": self.inject}, self.permits)
-            Supplier(session).supply(self.inject, (self.duration_ns or _DAY_NS) / SECOND)
+            BinFeeder(session).supply(self.inject, (self.duration_ns or _DAY_NS) / SECOND)
             # The exact clock runs far ahead of ours.
             exact = session.facts.clock == "exact"
             lasts_ns = 300 * _DAY_NS if exact else self.duration_ns or _DAY_NS
-            words = self.inject.words(round(1.05 * lasts_ns) + 60 * SECOND)
+            words = self.inject.driver_args(round(1.05 * lasts_ns) + 60 * SECOND)
             machine.shell.run(f"echo start {words} > {CONTROL}")
             yield machine
 

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from smiscope.plan.confusables import UNSEEN, find_confusable_characters
 from smiscope.plan.limits import resolve_limit
-from smiscope.plan.lookalikes import UNSEEN, lookalikes
 from smiscope.plan.schema import Plan, PlanFile
 from smiscope.plan.sweeps import swept
 from smiscope.plan.traces import TraceReader, with_traces
@@ -25,7 +25,7 @@ from smiscope_workloads import WORKLOADS
 from smiscope_workloads.base import Workload
 
 LARGEST_BYTES = 1_000_000
-MOST_CONDITIONS = 1000
+MAX_CONDITIONS = 1000
 
 _BLANK = f"[ \t{UNSEEN}]"
 _FIRST_TOML_LINE = re.compile(
@@ -65,7 +65,9 @@ def read_plan(name: str, read_trace: TraceReader | None = None) -> tuple[Plan, l
     try:
         plan = check_plan(path.stem, _parse_toml(text, name), name, text)
     except SmiscopeError as error:
-        causes = [f"In {name}, {n.text} {n.remedy}" for n in lookalikes(text, quotes=True)]
+        causes = [
+            f"In {name}, {n.text} {n.remedy}" for n in find_confusable_characters(text, quotes=True)
+        ]
         raise SmiscopeError("\n".join([*causes, str(error)])) from None
     plan = _with_user_files(plan, path, name)
     if read_trace:
@@ -75,8 +77,8 @@ def read_plan(name: str, read_trace: TraceReader | None = None) -> tuple[Plan, l
             raise _refusal(name, [str(error)]) from None
         notices += doubts
     # In a command or a pattern, one would fail only on the machine.
-    unseen = lookalikes(text, quotes=False)
-    return plan, notices + [Notice(f"In {name}, {n.text}", n.remedy) for n in unseen]
+    unseen = find_confusable_characters(text, quotes=False)
+    return plan, notices + [Notice(n.code, f"In {name}, {n.text}", n.remedy) for n in unseen]
 
 
 def _without_title(text: str, source: str) -> tuple[str, list[Notice]]:
@@ -84,7 +86,11 @@ def _without_title(text: str, source: str) -> tuple[str, list[Notice]]:
     start = match.start() if (match := _FIRST_TOML_LINE.search(text)) else 0
     title = [line for line in map(str.strip, text[:start].splitlines()) if line[:1] not in "#"]
     notices = [
-        Notice(f"{source}: {line[:80]!r}, above the plan, is ignored.", "Put # before it.")
+        Notice(
+            "text-above-plan",
+            f"{source}: {line[:80]!r}, above the plan, is ignored.",
+            "Put # before it.",
+        )
         for line in title[:3]
     ]
     return "\n" * text.count("\n", 0, start) + text[start:], notices
@@ -127,9 +133,9 @@ def check_plan(name: str, fields: Table, source: str, text: str = "") -> Plan:
     limits = tuple(each("limits", tables, lambda table: _limits(table, workloads, head.probes)))
     labels = [workload.title for workload in workloads] if all_known else None
     every = each("conditions", head.conditions, lambda table: _conditions(table, labels))
-    conditions = tuple(itertools.islice(every, MOST_CONDITIONS + 1))
-    if len(conditions) > MOST_CONDITIONS:
-        found.append(f"there are over {MOST_CONDITIONS} conditions; split the plan")
+    conditions = tuple(itertools.islice(every, MAX_CONDITIONS + 1))
+    if len(conditions) > MAX_CONDITIONS:
+        found.append(f"there are over {MAX_CONDITIONS} conditions; split the plan")
     for kind, names, fix in (
         ("workloads", [w.title for w in workloads], "give each its own label"),
         ("conditions", [c.name for c in conditions], "give each its own name"),
@@ -180,7 +186,7 @@ def _conditions(table: Table, labels: Sequence[str] | None) -> list[Condition]:
     try:
         table = _lower_keys(table)
         sweep = [table] if "trace" in table else swept(table)
-        points = list(itertools.islice(sweep, MOST_CONDITIONS + 1))
+        points = list(itertools.islice(sweep, MAX_CONDITIONS + 1))
     except ValueError as error:
         raise _Faults(str(error)) from None
     conditions = [_validate(table_of(point), point).condition() for point in points]

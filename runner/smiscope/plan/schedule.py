@@ -19,7 +19,7 @@ from smiscope_core.model import (
 )
 from smiscope_workloads.base import Workload
 
-MOST_TRIALS = 200_000
+MAX_TRIALS = 200_000
 
 
 def make_schedule(plan: Plan, targets: Sequence[str], seed: int) -> list[Trial]:
@@ -28,9 +28,9 @@ def make_schedule(plan: Plan, targets: Sequence[str], seed: int) -> list[Trial]:
         for w in plan.workloads
     }
     count = len(targets) * plan.blocks * sum(map(len, under.values()))
-    if count > MOST_TRIALS:
+    if count > MAX_TRIALS:
         raise SmiscopeError(
-            f"That is {count:,} trials, and a run holds {MOST_TRIALS:,}. Use fewer blocks, "
+            f"That is {count:,} trials, and a run holds {MAX_TRIALS:,}. Use fewer blocks, "
             "conditions or targets."
         )
     chance = random.Random(seed)

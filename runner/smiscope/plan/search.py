@@ -23,7 +23,7 @@ from smiscope_core.model.records import SearchGenerator
 from smiscope_core.model.times import time_in_words
 from smiscope_workloads.base import Site
 
-MOST_PERIODS = 12
+MAX_PERIODS = 12
 _USUAL_CAPS = 2 * SECOND, 90
 """The driver's longest pause and highest share in percent, unless heavy loads are allowed."""
 
@@ -47,8 +47,8 @@ def new_search(
     longest_ns: int | None,
     heavy: bool,
 ) -> Search:
-    if len(set(periods_ns)) > MOST_PERIODS:
-        raise SmiscopeError(f"A search takes up to {MOST_PERIODS} periods; give fewer.")
+    if len(set(periods_ns)) > MAX_PERIODS:
+        raise SmiscopeError(f"A search takes up to {MAX_PERIODS} periods; give fewer.")
     cap_ns, percent = (LONGEST_NS, HIGHEST_PERCENT) if heavy else _USUAL_CAPS
     if longest_ns is not None and not US <= longest_ns <= cap_ns:
         more = "" if heavy else ", or add --allow-heavy"

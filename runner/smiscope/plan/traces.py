@@ -7,9 +7,9 @@ from functools import cache
 from pathlib import Path
 
 from smiscope.plan.schema import Plan
-from smiscope_core.model import Condition, Notice, Replay, SmiscopeError, Trace
+from smiscope_core.model import Condition, Notice, PauseTrace, Replay, SmiscopeError
 
-TraceReader = Callable[[Path, str], Trace]
+TraceReader = Callable[[Path, str], PauseTrace]
 """Given a path, and that path as the user wrote it."""
 
 

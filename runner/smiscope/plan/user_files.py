@@ -12,7 +12,7 @@ from smiscope_core.model import SmiscopeError
 from smiscope_core.raw_files import EVENTS_FILE, STDERR, STDOUT, WINDOW_BEGIN, WINDOW_END
 
 LARGEST_BYTES = 512 * 2**20
-MOST_FILES = 100_000
+MAX_FILES = 100_000
 
 _TRIALS_OWN = {
     *(STDOUT, STDERR, EVENTS_FILE, WINDOW_BEGIN, WINDOW_END),
@@ -47,9 +47,9 @@ def _entries(paths: Sequence[str], folder: Path) -> list[tuple[str, Path]]:
         for name, path in _walk(top.name, Path(os.path.realpath(top, strict=True))):
             entries.append((name, path))
             total_bytes += path.lstat().st_size
-            if len(entries) > MOST_FILES or total_bytes > LARGEST_BYTES:
+            if len(entries) > MAX_FILES or total_bytes > LARGEST_BYTES:
                 raise SmiscopeError(
-                    f"files: that is over {LARGEST_BYTES >> 20} MiB or {MOST_FILES:,} files; put "
+                    f"files: that is over {LARGEST_BYTES >> 20} MiB or {MAX_FILES:,} files; put "
                     "large data on the target yourself"
                 )
     return entries

@@ -30,6 +30,7 @@ def prepare(session: Session) -> Instrument:
         raise
     except SmiscopeError as error:
         notice = Notice(
+            "traced-by-ftrace",
             f"Ticks were traced by ftrace, not SystemTap: {error}",
             "The figures are the same, but the firmware's own SMIs cannot be tied to a late tick. "
             "For that, install a SystemTap that supports this kernel.",

@@ -13,7 +13,7 @@ from smiscope_core.model import SECOND, Periodic, SmiscopeError, last_lines
 from smiscope_core.model.inspection import STEPS
 
 BINS = "/proc/smidriver/bins"
-MOST_BINS = 200_000
+MAX_BINS = 200_000
 """At a time. The module takes 64 MiB."""
 _RECEIPT = struct.Struct(f"<IIQ{len(STEPS)}Q")
 _SEND = """cat > {bins} || exit
@@ -35,9 +35,9 @@ class Receipt:
 
 
 def framed(messages: Sequence[bytes]) -> bytes:
-    if len(messages) > MOST_BINS:
+    if len(messages) > MAX_BINS:
         raise SmiscopeError(
-            f"That takes {len(messages):,} Bins at a time, and the limit is {MOST_BINS:,}. "
+            f"That takes {len(messages):,} Bins at a time, and the limit is {MAX_BINS:,}. "
             "Lengthen the period or shorten the measurement."
         )
     return b"".join(len(message).to_bytes(4, "little") + message for message in messages)
@@ -63,7 +63,7 @@ def carry(
     seconds = (len(messages) + 1) / pace.rate_hz
     places = {"bins": BINS, "control": CONTROL, "status": STATUS}
     script = _SEND.format(
-        words=pace.words(round(3 * seconds + 10) * SECOND),
+        words=pace.driver_args(round(3 * seconds + 10) * SECOND),
         meanwhile=f"{meanwhile}\necho stop > {CONTROL}" if meanwhile else STOP_HOLDING,
         step_s=min(max(seconds / 4, 0.01), 1),
         **places,

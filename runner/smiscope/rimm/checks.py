@@ -34,7 +34,7 @@ class _Table(BaseModel):
         return {key.lower(): v for key, v in table.items()} if isinstance(table, dict) else table
 
 
-class Check(_Table):
+class CheckSpec(_Table):
     name: Name
     start: str | int | None = None
     """A symbol or an address."""
@@ -94,13 +94,13 @@ class _File(_Table):
 _CR4_PCE = 1 << 8
 """Linux sets it only while a process that reads performance counters runs."""
 BUILT_IN = (
-    *(Check(name=name, register=name, priority=3) for name in ("cr0", "idtr", "gdtr")),
-    Check(name="cr4", register="cr4", mask=2**64 - 1 - _CR4_PCE, priority=3),
-    Check(name="lstar", msr="lstar", priority=3),
-    Check(name="idt", table="idt", priority=2),
-    Check(name="syscalls", start="sys_call_table", priority=2),
-    Check(name="text", start="_stext", end="_etext"),
-    Check(name="rodata", start="__start_rodata", end="__end_rodata"),
+    *(CheckSpec(name=name, register=name, priority=3) for name in ("cr0", "idtr", "gdtr")),
+    CheckSpec(name="cr4", register="cr4", mask=2**64 - 1 - _CR4_PCE, priority=3),
+    CheckSpec(name="lstar", msr="lstar", priority=3),
+    CheckSpec(name="idt", table="idt", priority=2),
+    CheckSpec(name="syscalls", start="sys_call_table", priority=2),
+    CheckSpec(name="text", start="_stext", end="_etext"),
+    CheckSpec(name="rodata", start="__start_rodata", end="__end_rodata"),
 )
 PUBLISHED_TRIGGERS = (
     Trigger(after="cr0", when="unchanged", check="text"),
@@ -111,7 +111,7 @@ PUBLISHED_TRIGGERS = (
 
 @dataclass(frozen=True)
 class Choice:
-    checks: tuple[Check, ...]
+    checks: tuple[CheckSpec, ...]
     triggers: tuple[Trigger, ...]
     optional: frozenset[str]
     """Those that nobody asked for by name. They are left out where they cannot be measured."""
@@ -158,7 +158,7 @@ def choose(path: Path | None, only: Sequence[str], *, published: bool) -> Choice
     return choice
 
 
-def _read(path: Path) -> tuple[list[Check], list[Trigger]]:
+def _read(path: Path) -> tuple[list[CheckSpec], list[Trigger]]:
     if path.stat().st_size > _LARGEST_FILE_BYTES:
         raise SmiscopeError(f"{path} is over 1 MB, too large for a list of Checks.")
     try:
@@ -177,7 +177,7 @@ def _read(path: Path) -> tuple[list[Check], list[Trigger]]:
             raise SmiscopeError(f"{path}{place}: {'; '.join(explain(error, kind))}") from None
 
     head = read(_File, fields, "")
-    checks = [read(Check, t, f", [[checks]] {n}") for n, t in enumerate(head.checks, 1)]
+    checks = [read(CheckSpec, t, f", [[checks]] {n}") for n, t in enumerate(head.checks, 1)]
     if len({check.name for check in checks}) < len(checks):
         raise SmiscopeError(f"{path} has two Checks of one name. Give each its own.")
     return checks, [read(Trigger, t, f", [[triggers]] {n}") for n, t in enumerate(head.triggers, 1)]

@@ -21,9 +21,9 @@ Progress = Callable[[str, int, int], None]
 _BATCH = 500
 _TRIES = 3
 """For a Task that ran out of time, as one may on a machine that is busy."""
-_MOST_OVER = 0.01
+_MAX_OVER = 0.01
 """The share of the SMIs that may be over the Bin's budget."""
-_MOST_COMPARED = 200
+_MAX_COMPARED = 200
 _FAULTS = {
     TaskStatus.INVALID: "is not one that the Inspector can carry out",
     TaskStatus.UNMAPPED: "covers an address that is not mapped",
@@ -122,7 +122,7 @@ class Diagnosis:
 
     def alerts(self, symbols: Symbols, copy: Copy) -> Iterator[Alert]:
         for number, (piece, times) in enumerate(self.sightings.items()):
-            changed = self._changed_bytes(piece, copy) if number < _MOST_COMPARED else []
+            changed = self._changed_bytes(piece, copy) if number < _MAX_COMPARED else []
             for name, group in itertools.groupby(changed, symbols.name_of):
                 first, *rest = group
                 where = symbols.relative(first)
@@ -158,7 +158,7 @@ class Diagnosis:
         """Gives up early, so that a wrong cost model raises few long SMIs."""
         lengths_ns = [outcome.receipt.length_ns for outcome in outcomes if outcome.receipt]
         over = sum(length_ns > (self.pace.pause_ns or 0) for length_ns in lengths_ns)
-        if over > max(_MOST_OVER * len(lengths_ns), 1):
+        if over > max(_MAX_OVER * len(lengths_ns), 1):
             raise Overrun(
                 f"{over} of {len(lengths_ns)} SMIs took longer than a Bin may, with the smallest "
                 "Tasks tried. Allow a longer Bin, or see what `smiscope detect` finds there."

@@ -12,21 +12,21 @@ from functools import cached_property
 
 from smiscope.rimm import costs
 from smiscope.rimm.backend import Backend, Sealed
-from smiscope.rimm.channel import BINS, MOST_BINS, framed, receipts
-from smiscope.rimm.checks import Check
+from smiscope.rimm.channel import BINS, MAX_BINS, framed, receipts
+from smiscope.rimm.checks import CheckSpec
 from smiscope.rimm.kernel import Symbols, read_symbols
 from smiscope.rimm.pieces import decompose
 from smiscope.rimm.runs import write_table
 from smiscope.session import Session
 from smiscope_core.model import Load, Notice, Periodic, format_time, inspection
+from smiscope_core.raw_files import RawFiles
 from smiscope_core.rimm.sealing import Order, TaskStatus
-from smiscope_core.store import RawFiles
 
-_TEXT = Check(name="text", start="_stext", end="_etext")
+_TEXT = CheckSpec(name="text", start="_stext", end="_etext")
 
 
 @dataclass
-class Supplier:
+class BinFeeder:
     """Of one session's Bins. It sends nothing until a load needs some."""
 
     session: Session
@@ -47,7 +47,7 @@ class Supplier:
             return
         # Provisioning and timing take single Bins, at no more than the load's own rate.
         words = f"period={format_time(math.ceil(load.cycle_ns / load.burst_size))}"
-        pace = Periodic.from_words(
+        pace = Periodic.from_args(
             f"generator=integrity duration={format_time(load.pause_ns)} {words}"
         )
         backend = self._backend = self._backend or Backend(self.session, pace)
@@ -56,7 +56,7 @@ class Supplier:
             pieces = decompose(_TEXT, self._symbols, model, costs.room_ns(backend, model, pace))
             # Each fills a Bin, but for the last.
             self._orders[load.pause_ns] = [piece.order for piece in pieces[:-1] or pieces]
-        count = min(math.ceil((2 * seconds + 3) * load.rate_hz) + 20 * load.burst_size, MOST_BINS)
+        count = min(math.ceil((2 * seconds + 3) * load.rate_hz) + 20 * load.burst_size, MAX_BINS)
         orders = itertools.islice(itertools.cycle(self._orders[load.pause_ns]), count)
         self._sealed = backend.seal([order] for order in orders)
         self.session.shell.run(f"cat > {BINS}", framed([one.message for one in self._sealed]))
@@ -75,11 +75,13 @@ class Supplier:
         ]
         if len(done) < 0.99 * len(outcomes) or not all(outcome.answers for outcome in outcomes):
             yield Notice(
+                "bins-incomplete",
                 "Some Bins gave no Result, or ran out of time, so less was checked than planned.",
                 "`smiscope rimm check` on that machine says more.",
             )
         if [order for order, digest in done if self._oracle.setdefault(order, digest) != digest]:
             yield Notice(
+                "kernel-text-changed",
                 "The Inspector found the kernel's text changed since it first hashed it.",
                 "Probes and static keys patch it too. `smiscope rimm check` names the symbols.",
             )

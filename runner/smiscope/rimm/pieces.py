@@ -7,12 +7,12 @@ import secrets
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from smiscope.rimm.checks import LARGEST_BYTES, Check, Choice
+from smiscope.rimm.checks import LARGEST_BYTES, CheckSpec, Choice
 from smiscope.rimm.kernel import Symbols
 from smiscope_core.model import Notice, SmiscopeError
 from smiscope_core.rimm import tasks
 from smiscope_core.rimm.queue import Policy, Queue
-from smiscope_core.rimm.sealing import MOST_TASKS, MSRS, REGISTERS, SAMPLE_BYTES, Command, Order
+from smiscope_core.rimm.sealing import MAX_TASKS, MSRS, REGISTERS, SAMPLE_BYTES, Command, Order
 from smiscope_core.rimm.tasks import HASH_BLOCK_BYTES, CostModel, Task
 
 _TABLE_BYTES = {"idt": 4096, "gdt": 128}
@@ -47,20 +47,24 @@ def measurable(
             if not optional:
                 raise
             left_out.append(check.name)
-            notices.append(Notice(f"{error} It is left out."))
+            notices.append(Notice("check-left-out", f"{error} It is left out."))
         if not reason:
             continue
         if optional:
             left_out.append(check.name)
-            notices.append(Notice(f"The Check {check.name} is left out: {reason}."))
+            notices.append(
+                Notice("check-left-out", f"The Check {check.name} is left out: {reason}.")
+            )
         elif check.table:
             raise SmiscopeError(f"The Check {check.name} has no table: {reason}. Leave it out.")
         else:
-            notices.append(Notice(f"The Check {check.name} can mislead here: {reason}."))
+            notices.append(
+                Notice("check-may-mislead", f"The Check {check.name} can mislead here: {reason}.")
+            )
     return choice.without(left_out), notices
 
 
-def memory_of(check: Check, symbols: Symbols) -> range | None:
+def memory_of(check: CheckSpec, symbols: Symbols) -> range | None:
     """Physical, if the Check is."""
     if check.table:
         start = symbols.addresses.get("idt_table") if check.table == "idt" else None
@@ -80,7 +84,7 @@ def memory_of(check: Check, symbols: Symbols) -> range | None:
     return range(start, end)
 
 
-def _address(check: Check, written: str | int, symbols: Symbols) -> int:
+def _address(check: CheckSpec, written: str | int, symbols: Symbols) -> int:
     if isinstance(written, int):
         return written
     if re.fullmatch(r"0x[0-9a-f]+|[0-9a-f]{16}", written, re.IGNORECASE):
@@ -95,7 +99,7 @@ def _address(check: Check, written: str | int, symbols: Symbols) -> int:
     return symbols.addresses[written]
 
 
-def decompose(check: Check, symbols: Symbols, costs: CostModel, room_ns: int) -> list[Piece]:
+def decompose(check: CheckSpec, symbols: Symbols, costs: CostModel, room_ns: int) -> list[Piece]:
     if check.cpu_register or check.msr:
         order = Order(Command.MSR, 0, 0, MSRS[check.msr]) if check.msr else None
         register = REGISTERS.index(check.cpu_register or "cr0")
@@ -140,7 +144,7 @@ def decompose(check: Check, symbols: Symbols, costs: CostModel, room_ns: int) ->
 
 def pack(pieces: Sequence[Piece], room_ns: int) -> Iterator[list[Piece]]:
     """By priority, with backfilling."""
-    queue = Queue(Policy(room_ns, MOST_TASKS, by_priority=True, backfill=True))
+    queue = Queue(Policy(room_ns, MAX_TASKS, by_priority=True, backfill=True))
     for piece in pieces:
         queue.add([piece.task], piece.priority)
     while packed := queue.take_bin():

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from smiscope.rimm import costs, during
 from smiscope.rimm.backend import Backend
-from smiscope.rimm.checks import Check, Choice
+from smiscope.rimm.checks import CheckSpec, Choice
 from smiscope.rimm.diagnosis import Diagnosis, Overrun, Progress
 from smiscope.rimm.kernel import Copy, Symbols, read_features, read_symbols
 from smiscope.rimm.pieces import Piece, decompose, measurable, memory_of
@@ -19,17 +19,18 @@ from smiscope.targets.machine import showing_consoles
 from smiscope.targets.shell import by_standard_input
 from smiscope_core.model import Notice, Periodic, Result, Say, inspection
 from smiscope_core.model.redaction import redact_command
+from smiscope_core.raw_files import RawFiles
 from smiscope_core.rimm.tasks import HASH_BLOCK_BYTES, CostModel
-from smiscope_core.store import RawFiles, Store
+from smiscope_core.store import Store
 
-BENCH_PACE = Periodic.from_words("generator=integrity period=40ms duration=20ms")
+BENCH_PACE = Periodic.from_args("generator=integrity period=40ms duration=20ms")
 _BENCH_BYTES = (HASH_BLOCK_BYTES, 512, 4096, 16_384, 65_536)
 _BENCH_REPEATS = 20
 _SLOWER = (1, 1.05, 1.15, 1.4, 2, 4)
 
 
 @dataclass(frozen=True)
-class Request:
+class RimmRequest:
     choice: Choice
     pace: Periodic
     during: str | None = None
@@ -65,7 +66,12 @@ def bench(store: Store, machine: Machine, permits: Permits, say: Say) -> None:
 
 
 def check(
-    store: Store, machine: Machine, request: Request, permits: Permits, say: Say, progress: Progress
+    store: Store,
+    machine: Machine,
+    request: RimmRequest,
+    permits: Permits,
+    say: Say,
+    progress: Progress,
 ) -> None:
     (stored,) = store.trials()
     with _managing(store, machine, request.pace, permits, say) as backend:
@@ -117,7 +123,7 @@ def check(
 def _provision(
     backend: Backend,
     pace: Periodic,
-    checks: Sequence[Check],
+    checks: Sequence[CheckSpec],
     symbols: Symbols,
     fitted: CostModel,
     progress: Progress,
@@ -141,7 +147,7 @@ def _provision(
     return diagnosis, model
 
 
-def _meanwhile(session: Session, diagnosis: Diagnosis, request: Request) -> Iterator[Notice]:
+def _meanwhile(session: Session, diagnosis: Diagnosis, request: RimmRequest) -> Iterator[Notice]:
     """Runs the command and the watch that were asked for between the two passes."""
     script = request.during and during.start_script(session, request.during)
     if request.watch_ns:

@@ -9,7 +9,7 @@ import math
 import shlex
 from collections.abc import Iterator
 
-from smiscope.rimm.channel import MOST_BINS
+from smiscope.rimm.channel import MAX_BINS
 from smiscope.rimm.diagnosis import Diagnosis
 from smiscope.session.held import STOP_HOLDING
 from smiscope_core.model import SECOND, Notice
@@ -22,7 +22,7 @@ def watch(diagnosis: Diagnosis, watch_ns: int, script: str | None) -> Iterator[N
     """Measures for that long, or while the script runs. Yields what stands against a pass."""
     session, rate_hz = diagnosis.backend.session, diagnosis.pace.rate_hz
     seconds = watch_ns / SECOND
-    bins = min(math.ceil(seconds * rate_hz), MOST_BINS)
+    bins = min(math.ceil(seconds * rate_hz), MAX_BINS)
     if script:
         times = shlex.quote(f"{session.work}/watch-times")
         stamp = f"cut -d ' ' -f 1 /proc/uptime >> {times}"
@@ -35,14 +35,16 @@ def watch(diagnosis: Diagnosis, watch_ns: int, script: str | None) -> Iterator[N
     due = math.floor(seconds * rate_hz)
     if script and watched.bins == bins:
         yield Notice(
+            "during-outlasted-watch",
             "The command of --during outlasted the watch.",
             "Lengthen --watch."
-            if bins < MOST_BINS
-            else f"A watch has at most {MOST_BINS:,} Bins; lengthen --period.",
+            if bins < MAX_BINS
+            else f"A watch has at most {MAX_BINS:,} Bins; lengthen --period.",
             blocks_pass=True,
         )
     if watched.bins + 1 < (1 - _MAX_LOST_SHARE) * due:
         yield Notice(
+            "bins-not-sent",
             f"The target sent only {watched.bins:,} of the {due:,} Bins due in the watch.",
             "A suspend, CPU hotplug or a write to the module's control file stops them. If there "
             "was none, lengthen --period, or suspect the kernel.",
@@ -50,6 +52,7 @@ def watch(diagnosis: Diagnosis, watch_ns: int, script: str | None) -> Iterator[N
         )
     if watched.late_tasks > _MAX_LOST_SHARE * watched.tasks:
         yield Notice(
+            "tasks-timed-out",
             f"Of the {watched.tasks:,} Tasks of the watch, {watched.late_tasks:,} ran out of time "
             "and measured nothing.",
             "Check again while the machine is less busy. If that does not help, suspect the "

@@ -20,55 +20,55 @@ from smiscope_core.raw_files import CLOCKS, CLOCKS_HEADER, RawFiles
 _ROUNDS = 8
 
 
-def meeting() -> str:
+def clock_sync_script() -> str:
     """Shell that meets the client on standard input and output."""
     return f'(\n{agent.prelude()}\nunpack_agent\nexec "$agent" clock\n)'
 
 
 @dataclass(frozen=True)
-class Party:
+class RunningScript:
     """A script that is under way."""
 
     shell: Shell
     process: subprocess.Popen[bytes]
 
-    def hear(self, quiet_s: float = QUIET_S, watch: Callable[[], None] = lambda: None) -> str:
+    def read_line(self, quiet_s: float = QUIET_S, watch: Callable[[], None] = lambda: None) -> str:
         """Its next line; empty if it has ended."""
         return self.shell.read_line(self.process, quiet_s, watch)
 
-    def tell(self, byte: bytes) -> None:
+    def send(self, byte: bytes) -> None:
         assert self.process.stdin
-        with suppress(BrokenPipeError):  # `hear` then finds that it has ended
+        with suppress(BrokenPipeError):  # `read_line` then finds that it has ended
             self.process.stdin.write(byte)
             self.process.stdin.flush()
 
     def go_on(self) -> None:
-        self.tell(b"\n")
+        self.send(b"\n")
 
 
 @contextmanager
-def party(shell: Shell, script: str) -> Iterator[Party]:
+def running_script(shell: Shell, script: str) -> Iterator[RunningScript]:
     """Leaving ends a script that is still waiting. Raises MachineLost if its machine has gone."""
     process = shell.spawn_private(script, stderr=subprocess.DEVNULL)
     assert process.stdin
     with suppress(BrokenPipeError), process, ending(process):
-        yield Party(shell, process)
+        yield RunningScript(shell, process)
         with suppress(BrokenPipeError):
             process.stdin.close()
         shell.wait(process)
 
 
 @dataclass
-class Host:
+class HostTrial:
     """A host's trial, whose window encloses the guest's. If either script ends, both give up."""
 
-    script: Party
+    script: RunningScript
     readings: list[str] = field(default_factory=list)
     meetings: int = 0
 
-    def begin(self, guest: Party) -> bool:
+    def begin(self, guest: RunningScript) -> bool:
         """With the guest at its meeting, arms the host and then lets the guest go on."""
-        if not (self.script.hear() and self._meet(guest) and self.script.hear()):
+        if not (self.script.read_line() and self._meet(guest) and self.script.read_line()):
             return False
         guest.go_on()
         return True
@@ -76,19 +76,19 @@ class Host:
     def disarm(self) -> None:
         self.script.go_on()
 
-    def end(self, guest: Party) -> None:
+    def end(self, guest: RunningScript) -> None:
         """After `disarm`, with the guest at its second meeting."""
-        if self.script.hear() and self._meet(guest):
+        if self.script.read_line() and self._meet(guest):
             guest.go_on()
 
     def save(self, raw: RawFiles) -> None:
         raw.path(CLOCKS).write_text("".join([f"{CLOCKS_HEADER}\n", *self.readings]))
 
-    def _meet(self, guest: Party) -> bool:
+    def _meet(self, guest: RunningScript) -> bool:
         self.meetings += 1
         for name, asked in [("guest", guest), ("host", self.script)] * _ROUNDS + [("guest", guest)]:
-            asked.tell(b"?")
-            if not (answer := asked.hear()):
+            asked.send(b"?")
+            if not (answer := asked.read_line()):
                 return False
             self.readings.append(f"{self.meetings} {name} {answer}")
         self.script.go_on()
@@ -96,8 +96,8 @@ class Host:
 
 
 @contextmanager
-def hosting(session: Session, steps: Steps) -> Iterator[Host]:
+def hosting(session: Session, steps: Steps) -> Iterator[HostTrial]:
     """However the block is left, the load stops."""
-    script = trial_script(steps, session.mark, meeting())
-    with party(session.held, script) as started:
-        yield Host(started)
+    script = trial_script(steps, session.mark, clock_sync_script())
+    with running_script(session.held, script) as started:
+        yield HostTrial(started)

@@ -9,8 +9,8 @@ from typing import Protocol
 
 from smiscope.plan import Plan
 from smiscope.plan.schedule import at_its_worst, load_for, phase_matters
-from smiscope.run.members import members_of
 from smiscope.run.pending import Pending
+from smiscope.run.roles import machines_of
 from smiscope.run.setup import set_up
 from smiscope.run.trial import PreparedWorkload, Testbed
 from smiscope.session import Permits, Session, open_session
@@ -94,7 +94,7 @@ def ready_for(
                 host = stack.enter_context(
                     open_session(machines[0].host, observer.say, f"{owner}-host")
                 )
-            members = members_of(sessions[0], sessions[1:], host)
+            members = machines_of(sessions[0], sessions[1:], host)
             for member in members:
                 _record_facts(store, member.session)
             testbed = set_up(plan, members, permits, observer.warn)
@@ -127,7 +127,7 @@ def _prepare(testbed: Testbed, plan: Plan, workload: Workload) -> PreparedWorklo
     except MachineLost:
         raise
     except SmiscopeError as error:
-        testbed.rule_out_mishaps()
+        testbed.check_machines()
         return error
 
 
@@ -177,7 +177,7 @@ class _TrialRunner:
         loads = {member: load for member, load in drawn.items() if load}
         result = self.testbed.run(ready, loads, {m: m.raw_in(stored) for m in members})
         if result.status == "failed":
-            self.testbed.rule_out_mishaps()  # which leaves the trial unfinished, for --resume
+            self.testbed.check_machines()  # which leaves the trial unfinished, for --resume
         elif condition is None:
             timed = ready.timed(time.monotonic() - started, stored.raw)
             self.prepared[stored.trial.workload] = timed

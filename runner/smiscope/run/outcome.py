@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from smiscope_core.model import MS, Notice, Result, SmiscopeError, last_lines, parse_status
-from smiscope_core.store import EVENTS_FILE, STDERR, STDOUT, RawFiles
+from smiscope_core.raw_files import EVENTS_FILE, STDERR, STDOUT, RawFiles
 from smiscope_workloads.base import Output, Workload
 
 _STAGES = {
@@ -102,6 +102,7 @@ def _side_effects(machine: str, raw: RawFiles) -> list[Notice]:
     if (status := outcome.get("after_status", "0")) != "0":
         notices.append(
             Notice(
+                "after-step-failed",
                 f"The step `after` failed on {machine} with status {status}, so the next trial "
                 f"may start from another state.{_said(raw.text('after-errors.txt'))}",
                 "Mend it, or end it with `|| true` if that does no harm.",
@@ -110,6 +111,7 @@ def _side_effects(machine: str, raw: RawFiles) -> list[Notice]:
     if names := outcome.get("not_plain", "").removesuffix(","):
         notices.append(
             Notice(
+                "files-left-out",
                 f"Only plain files are kept, so these of {machine} were left out: {names}.",
                 "Put links, FIFOs and sockets in $WORK.",
             )
@@ -117,13 +119,18 @@ def _side_effects(machine: str, raw: RawFiles) -> list[Notice]:
     if before and after and before != after:
         notices.append(
             Notice(
+                "clocksource-changed",
                 f"The clocksource of {machine} changed from {before} to {after}.",
                 "Later trials pay more for each clock read. Reboot, and add tsc=nowatchdog.",
             )
         )
     window = raw.window()
     if window and (window.begin.get("tsc_stable"), window.end.get("tsc_stable")) == ("yes", "no"):
-        notices.append(Notice(f"The kernel of {machine} stopped trusting the TSC.", "Reboot it."))
+        notices.append(
+            Notice(
+                "tsc-unstable", f"The kernel of {machine} stopped trusting the TSC.", "Reboot it."
+            )
+        )
     return [*notices, *_kernel_warnings(machine, raw.text("kernel-log.txt"), raw.timer_hangs())]
 
 
@@ -131,12 +138,14 @@ def _kernel_warnings(machine: str, log: str, hangs: int | None) -> Iterator[Noti
     said = [line.partition("] ")[2] or line for line in log.splitlines()]
     if others := [line for line in said if not _TIMER_HANG.match(line)]:
         yield Notice(
+            "kernel-warning",
             f'The kernel of {machine} warned: "{others[0][:200]}".',
             "See the trial's kernel-log.txt.",
         )
     if hang := _TIMER_HANG.search(log):
         held_ns = int(hang[1])
         yield Notice(
+            "hrtimer-hang",
             f"A timer interrupt of {machine} took {held_ns / MS:,.3f} ms, so Linux put that CPU's "
             f"timers off for another {min(held_ns, _LONGEST_BACKOFF_NS) / MS:,.3f} ms. SMIs in "
             "quick succession can cause that.",
@@ -144,6 +153,7 @@ def _kernel_warnings(machine: str, log: str, hangs: int | None) -> Iterator[Noti
         )
     elif hangs:
         yield Notice(
+            "hrtimer-hang",
             f"A timer interrupt of {machine} took so long that Linux put that CPU's timers off "
             "for as long again. SMIs in quick succession can cause that.",
             "The trial's outcome.txt has the count.",

@@ -52,7 +52,10 @@ def new_run(
     notices: tuple[Notice, ...] = ()
     if not peers and (left_out := [c.name for c in plan.conditions if c.needs_peer]):
         text = f"Without a peer, these are left out: {', '.join(left_out)}."
-        plan, notices = plan.keeping(lambda c: not c.needs_peer), (Notice(text, "See --peer."),)
+        plan, notices = (
+            plan.keeping(lambda c: not c.needs_peer),
+            (Notice("peer-missing", text, "See --peer."),),
+        )
     seed = secrets.randbits(32) if plan.seed is None else plan.seed
     schedule = make_schedule(plan, [target.name for target in targets], seed)
     return Pending(

@@ -70,7 +70,7 @@ def trial_script(steps: Steps, mark: int, meeting: str = "") -> str:
     trial += f"meet() {{\n:\n{meeting}\n}} <&4 >&3\nMEETS={'yes' * bool(meeting)}\n"
     # With a timeout, so that the driver stops even if this script is killed.
     load_ns = round((steps.load_s or steps.timeout_s) + 15) * SECOND
-    settings = steps.load.words(load_ns) if steps.load else ""
+    settings = steps.load.driver_args(load_ns) if steps.load else ""
     trial += f"SETTINGS={shlex.quote(settings)} TIMEOUT_S={steps.timeout_s:.3f}\n"
     # The lock is `flock`'s alone (-o), so it is free once the trial's shell has finished.
     return f"""export WORK={WORK} TRIAL={TRIAL_FOLDER}

@@ -8,10 +8,10 @@ from dataclasses import replace
 from smiscope.plan import Plan
 from smiscope.plan.limits import with_implied_limits
 from smiscope.probes import PROBES
-from smiscope.run.members import Member, host_among, worker
+from smiscope.run.host_check import check_guest_runs_on_host
+from smiscope.run.roles import TrialMachine, host_among, workload_machine
 from smiscope.run.script import END_TRIAL
 from smiscope.run.trial import UNKNOWN_JOB_S, Testbed, stretch_of
-from smiscope.run.witness import witness
 from smiscope.session import Permits, Session, authorise
 from smiscope.session.driver import pauses_within
 from smiscope.session.network import addresses
@@ -23,9 +23,9 @@ from smiscope_workloads.base import Site
 
 
 def set_up(
-    plan: Plan, members: Sequence[Member], permits: Permits, warn: Callable[[Notice], None]
+    plan: Plan, members: Sequence[TrialMachine], permits: Permits, warn: Callable[[Notice], None]
 ) -> Testbed:
-    target, host = worker(members).session, host_among(members)
+    target, host = workload_machine(members).session, host_among(members)
     if plan.probes:
         _require_every_cpu(target)
     site = Site(target.facts)
@@ -41,13 +41,17 @@ def set_up(
         except SmiscopeError as error:
             if loads or isinstance(error, MachineLost):
                 raise
-            warn(Notice(f"SMIs on {member.name} will not be counted.", str(error)))
+            warn(
+                Notice("no-smi-counter", f"SMIs on {member.name} will not be counted.", str(error))
+            )
         steps = (end_processes(session.mark), END_TRIAL)
         session.held.run(" && ".join(map(session.undo_later, steps)))
     testbed = Testbed(members, site, [PROBES[name](target) for name in _probes_of(plan)])
     if host is None:
         return testbed
-    doubts = witness(testbed, host, (c.load for c in plan.conditions if "injector" in c.roles))
+    doubts = check_guest_runs_on_host(
+        testbed, host, (c.load for c in plan.conditions if "injector" in c.roles)
+    )
     for doubt in doubts:
         warn(doubt)
     return replace(testbed, notices=tuple(doubts))

@@ -11,16 +11,16 @@ from pathlib import Path
 from typing import Self
 
 from smiscope.probes.base import Instrument
-from smiscope.run.hosting import Host, hosting, meeting, party
-from smiscope.run.members import Member, host_among, worker
+from smiscope.run.hosting import HostTrial, clock_sync_script, hosting, running_script
 from smiscope.run.outcome import trial_result
+from smiscope.run.roles import TrialMachine, host_among, workload_machine
 from smiscope.run.script import TRIAL_FOLDER, Steps, setup_script, trial_script
 from smiscope.session import Session
 from smiscope.session.replay import hand_over
 from smiscope.targets.files import fetch, send_archive
 from smiscope.targets.shell import QUIET_S, by_standard_input, ending
 from smiscope_core.model import SECOND, Load, MachineLost, Notice, Result, SmiscopeError
-from smiscope_core.store import RawFiles
+from smiscope_core.raw_files import RawFiles
 from smiscope_workloads.base import Job, Site, Workload
 
 UNKNOWN_JOB_S = 900
@@ -49,7 +49,7 @@ class PreparedWorkload:
 
 @dataclass(frozen=True)
 class Testbed:
-    members: Sequence[Member]
+    members: Sequence[TrialMachine]
     site: Site
     instruments: Sequence[Instrument]
     notices: tuple[Notice, ...] = ()
@@ -58,16 +58,16 @@ class Testbed:
     def require_locks(self) -> None:
         """Raises MachineLost if a machine's connection has closed. Sends nothing."""
         for member in self.members:
-            member.session.require_held()
+            member.session.require_lock()
 
-    def rule_out_mishaps(self) -> None:
+    def check_machines(self) -> None:
         """Raises if a failure may be a machine's and not the workload's."""
         for member in self.members:
             member.session.require_room()
 
     def prepare(self, workload: Workload, user_files: bytes | None = None) -> PreparedWorkload:
         """Raises SmiscopeError if the workload cannot run here."""
-        target = worker(self.members).session
+        target = workload_machine(self.members).session
         job = workload.job(self.site)
         peers = [member.session for member in self.members if "peer" in member.roles]
         for session in [target, *peers * workload.uses_peers]:
@@ -92,16 +92,18 @@ class Testbed:
         with tempfile.TemporaryDirectory() as scratch:
             places = {m: RawFiles(Path(scratch, str(n))) for n, m in enumerate(self.members)}
             replace(self, instruments=()).run(first, {}, places)
-            return prepared.timed(time.monotonic() - started, places[worker(self.members)])
+            return prepared.timed(
+                time.monotonic() - started, places[workload_machine(self.members)]
+            )
 
     def run(
         self,
         prepared: PreparedWorkload,
-        loads: Mapping[Member, Load],
-        places: Mapping[Member, RawFiles],
+        loads: Mapping[TrialMachine, Load],
+        places: Mapping[TrialMachine, RawFiles],
     ) -> Result:
         """Runs one trial, with a place for each machine's raw files."""
-        job, target = prepared.job, worker(self.members)
+        job, target = prepared.job, workload_machine(self.members)
         others = [member for member in self.members if member is not target]
         stretch = stretch_of(loads.values())
         timeout_s = float(round(4 * (job.expected_s or UNKNOWN_JOB_S) * stretch + 120))
@@ -130,11 +132,11 @@ class Testbed:
         job: Job,
         timeout_s: float,
         quiet_s: float,
-        loads: Mapping[Member, Load],
-        places: Mapping[Member, RawFiles],
+        loads: Mapping[TrialMachine, Load],
+        places: Mapping[TrialMachine, RawFiles],
     ) -> None:
         """Runs each machine's script and fetches its files. Nothing is sent for `quiet_s`."""
-        target, host, met = worker(self.members), host_among(self.members), None
+        target, host, met = workload_machine(self.members), host_among(self.members), None
         self.require_locks()
         for member, load in loads.items():
             hand_over(member.session, load)
@@ -156,7 +158,7 @@ class Testbed:
                 target.session.held.run(script, text, quiet_s=quiet_s, watch=self.require_locks)
 
         for member in self.members:
-            member.session.require_held()
+            member.session.require_lock()
             if member is not host or met:
                 fetch(member.session.held, TRIAL_FOLDER, places[member].folder)
         if host and met:
@@ -164,13 +166,15 @@ class Testbed:
 
     def _as_guest(
         self, guest: Session, steps: Steps, host: Session, host_steps: Steps, quiet_s: float
-    ) -> Host | None:
+    ) -> HostTrial | None:
         """None if the guest failed before its host was called on."""
-        with party(guest.held, trial_script(steps, guest.mark, meeting())) as script:
-            if not script.hear(quiet_s, self.require_locks):
+        with running_script(
+            guest.held, trial_script(steps, guest.mark, clock_sync_script())
+        ) as script:
+            if not script.read_line(quiet_s, self.require_locks):
                 return None
             with hosting(host, host_steps) as met:
-                if met.begin(script) and script.hear(quiet_s, self.require_locks):
+                if met.begin(script) and script.read_line(quiet_s, self.require_locks):
                     met.disarm()
                     met.end(script)
         return met

@@ -13,7 +13,8 @@ from smiscope.session.lock import CutOff, Fate
 from smiscope.targets import Machine
 from smiscope_core.model import Facts, MachineLost, Periodic, Result, Say, Trial
 from smiscope_core.model.load import parse_code
-from smiscope_core.store import EVENTS_FILE, Store, StoredTrial
+from smiscope_core.raw_files import EVENTS_FILE
+from smiscope_core.store import Store, StoredTrial
 
 _RISK = (
     "A code means whatever the firmware's maker chose. An unknown one can hang the machine, cut "
@@ -64,7 +65,7 @@ def scan(store: Store, machine: Machine, confirm: Confirm, say: Say, *, retry: b
     """Tries the codes that the run still lacks. To list a code is to allow it."""
     names, repeats = store.manifest.plan["codes"], store.manifest.plan["repeats"]
     loads = {
-        name: Periodic.from_words(f"generator=blackbox period=1s code={name}") for name in names
+        name: Periodic.from_args(f"generator=blackbox period=1s code={name}") for name in names
     }
 
     def confirm_risk(name: str, facts: Facts, _loads: str) -> None:
@@ -109,7 +110,7 @@ def _try_each(store: Store, session: Session, suspects: Suspects, retry: bool) -
             stored.finish(Result(status="failed", error=why))
             continue
         session.say(f"Trying {code}")
-        session.require_held()
+        session.require_lock()
         suspects.add(int(code, 16))
         result = _try(session, stored, store.manifest.plan["repeats"])
         suspects.clear()
@@ -118,7 +119,7 @@ def _try_each(store: Store, session: Session, suspects: Suspects, retry: bool) -
 
 def _try(session: Session, stored: StoredTrial, repeats: int) -> Result:
     done = session.held.run(_TRY.format(repeats=repeats, code=stored.trial.condition), check=False)
-    session.require_held()  # A machine that reset itself may be answering again.
+    session.require_lock()  # A machine that reset itself may be answering again.
     if done.status:
         return Result(status="failed", error=f"Refused: {done.stderr.strip()}")
     stored.raw.path(EVENTS_FILE).write_bytes(done.stdout)

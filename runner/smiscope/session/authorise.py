@@ -62,7 +62,7 @@ def authorise(
                 f"cut the power. If you know it to be safe on {machine}, add --allow-code {code}."
             )
     if loads:
-        lines = [f"  {name}: {load.statement()}" for name, load in loads.items()]
+        lines = [f"  {name}: {load.consent_text()}" for name, load in loads.items()]
         if hosts or session.facts.hypervisor == XEN_DOM0:
             lines.append(f"Every guest on {machine} will be paused, not only the one measured.")
         lines += filter(None, (_rival_drivers(session, loads), also))

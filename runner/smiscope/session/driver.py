@@ -23,7 +23,7 @@ from smiscope_core.model.load import HIGHEST_PERCENT, Load, Replay
 CONTROL, STATUS, EVENTS = (f"/proc/smidriver/{name}" for name in ("control", "status", "events"))
 
 # These mirror smi-driver/events.c.
-_USUAL_EVENTS, _MOST_EVENTS = 16_384, 4_000_000
+_USUAL_EVENTS, _MAX_EVENTS = 16_384, 4_000_000
 
 SIGNING_FIX = (
     "The kernel is locked down, as under Secure Boot, and loads only signed modules: "
@@ -82,7 +82,7 @@ def load_driver(
     if allow_codes:
         parameters.append("allow_codes=" + ",".join(f"{code:#04x}" for code in allow_codes))
     if events > _USUAL_EVENTS:
-        parameters.append(f"max_events={min(events, _MOST_EVENTS)}")
+        parameters.append(f"max_events={min(events, _MAX_EVENTS)}")
     stop = f"[ ! -e {CONTROL} ] || echo stop > {CONTROL}"
     unload = session.undo_later(f"{stop}\n{unload_script('smidriver')}")
     load = shlex.join([*_load_command(session), *parameters])

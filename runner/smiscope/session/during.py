@@ -34,7 +34,10 @@ class During:
             say(f"The output of --during is in {raw.path(OUTPUT)}")
         if self.status == RUNNING:
             return [
-                Notice("The command of --during was still running at the end, and was stopped.")
+                Notice(
+                    "during-stopped",
+                    "The command of --during was still running at the end, and was stopped.",
+                )
             ]
         if not (failure := describe_failure(self.status)):
             return []

@@ -17,7 +17,7 @@ from smiscope.session.needs import install_advice, missing
 from smiscope.targets import Machine, Shell
 from smiscope.targets.files import send_archive
 from smiscope.targets.shell import ending
-from smiscope_core.model import Build, MachineLost, Need, Recording, Say, SmiscopeError, last_lines
+from smiscope_core.model import Build, MachineLost, Need, Say, SmiscopeError, TraceInfo, last_lines
 
 WORK = "/var/lib/smiscope-work"
 LEFT_BEHIND = f"{WORK}/left-behind"
@@ -66,20 +66,20 @@ class Session:
         """A number that tells this session's processes from all others."""
         self.held: Shell = HeldShell(machine.shell, self.mark)
         """For scripts that use the folder, or that change what an undo step must change back."""
-        self.trace: Recording | None = None
+        self.trace: TraceInfo | None = None
         """The one that the driver has been handed."""
         self._holder = holder
         self.boot_id = boot_id
         self._delivered: dict[str, Build] = {}
         self._undo_steps = 0
 
-    def require_held(self) -> None:
+    def require_lock(self) -> None:
         if self._holder.poll() is not None:
             raise MachineLost(f"The connection to {self.machine.name} was lost.")
 
     def require_room(self) -> None:
         done = self.held.run(_WRITE_TEST, check=False)
-        self.require_held()
+        self.require_lock()
         if done.status:
             raise SmiscopeError(
                 f"{self.machine.name} cannot write to {WORK}:\n{last_lines(done.stderr, 1)}\n"

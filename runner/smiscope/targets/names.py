@@ -13,8 +13,8 @@ from ClusterShell.RangeSet import RangeSetException
 from smiscope.targets.vm.options import VmOptions, parse_options
 from smiscope_core.model import Facts, SmiscopeError
 
-MOST_TARGETS = 4096
-_MOST_SPELLED_OUT = 4 * MOST_TARGETS
+MAX_TARGETS = 4096
+_MAX_SPELLED_OUT = 4 * MAX_TARGETS
 """Of a range before its exclusions, with those. It takes ClusterShell about half a second."""
 
 _SSH = re.compile(
@@ -83,15 +83,15 @@ def _parse(text: str) -> list[Target]:
 
 
 def _expand(pattern: str) -> list[str]:
-    too_many = SmiscopeError(f"{pattern} has over {MOST_TARGETS} hosts. Split it into runs.")
+    too_many = SmiscopeError(f"{pattern} has over {MAX_TARGETS} hosts. Split it into runs.")
     # ClusterShell spells a range out before it can count it.
-    if _spelled_out(pattern) > _MOST_SPELLED_OUT:
+    if _spelled_out(pattern) > _MAX_SPELLED_OUT:
         raise too_many
     try:
         nodes = NodeSet(pattern, resolver=RESOLVER_NOGROUP)
     except (NodeSetException, RangeSetException) as error:
         raise SmiscopeError(f"{pattern} is not a range like node[01-64]: {error}") from None
-    if len(nodes) > MOST_TARGETS:
+    if len(nodes) > MAX_TARGETS:
         raise too_many
     if not nodes:
         raise SmiscopeError(f"{pattern} leaves no host. Exclude fewer.")
@@ -108,4 +108,4 @@ def _numbers_in(bracket: str) -> int:
     spans = re.findall(r"(\d+)-(\d+)(?:/(\d+))?", bracket)
     # Floats take any number of digits.
     more = sum(abs(float(b) - float(a)) // max(float(step or 1), 1) for a, b, step in spans)
-    return bracket.count(",") + 1 + int(min(_MOST_SPELLED_OUT, more))
+    return bracket.count(",") + 1 + int(min(_MAX_SPELLED_OUT, more))

@@ -7,7 +7,7 @@
 
 static struct smi_error error;
 static struct smi_caps caps;
-static struct smi_trace_pause pauses[SMI_TRACE_MOST];
+static struct smi_trace_pause pauses[SMI_TRACE_MAX];
 static struct smi_trace trace;
 
 const char *trace_error(void) { return error.text; }

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from smiscope_core.model import Reading, Trace
+from smiscope_core.model import PauseTrace, Reading
 from smiscope_workloads.parsers import (
     bits,
     cyclictest,
@@ -41,7 +41,7 @@ class Parser:
     """Raises SmiscopeError if the text holds no whole result."""
     read_latencies: Callable[[str], Log] | None = None
     """With it, the report draws the log's latencies."""
-    read_traces: Callable[[str, str], list[Trace]] | None = None
+    read_traces: Callable[[str, str], list[PauseTrace]] | None = None
     """Given the text and its name, it returns the pauses that `predict` and a replay play."""
     title: str = ""
     """What the help calls it, if that is not `tool`."""

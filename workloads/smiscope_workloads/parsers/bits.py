@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from smiscope_core.model import Metric, Notice, Reading
 from smiscope_workloads.parsers.impossible import checked_log
-from smiscope_workloads.parsers.latency import Log, Test, ThreadLatencies, time_metric
+from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun, time_metric
 from smiscope_workloads.parsers.pasted import plain
 from smiscope_workloads.parsers.text import cut_short
 
@@ -49,6 +49,7 @@ def read(text: str) -> Log:
     if len(tests) < len(re.findall(r"OS\s+timeouts", text)) or not tests:
         notices.append(
             Notice(
+                "figure-missing",
                 "A test has its verdict but no figures; BITS prints them only for a failure.",
                 "Raise the level of detail in its test menu, and run it again.",
             )
@@ -69,7 +70,7 @@ def _us(time: str) -> float:
     return int(digits) * _US[time[len(digits) :].lower()]
 
 
-def _test(text: str, notices: list[Notice]) -> Test | None:
+def _test(text: str, notices: list[Notice]) -> ToolRun | None:
     bins = [_Bin(edge.lower(), _us(mean), int(n)) for edge, mean, n in _BIN.findall(text)]
     longest, counted = _LONGEST.search(text), _SMIS.search(text)
     if not bins and not longest:
@@ -77,10 +78,15 @@ def _test(text: str, notices: list[Notice]) -> Test | None:
     most = _us(longest[1]) if longest else None
     smi_count = int(counted[1]) if counted and 0 <= int(counted[1]) < 2**31 - 1 else None
     if counted and smi_count is None:
-        notices.append(Notice("The SMI count is negative or wrapped, and counts as unknown."))
+        notices.append(
+            Notice(
+                "smi-count-invalid", "The SMI count is negative or wrapped, and counts as unknown."
+            )
+        )
     if smi_count == 0 and (most or 0) > _LIMIT_US:
         notices.append(
             Notice(
+                "gaps-without-smi",
                 f"The maximum is over BITS's limit of {_LIMIT_US} us, but it counted no SMI.",
                 "Look for another cause, such as a hypervisor or an emulator.",
             )
@@ -96,13 +102,17 @@ def _test(text: str, notices: list[Notice]) -> Test | None:
         mean = sum(one.mean_us * one.count for one in bins) / samples
         series = ThreadLatencies("latency", "all", samples, None, mean, most, histogram, 0, most)
     elif bins:
-        notices.append(Notice("Rows of the histogram are missing, so it has no quantiles."))
+        notices.append(
+            Notice(
+                "histogram-incomplete", "Rows of the histogram are missing, so it has no quantiles."
+            )
+        )
     extras = []
     for one in bins:
         name = f"up_to_{one.edge}" if one.edge else "longer"
         extras.append(Metric(f"samples_{name}", one.count, "count"))
         extras.append(time_metric(f"mean_{name}", one.mean_us, "mean", judged=False))
-    return Test((series,), tuple(extras), smi_count)
+    return ToolRun((series,), tuple(extras), smi_count)
 
 
 def _is_whole(bins: list[_Bin], most_us: float, text: str) -> bool:

@@ -14,7 +14,7 @@ from smiscope_workloads.parsers.pasted import normalised
 from smiscope_workloads.parsers.table import (
     CELL,
     US_IN,
-    Table,
+    TextTable,
     cells_of,
     find_table,
     is_row,
@@ -25,7 +25,7 @@ from smiscope_workloads.parsers.table import (
 )
 from smiscope_workloads.parsers.text import missing_data
 
-MOST_SAMPLES = 50_000_000
+MAX_SAMPLES = 50_000_000
 
 _NOT_PLAIN = re.compile(r"[^0-9.\n ]")
 _LATENCY_NAME = re.compile(r"latenc|\blat\b|lat_|delay|response|duration|jitter|rtt|elapsed", re.I)
@@ -67,7 +67,7 @@ def read_column(
 
     with named(name):
         text = normalised(text)
-        if text.count("\n") > 2 * MOST_SAMPLES:
+        if text.count("\n") > 2 * MAX_SAMPLES:
             raise _too_many()
         if _JSON.match(text):
             raise SmiscopeError(": it is JSON, not a table. Write one latency on each line.")
@@ -103,10 +103,10 @@ def _names_latencies(name: str) -> bool:
 
 
 def _too_many() -> SmiscopeError:
-    return SmiscopeError(f": it has over {MOST_SAMPLES:,} samples. Split it, or keep fewer.")
+    return SmiscopeError(f": it has over {MAX_SAMPLES:,} samples. Split it, or keep fewer.")
 
 
-def _place(table: Table, rows: Sequence[Sequence[str]], wanted: str | None) -> int:
+def _place(table: TextTable, rows: Sequence[Sequence[str]], wanted: str | None) -> int:
     numbered = [f"{n} ({name})" if name else str(n) for n, name in enumerate(table.names, 1)]
     known = ", ".join(numbered[:20])
     if wanted:
@@ -126,7 +126,9 @@ def _place(table: Table, rows: Sequence[Sequence[str]], wanted: str | None) -> i
     )
 
 
-def _not_samples(table: Table, rows: Sequence[Sequence[str]], place: int) -> SmiscopeError | None:
+def _not_samples(
+    table: TextTable, rows: Sequence[Sequence[str]], place: int
+) -> SmiscopeError | None:
     """Tells why the first rows are those of a summary or a histogram, if they are."""
     remedy = "Give a file with one row for each sample."
     labels = list(dict.fromkeys(row[0] for row in rows if place and _STATISTIC.search(row[0])))
@@ -159,7 +161,7 @@ def _rough(cell: str) -> float:
 
 @dataclass
 class _Reader:
-    table: Table
+    table: TextTable
     place: int
     unit: str | None
     assume: str | None
@@ -181,7 +183,7 @@ class _Reader:
                 )
             else:
                 self.values_us.extend(_in_us([value], self._unit(number, *time)))
-        if len(self.values_us) > MOST_SAMPLES:
+        if len(self.values_us) > MAX_SAMPLES:
             raise _too_many()
 
     def notices(self, name: str) -> list[Notice]:

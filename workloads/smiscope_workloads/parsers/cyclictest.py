@@ -10,7 +10,7 @@ from typing import Any
 from smiscope_core.model import Notice, Reading
 from smiscope_workloads.parsers.cyclictest_layout import apart, rejoined
 from smiscope_workloads.parsers.impossible import checked_log
-from smiscope_workloads.parsers.latency import Log, Test, ThreadLatencies
+from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun
 from smiscope_workloads.parsers.pasted import plain
 from smiscope_workloads.parsers.text import (
     checked_json,
@@ -153,7 +153,7 @@ def _outputs(lines: Iterable[str]) -> list[_Output]:
     return outputs
 
 
-def _from_text(output: _Output, notices: list[Notice], interval_us: float | None) -> Test:
+def _from_text(output: _Output, notices: list[Notice], interval_us: float | None) -> ToolRun:
     rows = output.summaries.values()
     if output.ended:
         series = list(_histograms(output, notices))
@@ -176,7 +176,9 @@ def _from_text(output: _Output, notices: list[Notice], interval_us: float | None
     smis = smis or list(output.smis.values())
     smi_count = max((count for count in smis if 0 <= count < 2**31 - 1), default=None)
     if any(not 0 <= count < 2**31 - 1 for count in smis):
-        notices.append(Notice("A thread's SMI count is wrapped, and was left out."))
+        notices.append(
+            Notice("smi-count-invalid", "A thread's SMI count is wrapped, and was left out.")
+        )
     per_us = 1000 if _in_nanoseconds(output, series, notices) else 1
     events = tuple((time_us / 1e6, value / per_us) for _, value, time_us in output.spikes)
     if output.wrapped:
@@ -192,7 +194,7 @@ def _from_text(output: _Output, notices: list[Notice], interval_us: float | None
         for part in series
     )
     break_us = output.break_value and output.break_value / per_us
-    return Test(scaled, (), smi_count, events, break_us=break_us)
+    return ToolRun(scaled, (), smi_count, events, break_us=break_us)
 
 
 def _unread_threads(output: _Output, notices: list[Notice]) -> Iterator[ThreadLatencies]:
@@ -203,7 +205,7 @@ def _unread_threads(output: _Output, notices: list[Notice]) -> Iterator[ThreadLa
             missing_data("Some threads' rows are missing; the figures are the listed ones'.")
         )
     for thread in sorted(output.damaged - output.summaries.keys()):
-        yield ThreadLatencies("latency", f"thread{thread}", void=frozenset({"min", "mean"}))
+        yield ThreadLatencies("latency", f"thread{thread}", invalid=frozenset({"min", "mean"}))
 
 
 def _in_nanoseconds(
@@ -224,6 +226,7 @@ def _in_nanoseconds(
     if least >= _PLAUSIBLE_MIN_US:
         notices.append(
             Notice(
+                "unit-assumed",
                 f"The least latency is {least:g}, read as us; cyclictest does not name its unit.",
                 "If these are ns, put the line `cyclictest --nsecs` above the output.",
             )
@@ -257,7 +260,12 @@ def _histograms(output: _Output, notices: list[Notice]) -> Iterator[ThreadLatenc
         if overflows is not None and _is_whole(histogram, given):
             overflows -= _add_spikes(histogram, output, thread, overflows)
         elif overflows is not None:
-            notices.append(Notice("Rows of the histogram are missing, so it has no quantiles."))
+            notices.append(
+                Notice(
+                    "histogram-incomplete",
+                    "Rows of the histogram are missing, so it has no quantiles.",
+                )
+            )
             overflows, samples = None, samples if "total" in given else None
         figures = given.get("min"), given.get("avg"), given.get("max")
         yield ThreadLatencies(
@@ -304,7 +312,7 @@ def _scaled(series: ThreadLatencies, per_us: int) -> ThreadLatencies:
     )
 
 
-def _from_json(document: Mapping[str, Any], notices: list[Notice]) -> Test:
+def _from_json(document: Mapping[str, Any], notices: list[Notice]) -> ToolRun:
     threads = dict(document.get("thread", {}))
     for number in range(len(threads), min(int(document.get("num_threads", 0)), len(threads) + 1)):
         threads[str(number)] = {}  # Cut off; its maximum may be the largest.
@@ -326,4 +334,4 @@ def _from_json(document: Mapping[str, Any], notices: list[Notice]) -> Test:
                 f"cyclictest ended with status {document['return_code']}.", "Run it again."
             )
         )
-    return Test(tuple(series))
+    return ToolRun(tuple(series))

@@ -10,7 +10,7 @@ _LIST = re.compile(r"[A-Za-z].*:(?:\s+\d{5,}){5,}$")
 """A closing line that is long enough to have been wrapped."""
 _FEWEST_CELLS = 7
 """In a line that fills a mail's width."""
-_MOST_LINES = 64
+_MAX_LINES = 64
 """For one row."""
 _LABEL = re.compile(r"T:\s*\d+(?=\s+\()|# (?:Total|\w+ Latencies|Histogram Overflows|SMIs):")
 
@@ -56,7 +56,7 @@ def rejoined(lines: Iterable[str]) -> Iterator[str]:
 
 def _rows(lines: Sequence[str]) -> Iterator[str]:
     cells = [line.split() for line in lines]
-    steps = range(1, _MOST_LINES) if len(cells[0]) >= _FEWEST_CELLS else ()
+    steps = range(1, _MAX_LINES) if len(cells[0]) >= _FEWEST_CELLS else ()
     step = next((step for step in steps if _is_table(cells, step)), 1)
     return (" ".join(lines[at : at + step]) for at in range(0, len(lines), step))
 

@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import pairwise
 
-from smiscope_core.model import Notice, Reading, Trace
+from smiscope_core.model import Notice, PauseTrace, Reading
 from smiscope_workloads.parsers.impossible import checked_log
-from smiscope_workloads.parsers.latency import Log, Test, ThreadLatencies, series_of
+from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun, series_of
 from smiscope_workloads.parsers.pasted import plain
 from smiscope_workloads.parsers.text import missing_data, slug
 
@@ -58,7 +58,7 @@ def parse(text: str) -> Reading:
     return read(text).reading()
 
 
-def traces(text: str, name: str) -> list[Trace]:
+def traces(text: str, name: str) -> list[PauseTrace]:
     return read(text).traces(name)
 
 
@@ -73,7 +73,7 @@ def read(text: str) -> Log:
         "have taken more, and longer ones.",
         "`smiscope detect` counts and times all SMIs.",
     )
-    test = Test(series, events=tuple(_events([line for line in lines if line.kind == "gap"])))
+    test = ToolRun(series, events=tuple(_events([line for line in lines if line.kind == "gap"])))
     return checked_log("kernel log", [test], [*_findings(lines), partial])
 
 
@@ -139,11 +139,13 @@ def _findings(lines: Sequence[_Line]) -> Iterator[Notice]:
         which = "" if call.what == _UNNAMED else f", 0x{call.what},"
         does = f" It {_CALLS[call.what]}." if call.what in _CALLS else ""
         yield Notice(
+            "slow-smm-call",
             f"The longest SMM call of dell_smm_hwmon{which} took {call.length_us:,.0f} us.{does}",
             "Stop the program that reads these sensors, or unload the module.",
         )
     if nmi := longest.get("nmi"):
         yield Notice(
+            "slow-nmi-handler",
             f"The slowest NMI handler was {nmi.what}. That is the kernel's own code, not an SMI, "
-            "though an SMI may have fallen in it. Only a handler's new records are logged."
+            "though an SMI may have fallen in it. Only a handler's new records are logged.",
         )

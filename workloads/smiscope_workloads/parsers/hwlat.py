@@ -7,10 +7,10 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from smiscope_core.model import SECOND, US, Metric, Notice, Reading, SmiscopeError, Trace
-from smiscope_core.model.trace import MOST_PAUSES, TOO_MANY
+from smiscope_core.model import SECOND, US, Metric, Notice, PauseTrace, Reading, SmiscopeError
+from smiscope_core.model.trace import MAX_PAUSES, TOO_MANY
 from smiscope_workloads.parsers.impossible import checked_log
-from smiscope_workloads.parsers.latency import Log, Test, ThreadLatencies, Tracer
+from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun, Tracer
 from smiscope_workloads.parsers.period import find_period, is_whole_second
 from smiscope_workloads.parsers.text import cut_short, is_wrapped, missing_data, uncut
 
@@ -63,7 +63,7 @@ def read(text: str) -> Log:
     return checked_log("hwlat", filter(None, tests), notices)
 
 
-def traces(text: str, name: str) -> list[Trace]:
+def traces(text: str, name: str) -> list[PauseTrace]:
     """Returns each run's gaps over the time that was watched, with the rest of the time cut out."""
     parts = [(part, _samples(part)) for part in _START.split(uncut(text, _WHOLE)[0])]
     parts = [(part, timed) for part, some in parts if (timed := [s for s in some if s.gap_us])]
@@ -73,13 +73,13 @@ def traces(text: str, name: str) -> list[Trace]:
     ]
 
 
-def _trace(name: str, text: str, samples: Sequence[_Sample]) -> Trace:
+def _trace(name: str, text: str, samples: Sequence[_Sample]) -> PauseTrace:
     width_s = (_number("Sample width:", text) or _DEFAULT_WIDTH_US) / 1e6
     share = min(width_s / _window_s(text), 1)
     lengths_us = [sample.gap_us or 0 for sample in samples]
     least_us = min(_number("Latency threshold:", text) or _DEFAULT_THRESHOLD_US, *lengths_us)
     unlisted = sum(max((sample.count or 1) - 1, 0) for sample in samples)
-    if len(samples) + unlisted > MOST_PAUSES:
+    if len(samples) + unlisted > MAX_PAUSES:
         raise SmiscopeError(f"{name} {TOO_MANY}.")
     pauses, origin_s = [], min(sample.time_s for sample in samples)
     for sample, length_us in zip(samples, lengths_us, strict=True):
@@ -100,7 +100,7 @@ def _trace(name: str, text: str, samples: Sequence[_Sample]) -> Trace:
     seconds = sum(metric.value or 0 for metric in _settings(text, []) if metric.name == "duration")
     recorded_ns = round(seconds * share * SECOND) if is_whole else None
     notice = missing_data(said, "Record it with `smiscope detect`.")
-    return Trace.of(name, pauses, recorded_ns, [notice])
+    return PauseTrace.of(name, pauses, recorded_ns, [notice])
 
 
 def _number(label: str, text: str) -> int | None:
@@ -137,7 +137,7 @@ def _recorded(text: str, notices: list[Notice]) -> int | None:
     return _number("exceeding threshold:", text)
 
 
-def _test(text: str, notices: list[Notice]) -> Test | None:
+def _test(text: str, notices: list[Notice]) -> ToolRun | None:
     samples, recorded = _samples(text), _recorded(text, notices)
     summary_us = _number("Max Latency:", text) or None
     if recorded is None and not samples and not summary_us:
@@ -150,7 +150,11 @@ def _test(text: str, notices: list[Notice]) -> Test | None:
     if len(events) < len(samples):
         text_of = f"{len(samples) - len(events)} of the gaps are negative or wrapped"
         notices.append(
-            Notice(f"{text_of}, so their lengths are unknown.", "Check the clock source.")
+            Notice(
+                "lengths-unknown",
+                f"{text_of}, so their lengths are unknown.",
+                "Check the clock source.",
+            )
         )
         series = ThreadLatencies("gap", "all", max(len(samples), recorded or 0), histogram=gaps)
     elif listed:
@@ -159,6 +163,7 @@ def _test(text: str, notices: list[Notice]) -> Test | None:
     elif recorded:
         notices.append(
             Notice(
+                "gaps-not-listed",
                 f"Only {len(events)} of {recorded} samples are listed, so there are no quantiles.",
                 "Import the whole output, or hwlatdetect's --report file.",
             )
@@ -171,6 +176,7 @@ def _test(text: str, notices: list[Notice]) -> Test | None:
     if series.samples == 0 and not any(metric.name == "duration" for metric in extras):
         notices.append(
             Notice(
+                "duration-unknown",
                 "No gap exceeded the threshold, but the log does not say how long the test ran.",
                 "Compare it only with a run of the same length and threshold.",
             )
@@ -179,7 +185,7 @@ def _test(text: str, notices: list[Notice]) -> Test | None:
         extras.append(Metric("gap_count", sum(sample.count or 0 for sample in samples), "count"))
     extras += _period(samples, text, notices)
     smi_count, tracer = _smi_count(text, notices), _tracer(samples, text)
-    return Test((series,), tuple(extras), smi_count, events, thresholded=True, tracer=tracer)
+    return ToolRun((series,), tuple(extras), smi_count, events, thresholded=True, tracer=tracer)
 
 
 def _settings(text: str, notices: list[Notice]) -> list[Metric]:
@@ -234,6 +240,7 @@ def _period(samples: Sequence[_Sample], text: str, notices: list[Notice]) -> Ite
     if own == "round":
         notices.append(
             Notice(
+                "tracer-period",
                 f"The gaps come {period.seconds:.4g} s apart, as the tracer returns to one CPU on "
                 "its round. That is no period of the machine's.",
                 "An SMI stops every CPU, so look at what else that CPU waits for.",
@@ -243,6 +250,7 @@ def _period(samples: Sequence[_Sample], text: str, notices: list[Notice]) -> Ite
     assumed = "" if stated_us else " The tracer's window is taken to be its default, 1 s."
     notices.append(
         Notice(
+            "periodic-gaps",
             f"The gaps have a period of {period.seconds:.4g} s: {period.on_beat} of "
             f"{period.spacings} spacings keep that beat.{assumed}",
             "hwlat watches only part of the time, so the cause may run at a fraction of that "
@@ -258,6 +266,7 @@ def _in_every_window(samples: Sequence[_Sample], window_s: float) -> Iterator[No
     gaps_us = [sample.gap_us for sample in samples if sample.gap_us is not None]
     if gaps_us and next_ones >= max(0.9 * len(spacings), _MIN_WINDOWS):
         yield Notice(
+            "gap-in-every-window",
             f"Nearly every window has a gap, of {min(gaps_us):g} to {max(gaps_us):g} us. Their "
             "even spacing is the tracer's own, and the cause comes at least that often.",
             "`smiscope detect` lists every gap, and shows whether it is an SMI.",
@@ -280,15 +289,21 @@ def _smi_count(text: str, notices: list[Notice]) -> int | None:
     if total:
         notices.append(
             Notice(
+                "smi-count-summed",
                 f"The {total} SMIs are a sum over CPUs, so the machine's count is unknown.",
                 "Keep hwlatdetect's lines for each CPU.",
             )
         )
     elif total == 0 and "rdmsr:" in text:
-        notices.append(Notice("hwlatdetect could not read the SMI counter; its 0 means unknown."))
+        notices.append(
+            Notice(
+                "no-smi-counter", "hwlatdetect could not read the SMI counter; its 0 means unknown."
+            )
+        )
     elif total == 0:
         notices.append(
             Notice(
+                "smi-count-ambiguous",
                 "hwlatdetect also prints 0 SMIs where it cannot read the counter, as on AMD, so "
                 "the count is unknown.",
                 "`smiscope doctor` shows whether the machine has one.",

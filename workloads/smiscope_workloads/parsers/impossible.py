@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from smiscope_core.model import Notice
-from smiscope_workloads.parsers.latency import Log, Test, ThreadLatencies
+from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun
 from smiscope_workloads.parsers.text import few, impossible_figures, is_wrapped, missing_data
 
 _WORDS = {"min": "minimum", "mean": "mean", "max": "maximum"}
-_MOST_SAMPLES = 10**15
+_MAX_SAMPLES = 10**15
 _EARLY = (
     "A thread that wakes early gives a negative or wrapped latency: check the timer's "
     "calibration and the clock source."
@@ -17,7 +17,7 @@ _EARLY = (
 
 
 def checked_log(
-    tool: str, tests: Iterable[Test], notices: Sequence[Notice], earliest_us: float = 0
+    tool: str, tests: Iterable[ToolRun], notices: Sequence[Notice], earliest_us: float = 0
 ) -> Log:
     """The runs that hold anything, with their impossible figures made unknown.
 
@@ -41,7 +41,7 @@ def checked_log(
 
 def _counted(part: ThreadLatencies, notices: list[Notice]) -> ThreadLatencies:
     counts = (part.samples or 0, part.overflows or 0, *part.histogram.values())
-    if min(counts) >= 0 and max(counts) < _MOST_SAMPLES:
+    if min(counts) >= 0 and max(counts) < _MAX_SAMPLES:
         return part
     notices.append(impossible_figures([f"the counts of samples for the {part.subject}"]))
     return replace(part, samples=None, overflows=None, histogram={})
@@ -62,18 +62,20 @@ def _checked(part: ThreadLatencies, earliest_us: float) -> ThreadLatencies:
     untouched = part.samples is None and printed.get("min", 0) > 0 >= printed.get("max", 1)
     if part.samples == 0 or untouched:
         return ThreadLatencies(part.kind, part.place, 0, overflows=0)
-    void = {name for name, us in printed.items() if us < earliest_us or is_wrapped(us)}
-    if "max" in void:
-        void.add("mean")  # The same sample is in the sum.
-    void |= _contradictions({k: us for k, us in printed.items() if k not in void}, part.slack_us)
-    known = {name: us for name, us in printed.items() if name not in void}
+    invalid = {name for name, us in printed.items() if us < earliest_us or is_wrapped(us)}
+    if "max" in invalid:
+        invalid.add("mean")  # The same sample is in the sum.
+    invalid |= _contradictions(
+        {k: us for k, us in printed.items() if k not in invalid}, part.bucket_width_us
+    )
+    known = {name: us for name, us in printed.items() if name not in invalid}
     least, mean, most = map(known.get, _WORDS)
-    return replace(part, min_us=least, mean_us=mean, max_us=most, void=part.void | void)
+    return replace(part, min_us=least, mean_us=mean, max_us=most, invalid=part.invalid | invalid)
 
 
-def _contradictions(figures: dict[str, float], slack_us: float) -> set[str]:
+def _contradictions(figures: dict[str, float], bucket_width_us: float) -> set[str]:
     least, mean, most = map(figures.get, _WORDS)
-    rounding = max(slack_us, 1)
+    rounding = max(bucket_width_us, 1)
     if least is not None and most is not None and least > most:
         if mean is None:
             return {"min", "max"}
@@ -87,5 +89,5 @@ def _dropped(printed: ThreadLatencies, part: ThreadLatencies) -> list[str]:
     return [
         f"the {_WORDS[name]} {part.subject} ({us:.10g} us)"
         for name, us in _printed(printed).items()
-        if name in part.void
+        if name in part.invalid
     ]

@@ -15,10 +15,10 @@ from smiscope_core.model import (
     Events,
     Metric,
     Notice,
+    PauseTrace,
     Quantile,
     Reading,
     Statistic,
-    Trace,
 )
 from smiscope_workloads.parsers.text import join_runs, reading
 
@@ -46,11 +46,11 @@ class ThreadLatencies:
     """Counts by latency in us."""
     overflows: int | None = None
     """Samples known only to lie between the histogram's end and the maximum."""
-    slack_us: float = 0
+    bucket_width_us: float = 0
     """The width of wide buckets, which stand at their upper edge so that no quantile is too low."""
     bounds: Mapping[str, Bound] = field(default_factory=dict)
     """Which of `min`, `mean` and `max` only limit the true figure."""
-    void: frozenset[str] = frozenset()
+    invalid: frozenset[str] = frozenset()
     """Which of them the tool printed, but are impossible."""
     skips: bool = False
     """Whether the tool leaves out the wake-ups that fall due while it is late."""
@@ -70,7 +70,7 @@ class ThreadLatencies:
         """
         if self.overflows is None or (self.overflows and self.max_us is None):
             return None
-        end_us = (self.max_us or 0) + self.slack_us * (self.bounds.get("max") == "lower")
+        end_us = (self.max_us or 0) + self.bucket_width_us * (self.bounds.get("max") == "lower")
         return Counter(self.histogram) + self.skipped + Counter({end_us: self.overflows})
 
     @cached_property
@@ -109,7 +109,7 @@ class Tracer:
 
 
 @dataclass(frozen=True)
-class Test:
+class ToolRun:
     """One run of a tool."""
 
     series: tuple[ThreadLatencies, ...]
@@ -135,7 +135,7 @@ class Log:
     """The runs in one output."""
 
     tool: str
-    tests: tuple[Test, ...]
+    tests: tuple[ToolRun, ...]
     notices: tuple[Notice, ...] = ()
     signed: bool = False
     """Whether a latency may be negative."""
@@ -148,11 +148,11 @@ class Log:
         smi_count = sum(counts) if counts and len(counts) == len(self.tests) else None
         return reading(self.tool, join_runs(runs), notices, smi_count, signed=self.signed)
 
-    def traces(self, name: str) -> list[Trace]:
+    def traces(self, name: str) -> list[PauseTrace]:
         """Returns a trace of each run, for a tool whose events are pauses and their starts."""
         tests = [test for test in self.tests if test.events]
         return [
-            Trace.of(
+            PauseTrace.of(
                 f"{name} (test {number})" if len(tests) > 1 else name,
                 [(round(at_s * SECOND), round(us * US)) for at_s, us in test.events if us > 0],
                 round((_seconds(test) or 0) * SECOND),
@@ -170,10 +170,10 @@ def series_of(kind: str, place: str, lengths_us: Sequence[float]) -> ThreadLaten
     return ThreadLatencies(kind, place, len(lengths_us), *figures, Counter(lengths_us), 0)
 
 
-def figures(test: Test, series: Sequence[ThreadLatencies]) -> dict[str, Metric]:
+def figures(test: ToolRun, series: Sequence[ThreadLatencies]) -> dict[str, Metric]:
     """The known figures of a run's series of one kind, by the end of their metrics' names."""
     if test.series[:1] != tuple(series[:1]):  # The extras and the stop are of its first kind.
-        test = Test(())
+        test = ToolRun(())
     metrics = _metrics(replace(test, series=tuple(series)), [], by_place=False)
     prefix = f"{series[0].kind}_"
     return {m.name.removeprefix(prefix): m for m in metrics if m.value is not None}
@@ -206,7 +206,7 @@ def time_metric(
     return Metric(name, us, "us", "lower" if judged else None, statistic, latency=True)
 
 
-def _metrics(test: Test, notices: list[Notice], by_place: bool) -> Iterator[Metric]:
+def _metrics(test: ToolRun, notices: list[Notice], by_place: bool) -> Iterator[Metric]:
     for number, (kind, series) in enumerate(test.by_kind().items()):
         most, *others = _extremes(kind, series)
         yield from [most] if number else _with_break(most, test, notices)
@@ -229,7 +229,7 @@ def _metrics(test: Test, notices: list[Notice], by_place: bool) -> Iterator[Metr
             yield from _by_place(series)
 
 
-def _arrivals(test: Test, count: float) -> Events:
+def _arrivals(test: ToolRun, count: float) -> Events:
     """The count of a renewal process varies by the squared relative spread of its spacings."""
     spacings = [b - a for a, b in itertools.pairwise(sorted(time_s for time_s, _ in test.events))]
     if len(test.events) != count or len(spacings) < _MIN_SPACINGS or not sum(spacings):
@@ -239,23 +239,24 @@ def _arrivals(test: Test, count: float) -> Events:
     return Events(count, _seconds(test), count * spread + 0.25)
 
 
-def _seconds(test: Test) -> float | None:
+def _seconds(test: ToolRun) -> float | None:
     """Returns how long the tool ran, if its log tells."""
     stated = next((metric.value for metric in test.extras if metric.name == "duration"), None)
     spans = [(part.samples or 0) * (part.interval_us or 0) / 1e6 for part in test.series]
     return stated or max(spans, default=0) or None
 
 
-def _with_break(printed: Metric, test: Test, notices: list[Notice]) -> Iterator[Metric]:
+def _with_break(printed: Metric, test: ToolRun, notices: list[Notice]) -> Iterator[Metric]:
     """A tool that stops at a limit may leave the latency that stopped it out of its maximum."""
-    spoilt = any("max" in part.void for part in test.series)
+    spoilt = any("max" in part.invalid for part in test.series)
     if spoilt or not test.break_us or test.break_us < (printed.value or 0) + 1:
         yield printed
         return
     notices.append(
         Notice(
+            "stopped-at-break-value",
             f"The tool stopped at a break value of {test.break_us:g} us, which its own figures "
-            "leave out. That counts as the maximum."
+            "leave out. That counts as the maximum.",
         )
     )
     yield replace(printed, value=test.break_us, bound="lower")
@@ -268,33 +269,33 @@ def _by_place(series: Sequence[ThreadLatencies]) -> Iterator[Metric]:
         metric = time_metric(f"{part.place}_{part.kind}_max", part.max_us, "max", judged=False)
         yield replace(metric, bound=part.bounds.get("max"))
     # One impossible figure leaves none over all, and must not hide the others.
-    void = {name for part in series for name in part.void}
+    invalid = {name for part in series for name in part.invalid}
     for part in series:
-        if "mean" in void and part.mean_us is not None:
+        if "mean" in invalid and part.mean_us is not None:
             yield time_metric(f"{part.place}_{part.kind}_mean", part.mean_us, "mean", judged=False)
-        if "min" in void and part.min_us is not None:
+        if "min" in invalid and part.min_us is not None:
             yield time_metric(f"{part.place}_{part.kind}_min", part.min_us, "min", judged=False)
 
 
 def _extremes(kind: str, series: Sequence[ThreadLatencies]) -> Iterator[Metric]:
     used = [part for part in series if part.samples != 0]
     bounds = {name: bound for part in used for name, bound in part.bounds.items()}
-    void = {name for part in used for name in part.void}
+    invalid = {name for part in used for name in part.invalid}
     maxima = [part.max_us for part in used if part.max_us is not None]
     known = len(maxima) == len(used)
     most = time_metric(f"{kind}_max", max(maxima, default=None) if known else None, "max")
     yield replace(most, bound=bounds.get("max"))
-    filled = (us - p.slack_us for p in used for us, count in p.histogram.items() if count)
+    filled = (us - p.bucket_width_us for p in used for us, count in p.histogram.items() if count)
     if not known and (seen := max([*maxima, *filled], default=0)) > 0:
         yield time_metric(f"{kind}_max_at_least", seen, "max", judged=False)
     if used and all(part.mean_us is not None for part in used):
         yield replace(_mean(kind, used), bound=bounds.get("mean"))
-    elif "mean" in void:
+    elif "mean" in invalid:
         yield time_metric(f"{kind}_mean", None, "mean")
     if used and all(part.min_us is not None for part in used):
         least = time_metric(f"{kind}_min", min(p.min_us or 0 for p in used), "min", judged=False)
         yield replace(least, bound=bounds.get("min"))
-    elif "min" in void:
+    elif "min" in invalid:
         yield time_metric(f"{kind}_min", None, "min", judged=False)
 
 
@@ -317,7 +318,7 @@ def _quantiles(
     if counts is None:
         return
     overflows, total = sum(part.overflows or 0 for part in series), counts.total()
-    wide = any(part.slack_us for part in series)
+    wide = any(part.bucket_width_us for part in series)
     least_overflow = min((p.max_us or 0 for p in series if p.overflows), default=math.inf)
     bounds = []
     for name, share in QUANTILES.items():
@@ -330,8 +331,9 @@ def _quantiles(
     if wide:
         notices.append(
             Notice(
+                "wide-buckets",
                 "The histogram's buckets are wide, so each quantile is an upper bound: the top of "
-                "its bucket."
+                "its bucket.",
             )
         )
     if overflows:
@@ -339,6 +341,7 @@ def _quantiles(
         effect = f", so these are upper bounds: {', '.join(bounds)}" if bounds else ""
         notices.append(
             Notice(
+                "histogram-overflow",
                 f"{overflows} of {total} samples overflowed the histogram. "
                 f"They count as long as the maximum{effect}.",
                 "Use a larger histogram to measure them.",

@@ -163,6 +163,7 @@ def _cells(
     elif not spaced or len(set(columns)) < len(columns) or min(columns, default=2) < 2:
         notices.append(
             Notice(
+                "rows-left-out",
                 f"The row {line.strip()[:40]!r} is out of line with its columns and was left out.",
                 "Keep the summary's spacing, or import lmbench's raw results file.",
             )

@@ -37,7 +37,11 @@ def parse(text: str) -> Reading:
                 metrics.append(Metric(slug(test), float(row[2]), "op/s", "higher"))
                 test, ended = "", False
         elif "statistically certain" in line:
-            notices.append(Notice(f"NBench found its {test} result too variable to be certain."))
+            notices.append(
+                Notice(
+                    "noisy-result", f"NBench found its {test} result too variable to be certain."
+                )
+            )
         elif line.lstrip().startswith("====="):
             baseline = "original_" if "ORIGINAL" in line.upper() else ""
         elif index := _INDEX.match(line):

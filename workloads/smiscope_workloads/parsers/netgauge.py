@@ -3,9 +3,9 @@
 
 import re
 
-from smiscope_core.model import SECOND, US, Reading, Trace
+from smiscope_core.model import SECOND, US, PauseTrace, Reading
 from smiscope_workloads.parsers.impossible import checked_log
-from smiscope_workloads.parsers.latency import Log, Test, series_of
+from smiscope_workloads.parsers.latency import Log, ToolRun, series_of
 from smiscope_workloads.parsers.text import cut_short, uncut
 
 SIGNATURE = re.compile(r"Time \[ns\]\s+selfish duration \[ns\]")
@@ -18,7 +18,7 @@ def parse(text: str) -> Reading:
     return read(text).reading()
 
 
-def traces(text: str, name: str) -> list[Trace]:
+def traces(text: str, name: str) -> list[PauseTrace]:
     return read(text).traces(name)
 
 
@@ -29,5 +29,5 @@ def read(text: str) -> Log:
         events = tuple((float(r[1]) / SECOND, float(r[2]) / US) for r in _ROW.finditer(part))
         if "Measurement period" not in part:
             notices.append(cut_short("Netgauge's closing lines are missing"))
-        tests.append(Test((series_of("noise", "all", [us for _, us in events]),), events=events))
+        tests.append(ToolRun((series_of("noise", "all", [us for _, us in events]),), events=events))
     return checked_log("Netgauge", tests, notices)

@@ -71,7 +71,13 @@ def parse(text: str) -> Reading:
     lines, notices = whole_lines(text, _WHOLE, closes=True)
     if notices and (cells := plain(text).rpartition("\n")[2].rpartition(","))[1]:
         lines.append(f"{cells[0]},")  # Of a row of `-o`, only the last cell is in doubt.
-        notices = [Notice("The last value may be cut off and was left out.", notices[0].remedy)]
+        notices = [
+            Notice(
+                "output-cut-short",
+                "The last value may be cut off and was left out.",
+                notices[0].remedy,
+            )
+        ]
     runs = []
     for test in _tests(lines):
         found = [*_classic(test, notices), *_keyed(test), *_comma_separated(test)]
@@ -82,7 +88,9 @@ def parse(text: str) -> Reading:
             notices.append(cut_short("a netperf test has no result"))
         runs += metrics
     if any("Desired confidence was not achieved" in line for line in lines):
-        notices.append(Notice("netperf did not reach the confidence it was asked for."))
+        notices.append(
+            Notice("noisy-result", "netperf did not reach the confidence it was asked for.")
+        )
     return reading("netperf", join_runs(runs), notices)
 
 
@@ -241,7 +249,11 @@ def _default_units(fields: Mapping[str, str], banner: str, notices: list[Notice]
     elif re.search(r"(?:STREAM|MAERTS|SENDFILE|Send|Receive) TEST", banner, re.I):
         units = "10^6bits/s"
     else:
-        notices.append(Notice("The throughput has no unit, so it was left out.", remedy))
+        notices.append(
+            Notice("unit-missing", "The throughput has no unit, so it was left out.", remedy)
+        )
         return ""
-    notices.append(Notice(f"The throughput has no unit; netperf's default is {units}.", remedy))
+    notices.append(
+        Notice("unit-assumed", f"The throughput has no unit; netperf's default is {units}.", remedy)
+    )
     return units

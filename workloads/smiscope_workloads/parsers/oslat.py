@@ -10,7 +10,7 @@ from typing import Any
 
 from smiscope_core.model import Bound, Metric, Notice, Reading
 from smiscope_workloads.parsers.impossible import checked_log
-from smiscope_workloads.parsers.latency import Log, Test, ThreadLatencies
+from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun
 from smiscope_workloads.parsers.text import checked_json, cut_short, json_objects, uncut
 
 SIGNATURE = re.compile(
@@ -45,7 +45,7 @@ def read(text: str) -> Log:
         documents = () if tests else json_objects(whole, "num_threads", notices)
         tests += [_from_json(document) for document in documents]
     unknown = (ThreadLatencies("latency", "all"),)
-    tests += [Test(unknown, break_us=float(us)) for us in _STOPPED_AT.findall(whole)[:1]]
+    tests += [ToolRun(unknown, break_us=float(us)) for us in _STOPPED_AT.findall(whole)[:1]]
     return checked_log("oslat", tests, notices)
 
 
@@ -69,13 +69,13 @@ def _has_figures(table: _Table) -> bool:
     return any(key == "maximum" or isinstance(key, float) for key in table)
 
 
-def _from_table(table: _Table, elided: bool, notices: list[Notice]) -> Test:
+def _from_table(table: _Table, elided: bool, notices: list[Notice]) -> ToolRun:
     buckets = {key: row for key, row in table.items() if isinstance(key, float)}
     width = Counter(map(len, table.values())).most_common(1)[0][0]
     cores = table.get("core") or list(map(float, range(width)))
     rows = {key: row for key, row in table.items() if len(row) == len(cores)}
     if len(rows) < len(table):
-        notices.append(Notice("Rows without a cell for each core were left out."))
+        notices.append(Notice("rows-left-out", "Rows without a cell for each core were left out."))
     if "maximum" not in table:
         notices.append(cut_short("oslat's closing rows are missing"))
     step_us, even = _step_us(buckets)
@@ -91,14 +91,18 @@ def _from_table(table: _Table, elided: bool, notices: list[Notice]) -> Test:
         end_us = max(buckets, default=0) if whole else None
         series.append(_core(int(core), figures, counts, step_us, end_us))
     if buckets and "maximum" in table and any(part.overflows is None for part in series):
-        notices.append(Notice("Rows of the histogram are missing, so it has no quantiles."))
-    return Test(tuple(series), _duration(table.get("duration", ())))
+        notices.append(
+            Notice(
+                "histogram-incomplete", "Rows of the histogram are missing, so it has no quantiles."
+            )
+        )
+    return ToolRun(tuple(series), _duration(table.get("duration", ())))
 
 
-def _from_json(document: Mapping[str, Any]) -> Test:
+def _from_json(document: Mapping[str, Any]) -> ToolRun:
     threads = list(document.get("thread", {}).values())
     if not any("freq" in thread for thread in threads):
-        return Test(())  # Another of rt-tests' programs.
+        return ToolRun(())  # Another of rt-tests' programs.
     edges = {edge for thread in threads for edge in thread.get("histogram", {})}
     # With buckets that are no whole microseconds, the extremes alone are in ns.
     per_us = 1000 if any("." in edge for edge in edges) else 1
@@ -111,7 +115,7 @@ def _from_json(document: Mapping[str, Any]) -> Test:
         series.append(_core(int(thread.get("cpu", number)), figures, counts, step_us, end_us))
     if len(threads) < int(document["num_threads"]):  # Cut off; the rest may hold the maximum.
         series.append(ThreadLatencies("latency", f"thread{len(threads)}"))
-    return Test(
+    return ToolRun(
         tuple(series), _duration([float(t["duration"]) for t in threads if "duration" in t])
     )
 
@@ -133,7 +137,7 @@ def _core(
 ) -> ThreadLatencies:
     """`end_us` is the edge of the last bucket, which also takes all that is longer."""
     least, mean, most = (None if us is None or math.isnan(us) else us for us in figures)
-    slack_us = 0 if step_us in (1, 0.001) else step_us
+    bucket_width_us = 0 if step_us in (1, 0.001) else step_us
     overflows = None
     if counts and end_us is not None and most is not None:
         overflows = counts.pop(end_us, 0) if most > end_us else 0
@@ -145,9 +149,18 @@ def _core(
         histogram[edge if most is None or most < 0 else min(edge, most)] += count
     samples = None if overflows is None else histogram.total() + overflows
     # oslat takes its mean from the buckets' upper edges.
-    bounds: dict[str, Bound] = {"mean": "upper"} if slack_us else {}
+    bounds: dict[str, Bound] = {"mean": "upper"} if bucket_width_us else {}
     return ThreadLatencies(
-        "latency", f"cpu{core}", samples, least, mean, most, histogram, overflows, slack_us, bounds
+        "latency",
+        f"cpu{core}",
+        samples,
+        least,
+        mean,
+        most,
+        histogram,
+        overflows,
+        bucket_width_us,
+        bounds,
     )
 
 

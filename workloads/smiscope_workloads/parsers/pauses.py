@@ -8,15 +8,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from smiscope_core.model import SECOND, US, Metric, Notice, Reading, SmiscopeError, Trace
-from smiscope_core.model.trace import MOST_PAUSES, TOO_MANY
-from smiscope_workloads.parsers.latency import Log, Test, series_of
+from smiscope_core.model import SECOND, US, Metric, Notice, PauseTrace, Reading, SmiscopeError
+from smiscope_core.model.trace import MAX_PAUSES, TOO_MANY
+from smiscope_workloads.parsers.latency import Log, ToolRun, series_of
 from smiscope_workloads.parsers.pasted import normalised
 from smiscope_workloads.parsers.table import (
     UNIT,
     US_IN,
     NoRowsError,
-    Table,
+    TextTable,
     find_table,
     line_error,
     missing_rows,
@@ -71,14 +71,16 @@ def read(text: str) -> Log:
     extras = (Metric("duration", recorded_ns / SECOND, "s"),) if recorded_ns else ()
     pauses = next(iter(machines.values())).timed if len(machines) == 1 else []
     events = tuple((start / SECOND, length / US) for start, length in pauses)
-    return Log("pause list", (Test(series, extras, None, events, thresholded=True),), (*notices,))
+    return Log(
+        "pause list", (ToolRun(series, extras, None, events, thresholded=True),), (*notices,)
+    )
 
 
-def traces(text: str, name: str) -> list[Trace]:
+def traces(text: str, name: str) -> list[PauseTrace]:
     """One trace, or one for each name in a column `target`. Errors begin with `name`."""
     machines, notices = _machines(text, name)
     return [
-        Trace.of(
+        PauseTrace.of(
             f"{name} ({target})" if len(machines) > 1 else name,
             one.timed + one.guessed,
             one.recorded_ns,
@@ -105,21 +107,25 @@ def _machines(text: str, name: str) -> tuple[dict[str, _Machine], list[Notice]]:
         _read_rows(find_table(normalised(text), _is_header), machines, left_out)
     notices = missing_rows(name, left_out[None])
     if left_out[0]:
-        notices.append(Notice(f"{name} has rows of length 0, left out: {left_out[0]:,}."))
+        notices.append(
+            Notice("rows-left-out", f"{name} has rows of length 0, left out: {left_out[0]:,}.")
+        )
     return machines or {"": _Machine()}, notices
 
 
-def _check(table: Table) -> None:
+def _check(table: TextTable) -> None:
     if not _is_header(table.names):
         raise SmiscopeError(
             " has no header with start_us and length_us. Put those names above the columns."
         )
     lines = (line for _, some in table.pieces() for line in some)
-    if sum(line[:1] not in ("", "#") for line in lines) > MOST_PAUSES:
+    if sum(line[:1] not in ("", "#") for line in lines) > MAX_PAUSES:
         raise SmiscopeError(f" {TOO_MANY}.")
 
 
-def _read_rows(table: Table, machines: dict[str, _Machine], left_out: Counter[int | None]) -> None:
+def _read_rows(
+    table: TextTable, machines: dict[str, _Machine], left_out: Counter[int | None]
+) -> None:
     _check(table)
     places = _places(table.names)
     mark, doubt = table.decimal_mark([at for key, at in places.items() if key != "target"])

@@ -10,7 +10,7 @@ from statistics import median
 _CANDIDATES = 20
 _TOLERANCES = (0.01, 0.1)
 """How far from the beat an event may come, as a share of the period."""
-_MOST_BEATS = 5
+_MAX_BEATS = 5
 """That one spacing may span, since events go unseen."""
 _SECOND_SLACK_S = 3e-4
 _BY_CHANCE = 1e-4
@@ -60,7 +60,7 @@ def _finest(found: Period, spacings: Sequence[float], share: float, window_s: fl
     odd = [s for s, error in errors if error > share * found.seconds]
     scatter = max((error for _, error in errors if error <= share * found.seconds), default=0)
     tolerance = 2 * scatter + found.seconds * 1e-4
-    for parts in range(2, _MOST_BEATS + 1):
+    for parts in range(2, _MAX_BEATS + 1):
         seconds = found.seconds / parts
         # One stray event makes two odd spacings.
         chance = min((2 * tolerance + window_s) / seconds, 1) ** math.ceil(len(odd) / 2)
@@ -72,7 +72,7 @@ def _finest(found: Period, spacings: Sequence[float], share: float, window_s: fl
 def _kept(spacings: Sequence[float], guess: float, share: float, window_s: float) -> Period | None:
     tolerance = share * guess
     centre = median(s for s in spacings if abs(s - guess) <= tolerance)
-    beats = [(s, min(max(round(s / centre), 1), _MOST_BEATS)) for s in spacings]
+    beats = [(s, min(max(round(s / centre), 1), _MAX_BEATS)) for s in spacings]
     hits = [(s, n) for s, n in beats if abs(s - n * centre) <= tolerance]
     single = sum(n == 1 for _, n in hits)
     # The windows round random spacings to their own multiples, which widens the target by one.

@@ -66,10 +66,17 @@ def parse(text: str) -> Reading:
     rises = [[_rise(a, b) for a, b in pairwise(v)] for v in series.values() if len(v) > 1]
     count = max((sum(filter(None, some)) for some in rises), default=None)
     if count is None:
-        doubt = Notice("No CPU was read twice, so the SMIs of no known time were counted.", _AGAIN)
+        doubt = Notice(
+            "single-reading",
+            "No CPU was read twice, so the SMIs of no known time were counted.",
+            _AGAIN,
+        )
     elif not any(map(any, series.values())):
         text = "The counter reads 0, as it also does in a virtual machine, so the count is unknown."
-        doubt, count = Notice(text, "`smiscope doctor` shows whether it works."), None
+        doubt, count = (
+            Notice("smi-count-ambiguous", text, "`smiscope doctor` shows whether it works."),
+            None,
+        )
     elif any(None in some for some in rises):
         text = "The counter fell, so a reboot or a suspend reset it, and the count is unknown."
         doubt = missing_data(text, _AGAIN)

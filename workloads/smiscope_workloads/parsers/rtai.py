@@ -10,7 +10,7 @@ from statistics import fmean, median
 
 from smiscope_core.model import US, Metric, Notice, Reading
 from smiscope_workloads.parsers.impossible import checked_log
-from smiscope_workloads.parsers.latency import Log, Test, ThreadLatencies
+from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun
 from smiscope_workloads.parsers.text import missing_data, uncut
 
 # Xenomai 2.0 prints the same tags and whole nanoseconds, under other headings.
@@ -80,7 +80,7 @@ def _row(names: Sequence[str], text: str) -> _Row | None:
     return row if row.get("ovl min", least) <= least <= most <= row.get("ovl max", most) else None
 
 
-def _test(rows: list[_Row], histogram: str, row_s: int, notices: list[Notice]) -> Test:
+def _test(rows: list[_Row], histogram: str, row_s: int, notices: list[Notice]) -> ToolRun:
     if rows[-2:-1] == rows[-1:]:  # It prints its last row again when it is stopped.
         rows = rows[:-1]
     least = min(row.get("ovl min", row["lat min"]) for row in rows) / US
@@ -88,7 +88,7 @@ def _test(rows: list[_Row], histogram: str, row_s: int, notices: list[Notice]) -
     mean = fmean(row["lat avg"] for row in rows) / US
     if least < 0:
         text = f"RTAI sets its timer early, so latencies go down to {least:g} us. They are kept."
-        notices.append(Notice(text))
+        notices.append(Notice("negative-latencies", text))
     series = ThreadLatencies("latency", "all", None, least, mean, most)
     if histogram:
         series = _with_histogram(series, histogram, notices)
@@ -97,7 +97,7 @@ def _test(rows: list[_Row], histogram: str, row_s: int, notices: list[Notice]) -
         extras.append(Metric("overruns", max(row["overruns"] for row in rows), "count", "lower"))
     events = [(float(n * row_s), row["lat max"] / US) for n, row in enumerate(rows)]
     notices += _spikes(events, row_s)
-    return Test((series,), tuple(extras), None, tuple(e for e in events if e[1] >= 0))
+    return ToolRun((series,), tuple(extras), None, tuple(e for e in events if e[1] >= 0))
 
 
 def _with_histogram(series: ThreadLatencies, text: str, notices: list[Notice]) -> ThreadLatencies:
@@ -122,6 +122,7 @@ def _spikes(events: Sequence[tuple[float, float]], row_s: int) -> Iterator[Notic
     if len(spikes) >= _MIN_SPIKES and max(spacings) - row_s <= min(spacings) > row_s:
         lengths = sorted(us for _, us in spikes)
         yield Notice(
+            "periodic-gaps",
             f"{len(spikes):,} spikes of {lengths[0]:,.0f} to {lengths[-1]:,.0f} us come about "
             f"{fmean(spacings):.3g} s apart, as a firmware timer's SMIs would.",
             "`smiscope detect` shows whether they are SMIs.",

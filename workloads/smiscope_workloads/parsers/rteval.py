@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from smiscope_core.model import Metric, Notice, Quantile, Reading
 from smiscope_workloads.parsers.impossible import checked_log
-from smiscope_workloads.parsers.latency import Log, Test, ThreadLatencies, time_metric
+from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun, time_metric
 from smiscope_workloads.parsers.pasted import plain
 from smiscope_workloads.parsers.text import cut_short, impossible_figures, missing_data
 
@@ -61,7 +61,7 @@ def _statistics(place: str, text: str) -> ThreadLatencies:
     )
 
 
-def _test(text: str, notices: list[Notice]) -> Test:
+def _test(text: str, notices: list[Notice]) -> ToolRun:
     head, *rest = _CORE.split(text)
     cores = [_statistics(f"cpu{n}", part) for n, part in zip(rest[::2], rest[1::2], strict=True)]
     system = _statistics("all", head)
@@ -73,7 +73,7 @@ def _test(text: str, notices: list[Notice]) -> Test:
     if system.samples is not None or system.max_us is not None:
         series = [_limited(system, text, notices)]
         extras += _median(system, _figure("Median", head), notices)
-        checked = checked_log("rteval", [Test(tuple(cores))], [])
+        checked = checked_log("rteval", [ToolRun(tuple(cores))], [])
         notices += checked.notices
         extras += [
             time_metric(f"{core.place}_latency_max", core.max_us, "max", judged=False)
@@ -90,7 +90,7 @@ def _test(text: str, notices: list[Notice]) -> Test:
         notices.append(cut_short("its statistics have no maximum"))
     events = tuple((float(time), float(us)) for time, us in _GAP.findall(text))
     series += _hardware_gaps(text, [us for _, us in events])
-    return Test(tuple(series), tuple(extras), break_us=max(stops, default=None))
+    return ToolRun(tuple(series), tuple(extras), break_us=max(stops, default=None))
 
 
 def _limited(part: ThreadLatencies, text: str, notices: list[Notice]) -> ThreadLatencies:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from smiscope_core.model import Bound, Metric, Notice, Reading
 from smiscope_workloads.parsers.impossible import checked_log
-from smiscope_workloads.parsers.latency import Log, Test, ThreadLatencies
+from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun
 from smiscope_workloads.parsers.text import (
     cut_short,
     impossible_figures,
@@ -63,13 +63,13 @@ def read(text: str) -> Log:
         tests.append(build(table, notices))
     if stops := _STOPPED_AT.findall("\n".join(lines)) if len(tests) < 2 else ():
         # `--aa-only` prints the analysis of the stop without a table.
-        test = tests[0] if tests else Test((ThreadLatencies("thread_latency", "all"),))
+        test = tests[0] if tests else ToolRun((ThreadLatencies("thread_latency", "all"),))
         test = replace(test, break_us=max(map(float, stops)))
         tests = [_with_analysis(test, "\n".join(lines), notices)]
     return checked_log("rtla", tests, notices)
 
 
-def _with_analysis(test: Test, text: str, notices: list[Notice]) -> Test:
+def _with_analysis(test: ToolRun, text: str, notices: list[Notice]) -> ToolRun:
     """Adds the auto-analysis of the longest stop, as `spike_blocking_thread` and the like."""
     blocks = text.split("hit stop tracing")
     block = max(blocks, key=lambda one: max(map(float, _STOPPED_AT.findall(one)), default=0))
@@ -78,7 +78,11 @@ def _with_analysis(test: Test, text: str, notices: list[Notice]) -> Test:
     if parts := [f"{name} {us:g} us" for name, us in Counter(shares).most_common(3) if us]:
         task = re.search(r"Blocking thread:.*\n\s*(\S[^\n]{0,30}:\d+)\s", block)
         who = f" The blocking thread was {task[1]}." if task else ""
-        notices.append(Notice(f"The largest parts of the spike were: {', '.join(parts)}.{who}"))
+        notices.append(
+            Notice(
+                "spike-breakdown", f"The largest parts of the spike were: {', '.join(parts)}.{who}"
+            )
+        )
     series = test.series
     if (irqs := _IRQ_LATENCY.findall(text)) and "irq_latency" not in test.by_kind():
         most = max(map(float, irqs))
@@ -184,7 +188,7 @@ def _rows_by_cpu(table: _Table) -> Iterator[tuple[str, int, str]]:
         yield f"cpu{row[1]}", int(row[2]), row[3]
 
 
-def _timer_top(table: _Table, notices: list[Notice]) -> Test:
+def _timer_top(table: _Table, notices: list[Notice]) -> ToolRun:
     kinds = ("irq_latency", "thread_latency", "user_latency")[: table.heading.count("|")]
     series = []
     for place, count, rest in _rows_by_cpu(table):
@@ -199,8 +203,12 @@ def _timer_top(table: _Table, notices: list[Notice]) -> Test:
             samples = 0 if empty else count or None
             series.append(ThreadLatencies(kind, place, samples, least, mean, most))
     if unlisted := list(_unlisted(table, kinds, series)):
-        notices.append(Notice("Some CPUs' rows are missing, so the extremes are the row ALL's."))
-    return Test(_main_first(series + unlisted), _duration(table))
+        notices.append(
+            Notice(
+                "rows-missing", "Some CPUs' rows are missing, so the extremes are the row ALL's."
+            )
+        )
+    return ToolRun(_main_first(series + unlisted), _duration(table))
 
 
 def _unlisted(
@@ -212,11 +220,11 @@ def _unlisted(
         least, _, most = (_us(cell, table.per_us) for cell in (cells if len(cells) == 3 else "---"))
         if (most or 0) > max((p.max_us or 0 for p in listed if p.kind == kind), default=0):
             yield ThreadLatencies(
-                kind, "unlisted", None, least, None, most, void=frozenset({"mean"})
+                kind, "unlisted", None, least, None, most, invalid=frozenset({"mean"})
             )
 
 
-def _noise_top(table: _Table, notices: list[Notice]) -> Test:
+def _noise_top(table: _Table, notices: list[Notice]) -> ToolRun:
     """The columns: run time, noise, % available, most in a period, longest, then the counts."""
     counted = _counted(table.heading)
     series = []
@@ -244,17 +252,23 @@ def _noise_top(table: _Table, notices: list[Notice]) -> Test:
         Metric("cpu_available_min", min(columns["available"], default=None), "%", "higher", "min"),
         *(Metric(f"{n}_events", sum(columns[n]), "count") for n in counted if columns[n]),
     )
-    return Test(tuple(series), (*extras, *_duration(table)))
+    return ToolRun(tuple(series), (*extras, *_duration(table)))
 
 
-def _histogram(table: _Table, notices: list[Notice]) -> Test:
+def _histogram(table: _Table, notices: list[Notice]) -> ToolRun:
     columns = _COLUMN.findall(table.heading)
     buckets, footer = _histogram_rows(table, len(columns))
     if not columns:  # No CPU saw anything above the threshold.
         clean = (ThreadLatencies("noise", "all", 0),) if "over" in footer else ()
-        return Test(clean, _duration(table), thresholded=True)
+        return ToolRun(clean, _duration(table), thresholded=True)
     if "index" not in table.heading.lower():
-        notices.append(Notice("The histogram has no Index column.", "Leave out --no-index."))
+        notices.append(
+            Notice(
+                "histogram-incomplete",
+                "The histogram has no Index column.",
+                "Leave out --no-index.",
+            )
+        )
     elif len(footer.get("over", ())) < len(columns) or ("count" in footer and "max" not in footer):
         notices.append(cut_short("the histogram's closing rows are missing"))
     series = []
@@ -265,7 +279,7 @@ def _histogram(table: _Table, notices: list[Notice]) -> Test:
         series.append(_column(part, counts, given, table.per_us, notices))
     noise = series[0].kind == "noise"
     checked = _without_false_means(series, notices) if noise else series
-    return Test(_main_first(checked), _duration(table), thresholded=noise)
+    return ToolRun(_main_first(checked), _duration(table), thresholded=noise)
 
 
 def _column(
@@ -279,24 +293,28 @@ def _column(
     overflows = int(given["over"]) if given.get("over", "").isdecimal() else None
     samples = int(given["count"]) if given.get("count", "").isdecimal() else None
     if overflows is not None and samples and samples != sum(counts.values()) + overflows:
-        notices.append(Notice("Rows of the histogram are missing, so it has no quantiles."))
+        notices.append(
+            Notice(
+                "histogram-incomplete", "Rows of the histogram are missing, so it has no quantiles."
+            )
+        )
         overflows = None
     width = math.gcd(*counts)
     # With only the row 0, nothing shows how wide it is but the maximum.
-    slack_us = (width - 1) / per_us if width else most or 0
+    bucket_width_us = (width - 1) / per_us if width else most or 0
     # osnoise takes its closing rows from the buckets' lower edges, and timerlat from the samples.
     floored = part.kind == "noise" and width > 1
     ceiling = math.inf if floored or most is None or most < 0 else most
     histogram: Counter[float] = Counter()
     for index, count in counts.items():
-        histogram[min(round(index / per_us + slack_us, 3), ceiling)] += count
+        histogram[min(round(index / per_us + bucket_width_us, 3), ceiling)] += count
     bounds: dict[str, Bound] = dict.fromkeys(("min", "mean", "max") if floored else (), "lower")
     if floored:
         least = least or None  # "At least 0" says nothing.
     if most is None and overflows == 0:
         most = max(+histogram, default=None)
-        bounds = {"max": "upper"} if slack_us else {}
-    figures = samples, least, mean, most, +histogram, overflows, slack_us, bounds
+        bounds = {"max": "upper"} if bucket_width_us else {}
+    figures = samples, least, mean, most, +histogram, overflows, bucket_width_us, bounds
     return ThreadLatencies(part.kind, part.place, *figures)
 
 
@@ -304,7 +322,7 @@ def _without_false_means(
     series: Sequence[ThreadLatencies], notices: list[Notice]
 ) -> Sequence[ThreadLatencies]:
     """Early versions of osnoise add each bucket to the mean once, however many samples it has."""
-    sums = [sum((us - p.slack_us) * n for us, n in p.histogram.items()) for p in series]
+    sums = [sum((us - p.bucket_width_us) * n for us, n in p.histogram.items()) for p in series]
     counts = [sum(part.histogram.values()) for part in series]
     if not any(
         part.mean_us is not None and (part.mean_us + 1) * count < total
@@ -313,11 +331,12 @@ def _without_false_means(
         return series
     notices.append(
         Notice(
+            "impossible-figures",
             "rtla's mean is impossible, and counts as unknown: the buckets put it at "
-            f"{sum(sums) / sum(counts):.3g} us or more."
+            f"{sum(sums) / sum(counts):.3g} us or more.",
         )
     )
-    return [replace(part, mean_us=None, void=frozenset({"mean"})) for part in series]
+    return [replace(part, mean_us=None, invalid=frozenset({"mean"})) for part in series]
 
 
 def _histogram_rows(

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from smiscope_core.model import SECOND, US, Metric, Notice, Quantile, Reading, Trace
+from smiscope_core.model import SECOND, US, Metric, Notice, PauseTrace, Quantile, Reading
 from smiscope_workloads.parsers.impossible import checked_log
-from smiscope_workloads.parsers.latency import Log, Test, ThreadLatencies, series_of, time_metric
+from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun, series_of, time_metric
 from smiscope_workloads.parsers.text import cut_short, missing_data, uncut
 
 SIGNATURE = re.compile(r"int_(?:max|min|median)\(ns\):\s+\d|int_n_per_sec:|n_interruptions: \d")
@@ -27,7 +27,7 @@ def parse(text: str) -> Reading:
     return read(text).reading()
 
 
-def traces(text: str, name: str) -> list[Trace]:
+def traces(text: str, name: str) -> list[PauseTrace]:
     return read(text).traces(name)
 
 
@@ -48,7 +48,7 @@ def _tables(text: str) -> Iterator[_Table]:
     yield table
 
 
-def _summary(table: _Table, notices: list[Notice]) -> Test:
+def _summary(table: _Table, notices: list[Notice]) -> ToolRun:
     cores = table.get("core_i") or list(map(float, range(max(map(len, table.values())))))
     rows = {key: row for key, row in table.items() if len(row) == len(cores)}
     if len(rows) < len(table):
@@ -61,7 +61,7 @@ def _summary(table: _Table, notices: list[Notice]) -> Test:
         least, mean, most = (rows[key][column] / US if key in rows else None for key in keys)
         count = int(rows["int_n"][column]) if "int_n" in rows else None
         series.append(ThreadLatencies("noise", f"cpu{core:.0f}", count, least, mean, most))
-    return Test(tuple(series), tuple(_extras(rows, len(cores))), thresholded=True)
+    return ToolRun(tuple(series), tuple(_extras(rows, len(cores))), thresholded=True)
 
 
 def _extras(rows: _Table, cores: int) -> Iterator[Metric]:
@@ -80,7 +80,7 @@ def _extras(rows: _Table, cores: int) -> Iterator[Metric]:
         yield Metric("duration", min(runtimes) / SECOND, "s")
 
 
-def _raw(text: str, notices: list[Notice]) -> Test:
+def _raw(text: str, notices: list[Notice]) -> ToolRun:
     """A row's first cell is the time at which the interruption ended, and its last the length."""
     rows = ((int(end), int(ns)) for end, ns in (row.groups() for row in _RAW_ROW.finditer(text)))
     events = tuple((max(end - ns, 0) / SECOND, ns / US) for end, ns in rows)
@@ -93,4 +93,4 @@ def _raw(text: str, notices: list[Notice]) -> Test:
         series = ThreadLatencies("noise", "all", max_us=series.max_us, bounds={"max": "lower"})
     elif runtime:
         extras.append(Metric("duration", float(runtime[1]), "s"))
-    return Test((series,), tuple(extras), None, events, thresholded=True)
+    return ToolRun((series,), tuple(extras), None, events, thresholded=True)

@@ -54,7 +54,7 @@ _Shape = tuple[str | None, int]
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     text: str
     first_line: int
     """The line after the header, from 0."""
@@ -116,7 +116,7 @@ class Table:
         return ".", doubt
 
 
-def find_table(text: str, is_header: Callable[[Sequence[str]], bool]) -> Table:
+def find_table(text: str, is_header: Callable[[Sequence[str]], bool]) -> TextTable:
     """Finds the layout of `normalised` text. `is_header` knows the names that the caller seeks."""
     text = _unquoted(text)
     text = _BROKEN_ROW.sub(_on_one_line, text) if '"' in text else text
@@ -147,7 +147,7 @@ def find_table(text: str, is_header: Callable[[Sequence[str]], bool]) -> Table:
     ):
         pairs = zip(names, units, strict=True)
         names, start = [f"{name} {unit.strip('()[]-')}".strip() for name, unit in pairs], below + 1
-    return Table(text, start, delimiter, width, names or [""] * width, header)
+    return TextTable(text, start, delimiter, width, names or [""] * width, header)
 
 
 def read_time(number: int, cell: str, mark: str) -> tuple[str, str | None] | None:

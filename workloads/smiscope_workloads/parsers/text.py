@@ -47,7 +47,7 @@ def uncut(
     fits = aligned and "  " in last and _layout(last) == _layout(above)
     if fits or last.isspace() or whole.search(last[-1000:]):
         doubt = "The last line has no line break. If the file was cut off, results are missing."
-        return text, [] if closes else [Notice(doubt)]
+        return text, [] if closes else [Notice("output-cut-short", doubt)]
     cut = missing_data(
         f"The file seems cut off: its last line, ending {last.strip()[-30:]!r}, was left out.",
         "If that line is whole, add a line break after it.",
@@ -100,11 +100,13 @@ def cut_short(what: str) -> Notice:
 
 def missing_data(text: str, remedy: str = "Import the whole output if you have it.") -> Notice:
     """Returns a warning about a part of a log that may have held its worst figure."""
-    return Notice(text, remedy, blocks_pass=True)
+    return Notice("log-incomplete", text, remedy, blocks_pass=True)
 
 
 def impossible_figures(figures: Sequence[str]) -> Notice:
-    return Notice(f"These figures are impossible, and count as unknown: {few(figures)}.")
+    return Notice(
+        "impossible-figures", f"These figures are impossible, and count as unknown: {few(figures)}."
+    )
 
 
 def few(items: Sequence[str], most: int = 4) -> str:
@@ -178,7 +180,7 @@ def reading(
     if impossible:
         notes.append(impossible_figures(impossible))
     if all(metric.value is None for metric in named):
-        why = " ".join(f"{note.text} {note.remedy}".strip() for note in notes)
+        why = " ".join(note.message for note in notes)
         raise SmiscopeError(
             f"There is no whole {tool} result in the output. "
             + (why or "Let the tool finish, and keep both its standard output and standard error.")
@@ -187,6 +189,7 @@ def reading(
     if runs and "_run1" not in runs:
         notes.append(
             Notice(
+                "several-runs",
                 f"There are several {tool} runs; later ones' metrics end in _run2 and so on.",
                 "Save each run in its own file to have them treated as replicates.",
             )

@@ -9,7 +9,7 @@ from statistics import fmean
 
 from smiscope_core.model import Metric, Notice, Reading
 from smiscope_workloads.parsers.impossible import checked_log
-from smiscope_workloads.parsers.latency import Log, Test, ThreadLatencies
+from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun
 from smiscope_workloads.parsers.pasted import plain
 from smiscope_workloads.parsers.text import cut_short, is_wrapped, missing_data
 
@@ -75,7 +75,7 @@ def _runs(text: str) -> Iterator[str]:
     yield text[start:]
 
 
-def _test(text: str, is_latmus: bool, notices: list[Notice]) -> Test | None:
+def _test(text: str, is_latmus: bool, notices: list[Notice]) -> ToolRun | None:
     rows, summary = _SECOND.findall(text), _SUMMARY.search(text)
     if damaged := len(re.findall(r"RTD\s*\|\s*-?\d+\.", text, re.I)) - len(rows):
         notices.append(
@@ -102,7 +102,10 @@ def _test(text: str, is_latmus: bool, notices: list[Notice]) -> Test | None:
         notices.append(_early(least, is_latmus))
     if int(switches or 0):
         notices.append(
-            Notice("The task left real-time mode, which may explain the longest delays.")
+            Notice(
+                "left-real-time-mode",
+                "The task left real-time mode, which may explain the longest delays.",
+            )
         )
     counted = _SAMPLES.search(text)
     samples = int(counted[1]) if counted else None
@@ -116,7 +119,9 @@ def _test(text: str, is_latmus: bool, notices: list[Notice]) -> Test | None:
         extras.append(Metric("duration", (hours * 60 + minutes) * 60 + seconds, "s"))
     maxima = enumerate(float(row[2]) for row in rows)
     events = tuple((float(at), us) for at, us in maxima if us >= 0 and not is_wrapped(us))
-    return Test((_with_histogram(series, least, most, text, notices),), tuple(extras), None, events)
+    return ToolRun(
+        (_with_histogram(series, least, most, text, notices),), tuple(extras), None, events
+    )
 
 
 def _early(least_us: float, is_latmus: bool) -> Notice:
@@ -127,7 +132,11 @@ def _early(least_us: float, is_latmus: bool) -> Notice:
         remedy = f"So little does no harm; it is calibrated with {tuner}."
     elif least_us < -_MAX_LEAD_US:
         remedy = f"Check the clock, above all in a guest, before you calibrate it with {tuner}."
-    return Notice(f"{text} They are kept, and all figures are lower by that lead.", remedy)
+    return Notice(
+        "negative-latencies",
+        f"{text} They are kept, and all figures are lower by that lead.",
+        remedy,
+    )
 
 
 def _with_histogram(
@@ -152,6 +161,7 @@ def _with_histogram(
     if not fits or series.samples not in (None, total):
         notices.append(
             Notice(
+                "histogram-inconsistent",
                 "The histogram does not agree with the summary, so there are no quantiles.",
                 "Keep all of its rows and, if it ran with -B or -H, the command above them.",
             )
@@ -162,5 +172,5 @@ def _with_histogram(
     for index, count in counts.items():
         histogram[min(round((index + 1) * width_us, 3), most)] += count
     return replace(
-        series, samples=total, histogram=histogram, overflows=overflows, slack_us=width_us
+        series, samples=total, histogram=histogram, overflows=overflows, bucket_width_us=width_us
     )

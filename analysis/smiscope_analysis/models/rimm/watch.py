@@ -18,7 +18,7 @@ EMPIRICAL_LIMIT_NS = 1500 * US
 
 
 @dataclass(frozen=True)
-class Watch:
+class CoverageModel:
     length_bytes: int
     budget_ns: int
     """The longest SMI."""

@@ -63,7 +63,10 @@ class ImportedFile:
         for tool, reading in others:
             metrics += [replace(metric, name=f"{tool}.{metric.name}") for metric in reading.metrics]
             notices += [
-                Notice(f"The file also holds {tool} output, whose metrics start with `{tool}.`."),
+                Notice(
+                    "several-tools",
+                    f"The file also holds {tool} output, whose metrics start with `{tool}.`.",
+                ),
                 *reading.notices,
             ]
         counts = (r.smi_count for r in self.readings.values() if r.smi_count is not None)
@@ -149,6 +152,7 @@ def read_text(text: str) -> dict[str, Reading]:
         raise next(iter(errors.values()), unknown)
     tool, first = next(iter(readings.items()))
     skipped = (
-        Notice(f"What looks like {t} output was left out.", str(e)) for t, e in errors.items()
+        Notice("output-left-out", f"What looks like {t} output was left out.", str(e))
+        for t, e in errors.items()
     )
     return readings | {tool: replace(first, notices=(*first.notices, *skipped))}

@@ -20,14 +20,14 @@ from smiscope_core.model.detection import (
     SPINNER_ONLY,
     parse_totals,
 )
-from smiscope_core.model.trace import MOST_PAUSES
-from smiscope_core.store import RawFiles
-from smiscope_workloads.parsers.latency import Log, Test, ThreadLatencies, time_metric
+from smiscope_core.model.trace import MAX_PAUSES
+from smiscope_core.raw_files import RawFiles
+from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun, time_metric
 from smiscope_workloads.parsers.pasted import plain
 from smiscope_workloads.parsers.text import cut_short, missing_data
 
 if TYPE_CHECKING:
-    from smiscope_analysis.readers.watch import Watch
+    from smiscope_analysis.readers.watch import GapLog
 
 SIGNATURE = re.compile(r"cpu start_ns length_ns label smis nmis timed_by")
 
@@ -48,7 +48,9 @@ def read(text: str) -> Log:
     series = ThreadLatencies("gap", "all", len(lengths_us), max_us=float(most_us) or None)
     if watch.dropped or (most_us and most_us not in lengths_us):
         series = replace(series, samples=None)
-        notices.append(Notice("Not every gap is listed, so there are no quantiles."))
+        notices.append(
+            Notice("gaps-not-listed", "Not every gap is listed, so there are no quantiles.")
+        )
     elif most_us:
         values, counts = np.unique(lengths_us, return_counts=True)
         histogram = dict(zip(values.tolist(), counts.tolist(), strict=True))
@@ -65,15 +67,15 @@ def read(text: str) -> Log:
         extras.append(replace(time_metric("unseen_max", window_us, "max"), bound="upper"))
         extras.append(Metric("smis_unseen", int(watch.column("smis")[unseen].sum()), "count"))
     events = []
-    if len(lengths_us) <= MOST_PAUSES:
+    if len(lengths_us) <= MAX_PAUSES:
         starts_s = watch.column("start_ns")[~unseen] / SECOND
         events = list(zip(starts_s.tolist(), lengths_us.tolist(), strict=True))
     smi_count = None if watch.spinner_counter == SPINNER_ONLY else watch.smi_count
-    test = Test((series,), tuple(extras), smi_count, tuple(events), thresholded=True)
+    test = ToolRun((series,), tuple(extras), smi_count, tuple(events), thresholded=True)
     return Log("gap detector", (test,), (*notices, *_doubts(watch)))
 
 
-def _watch(text: str) -> tuple["Watch", list[Notice]]:
+def _watch(text: str) -> tuple["GapLog", list[Notice]]:
     from smiscope_analysis.readers.watch import read_watch
 
     header = SIGNATURE.search(text)
@@ -104,7 +106,7 @@ def _watch(text: str) -> tuple["Watch", list[Notice]]:
     return watch, notices
 
 
-def _doubts(watch: "Watch") -> Iterator[Notice]:
+def _doubts(watch: "GapLog") -> Iterator[Notice]:
     if unrecorded := max((watch.smi_count or 0) - int(watch.column("smis").sum()), 0):
         text = f"{counted(unrecorded, 'SMI')} left no record, and may have been of any length."
         yield missing_data(text, "Measure again, with a higher threshold.")

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from smiscope_analysis.readers.ticks.trace import Events, Kind, Stamp, Trace
+from smiscope_analysis.readers.ticks.trace import Kind, Stamp, TickEvents, TickTrace
 from smiscope_core.model import SmiscopeError
 
 PAGE_WORDS = 1024
@@ -22,7 +22,7 @@ _DELTA_BITS, _STAMP_BITS = 27, 59
 _KINDS = {"tick": Kind.TICK, "jiffies": Kind.JIFFIES, "stop": Kind.STOP, "restart": Kind.RESTART}
 
 
-def read(layout: Mapping[str, str], files: Iterable[tuple[int, bytes]]) -> Trace:
+def read(layout: Mapping[str, str], files: Iterable[tuple[int, bytes]]) -> TickTrace:
     """From the fields of ticks-ftrace.txt, and each CPU's pages."""
     try:
         kinds = np.zeros(1 << 16, dtype=np.uint8)
@@ -37,7 +37,7 @@ def read(layout: Mapping[str, str], files: Iterable[tuple[int, bytes]]) -> Trace
         raise SmiscopeError(f"ticks-ftrace.txt is damaged ({error}); repeat the trial.") from error
     cpus = {cpu: _walk(data, kinds, value_word) for cpu, data in files}
     found = sum(int(np.count_nonzero(events.kind != Kind.LOST)) for events in cpus.values())
-    return Trace(dict(sorted(cpus.items())), begin, end, lost, complete=found >= written >= 0)
+    return TickTrace(dict(sorted(cpus.items())), begin, end, lost, complete=found >= written >= 0)
 
 
 def _stamp(text: str | None) -> Stamp | None:
@@ -47,7 +47,7 @@ def _stamp(text: str | None) -> Stamp | None:
     return Stamp(int(tsc), int(monotonic_ns))
 
 
-def _walk(data: bytes, kinds: NDArray[np.uint8], value_word: int) -> Events:
+def _walk(data: bytes, kinds: NDArray[np.uint8], value_word: int) -> TickEvents:
     words = np.frombuffer(data, dtype="<u4", count=len(data) // (4 * PAGE_WORDS) * PAGE_WORDS)
 
     def word(places: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -83,4 +83,4 @@ def _walk(data: bytes, kinds: NDArray[np.uint8], value_word: int) -> Events:
     kind = np.where(place % PAGE_WORDS, kinds[word(place + 1) & 0xFFFF], np.uint8(Kind.LOST))
     jiffies = word(place + 1 + value_word) | word(place + 2 + value_word) << 32
     ours = kind != 0
-    return Events(tsc[ours], kind[ours], np.where(kind == Kind.JIFFIES, jiffies, -1)[ours])
+    return TickEvents(tsc[ours], kind[ours], np.where(kind == Kind.JIFFIES, jiffies, -1)[ours])

@@ -11,17 +11,17 @@ from numpy.typing import NDArray
 from smiscope_analysis.readers.host import Host
 from smiscope_analysis.readers.injected import Injected, read_injected
 from smiscope_analysis.readers.ticks import ftrace, systemtap
-from smiscope_analysis.readers.ticks.trace import Kind, Trace
+from smiscope_analysis.readers.ticks.trace import Kind, TickTrace
 from smiscope_core.model import SECOND, SmiscopeError, Window, parse_status
-from smiscope_core.store import RawFiles
+from smiscope_core.raw_files import RawFiles
 
 _USUAL_HZ = (100, 250, 300, 500, 600, 750, 1000, 2000)
 
 
 @dataclass(frozen=True, eq=False)
-class Recording:
+class TickRecording:
     tracer: str
-    trace: Trace
+    trace: TickTrace
     hz: int
     cycles_per_us: float
     begin_tsc: int
@@ -55,7 +55,7 @@ def tracers_of(raw: RawFiles) -> list[str]:
 
 def read_recording(
     raw: RawFiles, tracer: str, hz: int | None, host: Host | None = None
-) -> Recording:
+) -> TickRecording:
     """Raises SmiscopeError if the trace is silent or cannot be placed in time."""
     about = parse_status(raw.text(f"ticks-{tracer.lower()}.txt"))
     trace = _read_ftrace(raw, about) if tracer == "ftrace" else _read_systemtap(raw)
@@ -76,7 +76,7 @@ def read_recording(
     else:
         pauses = read_injected(raw, window, cycles_per_us)
         has_counter = _counts(trace) and (window.smi_count is not None or "tsc" not in window.end)
-    return Recording(
+    return TickRecording(
         tracer=tracer,
         trace=trace,
         hz=hz or _find_hz(trace, cycles_per_us),
@@ -91,11 +91,11 @@ def read_recording(
     )
 
 
-def _read_systemtap(raw: RawFiles) -> Trace:
+def _read_systemtap(raw: RawFiles) -> TickTrace:
     return systemtap.read(raw.path("ticks.bin").read_bytes() if raw.has("ticks.bin") else b"")
 
 
-def _read_ftrace(raw: RawFiles, layout: Mapping[str, str]) -> Trace:
+def _read_ftrace(raw: RawFiles, layout: Mapping[str, str]) -> TickTrace:
     named = (re.fullmatch(r"ticks-cpu([0-9]+)\.ftrace", path.name) for path in raw.folder.iterdir())
     files = (
         (int(name[1]), raw.path(name[0]).read_bytes())
@@ -105,7 +105,7 @@ def _read_ftrace(raw: RawFiles, layout: Mapping[str, str]) -> Trace:
     return ftrace.read(layout, files)
 
 
-def _place(window: Window, trace: Trace) -> tuple[int, int, float]:
+def _place(window: Window, trace: TickTrace) -> tuple[int, int, float]:
     """The window's ends on the TSC, and the TSC's cycles in a microsecond."""
     told = window.begin.get("tsc", ""), window.end.get("tsc", ""), window.end.get("tsc_khz", "")
     if all(text.isdecimal() and int(text) for text in told):
@@ -123,7 +123,7 @@ def _place(window: Window, trace: Trace) -> tuple[int, int, float]:
     return begin_tsc, begin_tsc + round(window.elapsed_ns * cycles_per_ns), cycles_per_ns * 1000
 
 
-def _counts(trace: Trace) -> bool:
+def _counts(trace: TickTrace) -> bool:
     """A counter that is absent reads as -1, and one that is not emulated as 0."""
     highest = 0
     for events in trace.cpus.values():
@@ -134,7 +134,7 @@ def _counts(trace: Trace) -> bool:
     return highest > 0
 
 
-def _find_hz(trace: Trace, cycles_per_us: float) -> int:
+def _find_hz(trace: TickTrace, cycles_per_us: float) -> int:
     """For a kernel whose configuration could not be read: the rate at which jiffies rose."""
     steps, cycles = 0, 0
     for events in trace.cpus.values():

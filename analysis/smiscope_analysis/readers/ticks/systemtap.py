@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from smiscope_analysis.readers.ticks.trace import Events, Kind, Stamp, Trace
+from smiscope_analysis.readers.ticks.trace import Kind, Stamp, TickEvents, TickTrace
 
 MAGIC = b"TCK1"
 HEAD = struct.Struct("<4sHHQ")
@@ -16,7 +16,7 @@ RECORD = struct.Struct("<qq")
 """The TSC, and `value << 8 | kind`."""
 
 
-def read(data: bytes) -> Trace:
+def read(data: bytes) -> TickTrace:
     parts: dict[int, list[bytes | memoryview]] = defaultdict(list)
     expected: dict[int, int] = defaultdict(int)
     lost = 0
@@ -31,7 +31,7 @@ def read(data: bytes) -> Trace:
     begins = [_stamp(events, 0) for events in cpus.values() if events.kind[0] == Kind.BEGIN]
     ends = [_stamp(events, -1) for events in cpus.values() if events.kind[-1] == Kind.END]
     complete = bool(cpus) and len(ends) == len(cpus)
-    return Trace(cpus, next(iter(begins), None), next(iter(ends), None), lost, complete)
+    return TickTrace(cpus, next(iter(begins), None), next(iter(ends), None), lost, complete)
 
 
 def _blocks(data: bytes) -> Iterator[tuple[int, int, memoryview]]:
@@ -48,10 +48,10 @@ def _blocks(data: bytes) -> Iterator[tuple[int, int, memoryview]]:
         start = data.find(MAGIC, tail + HEAD.size if whole else start + 1)
 
 
-def _events(records: bytes) -> Events:
+def _events(records: bytes) -> TickEvents:
     words = np.frombuffer(records, dtype="<i8").reshape(-1, 2)
-    return Events(words[:, 0].copy(), words[:, 1].astype(np.uint8), words[:, 1] >> 8)
+    return TickEvents(words[:, 0].copy(), words[:, 1].astype(np.uint8), words[:, 1] >> 8)
 
 
-def _stamp(events: Events, place: int) -> Stamp:
+def _stamp(events: TickEvents, place: int) -> Stamp:
     return Stamp(int(events.tsc[place]), int(events.value[place]))

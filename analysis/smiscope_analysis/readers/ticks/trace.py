@@ -23,7 +23,7 @@ class Kind(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Events:
+class TickEvents:
     """One CPU's events, oldest first."""
 
     tsc: NDArray[np.int64]
@@ -41,10 +41,10 @@ class Stamp:
 
 
 @dataclass(frozen=True, eq=False)
-class Trace:
+class TickTrace:
     """One trial's recording."""
 
-    cpus: Mapping[int, Events]
+    cpus: Mapping[int, TickEvents]
     begin: Stamp | None
     end: Stamp | None
     lost: int

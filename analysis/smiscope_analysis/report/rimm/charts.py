@@ -20,7 +20,7 @@ from smiscope_analysis.stats.rimm_rows import input_row
 from smiscope_analysis.text import span
 from smiscope_core.model import US
 
-_MOST_POINTS = 1500
+_MAX_POINTS = 1500
 _TITLES = {
     "policies": "The policies side by side",
     "bin-size": "Scaling by Bin size",
@@ -31,7 +31,7 @@ _TITLES = {
 
 
 def fill_chart(estimate: Estimate, bins: pd.DataFrame) -> Chart:
-    step, work_us = -(-len(bins) // _MOST_POINTS), bins["work_us"]
+    step, work_us = -(-len(bins) // _MAX_POINTS), bins["work_us"]
     shown = f" One Bin in {step:,} is drawn." * (step > 1)
     caption = (
         f"The run with seed {estimate.seeds[0]}, {wording.policy_in_words(estimate.scenario)}: "

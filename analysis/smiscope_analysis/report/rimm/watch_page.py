@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from smiscope_analysis.models.rimm.watch import EMPIRICAL_LIMIT_NS, TURBOT, Watch
+from smiscope_analysis.models.rimm.watch import EMPIRICAL_LIMIT_NS, TURBOT, CoverageModel
 from smiscope_analysis.report import style
 from smiscope_analysis.report.elements import Chart, Format, Section, Table
 from smiscope_analysis.report.formats import cell
@@ -20,8 +20,8 @@ from smiscope_analysis.text import number, percent, quantity, span
 from smiscope_core.model import BITS_LIMIT_NS, SECOND, US, Notice
 from smiscope_core.rimm.tasks import HASH_BLOCK_BYTES, CostModel
 
-_MOST_SENTENCES = 4
-_MOST_LINES = 8
+_MAX_SENTENCES = 4
+_MAX_LINES = 8
 _UNFIT = "too short"
 
 
@@ -39,10 +39,10 @@ def _least_budget_ns(costs: CostModel) -> int:
 
 
 def summary(
-    watches: Sequence[Watch], lasting_ns: Sequence[int], changes: int | None = None
+    watches: Sequence[CoverageModel], lasting_ns: Sequence[int], changes: int | None = None
 ) -> Section:
     fitting = [watch for watch in watches if watch.task_bytes]
-    findings = [_finding(watch, lasting_ns[0]) for watch in fitting[:_MOST_SENTENCES]]
+    findings = [_finding(watch, lasting_ns[0]) for watch in fitting[:_MAX_SENTENCES]]
     if changes and fitting:
         low, high = map(percent, fitting[0].share_seen(lasting_ns[0] / SECOND, changes))
         findings.insert(
@@ -55,7 +55,11 @@ def summary(
     if any(_borrows(watch.costs) for watch in watches):
         text = "Costs that were not given are those published for a 1.46 GHz Atom."
         notices.append(
-            Notice(text, "Give your machine's with `--costs`, from `smiscope rimm bench`.")
+            Notice(
+                "published-costs",
+                text,
+                "Give your machine's with `--costs`, from `smiscope rimm bench`.",
+            )
         )
     tables = (_table(watches, lasting_ns),)
     return Section("Time to detection (model)", (*findings,), (), tables, (*notices,))
@@ -65,7 +69,7 @@ def _borrows(costs: CostModel) -> bool:
     return costs.per_byte_ns == TURBOT.per_byte_ns or costs.per_bin_ns == TURBOT.per_bin_ns
 
 
-def _finding(watch: Watch, lasting_ns: int) -> str:
+def _finding(watch: CoverageModel, lasting_ns: int) -> str:
     text = (
         f"Model: with SMIs of up to {span(watch.budget_ns / US)} in {percent(watch.share)} of the "
         f"time, one pass over {size_in_words(watch.length_bytes)} takes {_seconds(watch.pass_s)}. "
@@ -81,7 +85,7 @@ def _finding(watch: Watch, lasting_ns: int) -> str:
     return text
 
 
-def _table(watches: Sequence[Watch], lasting_ns: Sequence[int]) -> Table:
+def _table(watches: Sequence[CoverageModel], lasting_ns: Sequence[int]) -> Table:
     frame = pd.DataFrame(watch_row(watch, ns) for watch in watches for ns in lasting_ns)
     optional: dict[str, tuple[str, Format]] = {
         "watch_bytes": ("Watched", cell("watch_bytes", size_in_words)),
@@ -104,10 +108,10 @@ def _table(watches: Sequence[Watch], lasting_ns: Sequence[int]) -> Table:
     return Table("detection", "One pass, and what it sees (model)", frame, caption, None, formats)
 
 
-def _label(watch: Watch, every: Sequence[Watch]) -> str:
+def _label(watch: CoverageModel, every: Sequence[CoverageModel]) -> str:
     """By what tells it from the others."""
 
-    def parts(one: Watch) -> tuple[str, ...]:
+    def parts(one: CoverageModel) -> tuple[str, ...]:
         return (
             f"{size_in_words(one.length_bytes)} in {percent(one.share)} of the time",
             f"SMIs of {span(one.budget_ns / US)}",
@@ -120,10 +124,10 @@ def _label(watch: Watch, every: Sequence[Watch]) -> str:
     return ", ".join(own for n, (own, all_) in enumerate(columns) if not n or len(set(all_)) > 1)
 
 
-def _draw_budgets(watches: Sequence[Watch], ax: Axes) -> None:
+def _draw_budgets(watches: Sequence[CoverageModel], ax: Axes) -> None:
     asked_ns = [watch.budget_ns for watch in watches]
     low_ns, high_ns = min(100 * US, *asked_ns) / 1.1, max(20_000 * US, *asked_ns) * 1.1
-    lines = list(dict.fromkeys(replace(watch, budget_ns=0) for watch in watches))[:_MOST_LINES]
+    lines = list(dict.fromkeys(replace(watch, budget_ns=0) for watch in watches))[:_MAX_LINES]
     for place, line in enumerate(lines):
         start_ns = max(_least_budget_ns(line.costs) * 1.03, low_ns)
         budgets_ns = np.geomspace(start_ns, max(high_ns, 2 * start_ns), 300).astype(int).tolist()
@@ -145,7 +149,7 @@ def _draw_budgets(watches: Sequence[Watch], ax: Axes) -> None:
     style.legend_below(ax)
 
 
-def _draw_chances(watches: Sequence[Watch], ax: Axes) -> None:
+def _draw_chances(watches: Sequence[CoverageModel], ax: Axes) -> None:
     revisits_s = [watch.revisit_s for watch in watches]
     span_s = np.geomspace(min(revisits_s) / 1000, max(revisits_s) * 3, 200)
     for place, watch in enumerate(watches):
@@ -156,9 +160,11 @@ def _draw_chances(watches: Sequence[Watch], ax: Axes) -> None:
     style.legend_below(ax)
 
 
-def write_watch_page(watches: Sequence[Watch], lasting_ns: Sequence[int], folder: Path) -> Path:
+def write_watch_page(
+    watches: Sequence[CoverageModel], lasting_ns: Sequence[int], folder: Path
+) -> Path:
     fitting = [watch for watch in watches if watch.task_bytes]
-    some = f" At most {_MOST_LINES} cases are drawn." * (len(watches) > _MOST_LINES)
+    some = f" At most {_MAX_LINES} cases are drawn." * (len(watches) > _MAX_LINES)
     charts = (
         Chart(
             "budget",
@@ -173,7 +179,7 @@ def write_watch_page(watches: Sequence[Watch], lasting_ns: Sequence[int], folder
             "The chance of seeing a brief change",
             f"Each byte is read once in a pass.{some}",
             "model",
-            partial(_draw_chances, fitting[:_MOST_LINES]),
+            partial(_draw_chances, fitting[:_MAX_LINES]),
         ),
     )
     costs = pd.DataFrame(watch_row(watch, 0) for watch in watches)[["hash_cost_us", "overhead_us"]]

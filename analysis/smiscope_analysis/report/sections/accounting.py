@@ -25,7 +25,7 @@ _ACCOUNTS = {
     "ran_ms": "on a CPU, less the pauses",
 }
 _DRAWN = ("total_ms", "runtime_ms", "tsc_ms", "ran_ms")
-_MOST_CHARTS = 6
+_MAX_CHARTS = 6
 
 
 def section(run: Run) -> Section | None:
@@ -39,7 +39,7 @@ def section(run: Run) -> Section | None:
             [c for c in run.conditions if c in means.index]
         ]
     # A workload's targets stand together, so that none is left out for another's workloads.
-    shown = sorted(cases.items(), key=lambda case: run.workloads.index(case[0][1]))[:_MOST_CHARTS]
+    shown = sorted(cases.items(), key=lambda case: run.workloads.index(case[0][1]))[:_MAX_CHARTS]
     caption = (
         "In ms; means over blocks, of all the threads that the trial started. Published for a 3 s "
         "run on Linux 3.7.6 under 100 ms SMIs each second: utime 2,708, total 2,709, rtime 3,002, "

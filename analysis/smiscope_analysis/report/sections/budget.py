@@ -58,11 +58,15 @@ def budget_verdict(budget: Budget) -> Verdict:
         return judge(proof=f"{budget.workload} bears {span(budget.longest_ok_us)}.")
     step = _ending(budget)
     if not (step and step.obstacle):
-        return judge(doubts=[Notice("The search is unfinished.", "Go on with --resume.")])
+        return judge(
+            doubts=[
+                Notice("search-unfinished", "The search is unfinished.", "Go on with --resume.")
+            ]
+        )
     if step.obstacle.verdict == "fail":
         return judge(breach=f"{budget.workload} has no budget: {_why(step)}.")
     text = f"No verdict on {budget.workload}: {_why(step)}."
-    return judge(doubts=[Notice(text, remedy(step.obstacle))])
+    return judge(doubts=[Notice("limit-unsure", text, remedy(step.obstacle))])
 
 
 def section(run: Run) -> Section | None:
@@ -142,14 +146,19 @@ def _notices(budget: Budget) -> Iterator[Notice]:
     check = end.obstacle if end else None
     if budget.outcome == "unfinished":
         advice = "Repeat its `smiscope budget` command with `--out RUN --resume`."
-        yield Notice("The search is unfinished.", advice)
+        yield Notice("search-unfinished", "The search is unfinished.", advice)
     elif budget.outcome == "capped":
         advice = "Raise `--longest`; past the driver's caps that needs `--allow-heavy`."
-        yield Notice("A search reached the longest pause that it was allowed.", advice)
+        yield Notice(
+            "search-at-maximum", "A search reached the longest pause that it was allowed.", advice
+        )
     elif check and check.doubt and budget.outcome in ("blocked", "baseline"):
-        yield Notice(f"{budget.workload}: {check_in_words(check)}.", remedy(check))
+        yield Notice(
+            "search-blocked", f"{budget.workload}: {check_in_words(check)}.", remedy(check)
+        )
     elif check and budget.outcome in ("found", "none") and _may_be_noise(budget):
         yield Notice(
+            "single-breach",
             f'{budget.workload} was past its limit in only 1 of {check.n} trials under "'
             f'{check.condition}". If the pause did not cause that, the budget is longer.',
             "Keep other work off the machine, and search again.",

@@ -20,7 +20,7 @@ _CAPTION = (
     "misses as one event. Worst phase is a model: the baseline's p99, with a pause that begins "
     "at the release."
 )
-_MOST_TOLD = 4
+_MAX_TOLD = 4
 
 
 def section(run: Run) -> Section | None:
@@ -40,7 +40,7 @@ def section(run: Run) -> Section | None:
         "Worst phase": cell("worst_phase_us", model_span, ""),
     }
     table = Table("deadlines", "Deadline misses", pd.DataFrame(rows), _CAPTION, formats=formats)
-    told = list(groups.items())[:_MOST_TOLD]
+    told = list(groups.items())[:_MAX_TOLD]
     findings = tuple(f"{subject}: {' '.join(_sentences(some))}" for subject, some in told)
     return Section("Deadlines", findings, tables=(table,), opens=not run.limits)
 

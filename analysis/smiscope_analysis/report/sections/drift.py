@@ -16,7 +16,7 @@ from smiscope_analysis.report.elements import Chart, Section, Table
 from smiscope_analysis.text import UNKNOWN, quantity
 from smiscope_core.model import MS, SECOND, SmiscopeError
 
-_MOST_TARGETS = 4
+_MAX_TARGETS = 4
 
 
 def section(run: Run) -> Section | None:
@@ -30,7 +30,7 @@ def section(run: Run) -> Section | None:
         totals["uncertainty_ms"] + totals["reference_s"] * 1000 * HONEST_RATE
     )
     worst = totals.groupby("target")["drift_ms"].agg(lambda drifts: drifts.abs().max())
-    targets = [name for name in run.targets if name in worst.nlargest(_MOST_TARGETS)]
+    targets = [name for name in run.targets if name in worst.nlargest(_MAX_TARGETS)]
     table = totals.assign(condition=totals["condition"].map(run.label)).round(3)
     caption = (
         "Sums over all trials. Negative drift is time that the system clock lost. The reference "

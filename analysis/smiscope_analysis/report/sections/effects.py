@@ -73,7 +73,7 @@ def _noise_notices(run: Run, told: list[Series]) -> tuple[Notice, ...]:
     names = [run.subject(s.target, s.workload) for s in told if is_noisy(s)]
     text = f"The trials of {listed(names)} vary so much that only very large effects show."
     remedy = "Keep other work off the machine, and run more blocks or longer trials."
-    return (Notice(text, remedy),) if names else ()
+    return (Notice("noisy-trials", text, remedy),) if names else ()
 
 
 def _summary(run: Run, shown: list[Series]) -> pd.DataFrame:
@@ -200,6 +200,7 @@ def _closed_loop_notices(run: Run) -> Iterator[Notice]:
     hidden = [s.workload for g in all_series(run).values() for s in g if s.metric.closed_loop]
     if hidden:
         yield Notice(
+            "closed-loop",
             f"The latencies of {listed(list(dict.fromkeys(hidden)))} are closed loop: nothing is "
             "asked during a pause, so each pause delays only what was in flight. Nothing here "
             "says how late work that arrives at a steady rate would be.",

@@ -12,13 +12,13 @@ from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import style
 from smiscope_analysis.report.elements import Chart, Section, Table
 from smiscope_core.model import BASELINE, Notice, SmiscopeError
-from smiscope_core.store import STDOUT
+from smiscope_core.raw_files import STDOUT
 from smiscope_workloads.frames import time_shares
 
 BIN_FPS = 5
 BINS = (*(f"{low}-{low + BIN_FPS}" for low in range(0, 60, BIN_FPS)), "60+")
 JERKY_BINS = list(BINS[: 30 // BIN_FPS])
-MOST_CHARTS = 8
+MAX_CHARTS = 8
 
 _BANDS = (
     ("below 10", BINS[:2], style.BLACK),
@@ -35,12 +35,12 @@ def section(run: Run) -> Section | None:
     loops = [rows for _, rows in bins.groupby(["target", "workload"], sort=False)]
     loops.sort(key=lambda rows: -_jerky(rows).max())
     caption = "Percent of the time in each bin of frames a second, as the mean over trials."
-    if len(loops) > MOST_CHARTS:
-        caption += f" The charts show the {MOST_CHARTS} worst loops."
+    if len(loops) > MAX_CHARTS:
+        caption += f" The charts show the {MAX_CHARTS} worst loops."
     return Section(
         "Frame rate",
         findings=(_finding(run, loops[0]),),
-        charts=tuple(_chart(run, rows, n) for n, rows in enumerate(loops[:MOST_CHARTS], 1)),
+        charts=tuple(_chart(run, rows, n) for n, rows in enumerate(loops[:MAX_CHARTS], 1)),
         tables=(Table("frame-bins", "Time by frame rate", bins, caption),),
         notices=notices,
     )
@@ -57,7 +57,13 @@ def frame_bins(run: Run) -> tuple[pd.DataFrame, tuple[Notice, ...]]:
         try:
             binned = _binned(time_shares(stored.raw_of("workload").text(STDOUT)))
         except SmiscopeError as error:
-            notices.append(Notice(f"Trial {trial.index} is not in the frame bins.", str(error)))
+            notices.append(
+                Notice(
+                    "frames-unreadable",
+                    f"Trial {trial.index} is not in the frame bins.",
+                    str(error),
+                )
+            )
         else:
             trials[trial.target, trial.workload, trial.condition].append(binned)
     rows = [

@@ -10,7 +10,7 @@ from smiscope_analysis.report.formats import count, in_unit
 from smiscope_analysis.stats.trials import measured
 from smiscope_analysis.text import bounded, listed
 
-_MOST_FINDINGS = 12
+_MAX_FINDINGS = 12
 
 
 def _value(row: Row) -> str:
@@ -46,4 +46,4 @@ def section(run: Run) -> Section:
             formats={"File": None, "Metric": None, "Value": _value},
         ),
     )
-    return Section("Imported logs", tuple(findings[:_MOST_FINDINGS]), tables=tables)
+    return Section("Imported logs", tuple(findings[:_MAX_FINDINGS]), tables=tables)

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from smiscope_analysis.models.rimm.watch import EMPIRICAL_LIMIT_NS, TURBOT, Watch
+from smiscope_analysis.models.rimm.watch import EMPIRICAL_LIMIT_NS, TURBOT, CoverageModel
 from smiscope_analysis.readers.inspection import costs_of, own_files, read_bins
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import style
@@ -19,6 +19,7 @@ from smiscope_analysis.text import counted, fine_percent, listed, number, percen
 from smiscope_core.model import BITS_LIMIT_NS, US, Notice
 
 _PATCHING = Notice(
+    "kernel-text-changed",
     "The kernel patches its own text for tracing, kprobes, static keys and live patches, so a "
     "change there need not be an attack.",
     "Start such tools before the check, and leave them running through it.",
@@ -125,7 +126,7 @@ def _bench(run: Run) -> Section:
 
 
 def _fits(run: Run, budget_ns: int) -> str:
-    watch, budget = Watch(1 << 40, budget_ns, 1, costs_of(run)), span(budget_ns / US)
+    watch, budget = CoverageModel(1 << 40, budget_ns, 1, costs_of(run)), span(budget_ns / US)
     if not watch.task_bytes:
         return f"By that model, nothing fits an SMI of {budget}."
     share = percent(watch.hashing_share)

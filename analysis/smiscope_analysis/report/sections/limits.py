@@ -14,7 +14,7 @@ from smiscope_analysis.report.limit_wording import (
     remedy,
     value_in_words,
 )
-from smiscope_analysis.stats.limits import Check, checks
+from smiscope_analysis.stats.limits import LimitResult, checks
 from smiscope_analysis.text import counted, listed
 from smiscope_core.model import BASELINE, Notice, worst_outcome
 
@@ -24,7 +24,7 @@ _OF_UNSURE = "Unsure: the evidence is not enough to show that the limit holds."
 
 
 def section(run: Run) -> Section | None:
-    by_workload: dict[str, list[Check]] = defaultdict(list)
+    by_workload: dict[str, list[LimitResult]] = defaultdict(list)
     for check in checks(run):
         by_workload[check.workload].append(check)
     if not by_workload:
@@ -36,14 +36,14 @@ def section(run: Run) -> Section | None:
     return Section("Limits", findings, tables=tables, notices=tuple(_doubts(run)), opens=True)
 
 
-def _cells(some: Sequence[Check]) -> dict[tuple[str, str], list[Check]]:
+def _cells(some: Sequence[LimitResult]) -> dict[tuple[str, str], list[LimitResult]]:
     cells = defaultdict(list)
     for check in some:
         cells[check.target, check.condition].append(check)
     return cells
 
 
-def _table(run: Run, workload: str, some: Sequence[Check]) -> Table:
+def _table(run: Run, workload: str, some: Sequence[LimitResult]) -> Table:
     """A row for each load, and a column for each limit."""
     cells = _cells(some)
     order = sorted(cells, key=lambda cell: _size(run, cell[1])) if run.kind == "budget" else cells
@@ -65,7 +65,7 @@ def _table(run: Run, workload: str, some: Sequence[Check]) -> Table:
     return Table(f"limits-{workload}", title, frame, " ".join(notes))
 
 
-def _cell(check: Check) -> str:
+def _cell(check: LimitResult) -> str:
     figure = "no figure" if check.doubt == "no figure" else value_in_words(check)
     return figure + _MARKS[check.verdict]
 
@@ -75,12 +75,12 @@ def _size(run: Run, condition: str) -> tuple[int, int]:
     return (load.period_ns or 0, load.longest_ns) if load else (0, 0)
 
 
-def _place(run: Run, check: Check) -> str:
+def _place(run: Run, check: LimitResult) -> str:
     target = f" on {check.target}" * (len(run.targets) > 1)
     return ("the baseline" if check.condition == BASELINE else f'"{check.condition}"') + target
 
 
-def _finding(run: Run, workload: str, some: Sequence[Check]) -> str:
+def _finding(run: Run, workload: str, some: Sequence[LimitResult]) -> str:
     places = defaultdict(list)
     for own in _cells(some).values():
         places[worst_outcome(check.verdict for check in own)].append(_place(run, own[0]))
@@ -101,7 +101,7 @@ def _finding(run: Run, workload: str, some: Sequence[Check]) -> str:
     return workload + " ".join(parts).removeprefix("It")
 
 
-def _own_smis(run: Run, failed: Sequence[Check], first: Check) -> Iterator[str]:
+def _own_smis(run: Run, failed: Sequence[LimitResult], first: LimitResult) -> Iterator[str]:
     """Says what part the machine's own SMIs may have had in a failure."""
     count = sum(max(check.own_smis for check in own) for own in _cells(failed).values())
     if count:
@@ -120,4 +120,4 @@ def _doubts(run: Run) -> Iterator[Notice]:
             key = check.workload, check_in_words(check), remedy(check)
             alike[key].append(_place(run, check))
     for (workload, reason, fix), places in alike.items():
-        yield Notice(f"{workload} is unsure under {listed(places)}: {reason}.", fix)
+        yield Notice("limit-unsure", f"{workload} is unsure under {listed(places)}: {reason}.", fix)

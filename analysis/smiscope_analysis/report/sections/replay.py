@@ -20,7 +20,7 @@ from smiscope_core.model import Notice
 from smiscope_core.model.load import Mix
 from smiscope_core.store import StoredTrial
 
-_MOST_SHOWN = 6
+_MAX_SHOWN = 6
 _POINTS = 2000
 _CAPTION = (
     "Played pauses are those in the timed windows, as the driver measured them. The counts of "
@@ -51,7 +51,7 @@ def section(run: Run) -> Section | None:
         notices += (replace(n, text=f"{name}: {n.text}") for n in shortfalls(played))
     return Section(
         "Replayed traces",
-        tuple(f"{name}: {in_words(played)}." for name, played in named.items())[:_MOST_SHOWN],
+        tuple(f"{name}: {in_words(played)}." for name, played in named.items())[:_MAX_SHOWN],
         tuple(
             Chart(
                 f"replay-{condition}",
@@ -61,7 +61,7 @@ def section(run: Run) -> Section | None:
                 run.source(),
                 partial(_draw, some),
             )
-            for condition, some in list(by_condition.items())[:_MOST_SHOWN]
+            for condition, some in list(by_condition.items())[:_MAX_SHOWN]
         ),
         (_table(by_condition),),
         tuple(dict.fromkeys(notices)),
@@ -85,9 +85,10 @@ def shortfalls(played: Played) -> Iterator[Notice]:
     if longer and is_mix:
         longest = span(played.recorded.lengths.max_us or 0)
         text = f"None of the mixed load's longest pauses, of {longest}, was played."
-        yield Notice(text, "Measure for several of their periods.")
+        yield Notice("longest-pauses-not-played", text, "Measure for several of their periods.")
     elif longer:
         yield Notice(
+            "longest-pauses-not-played",
             f"The trace's longest pauses were missed: {longer:,} of them, up to "
             f"{span(played.recorded.lengths.max_us or 0)}, are longer than any that was played. "
             "Worst cases are understated.",
@@ -113,7 +114,9 @@ def shortfalls(played: Played) -> Iterator[Notice]:
     for key, (text, remedy) in causes.items():
         if pauses := played.left_out[key]:
             yield Notice(
-                f"{counted(pauses, 'pause')} {'was' if pauses == 1 else 'were'} {text}.", remedy
+                "pauses-not-played",
+                f"{counted(pauses, 'pause')} {'was' if pauses == 1 else 'were'} {text}.",
+                remedy,
             )
 
 
@@ -146,7 +149,7 @@ def _table(by_condition: dict[str, dict[str, Played]]) -> Table:
 def _draw(some: dict[str, Played], ax: Axes) -> None:
     recorded = next(iter(some.values())).recorded
     _tail(ax, recorded, label="recorded", color=style.GREY, linewidth=4, alpha=0.5)
-    for place, (subject, played) in enumerate(list(some.items())[:_MOST_SHOWN]):
+    for place, (subject, played) in enumerate(list(some.items())[:_MAX_SHOWN]):
         _tail(ax, played.played, label=style.plain(f"played: {subject}"), color=style.color(place))
     low, high = recorded.lengths.values_us[[0, -1]]
     ax.set(xscale="log", yscale="log", xlim=(low / 1.5, high * 1.5))

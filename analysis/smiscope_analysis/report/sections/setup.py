@@ -27,7 +27,7 @@ def section(run: Run) -> Section:
 
 def _conditions(run: Run) -> pd.DataFrame:
     return pd.DataFrame(
-        {"Condition": name, "Load": run.describe(name), "Settings": load.statement()}
+        {"Condition": name, "Load": run.describe(name), "Settings": load.consent_text()}
         for name in run.conditions
         if (load := run.load(name))
     )

@@ -19,7 +19,7 @@ from smiscope_analysis.text import counted, listed, percent, quantity, scaled_un
 from smiscope_core.model import Facts
 
 _TOLD = 2
-_MOST_CHARTS = 12
+_MAX_CHARTS = 12
 _SLEEPS = (
     "An idle tickless CPU sleeps through most SMIs, so its intervals show only those that happen "
     "to meet a wake-up. Judge jitter by a busy workload."
@@ -47,7 +47,7 @@ def section(run: Run) -> Section | None:
     return Section(
         "Targets side by side",
         (*findings, *_differing_facts(run)),
-        tuple(map(_chart, charted[:_MOST_CHARTS])),
+        tuple(map(_chart, charted[:_MAX_CHARTS])),
         (_side_by_side(run, list(by_metric.values()), rows),),
     )
 

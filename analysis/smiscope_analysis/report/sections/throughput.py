@@ -20,8 +20,8 @@ from smiscope_analysis.text import quantity
 from smiscope_core.model import BASELINE
 
 _SPEED = "Speed (% of baseline)"
-_MOST_NAMED = 12
-_MOST_TOLD = 2
+_MAX_NAMED = 12
+_MAX_TOLD = 2
 _NOTABLE = 0.15
 _ANOTHER_RATE = 1.25
 """Rates closer than this factor are one, and a line through them would show nothing."""
@@ -38,7 +38,7 @@ def section(run: Run) -> Section | None:
     charts = [_dose_chart(run, name, group) for name, group in groups.items() if _dosed(group)]
     few = len(run.targets) < effect_tables.MANY_TARGETS
     charts += [_count_chart(series) for series in every if few and fits(series)]
-    findings = list(map(_finding, every)) if len(every) <= _MOST_TOLD else [_range_finding(every)]
+    findings = list(map(_finding, every)) if len(every) <= _MAX_TOLD else [_range_finding(every)]
     table = Table(
         "smi-cost",
         "Cost of one SMI",
@@ -90,7 +90,7 @@ def _draw_dose(group: list[Series], ax: Axes) -> None:
             label = f"{effect.condition}: {run.describe(effect.condition)}"
         elif stalls:
             label += " (stall, not an SMI)"
-        if len(effects if len(group) == 1 else group) > _MOST_NAMED:
+        if len(effects if len(group) == 1 else group) > _MAX_NAMED:
             number, color, label = 0, style.BLUE, "stall, not an SMI" if stalls else "measured"
         value, low, high = (100 * end for end in astuple(speed(effect)))
         share = 100 * effect.paused_share

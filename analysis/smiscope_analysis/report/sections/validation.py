@@ -16,7 +16,7 @@ from smiscope_analysis.stats.speed import speed_series, steps
 from smiscope_analysis.stats.trials import Measured, measured
 from smiscope_analysis.text import counted, number, quantity
 from smiscope_core.model import SECOND, US, Load, Notice, Periodic
-from smiscope_core.store import STDOUT
+from smiscope_core.raw_files import STDOUT
 from smiscope_workloads.gaps import read_seen
 
 _METHODS = {
@@ -27,7 +27,7 @@ _METHODS = {
 }
 _SLACK_US, _SLACK = 30, 0.02
 """A gap may exceed the driver's figure by this much: it holds the timer's interrupt too."""
-_MOST_TARGETS = 4
+_MAX_TARGETS = 4
 _CAPTION = (
     "Lengths are of one pause. driver_us is the mean; the driver cannot time a chipset timer's "
     "SMIs. gap_us is the median of the gaps in which MSR 0x34 moved or, for a stall and without "
@@ -42,7 +42,7 @@ def section(run: Run) -> Section | None:
         return None
     frame = pd.DataFrame(rows)
     by_target = {str(name): own for name, own in frame.groupby("target", sort=False)}
-    shown = list(by_target.items())[:_MOST_TARGETS]
+    shown = list(by_target.items())[:_MAX_TARGETS]
     table = frame.assign(condition=frame["condition"].map(run.label)).round(2)
     return Section(
         "The dose, measured independently",
@@ -147,6 +147,7 @@ def _finding(run: Run, target: str, doses: pd.DataFrame) -> str | None:
 def _disagreements(run: Run, frame: pd.DataFrame) -> Iterator[Notice]:
     for row in _astray(frame).to_dict("records"):
         yield Notice(
+            "lengths-disagree",
             f"Under {run.label(row['condition'])} on {row['target']}, the driver reports pauses of "
             f"{quantity(row['driver_us'], 'us')} but a process saw "
             f"{quantity(row['gap_us'], 'us')}.",

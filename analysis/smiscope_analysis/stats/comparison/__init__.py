@@ -71,7 +71,7 @@ class Comparison:
     @property
     def notices(self) -> list[Notice]:
         """Why the runs may not be comparable, or the verdict not be sure."""
-        lost = [Notice(text, "See that run's report.") for text in self.lost]
+        lost = [Notice("data-lost", text, "See that run's report.") for text in self.lost]
         doubts = caveats.doubts(self.rows)
         return [*lost, *self.doubts, *caveats.unlike(self.a, self.b, self.pairing), *doubts]
 
@@ -142,7 +142,7 @@ def _despite_turns(comparison: Comparison) -> Comparison:
     text = (
         "The emulated CPUs take turns, which can both fake and hide a change in a pause's length."
     )
-    doubts = (Notice(text, TURNS_REMEDY), *comparison.doubts)
+    doubts = (Notice("emulated-cpus-take-turns", text, TURNS_REMEDY), *comparison.doubts)
     return replace(comparison, rows=comparison.rows | rows, changes=changes, doubts=doubts)
 
 

@@ -46,18 +46,22 @@ def _runs(a: Run, b: Run, pairing: Pairing) -> Iterator[Notice]:
     one, two = a.manifest, b.manifest
     if one.kind != two.kind:
         text = f"The runs may not be comparable: A is of kind {one.kind} and B of kind {two.kind}."
-        yield Notice(text, "Measure both in the same way.")
+        yield Notice("kinds-differ", text, "Measure both in the same way.")
     elif one.kind == "plan":
         probes = [listed(sorted(run.probes)) or "none" for run in (a, b)]
         if probes[0] != probes[1]:
             text = f"The probes differ (A: {probes[0]}; B: {probes[1]}), and probes cost time."
-            yield Notice(text, "Use the same probes in both.")
+            yield Notice("probes-differ", text, "Use the same probes in both.")
     elif one.kind != "import" and (changes := _changes(one.plan, two.plan)):
-        yield Notice(f"The options differ: {changes}.", "Use the same in both, unless intended.")
+        yield Notice(
+            "options-differ",
+            f"The options differ: {changes}.",
+            "Use the same in both, unless intended.",
+        )
     for letter, run in (("A", a), ("B", b)):
         if bad := sum(trial.status != "ok" for trial in measured(run)):
             text = f"{letter} has {counted(bad, 'trial')} without a result."
-            yield Notice(text, "Its report names them.")
+            yield Notice("run-unfinished", text, "Its report names them.")
 
 
 def _changes(old: Mapping[str, object], new: Mapping[str, object]) -> str:
@@ -84,6 +88,7 @@ def _machines(a: Run, b: Run, pairing: Pairing) -> Iterator[Notice]:
     facts = differing_facts(a, b, pairing)
     if names := list(dict.fromkeys(fact for fact in facts["fact"] if fact in _MACHINE)):
         yield Notice(
+            "machines-differ",
             f"The runs may not be comparable: the machines differ in {listed(names)}.",
             "To judge a kernel or firmware, measure both on one machine.",
         )
@@ -94,13 +99,14 @@ def _workloads(a: Run, b: Run, pairing: Pairing) -> Iterator[Notice]:
         tables = a.workload_table(names[0]), b.workload_table(names[1])
         if all(tables) and (changes := _changes(*tables)):
             text = f"The runs may not be comparable: {title(names)} differs in {changes}."
-            yield Notice(text, "Use the same keys in both plans.")
+            yield Notice("workloads-differ", text, "Use the same keys in both plans.")
 
 
 def _loads(a: Run, b: Run, pairing: Pairing) -> Iterator[Notice]:
     for old, new in pairing.conditions:
         if load_of(a, old) != load_of(b, new):
             yield Notice(
+                "loads-differ",
                 f'The loads differ: A\'s "{old}" ({a.describe(old)}) stands against '
                 f'B\'s "{new}" ({b.describe(new)}).',
                 "To compare machines rather than loads, run one plan on both.",
@@ -113,18 +119,24 @@ def _unpaired(a: Run, b: Run, pairing: Pairing) -> Iterator[Notice]:
             paired = {names[side] for names in getattr(pairing, kind)}
             if alone := [name for name in getattr(run, kind) if name not in paired]:
                 text = f"Left out, as only {letter} has these {kind}: {listed(alone)}."
-                yield Notice(text, "Give them the same names in both runs to compare them.")
+                yield Notice(
+                    "unmatched-left-out",
+                    text,
+                    "Give them the same names in both runs to compare them.",
+                )
 
 
 def doubts(rows: Mapping[Difference, Judgement]) -> Iterator[Notice]:
     if undecided := [row.name for row, judgement in rows.items() if judgement.is_undecided]:
         yield Notice(
+            "metrics-not-judged",
             f"Not judged, as chance or the instrument hides a change of that size: "
             f"{listed(undecided, 4)}.",
             "Name a metric with --metric to insist on it.",
         )
     if any(not row.change.known for row in rows):
         yield Notice(
+            "single-trial",
             "Some figures rest on one trial, which cannot show how much whole runs vary.",
             "Measure A twice to see how much.",
         )
@@ -132,6 +144,7 @@ def doubts(rows: Mapping[Difference, Judgement]) -> Iterator[Notice]:
         row.metric.statistic == "max" and len(row.a.points) != len(row.b.points) for row in rows
     ):
         yield Notice(
+            "trial-counts-differ",
             "The runs differ in their number of trials, and more trials find a larger maximum.",
             "Run the same number of blocks.",
         )

@@ -114,6 +114,7 @@ def untimed_doubt(a: Run, b: Run, targets: Pair, limit: float) -> Notice | None:
         return None
     most = f", up to {span(untimed.max_ns / US)}" if untimed.max_ns else ""
     return Notice(
+        "untimed-smis",
         f"B has {counted(untimed.count, 'untimed SMI')} that may be longer than A's{most}.",
         "Measure both with two idle CPUs in --cpus, so that one times what the other misses.",
     )

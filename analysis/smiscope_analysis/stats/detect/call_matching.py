@@ -10,14 +10,14 @@ import pandas as pd
 
 from smiscope_analysis.readers.detect import UNCOUNTED
 from smiscope_analysis.readers.gaps import UNSEEN
-from smiscope_analysis.readers.watch import Watch
+from smiscope_analysis.readers.watch import GapLog
 from smiscope_core.model import US
 
 MAX_DELAY_NS = 100 * US
 """An SMI may follow its write to a port by this long, which is also how long the module waits."""
 
 
-def match_calls(watch: Watch, calls: pd.DataFrame) -> pd.DataFrame:
+def match_calls(watch: GapLog, calls: pd.DataFrame) -> pd.DataFrame:
     """Returns those of the calls that get SMIs by their times.
 
     They gain `longest_ns`, for their longest SMI, and `margin_ns`, the time besides their own in

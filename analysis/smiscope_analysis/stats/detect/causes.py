@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import gammainc
 
-from smiscope_analysis.readers.watch import Watch
+from smiscope_analysis.readers.watch import GapLog
 from smiscope_analysis.stats.detect.call_matching import match_calls
 from smiscope_core.model import US
 
@@ -35,7 +35,7 @@ class Cause:
 
 
 def causes_of(
-    watch: Watch, calls: pd.DataFrame, totals: pd.DataFrame, limit_ns: float
+    watch: GapLog, calls: pd.DataFrame, totals: pd.DataFrame, limit_ns: float
 ) -> tuple[Cause, ...]:
     """Returns the causes among the `call_lengths`, those with the most SMIs first.
 
@@ -75,7 +75,7 @@ def causes_of(
     return tuple(sorted(found, key=lambda cause: -cause.count))
 
 
-def call_lengths(watch: Watch, calls: pd.DataFrame) -> pd.DataFrame:
+def call_lengths(watch: GapLog, calls: pd.DataFrame) -> pd.DataFrame:
     """Returns the measurement's calls that held SMIs, with the longest of each as `longest_ns`.
 
     Where `by_time` is set, the counter did not show that, so the call is no bound for a verdict.
@@ -88,7 +88,7 @@ def call_lengths(watch: Watch, calls: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([counted, match_calls(watch, calls).assign(by_time=True)], ignore_index=True)
 
 
-def _longest_ns(watch: Watch, calls: pd.DataFrame) -> NDArray[np.int64]:
+def _longest_ns(watch: GapLog, calls: pd.DataFrame) -> NDArray[np.int64]:
     """The longest SMI of each call, if the detector timed all of them, and else its length."""
     starts_ns, lengths_ns = calls["start_ns"].to_numpy(), calls["length_ns"].to_numpy()
     firsts, ends = watch.column("start_ns").searchsorted([starts_ns, starts_ns + lengths_ns])

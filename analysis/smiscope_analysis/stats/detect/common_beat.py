@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from smiscope_analysis.readers.gaps import UNSEEN
-from smiscope_analysis.readers.watch import Watch
+from smiscope_analysis.readers.watch import GapLog
 from smiscope_analysis.stats.sources import Split
 from smiscope_analysis.stats.sources.split import Times, merged
 from smiscope_core.model import SECOND, US
@@ -22,7 +22,7 @@ _ALIKE = 1.3
 """Median lengths that are within this factor may be those of one source."""
 
 
-def on_common_beat(found: Split, watch: Watch, beat_ns: float, *, any_length: bool) -> Split:
+def on_common_beat(found: Split, watch: GapLog, beat_ns: float, *, any_length: bool) -> Split:
     """Makes one source of those that share the beat and, unless `any_length`, their length."""
     main = max(found.periodic, key=lambda source: source.count, default=None)
     if main is None or main.burst != 1 or not main.period_us:
@@ -54,7 +54,7 @@ def _beats_from(own_ns: Times, times_ns: Times, period_ns: float) -> NDArray[np.
     return np.asarray((times_ns - own_ns[before]) / period_ns)
 
 
-def _unseen_keep_beat(watch: Watch, own_ns: Times, period_ns: float) -> bool:
+def _unseen_keep_beat(watch: GapLog, own_ns: Times, period_ns: float) -> bool:
     """Tells whether the unwatched times that hold SMIs also hold beats, as strays' would not."""
     unseen = watch.labelled(UNSEEN)
     if not unseen.any():

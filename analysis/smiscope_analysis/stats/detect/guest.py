@@ -4,14 +4,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from smiscope_analysis.readers.watch import Watch
+from smiscope_analysis.readers.watch import GapLog
 from smiscope_core.model import MS, US
 from smiscope_core.model.cpus import parse_cpus
 from smiscope_core.model.detection import parse_totals
 
 _TICK_MS = 10
 """/proc/stat counts in these."""
-_LEAST_TO_TELL_MS = 10 * _TICK_MS
+_MIN_TO_TELL_MS = 10 * _TICK_MS
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class HostFigures:
     billed_to_steal: bool | None
 
 
-def steal_ms(method: Mapping[str, str], watch: Watch) -> float | None:
+def steal_ms(method: Mapping[str, str], watch: GapLog) -> float | None:
     """The mean over the watched CPUs. A hypervisor that reports none leaves it 0 from the boot."""
     begin, end = (parse_totals(method.get(key, "")) for key in ("steal_begin", "steal_end"))
     cpus = [cpu for cpu in map(str, parse_cpus(watch.cpus)) if cpu in begin and cpu in end]
@@ -41,7 +41,7 @@ def steal_ms(method: Mapping[str, str], watch: Watch) -> float | None:
     return _TICK_MS * sum(int(end[cpu]) - int(begin[cpu]) for cpu in cpus) / len(cpus)
 
 
-def host_figures(name: str, watch: Watch, stolen_ms: float | None) -> HostFigures | None:
+def host_figures(name: str, watch: GapLog, stolen_ms: float | None) -> HostFigures | None:
     if (matching := watch.matching) is None:
         return None
     smm_ms = int(watch.column("length_ns").sum(where=watch.is_smi)) / MS
@@ -62,7 +62,7 @@ def host_figures(name: str, watch: Watch, stolen_ms: float | None) -> HostFigure
 
 def _billed(smm_ms: float, stolen_ms: float | None) -> bool | None:
     """Steal time has other sources too, so only a sum near to the SMIs' own says yes."""
-    if stolen_ms is None or smm_ms < _LEAST_TO_TELL_MS:
+    if stolen_ms is None or smm_ms < _MIN_TO_TELL_MS:
         return None
     if stolen_ms < 0.5 * smm_ms:
         return False

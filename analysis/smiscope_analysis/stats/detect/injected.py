@@ -23,7 +23,7 @@ def longest_injected_us(run: Run, stored: StoredTrial, elapsed_s: float, *, stal
         # The driver asks for less than a trace says, by what it takes entry and exit to cost.
         return max(_longest_due_ns(run, replay, elapsed_s) - status.get("overhead_ns", 0), 0) / US
     with suppress(ValueError):
-        load = Periodic.from_words(parse_status(stored.raw.text(INJECTION)).get("settings", ""))
+        load = Periodic.from_args(parse_status(stored.raw.text(INJECTION)).get("settings", ""))
         return load.shortest_ns / US
     return 0
 

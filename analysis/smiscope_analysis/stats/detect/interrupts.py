@@ -4,7 +4,7 @@
 import numpy as np
 from scipy.special import gammainc
 
-from smiscope_analysis.readers.watch import Watch
+from smiscope_analysis.readers.watch import GapLog
 from smiscope_core.model import SECOND, US
 
 _BY_CHANCE = 0.01
@@ -13,7 +13,7 @@ _TICKS_A_SECOND = 1000
 """Taken for the interrupts that are under the threshold, and so not listed."""
 
 
-def may_be_interrupts(watch: Watch, limit_ns: float) -> bool:
+def may_be_interrupts(watch: GapLog, limit_ns: float) -> bool:
     """An interrupt that meets an SMI joins its gap. The gaps without an SMI show how often."""
     lengths_ns, is_smi = watch.column("length_ns"), watch.is_smi
     excesses_ns = np.sort(lengths_ns[is_smi & (lengths_ns > limit_ns)])[::-1] - limit_ns
@@ -33,7 +33,7 @@ def may_be_interrupts(watch: Watch, limit_ns: float) -> bool:
     return bool(len(excesses_ns))
 
 
-def usual_interrupt_us(watch: Watch) -> float:
+def usual_interrupt_us(watch: GapLog) -> float:
     """Returns how much an ordinary interrupt may add to an SMI that the spinner times.
 
     That is the 99th percentile of the gaps without an SMI, if they are as frequent as a tick.
@@ -46,5 +46,5 @@ def usual_interrupt_us(watch: Watch) -> float:
     return float(np.quantile(others_ns, 0.99)) / US
 
 
-def _as_often_as_ticks(gaps: int, watch: Watch) -> bool:
+def _as_often_as_ticks(gaps: int, watch: GapLog) -> bool:
     return gaps * SECOND >= _FEWEST_TICKS_A_SECOND * watch.watched_ns > 0

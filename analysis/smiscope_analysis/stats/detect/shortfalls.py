@@ -23,6 +23,7 @@ def shortfalls(run: Run, stored: StoredTrial) -> Iterator[Notice]:
     asked_s = parse_time(asked) / SECOND if asked else 0
     if summary.elapsed_s is not None and summary.elapsed_s < MIN_DURATION_SHARE * asked_s:
         yield Notice(
+            "ended-early",
             f"The measurement ended after {number(summary.elapsed_s)} s of {number(asked_s)} s.",
             "Let the whole measurement run, or ask for a shorter --duration.",
             blocks_pass=True,
@@ -43,6 +44,7 @@ def _of_load(run: Run, stored: StoredTrial, summary: Summary) -> Iterator[Notice
     is_unseen = summary.smi_count == 0 or (summary.smi_count is None and summary.gaps == 0)
     if totals.get("fired") == 0 or (raises_smis and is_unseen):
         yield Notice(
+            "load-not-delivered",
             "No injected pause was seen in the measurement.",
             "Measure for several of the load's periods.",
             blocks_pass=True,
@@ -57,9 +59,15 @@ def _of_mix(run: Run, stored: StoredTrial, mix: Mix, summary: Summary) -> Iterat
     rarest_s = max(source.period for source in mix.sources) / SECOND
     if played and played.left_out["too_short"]:
         text = "A source of the mixed load was too short to be played."
-        yield Notice(text, f"Make it longer than {span(played.overhead_us)}.", blocks_pass=True)
+        yield Notice(
+            "source-not-played",
+            text,
+            f"Make it longer than {span(played.overhead_us)}.",
+            blocks_pass=True,
+        )
     elif not played or played.longer_than_played or (summary.elapsed_s or 0) < rarest_s:
         yield Notice(
+            "source-missed",
             "The measurement may have missed a source of the mixed load.",
             f"Measure for several times {number(rarest_s)} s, its longest period.",
             blocks_pass=True,

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from smiscope_analysis.readers.detect import missed_injected_smis, read_calls, read_counts, watch_of
 from smiscope_analysis.readers.gaps import UNSEEN
 from smiscope_analysis.readers.run import Run
-from smiscope_analysis.readers.watch import Watch
+from smiscope_analysis.readers.watch import GapLog
 from smiscope_analysis.stats.detect.causes import Cause, call_lengths, causes_of
 from smiscope_analysis.stats.detect.common_beat import on_common_beat
 from smiscope_analysis.stats.detect.guest import HostFigures, host_figures, steal_ms
@@ -30,7 +30,7 @@ from smiscope_core.model import SECOND, US, Platform, parse_status, parse_time
 from smiscope_core.model.detection import INJECTION, METHOD, SPINNER_ONLY
 from smiscope_core.store import StoredTrial
 
-_MOST_ARRIVALS = 50_000
+_MAX_ARRIVALS = 50_000
 """The rhythm is looked for in this many SMIs, from the first."""
 _NOT_THE_HOSTS = "under a hypervisor, the SMI counter is not the real machine's."
 _STOOD_STILL = "the counter missed the SMIs that smidriver raised, so it cannot be trusted."
@@ -122,7 +122,7 @@ def summarise(run: Run, stored: StoredTrial) -> Summary:
     return run.cached(("detect-summary", stored.trial.index), lambda: _summarise(run, stored))
 
 
-def split_of(run: Run, stored: StoredTrial, watch: Watch) -> Split:
+def split_of(run: Run, stored: StoredTrial, watch: GapLog) -> Split:
     """Of the SMIs that were timed. With none, of the module's gaps over the limit."""
 
     def compute() -> Split:
@@ -148,7 +148,7 @@ def split_of(run: Run, stored: StoredTrial, watch: Watch) -> Split:
 
 
 def calls_of(
-    run: Run, stored: StoredTrial, watch: Watch
+    run: Run, stored: StoredTrial, watch: GapLog
 ) -> tuple[pd.DataFrame, pd.DataFrame] | None:
     """Returns the `call_lengths` and the totals of all calls, if the calls were traced."""
 
@@ -159,13 +159,13 @@ def calls_of(
     return run.cached(("detect-calls", stored.trial.index), compute)
 
 
-def untimed_of(run: Run, stored: StoredTrial, watch: Watch, limit_us: float) -> Untimed:
+def untimed_of(run: Run, stored: StoredTrial, watch: GapLog, limit_us: float) -> Untimed:
     calls = calls_of(run, stored, watch)
     split = split_of(run, stored, watch)
     return untimed_over(watch, split, calls[0] if calls else None, limit_us * US)
 
 
-def lengths(watch: Watch, chosen: NDArray[np.bool_]) -> Distribution:
+def lengths(watch: GapLog, chosen: NDArray[np.bool_]) -> Distribution:
     lengths_ns = watch.column("length_ns")[chosen]
     lengths_ns.sort()
     firsts = np.flatnonzero(np.r_[True, lengths_ns[1:] != lengths_ns[:-1]][: len(lengths_ns)])
@@ -232,13 +232,13 @@ def _no_count(stored: StoredTrial) -> str | None:
     return _STOOD_STILL if stored.raw.has(INJECTION) else None
 
 
-def _most_lost(summary: Summary, watch: Watch, untimed: Untimed) -> float | None:
+def _most_lost(summary: Summary, watch: GapLog, untimed: Untimed) -> float | None:
     if summary.smm_fraction is None or (untimed.count and untimed.max_ns is None):
         return None
     return min(summary.smm_fraction + untimed.total_ns / max(watch.elapsed_ns, 1), 1)
 
 
-def _in_guest(summary: Summary, host: str | None, method: dict[str, str], watch: Watch) -> Summary:
+def _in_guest(summary: Summary, host: str | None, method: dict[str, str], watch: GapLog) -> Summary:
     stolen_ms = steal_ms(method, watch)
     figures = host_figures(host, watch, stolen_ms) if host else None
     if figures:
@@ -255,7 +255,7 @@ def _with_count(summary: Summary, elapsed_ns: int, smi_count: int | None) -> Sum
     return replace(summary, smm_fraction=0.0) if smi_count == 0 else summary
 
 
-def _with_gaps(summary: Summary, watch: Watch) -> Summary:
+def _with_gaps(summary: Summary, watch: GapLog) -> Summary:
     """Adds what is known with or without a counter."""
 
     def labelled(label: str) -> int:
@@ -286,7 +286,7 @@ def _with_gaps(summary: Summary, watch: Watch) -> Summary:
     )
 
 
-def _with_smis(summary: Summary, watch: Watch, smi_count: int) -> Summary:
+def _with_smis(summary: Summary, watch: GapLog, smi_count: int) -> Summary:
     is_smi, smis, lengths_ns = watch.is_smi, watch.column("smis"), watch.column("length_ns")
     over = lengths_ns > summary.limit_us * US
     timed = int(smis.sum(where=is_smi))
@@ -313,7 +313,7 @@ def _with_smis(summary: Summary, watch: Watch, smi_count: int) -> Summary:
     )
 
 
-def _with_pattern(summary: Summary, watch: Watch, found: Split) -> Summary:
+def _with_pattern(summary: Summary, watch: GapLog, found: Split) -> Summary:
     """One period is given only where one source has most of the SMIs."""
     sources = found.sources if summary.smi_gaps else ()
     periodic = found.periodic if sources else []
@@ -332,7 +332,7 @@ def _with_pattern(summary: Summary, watch: Watch, found: Split) -> Summary:
     return replace(summary, regularity="irregular" if can_tell and not watch.dropped else None)
 
 
-def _smi_rhythm(watch: Watch) -> tuple[Rhythm | None, bool]:
+def _smi_rhythm(watch: GapLog) -> tuple[Rhythm | None, bool]:
     """Of all SMIs together, unseen ones too; and whether enough were timed to tell."""
     counted = _first(watch, ~watch.is_other)
     timed = counted["label"] != UNSEEN
@@ -342,11 +342,11 @@ def _smi_rhythm(watch: Watch) -> tuple[Rhythm | None, bool]:
     return _rhythm(counted, exact), exact.sum() >= max(FEWEST_TO_CALL_IRREGULAR, len(exact) / 2)
 
 
-def _first(watch: Watch, chosen: NDArray[np.bool_]) -> pd.DataFrame:
-    return watch.gaps.iloc[np.flatnonzero(chosen)[:_MOST_ARRIVALS]]
+def _first(watch: GapLog, chosen: NDArray[np.bool_]) -> pd.DataFrame:
+    return watch.gaps.iloc[np.flatnonzero(chosen)[:_MAX_ARRIVALS]]
 
 
 def _rhythm(gaps: pd.DataFrame, exact: "pd.Series[bool] | bool") -> Rhythm | None:
-    gaps = gaps.assign(exact=exact)[gaps["smis"].cumsum() <= _MOST_ARRIVALS]
+    gaps = gaps.assign(exact=exact)[gaps["smis"].cumsum() <= _MAX_ARRIVALS]
     starts_ns = gaps["start_ns"] - gaps["start_ns"].min()
     return find_rhythm(Arrivals.of(starts_ns, gaps["length_ns"], gaps["smis"], gaps["exact"]))

@@ -10,10 +10,10 @@ from smiscope_analysis.readers.traces import read_trace
 from smiscope_analysis.stats.detect.summary import untimed_of
 from smiscope_analysis.stats.turns import TURNS_REMEDY, cpus_take_turns
 from smiscope_analysis.text import counted
-from smiscope_core.model import US, Notice, Trace
+from smiscope_core.model import US, Notice, PauseTrace
 
 
-def read_trace_with_doubts(path: Path, name: str) -> Trace:
+def read_trace_with_doubts(path: Path, name: str) -> PauseTrace:
     """Adds a doubt if the machine may have taken a longer SMI than any that the trace plays."""
     run = load(path) if path.is_dir() else None
     trace = read_trace(run or path, name)
@@ -21,13 +21,16 @@ def read_trace_with_doubts(path: Path, name: str) -> Trace:
         return trace
     if any(cpus_take_turns(run, target) for target in run.targets):
         text = f"The pauses of {name} are too long, as they hold the turns of other emulated CPUs."
-        trace = replace(trace, notices=(*trace.notices, Notice(text, TURNS_REMEDY)))
+        trace = replace(
+            trace, notices=(*trace.notices, Notice("emulated-cpus-take-turns", text, TURNS_REMEDY))
+        )
     longest_us = trace.recording.longest_ns / US
     watches = ((stored, watch_of(run, stored)) for stored, _ in run.outcomes)
     count = sum(untimed_of(run, s, watch, longest_us).count for s, watch in watches if watch)
     if not count:
         return trace
     doubt = Notice(
+        "untimed-smis",
         f"{name} has {counted(count, 'untimed SMI')} that may be longer than any that it plays.",
         "Record it again with two idle CPUs in --cpus.",
         blocks_pass=True,

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from smiscope_analysis.readers.gaps import UNSEEN
-from smiscope_analysis.readers.watch import Watch
+from smiscope_analysis.readers.watch import GapLog
 from smiscope_analysis.stats.sources import Source, Split
 from smiscope_analysis.stats.sources.split import Times
 from smiscope_analysis.stats.sources.tracking import empty_beats
@@ -37,7 +37,7 @@ class Untimed:
 
 
 def untimed_over(
-    watch: Watch, split: Split, calls: pd.DataFrame | None, limit_ns: float
+    watch: GapLog, split: Split, calls: pd.DataFrame | None, limit_ns: float
 ) -> Untimed:
     starts_ns, lengths_ns, smis = (watch.column(n) for n in ("start_ns", "length_ns", "smis"))
     unrecorded = max((watch.smi_count or 0) - int(smis.sum()), 0)
@@ -59,7 +59,7 @@ def untimed_over(
     return Untimed(int(left.sum()) + unrecorded, max_ns, int(open_ns.sum()))
 
 
-def unseen_bounds(watch: Watch, calls: pd.DataFrame | None) -> pd.DataFrame:
+def unseen_bounds(watch: GapLog, calls: pd.DataFrame | None) -> pd.DataFrame:
     """Returns the tightest known bounds on the unseen SMIs: `start_ns`, `length_ns` and `smis`.
 
     Where `in_call` is set, the row is a traced call, and otherwise a whole unwatched time.
@@ -79,7 +79,7 @@ def unseen_bounds(watch: Watch, calls: pd.DataFrame | None) -> pd.DataFrame:
 
 
 def _beats_within(
-    watch: Watch,
+    watch: GapLog,
     split: Split,
     short_calls: pd.DataFrame | None,
     windows_ns: tuple[Times, Times],

@@ -26,7 +26,9 @@ def detect_verdict(run: Run, stored: StoredTrial, result: Result) -> Verdict:
     summary = summarise(run, stored)
     if summary.host and summary.host.elsewhere:
         text = f"The guest does not seem to run on {summary.host.name}."
-        return judge(doubts=[Notice(text, "Name its own host with --injector.")])
+        return judge(
+            doubts=[Notice("guest-on-another-host", text, "Name its own host with --injector.")]
+        )
     verdicts = []
     if summary.max_rate_per_s is None or not run.manifest.plan.get("count_only"):
         verdicts.append(_judge_lengths(run, stored, summary))
@@ -37,8 +39,12 @@ def detect_verdict(run: Run, stored: StoredTrial, result: Result) -> Verdict:
     if worst.outcome == "fail":
         return judge(breach=said)
     error = result.error
-    doubts = [Notice(error, "Measure again.")] if error else list(shortfalls(run, stored))
-    doubts += [Notice(said, worst.remedy)] if worst.outcome == "unsure" else []
+    doubts = (
+        [Notice("trials-failed", error, "Measure again.")]
+        if error
+        else list(shortfalls(run, stored))
+    )
+    doubts += [Notice("limit-unsure", said, worst.remedy)] if worst.outcome == "unsure" else []
     return judge(doubts=doubts, proof=said)
 
 
@@ -46,7 +52,9 @@ def _judge_rate(summary: Summary, events: Events | None, most: float) -> Verdict
     limit = f"the limit of {most:g} a second"
     if not (events and events.exposure):
         text = f"Without a count, {limit} cannot be judged."
-        return judge(doubts=[Notice(text, "`smiscope doctor` says how to get one.")])
+        return judge(
+            doubts=[Notice("no-smi-counter", text, "`smiscope doctor` says how to get one.")]
+        )
     rate_per_s = events.count / events.exposure
     rate = f"SMIs came {number(rate_per_s)} times a second"
     if rate_per_s > most:
@@ -54,21 +62,27 @@ def _judge_rate(summary: Summary, events: Events | None, most: float) -> Verdict
     doubts = []
     if summary.blind:
         text = f"A guest cannot count its host's SMIs against {limit}."
-        doubts.append(Notice(text, "Measure the host, or name it with --injector."))
+        doubts.append(
+            Notice("virtual-machine", text, "Measure the host, or name it with --injector.")
+        )
     if most and (high := count_at_most(events) / events.exposure) > most:
         # The margin shrinks with the root of the time, and with no SMI at all with the time itself.
         times = ((high - rate_per_s) / (most - rate_per_s)) if rate_per_s < most else math.inf
         seconds = events.exposure * (times**2 if events.count else times)
         longer = f"{math.ceil(seconds):,} s or more" if seconds < math.inf else "longer"
         text = f"{rate}, but the true rate may be {number(high, 3)}, over {limit}."
-        doubts.append(Notice(text, f"Measure for {longer}."))
+        doubts.append(Notice("rate-unsure", text, f"Measure for {longer}."))
     return judge(doubts=[*doubts, *_coverage_doubts(summary)], proof=f"{rate}, within {limit}.")
 
 
 def _judge_lengths(run: Run, stored: StoredTrial, summary: Summary) -> Verdict:
     if summary.coverage is None:
         text = f"Lengths were not measured: {summary.no_lengths or 'there is no data.'}"
-        return judge(doubts=[Notice(text, "With --count-only, --max-rate gives a verdict.")])
+        return judge(
+            doubts=[
+                Notice("lengths-unknown", text, "With --count-only, --max-rate gives a verdict.")
+            ]
+        )
     limit = f"the limit of {span(summary.limit_us)}"
     doubts = [
         *_length_doubts(summary, limit),
@@ -92,7 +106,7 @@ def _judge_despite_turns(run: Run, stored: StoredTrial, summary: Summary, limit:
         f"The longest {what} took at most {span(gap_us)}, against {limit}, but the emulated CPUs "
         "take turns, which may account for the excess."
     )
-    return judge(doubts=[Notice(text, TURNS_REMEDY)])
+    return judge(doubts=[Notice("emulated-cpus-take-turns", text, TURNS_REMEDY)])
 
 
 def _is_uncounted(summary: Summary) -> bool:
@@ -132,9 +146,10 @@ def _length_doubts(summary: Summary, limit: str) -> Iterator[Notice]:
     if summary.unbounded:
         emulated = " An emulated machine needs `cpus=2,clock=real` for that."
         remedy = _SECOND_CPU + emulated if summary.platform == "emulated" else _SECOND_CPU
-        yield Notice(_describe_untimed(summary, limit), remedy)
+        yield Notice("untimed-smis", _describe_untimed(summary, limit), remedy)
     if summary.max_us and summary.max_us > summary.limit_us:
         yield Notice(
+            "interrupts-in-gap",
             f"The longest gap with an SMI took {span(summary.max_us)}, over {limit}, but "
             "interrupts may account for the excess.",
             "Watch a quieter CPU with --cpus, or use the module.",
@@ -143,10 +158,12 @@ def _length_doubts(summary: Summary, limit: str) -> Iterator[Notice]:
         pause = f"The longest pause took {span(summary.other_max_us or 0)}, over {limit}, but"
         if summary.blind:
             text = f"{pause} a guest cannot tell its host's SMIs from the rest."
-            yield Notice(text, "Measure the host, or name it with --injector.")
+            yield Notice("virtual-machine", text, "Measure the host, or name it with --injector.")
         else:
             text = f"{pause} without a counter it may have been an interrupt."
-            yield Notice(text, "Use a counter or the module; `smiscope doctor` says how.")
+            yield Notice(
+                "no-smi-counter", text, "Use a counter or the module; `smiscope doctor` says how."
+            )
 
 
 def _describe_untimed(summary: Summary, limit: str) -> str:
@@ -166,10 +183,18 @@ def _coverage_doubts(summary: Summary) -> Iterator[Notice]:
         return
     remedy = "Choose an idle CPU with --cpus."
     if summary.coverage < MIN_COVERAGE:
-        yield Notice(f"Only {fine_percent(summary.coverage)} of the time was watched.", remedy)
+        yield Notice(
+            "low-coverage",
+            f"Only {fine_percent(summary.coverage)} of the time was watched.",
+            remedy,
+        )
     unwatched_us = summary.unwatched_max_us or 0
     if unwatched_us > max(summary.limit_us, MAX_TIME_SLICE_NS / US):
-        yield Notice(f"For {span(unwatched_us)} at a stretch, nothing was watched.", remedy)
+        yield Notice(
+            "unwatched-stretch",
+            f"For {span(unwatched_us)} at a stretch, nothing was watched.",
+            remedy,
+        )
 
 
 def _counter_doubts(run: Run, summary: Summary) -> Iterator[Notice]:
@@ -181,6 +206,7 @@ def _counter_doubts(run: Run, summary: Summary) -> Iterator[Notice]:
     pause_us = summary.other_max_us or 0
     if summary.other_gaps and pause_us > max(summary.limit_us, _MAX_INTERRUPT_US):
         yield Notice(
+            "counter-stuck",
             f"The machine paused for {span(pause_us)}, and its SMI counter never moved, so "
             "nothing shows that the counter works.",
             "Measure again with one SMI of your own, as from a --during command that reads an EFI "

@@ -7,6 +7,7 @@ from smiscope_core.model import Metric, Notice, Reading
 from smiscope_core.store import StoredTrial
 
 _LOST = Notice(
+    "records-dropped",
     "SystemTap dropped accounting records, so the CPU times are too low.",
     "See the trial's accounting.log.",
 )

@@ -31,7 +31,7 @@ def measure(run: Run, stored: StoredTrial) -> Reading:
             summary.rate_per_s,
             "op/s",
             "lower",
-            happenings=True,
+            is_event_rate=True,
             events=events,
             counts_events=True,
         ),

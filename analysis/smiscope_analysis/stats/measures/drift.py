@@ -7,6 +7,7 @@ from smiscope_core.model import US, Metric, Notice, Reading
 from smiscope_core.store import StoredTrial
 
 _STEPPED = Notice(
+    "clock-stepped",
     "The wall clock was set during a trial. The step is left out of the drift, but whatever made "
     "it may have set the RTC too.",
     "Stop NTP while measuring drift.",

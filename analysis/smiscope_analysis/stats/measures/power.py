@@ -26,7 +26,7 @@ def measure(run: Run, stored: StoredTrial) -> Reading | None:
             value=m.value and m.value / seconds,
             unit="op/s",
             better=None,
-            happenings=True,
+            is_event_rate=True,
             events=None,
         )
         if m.unit == "count" and m.name != "intervals"

@@ -9,7 +9,8 @@ import pandas as pd
 from smiscope_analysis.readers.pauses import read_events
 from smiscope_analysis.readers.run import Run
 from smiscope_core.model import US, Metric, Reading, SmiscopeError
-from smiscope_core.store import EVENTS_FILE, StoredTrial
+from smiscope_core.raw_files import EVENTS_FILE
+from smiscope_core.store import StoredTrial
 
 
 def measure(run: Run, stored: StoredTrial) -> Reading:

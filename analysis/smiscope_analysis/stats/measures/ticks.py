@@ -6,7 +6,7 @@ from typing import Literal
 
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.stats.distribution import Distribution
-from smiscope_analysis.stats.ticks.totals import Totals, summaries_of
+from smiscope_analysis.stats.ticks.totals import TickTotals, summaries_of
 from smiscope_core.model import Metric, Quantile, Reading
 from smiscope_core.store import StoredTrial
 
@@ -17,7 +17,7 @@ def measure(run: Run, stored: StoredTrial) -> Reading | None:
     summaries = summaries_of(run, stored)
     if not summaries:
         return None
-    totals = Totals.of([summaries[0].cpus.values()])
+    totals = TickTotals.of([summaries[0].cpus.values()])
     gap = partial(Metric, unit="us", latency=True, noise="tick")
 
     def quantile(name: str, share: float, better: Literal["lower"] | None) -> Metric:

@@ -6,10 +6,10 @@ import numpy as np
 from smiscope_analysis.stats.sources.split import Split, split
 from smiscope_analysis.stats.sources.tracking import Floats, Places
 from smiscope_core.model import SECOND, US
-from smiscope_workloads.parsers.latency import Test
+from smiscope_workloads.parsers.latency import ToolRun
 
 
-def split_of(test: Test) -> Split | None:
+def split_of(test: ToolRun) -> Split | None:
     """Its labels are for the events in order of time. None for another tool's log."""
     if not (tracer := test.tracer):
         return None

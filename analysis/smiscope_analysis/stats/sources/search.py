@@ -14,11 +14,11 @@ _LENGTH_SPREADS = (0.02, 0.1, 0.4)
 _KINDS_OF_LENGTH = 4
 _NEIGHBOURS = 24
 _TOLERANCES = 2e-4 * 2.5 ** np.arange(8)
-_MOST_SLACK = 0.15
+_MAX_SLACK = 0.15
 _CENTRES = 2000
-_MOST_BINS = 50_000
-_LEAST_PEAK, _LEAST_SURPRISE = 7, 14
-_LEAST_FILLED, _SOLID = 0.35, 0.7
+_MAX_BINS = 50_000
+_MIN_PEAK, _MIN_SURPRISE = 7, 14
+_MIN_FILLED, _SOLID = 0.35, 0.7
 _LONG_STRETCH = 30
 _BURST_DISCOUNT = 0.85
 """So that a fast timer with holes in its record does not pass for bursts."""
@@ -67,7 +67,7 @@ def _finest(beat: Beat, times: Floats, lengths: Floats, sampling: Sampling) -> B
 
 
 def _slack(wanted: float, period: float, sampling: Sampling) -> float:
-    return max(min(wanted, _MOST_SLACK * period), sampling.least_slack)
+    return max(min(wanted, _MAX_SLACK * period), sampling.least_slack)
 
 
 def firsts_of_bursts(times: Floats, lengths: Floats, rest: float) -> Places:
@@ -125,8 +125,8 @@ def _convinces(track: Track, sampling: Sampling) -> bool:
     lasting = (
         track.seconds >= sampling.span_s / 3 or len(track.places) >= _LONG_STRETCH * track.stretches
     )
-    filled = track.filled >= max(_LEAST_FILLED * sampling.seen**0.5, 1.5 * track.chance)
-    return lasting and filled and track.surprise >= _LEAST_SURPRISE
+    filled = track.filled >= max(_MIN_FILLED * sampling.seen**0.5, 1.5 * track.chance)
+    return lasting and filled and track.surprise >= _MIN_SURPRISE
 
 
 def _range_of(own: Floats, whole: Floats | None) -> tuple[float, float]:
@@ -161,7 +161,7 @@ def _periods(times: Floats, sampling: Sampling) -> Iterator[tuple[float, float]]
     widths = np.maximum(_TOLERANCES[:, None] * centres, sampling.least_slack)
     _, peaks = _peaks(spacings, centres, widths)
     for _ in range(2):
-        if not peaks.size or peaks.max() < _LEAST_PEAK:
+        if not peaks.size or peaks.max() < _MIN_PEAK:
             return
         level, place = np.unravel_index(peaks.argmax(), peaks.shape)
         centre, width = _settled(spacings, centres[place], widths[level, place])
@@ -180,7 +180,7 @@ def _by_spectrum(times: Floats, sampling: Sampling) -> Iterator[tuple[float, flo
     """Rounding smears a short period's spacings over windows, but leaves its spectral line."""
     step = sampling.window_s / 4
     bins = ((times - times[0]) / step).astype(np.intp)
-    counts = np.bincount(bins[bins < _MOST_BINS])
+    counts = np.bincount(bins[bins < _MAX_BINS])
     size = 2 ** (4 * len(counts)).bit_length()
     heights, rates = abs(np.fft.rfft(counts - counts.mean(), size)), np.fft.rfftfreq(size, step)
     heights[(rates < 4 / len(counts) / step) | (rates > 0.45 / sampling.window_s)] = 0

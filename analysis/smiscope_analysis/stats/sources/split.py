@@ -23,7 +23,7 @@ Times = NDArray[np.int64]
 Veto = Callable[[Places, float], bool]
 """Whether the period, in seconds, that the pauses at these places keep is the detector's own."""
 
-MOST_SOURCES = 12
+MAX_SOURCES = 12
 LEFT_OUT, _FREE, _VETOED = -1, -2, -3
 _SEARCHED, _FOLLOWED = 3000, 100_000
 """Pauses at a time."""
@@ -73,7 +73,7 @@ def split(
     beats: list[Beat] = []
     span_s = int(starts_ns[-1:].sum() - starts_ns[:1].sum()) / SECOND
     sampling = Sampling(span_s, window_s, rounded)
-    for _ in range(MOST_SOURCES):
+    for _ in range(MAX_SOURCES):
         found = (best_beat(*pauses.at(some), sampling) for some in pauses.samples())
         beat = next(filter(None, found), None)
         if not beat or not (beat := pauses.take(beat, len(beats), sampling)):

@@ -13,7 +13,7 @@ Places = NDArray[np.intp]
 
 _GAIN = 0.6
 """How far each event pulls the beat: 0 would suit a crystal, and 1 a timer that is armed anew."""
-_MOST_FALSE_STARTS = 12
+_MAX_FALSE_STARTS = 12
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def follow(times: Floats, period: float, slack: float, sampling: Sampling) -> Tr
             taken[first : last + 1] = b"\1" * (last + 1 - first)
             tracks.append(track)
             false_starts = 0
-        elif (false_starts := false_starts + 1) == _MOST_FALSE_STARTS:
+        elif (false_starts := false_starts + 1) == _MAX_FALSE_STARTS:
             break
     if not tracks:
         return None

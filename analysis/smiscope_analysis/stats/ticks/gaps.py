@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from smiscope_analysis.readers.injected import Spans
-from smiscope_analysis.readers.ticks.recording import Recording
-from smiscope_analysis.readers.ticks.trace import Events, Kind
+from smiscope_analysis.readers.ticks.recording import TickRecording
+from smiscope_analysis.readers.ticks.trace import Kind, TickEvents
 
 TOLERANCE_US = 50
 """How far a gap may be from the period and still be on time: a third of the 150 us SMI budget."""
@@ -17,7 +17,7 @@ _HANG_PASSES, _MAX_BACKOFF_US = 3, 100_000
 _COUNTED = (Kind.TICK, Kind.STOP, Kind.RESTART)
 
 
-class Verdict(IntEnum):
+class GapCause(IntEnum):
     ON_TIME = 0
     EARLY = 1
     SLEEP = 2
@@ -28,7 +28,7 @@ class Verdict(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Gaps:
+class TickGaps:
     """An entry for each tick in the window."""
 
     tsc: NDArray[np.int64]
@@ -44,14 +44,14 @@ class Gaps:
 class Cpu:
     """A CPU's events with the state that each found."""
 
-    events: Events
+    events: TickEvents
     stopped: NDArray[np.bool_]
     """Whether the tick was stopped just before each event, and after the last."""
     smis: NDArray[np.float64]
     """SMIs so far at each event; NaN if unknown."""
 
 
-def follow(recording: Recording, number: int) -> Cpu:
+def follow(recording: TickRecording, number: int) -> Cpu:
     events = recording.trace.cpus[number]
     stopped = _stopped(events.kind, number in recording.stopped_cpus)
     if recording.has_counter:
@@ -80,7 +80,7 @@ def _stopped(kind: NDArray[np.uint8], stopped_at_end: bool) -> NDArray[np.bool_]
     return stopped
 
 
-def _counter(events: Events) -> NDArray[np.float64]:
+def _counter(events: TickEvents) -> NDArray[np.float64]:
     """The counter without its wraps. An event that did not read it gets the next reading."""
     places = np.flatnonzero(np.isin(events.kind, _COUNTED))
     if not len(places):
@@ -92,7 +92,7 @@ def _counter(events: Events) -> NDArray[np.float64]:
     return np.repeat((readings[0] + rises).astype(np.float64), repeats)
 
 
-def classify_gaps(recording: Recording, cpu: Cpu) -> Gaps:
+def classify_gaps(recording: TickRecording, cpu: Cpu) -> TickGaps:
     kind, tsc = cpu.events.kind, cpu.events.tsc
     marks = np.flatnonzero(np.isin(kind, (Kind.TICK, Kind.RESTART, Kind.LOST)))
     before, tick = marks[:-1], marks[1:]
@@ -113,18 +113,18 @@ def classify_gaps(recording: Recording, cpu: Cpu) -> Gaps:
     gap_us[sleep] = (tsc[tick[sleep]] - tsc[before[sleep]]) / recording.cycles_per_us
 
     smis = cpu.smis[tick] - cpu.smis[before]
-    verdict = np.select([early, sleep], [Verdict.EARLY, Verdict.SLEEP]).astype(np.uint8)
+    verdict = np.select([early, sleep], [GapCause.EARLY, GapCause.SLEEP]).astype(np.uint8)
     ends_tsc = tsc[before[late]], tsc[tick[late]]
     if recording.pauses.error_tsc:
         verdict[late] = _causes_in_guest(recording, *ends_tsc)
     else:
         verdict[late] = _causes(recording, *ends_tsc, smis[late])
-    verdict[_put_off_by_smis(recording, verdict, gap_us)] = Verdict.LATE_SMI
-    return Gaps(tsc[tick], gap_us, verdict, smis, missed)
+    verdict[_put_off_by_smis(recording, verdict, gap_us)] = GapCause.LATE_SMI
+    return TickGaps(tsc[tick], gap_us, verdict, smis, missed)
 
 
 def _put_off_by_smis(
-    recording: Recording, verdict: NDArray[np.uint8], gap_us: NDArray[np.float64]
+    recording: TickRecording, verdict: NDArray[np.uint8], gap_us: NDArray[np.float64]
 ) -> NDArray[np.intp]:
     """Finds the late ticks that hold no SMI, but are Linux's reaction to a burst of them.
 
@@ -132,7 +132,7 @@ def _put_off_by_smis(
     hang and puts the next one off for as long again. Unless the kernel's count confirms a hang,
     two of the three ticks before must have been late by SMIs.
     """
-    places = np.flatnonzero(verdict == Verdict.LATE_OTHER)
+    places = np.flatnonzero(verdict == GapCause.LATE_OTHER)
     if recording.timer_hangs == 0:
         return places[:0]
     held, held_us = np.ones(len(places), bool), np.zeros(len(places))
@@ -140,8 +140,8 @@ def _put_off_by_smis(
     for back in range(1, _HANG_PASSES + 1):
         before = np.maximum(places - back, 0)
         # A pass of the interrupt that no SMI held up leaves an early tick.
-        held &= (places >= back) & np.isin(verdict[before], (Verdict.LATE_SMI, Verdict.EARLY))
-        in_a_row += held & (verdict[before] == Verdict.LATE_SMI)
+        held &= (places >= back) & np.isin(verdict[before], (GapCause.LATE_SMI, GapCause.EARLY))
+        in_a_row += held & (verdict[before] == GapCause.LATE_SMI)
         held_us += held * gap_us[before]
     fits = gap_us[places] <= np.minimum(held_us, _MAX_BACKOFF_US) + recording.period_us
     return places[fits & (in_a_row >= (1 if recording.timer_hangs else 2))]
@@ -156,7 +156,7 @@ def _missed(gap_us: NDArray[np.float64], irregular: NDArray[np.bool_], period_us
 
 
 def _causes(
-    recording: Recording,
+    recording: TickRecording,
     from_tsc: NDArray[np.int64],
     to_tsc: NDArray[np.int64],
     smis: NDArray[np.float64],
@@ -172,13 +172,13 @@ def _causes(
             smis > listed,  # The firmware's own, whose time within the gap nobody knows.
             np.isnan(smis) | (pauses.is_stall & pauses.unlisted.overlap(due_tsc, to_tsc)),
         ],
-        [Verdict.LATE_STALL, Verdict.LATE_SMI, Verdict.LATE_SMI, Verdict.LATE_UNKNOWN],
-        Verdict.LATE_OTHER,
+        [GapCause.LATE_STALL, GapCause.LATE_SMI, GapCause.LATE_SMI, GapCause.LATE_UNKNOWN],
+        GapCause.LATE_OTHER,
     )
 
 
 def _causes_in_guest(
-    recording: Recording, from_tsc: NDArray[np.int64], to_tsc: NDArray[np.int64]
+    recording: TickRecording, from_tsc: NDArray[np.int64], to_tsc: NDArray[np.int64]
 ) -> NDArray[np.int64]:
     """A host's pause is the cause only if it is so wherever, within its error, it fell."""
     pauses, error = recording.pauses, recording.pauses.error_tsc
@@ -199,12 +199,12 @@ def _causes_in_guest(
     )
     return np.select(
         [sure(pauses.stalls), sure(pauses.smis), np.any([*near], axis=0) | (not pauses.all_smis)],
-        [Verdict.LATE_STALL, Verdict.LATE_SMI, Verdict.LATE_UNKNOWN],
-        Verdict.LATE_OTHER,
+        [GapCause.LATE_STALL, GapCause.LATE_SMI, GapCause.LATE_UNKNOWN],
+        GapCause.LATE_OTHER,
     )
 
 
-def slept_through(recording: Recording, cpu: Cpu) -> int | None:
+def slept_through(recording: TickRecording, cpu: Cpu) -> int | None:
     """The window's SMIs that came while this CPU's tick was stopped."""
     tsc = cpu.events.tsc
     first, last = np.searchsorted(tsc, (recording.begin_tsc, recording.end_tsc))

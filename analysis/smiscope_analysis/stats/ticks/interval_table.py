@@ -4,11 +4,11 @@
 import pandas as pd
 
 from smiscope_analysis.readers.run import Run
-from smiscope_analysis.stats.ticks.gaps import Verdict
+from smiscope_analysis.stats.ticks.gaps import GapCause
 from smiscope_analysis.stats.ticks.totals import summaries_of
 
 _COLUMNS = ["trial", "target", "workload", "condition", "block", "time_s", "interval_us", "verdict"]
-_WORDS = {verdict.value: verdict.name.lower() for verdict in Verdict}
+_WORDS = {verdict.value: verdict.name.lower() for verdict in GapCause}
 
 
 def interval_table(run: Run) -> pd.DataFrame:

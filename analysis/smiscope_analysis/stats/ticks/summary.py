@@ -10,19 +10,19 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from smiscope_analysis.readers.host import Host
-from smiscope_analysis.readers.ticks.recording import Recording, read_recording
+from smiscope_analysis.readers.ticks.recording import TickRecording, read_recording
 from smiscope_analysis.readers.ticks.trace import Kind
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.ticks.gaps import (
     Cpu,
-    Gaps,
-    Verdict,
+    GapCause,
+    TickGaps,
     classify_gaps,
     follow,
     slept_through,
 )
 from smiscope_core.model import Notice
-from smiscope_core.store import RawFiles
+from smiscope_core.raw_files import RawFiles
 
 PLOTTED_COLUMNS = 600
 _EXCERPT_BEFORE, _EXCERPT_ROWS = 2, 6
@@ -41,7 +41,7 @@ class CpuSummary:
 
 
 @dataclass(frozen=True, eq=False)
-class Summary:
+class TickSummary:
     tracer: str
     hz: int
     cpus: Mapping[int, CpuSummary]
@@ -55,7 +55,7 @@ class Summary:
     notices: tuple[Notice, ...]
 
 
-def summarise(raw: RawFiles, tracer: str, hz: int | None, host: Host | None = None) -> Summary:
+def summarise(raw: RawFiles, tracer: str, hz: int | None, host: Host | None = None) -> TickSummary:
     recording = read_recording(raw, tracer, hz, host)
     cpus, points, advances, sleeps = {}, [], [], []
     for number in recording.trace.cpus:
@@ -70,7 +70,7 @@ def summarise(raw: RawFiles, tracer: str, hz: int | None, host: Host | None = No
     catchups = _catchups(recording, pd.concat(advances, ignore_index=True))
     largest = catchups[catchups["awake"]].groupby("cpu")["jiffies_added"].max()
     cpus |= {n: replace(cpus[n], catchup_max=int(largest[n])) for n in cpus if n in largest}
-    return Summary(
+    return TickSummary(
         tracer=recording.tracer,
         hz=recording.hz,
         cpus=cpus,
@@ -82,21 +82,21 @@ def summarise(raw: RawFiles, tracer: str, hz: int | None, host: Host | None = No
     )
 
 
-def _count(recording: Recording, cpu: Cpu, gaps: Gaps) -> CpuSummary:
+def _count(recording: TickRecording, cpu: Cpu, gaps: TickGaps) -> CpuSummary:
     is_tick = cpu.events.kind == Kind.TICK
     ticks = int(recording.in_window(cpu.events.tsc[is_tick]).sum())
-    awake = Distribution.from_samples(gaps.gap_us[gaps.verdict != Verdict.SLEEP].round(1))
-    verdicts = np.bincount(gaps.verdict, minlength=len(Verdict))
+    awake = Distribution.from_samples(gaps.gap_us[gaps.verdict != GapCause.SLEEP].round(1))
+    verdicts = np.bincount(gaps.verdict, minlength=len(GapCause))
     return CpuSummary(ticks, awake, verdicts, gaps.missed, slept_through(recording, cpu))
 
 
-def thin(points: pd.DataFrame, recording: Recording) -> pd.DataFrame:
+def thin(points: pd.DataFrame, recording: TickRecording) -> pd.DataFrame:
     """Keeps, of each verdict, the largest and the least gap in each column of a plot."""
     if len(points) <= 4 * PLOTTED_COLUMNS:
         return points
     length_s = recording.seconds(np.array(recording.end_tsc))
     column = (points["time_s"] * (PLOTTED_COLUMNS / length_s)).astype(np.int64)
-    groups = points["gap_us"].groupby(column * len(Verdict) + points["verdict"], sort=False)
+    groups = points["gap_us"].groupby(column * len(GapCause) + points["verdict"], sort=False)
     return points.loc[np.union1d(groups.idxmax(), groups.idxmin())]
 
 
@@ -110,7 +110,7 @@ def _advances(number: int, cpu: Cpu) -> pd.DataFrame:
     )
 
 
-def _catchups(recording: Recording, advances: pd.DataFrame) -> pd.DataFrame:
+def _catchups(recording: TickRecording, advances: pd.DataFrame) -> pd.DataFrame:
     """The window's advances, whichever CPU made each, with the jiffies that each added."""
     rows = advances.sort_values("jiffies", kind="stable", ignore_index=True)
     tsc = rows["tsc"].to_numpy()
@@ -124,7 +124,7 @@ def _catchups(recording: Recording, advances: pd.DataFrame) -> pd.DataFrame:
     return rows[known].reset_index(drop=True)
 
 
-def _holes(recording: Recording) -> list[tuple[int, int]]:
+def _holes(recording: TickRecording) -> list[tuple[int, int]]:
     holes = []
     for events in recording.trace.cpus.values():
         for loss in np.flatnonzero(events.kind == Kind.LOST):
@@ -145,8 +145,8 @@ def _catchup_excerpt(catchups: pd.DataFrame) -> pd.DataFrame:
     return catchups.iloc[rows][["cpu", "smi_count", "jiffies_added", "delta_ms", "awake"]].copy()
 
 
-def _sleep_excerpt(number: int, cpu: Cpu, gaps: Gaps) -> pd.DataFrame:
-    asleep = gaps.verdict == Verdict.SLEEP
+def _sleep_excerpt(number: int, cpu: Cpu, gaps: TickGaps) -> pd.DataFrame:
+    asleep = gaps.verdict == GapCause.SLEEP
     held = np.where(asleep, np.nan_to_num(gaps.smis), 0)
     rows = _around(int(held.argmax())) if held.any() else slice(0)
     return pd.DataFrame(
@@ -160,17 +160,29 @@ def _sleep_excerpt(number: int, cpu: Cpu, gaps: Gaps) -> pd.DataFrame:
     )
 
 
-def _notices(raw: RawFiles, recording: Recording, *, silent_jiffies: bool) -> tuple[Notice, ...]:
+def _notices(
+    raw: RawFiles, recording: TickRecording, *, silent_jiffies: bool
+) -> tuple[Notice, ...]:
     trace, tracer = recording.trace, recording.tracer
     log = raw.text(f"ticks-{tracer.lower()}.log")
     notices = []
     if trace.lost:
         text = f"{tracer} lost {trace.lost:,} tick records, so the largest gap may be missing."
-        notices.append(Notice(text, "Leave the tracer's reader some CPU time and a faster disk."))
+        notices.append(
+            Notice(
+                "records-dropped",
+                text,
+                "Leave the tracer's reader some CPU time and a faster disk.",
+            )
+        )
     if not trace.complete:
         text = f"The {tracer} tick trace is cut short, so the largest gap may be missing."
         notices.append(
-            Notice(text, "See the trial's ticks-*.log, and check the target's free space.")
+            Notice(
+                "trace-cut-short",
+                text,
+                "See the trial's ticks-*.log, and check the target's free space.",
+            )
         )
     edges = np.array([recording.begin_tsc, recording.end_tsc])
     if recording.pauses.unlisted.overlap(edges[:1], edges[1:]).any():
@@ -178,7 +190,11 @@ def _notices(raw: RawFiles, recording: Recording, *, silent_jiffies: bool) -> tu
             "The driver does not list all its pauses, so the cause of a late tick may be unknown."
         )
         notices.append(
-            Notice(text, "It keeps only the newest. Shorten the trial or lower the rate.")
+            Notice(
+                "pauses-not-listed",
+                text,
+                "It keeps only the newest. Shorten the trial or lower the rate.",
+            )
         )
     if re.search(r"skipped probes: [1-9]", log):
         # With the number in it, the warning would stand once for each trial.
@@ -187,8 +203,14 @@ def _notices(raw: RawFiles, recording: Recording, *, silent_jiffies: bool) -> tu
             "The trial's ticks-systemtap.log counts them. A tick inside another kprobe is "
             "skipped, so leave out `accounting` or other tracers."
         )
-        notices.append(Notice(text, remedy))
+        notices.append(Notice("probe-hits-skipped", text, remedy))
     if silent_jiffies:
         text = f"{tracer} attached to calc_global_load but it never fired: catch-ups are unknown."
-        notices.append(Notice(text, "See whether this kernel's compiler inlined that function."))
+        notices.append(
+            Notice(
+                "catch-ups-unknown",
+                text,
+                "See whether this kernel's compiler inlined that function.",
+            )
+        )
     return tuple(notices)

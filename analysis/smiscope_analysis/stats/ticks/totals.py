@@ -11,8 +11,8 @@ from smiscope_analysis.readers.host import host_of
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.readers.ticks.recording import tracers_of
 from smiscope_analysis.stats.distribution import Distribution
-from smiscope_analysis.stats.ticks.gaps import Verdict
-from smiscope_analysis.stats.ticks.summary import CpuSummary, Summary, summarise
+from smiscope_analysis.stats.ticks.gaps import GapCause
+from smiscope_analysis.stats.ticks.summary import CpuSummary, TickSummary, summarise
 from smiscope_core.model import SmiscopeError
 from smiscope_core.store import StoredTrial
 
@@ -26,7 +26,7 @@ class Case(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Totals:
+class TickTotals:
     gaps: Distribution
     ticks: int
     late: int
@@ -45,18 +45,18 @@ class Totals:
         """From the chosen CPUs of each trial. An SMI that several slept through counts once."""
         groups = [list(cpus) for cpus in trials]
         cpus = [cpu for group in groups for cpu in group]
-        counts = [sum(int(cpu.verdicts[verdict]) for cpu in cpus) for verdict in Verdict]
+        counts = [sum(int(cpu.verdicts[verdict]) for cpu in cpus) for verdict in GapCause]
         slept = sum(max(cpu.slept_through or 0 for cpu in group) for group in groups)
         return cls(
             gaps=Distribution.pooled(cpu.gaps for cpu in cpus),
             ticks=sum(cpu.ticks for cpu in cpus),
-            late=sum(counts[Verdict.LATE_SMI :]),
-            late_smi=counts[Verdict.LATE_SMI],
-            late_stall=counts[Verdict.LATE_STALL],
-            late_other=counts[Verdict.LATE_OTHER],
-            late_unknown=counts[Verdict.LATE_UNKNOWN],
-            early=counts[Verdict.EARLY],
-            sleeps=counts[Verdict.SLEEP],
+            late=sum(counts[GapCause.LATE_SMI :]),
+            late_smi=counts[GapCause.LATE_SMI],
+            late_stall=counts[GapCause.LATE_STALL],
+            late_other=counts[GapCause.LATE_OTHER],
+            late_unknown=counts[GapCause.LATE_UNKNOWN],
+            early=counts[GapCause.EARLY],
+            sleeps=counts[GapCause.SLEEP],
             missed=sum(cpu.missed for cpu in cpus),
             catchup_max=max((cpu.catchup_max or 0 for cpu in cpus), default=0) or None,
             slept_through=None if any(cpu.slept_through is None for cpu in cpus) else slept,
@@ -67,26 +67,26 @@ class Totals:
 class Repeats:
     """The blocks of one case."""
 
-    trials: tuple[Summary, ...]
-    totals: Totals
-    by_tracer: dict[str, Totals]
+    trials: tuple[TickSummary, ...]
+    totals: TickTotals
+    by_tracer: dict[str, TickTotals]
 
     @classmethod
-    def of(cls, trials: Sequence[Sequence[Summary]]) -> Self:
+    def of(cls, trials: Sequence[Sequence[TickSummary]]) -> Self:
         by_tracer = defaultdict(list)
         for summary in chain.from_iterable(trials):
             by_tracer[summary.tracer].append(summary.cpus.values())
         firsts = tuple(summaries[0] for summaries in trials)
-        totals = Totals.of([summary.cpus.values() for summary in firsts])
-        return cls(firsts, totals, {name: Totals.of(cpus) for name, cpus in by_tracer.items()})
+        totals = TickTotals.of([summary.cpus.values() for summary in firsts])
+        return cls(firsts, totals, {name: TickTotals.of(cpus) for name, cpus in by_tracer.items()})
 
     @property
-    def worst(self) -> Summary:
+    def worst(self) -> TickSummary:
         """The trial with the largest gap."""
         return max(self.trials, key=lambda trial: trial.gaps.max_us or 0)
 
 
-def summaries_of(run: Run, stored: StoredTrial) -> list[Summary]:
+def summaries_of(run: Run, stored: StoredTrial) -> list[TickSummary]:
     """One from each tracer that recorded the trial. Figures come from the first."""
     raw, hz = stored.raw, run.facts(stored.trial.target).hz
     return run.cached(

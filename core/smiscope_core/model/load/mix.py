@@ -17,7 +17,7 @@ from smiscope_core.model.load.replay import Replay
 from smiscope_core.model.load.settings import HIGHEST_PERCENT
 from smiscope_core.model.metrics import Notice
 from smiscope_core.model.times import LONGEST_NS, US, time_in_words
-from smiscope_core.model.trace import MOST_PAUSES, Trace
+from smiscope_core.model.trace import MAX_PAUSES, PauseTrace
 
 MAX_SOURCES = 12
 _NAME = "the mixed load"
@@ -42,12 +42,12 @@ class Mix(Replay):
         mix = cls.model_validate({"generator": generator, "trace": _NAME, "sources": sources})
         return mix.model_copy(update={"timeout": timeout}).playing(_trace_of(sources))
 
-    def statement(self) -> str:
-        each = " and ".join(source.statement() for source in self.sources)
+    def consent_text(self) -> str:
+        each = " and ".join(source.consent_text() for source in self.sources)
         return f"{each} (mixed, {100 * self.share:.3g}% of the time)"
 
     def inject_options(self) -> list[str]:
-        return [source.words() for source in self.sources]
+        return [source.driver_args() for source in self.sources]
 
 
 def _as_source(load: Periodic | Replay) -> Periodic:
@@ -94,12 +94,12 @@ def _busy_ns(source: Periodic) -> int:
 def _loop_ns(sources: Sequence[Periodic]) -> int:
     loop_ns = math.lcm(*(source.period for source in sources))
     count = sum(loop_ns // source.period * source.burst for source in sources)
-    room = min(MOST_PAUSES // count, LONGEST_NS // loop_ns)
+    room = min(MAX_PAUSES // count, LONGEST_NS // loop_ns)
     if not room:
-        size = f"{count:,} pauses" if count > MOST_PAUSES else "over a year"
+        size = f"{count:,} pauses" if count > MAX_PAUSES else "over a year"
         raise SmiscopeError(
             f"These periods come round together only after {size}, and the driver holds "
-            f"{MOST_PAUSES:,} pauses and a year. Choose periods with a smaller common multiple."
+            f"{MAX_PAUSES:,} pauses and a year. Choose periods with a smaller common multiple."
         )
     rarest_ns = max((s.period for s in sources if s.timing == "random"), default=0)
     return loop_ns * min(max(math.ceil(_RANDOM_PERIODS * rarest_ns / loop_ns), 1), room)
@@ -137,7 +137,7 @@ def _due(sources: Sequence[Periodic], loop_ns: int) -> Iterator[tuple[int, int]]
             yield from (((at_ns + after_ns) % loop_ns, length_ns) for at_ns in starts_ns)
 
 
-def _trace_of(sources: Sequence[Periodic]) -> Trace:
+def _trace_of(sources: Sequence[Periodic]) -> PauseTrace:
     """A pause that falls due during another waits for its end, as a latched SMI does."""
     loop_ns = _loop_ns(sources)
     due = sorted(_due(sources, loop_ns))
@@ -152,13 +152,14 @@ def _trace_of(sources: Sequence[Periodic]) -> Trace:
     # No pause may reach past the end of the loop, so all move by the same time.
     early_ns = max(starts_ns[-1] + due[-1][1] - loop_ns, 0)
     starts_ns = array("q", (at_ns - early_ns for at_ns in starts_ns))
-    return Trace(starts_ns, array("q", (ns for _, ns in due)), loop_ns, _NAME, tuple(notices))
+    return PauseTrace(starts_ns, array("q", (ns for _, ns in due)), loop_ns, _NAME, tuple(notices))
 
 
 def _collisions(waits_ns: Sequence[int], count: int) -> Notice:
     return Notice(
+        "pauses-overlap",
         f"In {_NAME}, {len(waits_ns):,} of every {count:,} pauses fall due during another. Each "
         f"is played {time_in_words(BURST_REST_NS)} after that one ends, up to "
         f"{time_in_words(-(-max(waits_ns) // US) * US)} late, and its source then keeps its "
-        "schedule."
+        "schedule.",
     )

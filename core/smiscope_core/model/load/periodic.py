@@ -44,7 +44,7 @@ class Periodic(BaseModel):
     timeout: TimeNs | None = None
 
     @classmethod
-    def from_words(cls, text: str) -> Self:
+    def from_args(cls, text: str) -> Self:
         """Reads `generator=delay period=1s ...`. Raises pydantic's ValidationError."""
         pairs = (word.partition("=") for word in text.replace(",", " ").split())
         return cls.model_validate({key.lower(): value for key, _, value in pairs})
@@ -119,7 +119,7 @@ class Periodic(BaseModel):
         chance = 4 * math.sqrt(cycles) if self.timing == "random" else 0
         return max(math.floor(cycles - chance) - 1, 0) * self.burst
 
-    def words(self, timeout_ns: int | None = None) -> str:
+    def driver_args(self, timeout_ns: int | None = None) -> str:
         """The load as the driver reads it. `timeout_ns` serves where it has none of its own."""
         armed = self.model_copy(update={"timeout": self.timeout or timeout_ns})
         fields = armed.model_dump(exclude_defaults=True)
@@ -127,9 +127,9 @@ class Periodic(BaseModel):
             fields["code"] = f"{self.code:#04x}"
         return " ".join(f"{key}={value}" for key, value in fields.items())
 
-    def statement(self) -> str:
+    def consent_text(self) -> str:
         """Its settings for the user, who may have to agree to them."""
-        return self.words()
+        return self.driver_args()
 
     def describe_pauses(self) -> str:
         """What one pause is, whatever the rate: `100 ms SMIs`."""
@@ -165,7 +165,7 @@ class Periodic(BaseModel):
 
     def identity(self) -> Hashable:
         """Equal for loads that ask for the same pauses."""
-        return self.model_copy(update={"seed": None, "timeout": None}).words()
+        return self.model_copy(update={"seed": None, "timeout": None}).driver_args()
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:

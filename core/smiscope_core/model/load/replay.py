@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, InstanceOf, model_validator
 from smiscope_core.model.errors import SmiscopeError
 from smiscope_core.model.load.settings import CLOSEST_NS, HIGHEST_PERCENT, LONGEST_NS, Lower
 from smiscope_core.model.times import SECOND, US, TimeNs, format_time
-from smiscope_core.model.trace import Recording, Trace
+from smiscope_core.model.trace import PauseTrace, TraceInfo
 
 _OWN_TIMES = ("period", "duration", "burst", "timing", "share")
 
@@ -28,11 +28,11 @@ class Replay(BaseModel):
     offset: TimeNs | None = None
     phase: TimeNs | None = None
     timeout: TimeNs | None = None
-    recording: Recording | None = Field(default=None, repr=False)
-    pauses: InstanceOf[Trace] | None = Field(default=None, exclude=True, repr=False)
+    recording: TraceInfo | None = Field(default=None, repr=False)
+    pauses: InstanceOf[PauseTrace] | None = Field(default=None, exclude=True, repr=False)
     """A run keeps these beside its manifest."""
 
-    def playing(self, pauses: Trace) -> Self:
+    def playing(self, pauses: PauseTrace) -> Self:
         """Refuses what no driver would take. The driver itself judges each stretch."""
         whole = pauses.recording
         faults = {
@@ -49,7 +49,7 @@ class Replay(BaseModel):
         return self.model_copy(update={"recording": whole, "pauses": pauses})
 
     @property
-    def recorded(self) -> Recording:
+    def recorded(self) -> TraceInfo:
         if self.recording is None:
             raise SmiscopeError(f"The trace {self.trace} has not been read.")
         return self.recording
@@ -107,13 +107,13 @@ class Replay(BaseModel):
         lead_ns = max(within_ns - longest_ns, within_ns // 2) // 2
         return self.model_copy(update={"offset": (start_ns - lead_ns) % loop_ns})
 
-    def words(self, timeout_ns: int | None = None) -> str:
+    def driver_args(self, timeout_ns: int | None = None) -> str:
         """As the driver reads it, once it has the list."""
         times = {"offset": self.offset, "phase": self.phase, "timeout": self.timeout or timeout_ns}
         given = (f"{key}={format_time(ns)}" for key, ns in times.items() if ns is not None)
         return " ".join([f"generator={self.generator} timing=trace", *given])
 
-    def statement(self) -> str:
+    def consent_text(self) -> str:
         whole = self.recorded
         return (
             f"generator={self.generator} trace={self.trace} ({whole.count:,} pauses in "

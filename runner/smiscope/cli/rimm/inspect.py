@@ -16,7 +16,7 @@ from smiscope.cli.status import exit_with
 from smiscope.cli.terminal import say
 from smiscope.cli.values import list_option, positive_time
 from smiscope.rimm import runs
-from smiscope.rimm.channel import MOST_BINS
+from smiscope.rimm.channel import MAX_BINS
 from smiscope.rimm.checks import choose
 from smiscope.session import Permits
 from smiscope.targets import Machine, Target, connect
@@ -129,11 +129,11 @@ def check(
         raise click.UsageError(
             f"--bin and --period: {'; '.join(explain(error, Periodic))}"
         ) from None
-    if watch_ns and not during and watch_ns / SECOND * pace.rate_hz > MOST_BINS:
+    if watch_ns and not during and watch_ns / SECOND * pace.rate_hz > MAX_BINS:
         raise click.UsageError(
-            f"A watch has at most {MOST_BINS:,} Bins. Shorten --watch or lengthen --period."
+            f"A watch has at most {MAX_BINS:,} Bins. Shorten --watch or lengthen --period."
         )
-    request = runs.Request(choose(path, only, published=triggers), pace, during, watch_ns)
+    request = runs.RimmRequest(choose(path, only, published=triggers), pace, during, watch_ns)
     asked = {
         "bin": times["duration"],
         "period": times["period"],

@@ -10,14 +10,14 @@ from typing import Any
 import click
 
 from smiscope_analysis.models.rimm.scenario import Scenario
-from smiscope_analysis.models.rimm.watch import EMPIRICAL_LIMIT_NS, TURBOT, Watch
+from smiscope_analysis.models.rimm.watch import EMPIRICAL_LIMIT_NS, TURBOT, CoverageModel
 from smiscope_analysis.readers.inspection import costs_of
 from smiscope_analysis.readers.run import load
 from smiscope_core.model import US, SmiscopeError
 from smiscope_core.model.times import time_in_words
 from smiscope_core.rimm.tasks import HASH_BLOCK_BYTES, CostModel
 
-MOST_CASES = 500
+MAX_CASES = 500
 OF_QUEUE = {field.name for field in fields(Scenario)} | {"seeds", "seed"}
 OF_WATCH = {"watch", "budget", "share", "change", "hash_cost", "overhead", "checks_per_second"}
 OF_WATCH |= {"costs", "changes"}
@@ -33,8 +33,8 @@ def refuse(ctx: click.Context, given: Given, names: set[str], reason: str) -> No
 
 
 def _combinations(lists: Mapping[str, tuple[Any, ...]]) -> Iterator[dict[str, Any]]:
-    if (count := math.prod(map(len, lists.values()))) > MOST_CASES:
-        raise click.UsageError(f"The lists make {count:,} cases; list up to {MOST_CASES}.")
+    if (count := math.prod(map(len, lists.values()))) > MAX_CASES:
+        raise click.UsageError(f"The lists make {count:,} cases; list up to {MAX_CASES}.")
     return (dict(zip(lists, values, strict=True)) for values in product(*lists.values()))
 
 
@@ -60,7 +60,7 @@ def scenarios(ctx: click.Context, given: Given) -> list[Scenario]:
     return list(dict.fromkeys(replace(c, **firsts) if c.policy == "fcfs" else c for c in cases))
 
 
-def watches(ctx: click.Context, given: Given) -> list[Watch]:
+def watches(ctx: click.Context, given: Given) -> list[CoverageModel]:
     refuse(ctx, given, OF_QUEUE - OF_WATCH, "is for the simulated queue; leave out --watch")
     usual = costs_of(load(given["costs"])) if "costs" in given else TURBOT
     lists: dict[str, tuple[Any, ...]] = {
@@ -73,7 +73,7 @@ def watches(ctx: click.Context, given: Given) -> list[Watch]:
         "change": given.get("change", (None,)),
     }
     every = (
-        Watch(
+        CoverageModel(
             case["watch"],
             case["budget"],
             case["share"],

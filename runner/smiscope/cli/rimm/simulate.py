@@ -13,7 +13,7 @@ from smiscope.cli.rimm import values
 from smiscope.cli.rimm.scenarios import Given, scenarios, watches
 from smiscope.cli.terminal import out, say
 from smiscope.cli.values import byte_size, list_option, positive_time
-from smiscope_analysis.stats.rimm import MOST_STEPS, estimate, require_feasible, steps, usual_seeds
+from smiscope_analysis.stats.rimm import MAX_STEPS, estimate, require_feasible, steps, usual_seeds
 from smiscope_analysis.stats.rimm_rows import estimate_row, watch_row
 from smiscope_core.model import SECOND, parse_time
 from smiscope_core.store import default_folder
@@ -152,7 +152,7 @@ def _queue(ctx: click.Context, given: Given, folder: Path | None, in_words: bool
     count, first = given.get("seeds") or usual_seeds(cases), given.get("seed", 1)
     require_feasible(cases, count)
     if (total := count * steps(cases)) > _SLOW_STEPS:
-        say(f"Simulating {total:,} Tasks and Bins, of {MOST_STEPS:,} at most")
+        say(f"Simulating {total:,} Tasks and Bins, of {MAX_STEPS:,} at most")
     estimates = [estimate(case, range(first, first + count)) for case in cases]
     rows = list(map(estimate_row, estimates))
     if not (folder or in_words):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from smiscope.detect.causes.points import PATH_PARTS, POINTS, Point
+from smiscope.detect.causes.points import PATH_PARTS, POINTS, TracePoint
 from smiscope_core.model import SECOND
 
 _ROOT = "\\___"
@@ -54,7 +54,7 @@ class _Ask:
     """The worker thread."""
 
 
-class Pairing:
+class CallPairing:
     def __init__(self) -> None:
         self.has_counter = True
         self.calls = Counter[tuple[str, str]]()
@@ -94,7 +94,7 @@ class Pairing:
             case "evaluation", _:
                 self._methods.pop(hit.thread, None)
 
-    def _is_nested(self, point: Point, hit: Hit) -> bool:
+    def _is_nested(self, point: TracePoint, hit: Hit) -> bool:
         """Tells whether a driver made this call, as pcc_cpufreq rings its doorbell through ACPI."""
         if point.kind == "driver" or hit.thread not in self._open:
             return False
@@ -108,7 +108,7 @@ class Pairing:
         newer = any(other.served_by == ask.served_by for other in others)
         return began is not None and began[0].cpu == hit.cpu and not newer
 
-    def _name(self, point: Point, hit: Hit) -> tuple[str, str, str]:
+    def _name(self, point: TracePoint, hit: Hit) -> tuple[str, str, str]:
         if point.queue:
             # The kernel serves them in turn.
             ask = next((a for a in self._asks[point.queue].values() if not a.served_by), None)

@@ -10,7 +10,7 @@ PATH_PARTS = 6
 
 
 @dataclass(frozen=True)
-class Point:
+class TracePoint:
     role: Literal["call", "ask", "method", "method end", "evaluation"]
     """A call may raise SMIs. If a worker thread makes it, an ask is who waits for that."""
     kind: Literal["efi", "acpi", "driver"]
@@ -57,17 +57,19 @@ _IN_THE_CALLER = (
 )
 
 POINTS = (
-    Point("call", "efi", ("efi_call_rts",), "EFI call", "efi"),
+    TracePoint("call", "efi", ("efi_call_rts",), "EFI call", "efi"),
     *(
-        Point("ask", "efi", (f"virt_efi_{name}",), f"EFI {service}", "efi", usual="var" in name)
+        TracePoint(
+            "ask", "efi", (f"virt_efi_{name}",), f"EFI {service}", "efi", usual="var" in name
+        )
         for service, name in _EFI_SERVICES.items()
     ),
-    Point("call", "efi", _AT_ONCE, "EFI SetVariable", usual=False),
-    Point("call", "acpi", ("acpi_os_write_port",), "ACPI port write"),
-    Point("method", "acpi", ("acpi_ds_begin_method_execution",)),
-    Point("method end", "acpi", ("acpi_ds_terminate_control_method",)),
-    Point("evaluation", "acpi", ("acpi_ps_execute_method",)),
-    Point("ask", "driver", ("smp_call_on_cpu",), queue="cpu0", modules=tuple(_ON_CPU_0)),
-    *(Point("call", "driver", (f,), name, "cpu0", (name,)) for name, f in _ON_CPU_0.items()),
-    *(Point("call", "driver", fs, name, modules=(name,)) for name, fs in _IN_THE_CALLER),
+    TracePoint("call", "efi", _AT_ONCE, "EFI SetVariable", usual=False),
+    TracePoint("call", "acpi", ("acpi_os_write_port",), "ACPI port write"),
+    TracePoint("method", "acpi", ("acpi_ds_begin_method_execution",)),
+    TracePoint("method end", "acpi", ("acpi_ds_terminate_control_method",)),
+    TracePoint("evaluation", "acpi", ("acpi_ps_execute_method",)),
+    TracePoint("ask", "driver", ("smp_call_on_cpu",), queue="cpu0", modules=tuple(_ON_CPU_0)),
+    *(TracePoint("call", "driver", (f,), name, "cpu0", (name,)) for name, f in _ON_CPU_0.items()),
+    *(TracePoint("call", "driver", fs, name, modules=(name,)) for name, fs in _IN_THE_CALLER),
 )

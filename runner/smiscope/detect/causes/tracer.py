@@ -11,8 +11,8 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 
 from smiscope import agent
-from smiscope.detect.causes.pairing import Call, Hit, Pairing
-from smiscope.detect.causes.points import PATH_PARTS, POINTS, Point
+from smiscope.detect.causes.pairing import Call, CallPairing, Hit
+from smiscope.detect.causes.points import PATH_PARTS, POINTS, TracePoint
 from smiscope.detect.streaming import QUIET_S, script_text, stream_lines
 from smiscope.session import Session
 from smiscope.session.realtime import taken_cpus
@@ -31,7 +31,7 @@ _PRESENT = "ls /sys/module /sys/firmware"
 
 
 @dataclass
-class Outcome:
+class TraceOutcome:
     no_causes: str | None = None
     """Why no call was traced."""
     kinds: set[str] = field(default_factory=set)
@@ -39,10 +39,10 @@ class Outcome:
 
 
 @contextmanager
-def tracing(session: Session, raw: RawFiles) -> Iterator[Outcome]:
+def tracing(session: Session, raw: RawFiles) -> Iterator[TraceOutcome]:
     """The outcome is whole once the block has ended. A failure costs only the causes."""
     if why := _obstacle(session):
-        yield Outcome(why)
+        yield TraceOutcome(why)
         return
     present = set(session.shell.run(_PRESENT, check=False).text.split())
     recorder = _Recorder([n for n, point in enumerate(POINTS) if point.applies(present)])
@@ -76,10 +76,10 @@ def _obstacle(session: Session) -> str | None:
 class _Recorder:
     def __init__(self, places: list[int]) -> None:
         self.ready = threading.Event()
-        self.outcome = Outcome()
+        self.outcome = TraceOutcome()
         self._places = places
         self._missing: set[int] = set()
-        self._pairing = Pairing()
+        self._pairing = CallPairing()
         self._hits: list[Hit] = []
         self._losses: list[int] = []
         self._lost = self._paused = False
@@ -170,21 +170,27 @@ class _Recorder:
             cost = f'the cause "{point.what}" is not traced'
             if point.role != "call":
                 cost = f"some causes of the kind {point.kind} lack their name or process"
-            yield Notice(f"This kernel's {point.functions[0]} cannot be probed, so {cost}.")
+            yield Notice(
+                "calls-not-probed",
+                f"This kernel's {point.functions[0]} cannot be probed, so {cost}.",
+            )
         too_low = "The causes' counts may be too low"
         if self._lost:
-            yield Notice(f"{too_low}: calls came too fast to be traced.")
+            yield Notice("calls-dropped", f"{too_low}: calls came too fast to be traced.")
         if found > MAX_CALLS:
-            yield Notice(f"{too_low}: only the first {MAX_CALLS:,} calls were kept.")
+            yield Notice(
+                "calls-truncated", f"{too_low}: only the first {MAX_CALLS:,} calls were kept."
+            )
         if self._paused:
             yield Notice(
+                "kprobes-left",
                 "The kprobes stay in place, switched off: a real-time task has taken a CPU, and "
                 "removing them could wait for it.",
                 "Nothing needs doing. A small script removes them once that task has stopped.",
             )
 
 
-def _arguments(place: int, point: Point) -> tuple[str, ...]:
+def _arguments(place: int, point: TracePoint) -> tuple[str, ...]:
     def fields(probe: int, fetches: list[str]) -> str:
         words = (f"word{n}={fetch}:u32" for n, fetch in enumerate(fetches))
         return " ".join([f"probe=\\{probe}:u32", *words, "process=$comm"])

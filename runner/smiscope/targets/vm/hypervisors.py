@@ -20,7 +20,7 @@ mke2fs -q -t ext4 -O ^has_journal -d /xen /out/disk.img "$(($(du -sm /xen | cut 
 """
 
 
-def mended_qemu(tree: Path, say: Say) -> Path:
+def patched_qemu(tree: Path, say: Say) -> Path:
     """A folder with qemu-system-x86_64. build-qemu.sh says what is wrong with Debian's."""
     script = (SCRIPTS / "build-qemu.sh").read_text()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from smiscope.targets.builder import driver_build
 from smiscope.targets.vm.firmware import firmware
-from smiscope.targets.vm.hypervisors import mended_qemu, xen
+from smiscope.targets.vm.hypervisors import patched_qemu, xen
 from smiscope.targets.vm.kernels import Kernel, kernel
 from smiscope.targets.vm.options import VmOptions
 from smiscope.targets.vm.tree import root_disk, tree
@@ -44,6 +44,6 @@ def build_images(options: VmOptions, say: Say) -> Images:
         kernel=linux,
         firmware=firmware(options.firmware, root, say),
         driver=linux.builder.archive(driver_build(), say),
-        qemu=mended_qemu(root, say) if options.nested else None,
+        qemu=patched_qemu(root, say) if options.nested else None,
         xen=xen(root, say) if options.under_xen else None,
     )

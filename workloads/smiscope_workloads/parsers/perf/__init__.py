@@ -8,7 +8,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from smiscope_core.model import Events, Metric, Notice, Reading
-from smiscope_workloads.parsers.perf.rows import Run, runs_of
+from smiscope_workloads.parsers.perf.rows import PerfRun, runs_of
 from smiscope_workloads.parsers.text import impossible_figures, join_runs, reading, whole_lines
 
 SIGNATURE = re.compile(
@@ -32,7 +32,7 @@ def parse(text: str) -> Reading:
     return reading("perf stat", join_runs(metrics), notices, smi_count)
 
 
-def _totals(run: Run) -> Counter[str]:
+def _totals(run: PerfRun) -> Counter[str]:
     totals: Counter[str] = Counter()
     for row in run.rows.values():
         if row.count is not None:
@@ -40,11 +40,11 @@ def _totals(run: Run) -> Counter[str]:
     return totals
 
 
-def _lists_cpus(run: Run) -> bool:
+def _lists_cpus(run: PerfRun) -> bool:
     return run.scope == "one cpu" or all(row.one_cpu for row in run.rows.values())
 
 
-def _machine_count(run: Run) -> int | None:
+def _machine_count(run: PerfRun) -> int | None:
     """Every CPU counts a broadcast SMI, so it is the largest total of one, and never the sum."""
     totals = _totals(run)
     holed = {row.place for row in run.rows.values() if row.count is None}
@@ -56,7 +56,7 @@ def _machine_count(run: Run) -> int | None:
     return 0 if watched_cpus and not totals.total() else None
 
 
-def _metrics(run: Run, count: int | None, notices: list[Notice]) -> Iterator[Metric]:
+def _metrics(run: PerfRun, count: int | None, notices: list[Notice]) -> Iterator[Metric]:
     notices += _doubts(run, count)
     totals = _totals(run)
     if not _lists_cpus(run):
@@ -84,15 +84,18 @@ def _metrics(run: Run, count: int | None, notices: list[Notice]) -> Iterator[Met
             )
 
 
-def _doubts(run: Run, count: int | None) -> Iterator[Notice]:
+def _doubts(run: PerfRun, count: int | None) -> Iterator[Notice]:
     unknown = [row.printed for row in run.rows.values() if row.count is None]
     if "<not supported>" in unknown:
         yield Notice(
+            "no-smi-counter",
             "perf says <not supported> of the SMI counter, so the count is unknown.",
             "It needs an Intel processor, root, and no modifier such as :u.",
         )
     if "<not counted>" in unknown:
-        yield Notice("Where perf says <not counted>, the count is unknown, not zero.")
+        yield Notice(
+            "not-counted", "Where perf says <not counted>, the count is unknown, not zero."
+        )
     if wrapped := [text for text in unknown if not text.startswith("<")]:
         yield impossible_figures([f"a count of {text[:30]}" for text in wrapped])
     if count is None and _totals(run) and not _lists_cpus(run):
@@ -100,13 +103,21 @@ def _doubts(run: Run, count: int | None) -> Iterator[Notice]:
             "task": "perf counted only while the task ran, and on each CPU that it ran on",
             None: "perf's count is a sum over CPUs, or over the time that a task ran",
         }.get(run.scope, "perf's count is a sum over CPUs")
-        yield Notice(f"{what}, so the machine's SMI count is unknown.", _EACH_CPU)
+        yield Notice(
+            "smi-count-ambiguous", f"{what}, so the machine's SMI count is unknown.", _EACH_CPU
+        )
     if run.repeated:
-        yield Notice("With -r, perf gives a rounded mean for each run, and no total.")
+        yield Notice(
+            "mean-of-repeats", "With -r, perf gives a rounded mean for each run, and no total."
+        )
     if run.scaled:
-        yield Notice("The counter ran only part of the time, so perf's count is an estimate.")
+        yield Notice(
+            "counter-multiplexed",
+            "The counter ran only part of the time, so perf's count is an estimate.",
+        )
     if any(run.cycles):
         yield Notice(
+            "smi-cycles-inflated",
             "smi_cycles is the cycles that the core's counter missed, which idle CPUs inflate.",
             "Keep every CPU busy while perf measures, or time the SMIs with `smiscope detect`.",
         )

@@ -45,7 +45,7 @@ class Row:
 
 
 @dataclass
-class Run:
+class PerfRun:
     scope: Scope | None = None
     repeated: bool = False
     """With `-r`, each count is a rounded mean."""
@@ -62,22 +62,22 @@ class Run:
         return next(reversed(self.rows))[0] if self.rows else None
 
 
-def runs_of(lines: Iterable[str]) -> list[Run]:
-    runs = [Run()]
+def runs_of(lines: Iterable[str]) -> list[PerfRun]:
+    runs = [PerfRun()]
     cycles_first: bool | None = None
     separator = ""
     for line in (_from_json(line) if '"counter-value"' in line else line[:2000] for line in lines):
         run = runs[-1]
         if title := _TITLE.search(line):
             scope = _titled_scope(title[1])
-            runs.append(Run(scope, bool(re.search(r"\(\d+ runs\)", line)), titled=True))
+            runs.append(PerfRun(scope, bool(re.search(r"\(\d+ runs\)", line)), titled=True))
         elif found := _ROW.fullmatch(_spaced(line)):
             run = _add(runs, found, found["count"])
             run.repeated |= bool(re.match(r"\s+[\d.]+%\s|.*\+-", found["rest"]))
             run.scaled |= bool(re.search(r"[(\[]\s*\d\d?[.,]\d+%[)\]]", found["rest"]))
             run.cycles += map(_decimal, _CYCLES.findall(line))
         elif command := _COMMAND.search(line):
-            runs.append(Run(_commanded_scope(command[1].split())))
+            runs.append(PerfRun(_commanded_scope(command[1].split())))
             cycles_first = None
         elif elapsed := _ELAPSED.match(line):
             run.elapsed_s, cycles_first = _decimal(elapsed[1]), None
@@ -122,7 +122,7 @@ def _from_json(line: str) -> str:
     return ""
 
 
-def _add(runs: list[Run], found: re.Match[str], printed: str) -> Run:
+def _add(runs: list[PerfRun], found: re.Match[str], printed: str) -> PerfRun:
     time_s = float(found["time"]) if found["time"] else None
     place = (found["cpu"] or found["group"] or found["thread"] or "").lower()
     digits = re.sub(r"[^-\d]", "", printed)
@@ -133,7 +133,7 @@ def _add(runs: list[Run], found: re.Match[str], printed: str) -> Run:
     if run.rows and (
         again or (time_s is None) != (last_s is None) or (time_s or 0) < (last_s or 0)
     ):
-        runs.append(run := Run())
+        runs.append(run := PerfRun())
     if found["thread"]:
         run.scope = "task"
     one_cpu = bool(found["cpu"]) or found["cpus"] == "1"
@@ -142,7 +142,7 @@ def _add(runs: list[Run], found: re.Match[str], printed: str) -> Run:
     return run
 
 
-def _without_summaries(runs: Iterable[Run]) -> Iterator[Run]:
+def _without_summaries(runs: Iterable[PerfRun]) -> Iterator[PerfRun]:
     """`--summary` prints the intervals' total again, under a title that gives their scope."""
     last = None
     for run in runs:
@@ -154,7 +154,7 @@ def _without_summaries(runs: Iterable[Run]) -> Iterator[Run]:
         last = run
 
 
-def _total(run: Run) -> int:
+def _total(run: PerfRun) -> int:
     return sum(row.count or 0 for row in run.rows.values())
 
 

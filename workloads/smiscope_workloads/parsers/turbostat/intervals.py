@@ -12,7 +12,7 @@ from smiscope_core.model import Events, Metric, Notice, Reading, SmiscopeError
 from smiscope_workloads.parsers.pasted import plain
 from smiscope_workloads.parsers.text import cut_short, each_line, impossible_figures, reading, uncut
 from smiscope_workloads.parsers.turbostat.columns import Column
-from smiscope_workloads.parsers.turbostat.table import Reader, Table
+from smiscope_workloads.parsers.turbostat.table import Reader, TurbostatTable
 
 _WHOLE = re.compile(r"(?:\.\d\d|\d\s|sec|\.\.\.)\s*$")
 _SEPARATOR = re.compile(r'(?:%|MHz|Watt|SMI)[" ]?([,;|]).{0,2000}\n(?:[-:| ]+\n)?.{0,200}\d[" ]?\1')
@@ -20,7 +20,7 @@ _SEPARATOR = re.compile(r'(?:%|MHz|Watt|SMI)[" ]?([,;|]).{0,2000}\n(?:[-:| ]+\n)
 _PREAMBLE_CHARS = 1_000_000
 _MIN_SPREAD = 10
 """Fewer intervals say too little of how a count varies."""
-_MOST_RUNS = 50
+_MAX_RUNS = 50
 """That get metrics of their own."""
 _LARGEST = {"%": 110, "W": 2e4, "J": 1e11, "MHz": 2e4, "count": 2**31 - 2, "smi": 2**31 - 2}
 """Counters are read one after another, so a share can come out a little over 100%."""
@@ -54,7 +54,7 @@ class Intervals:
     def by_run(self) -> list["Intervals"]:
         """Empty for one run, and for a loop that started turbostat for each interval."""
         runs = np.unique(self.runs)
-        return [self.only(self.runs == run) for run in runs] if 1 < len(runs) <= _MOST_RUNS else []
+        return [self.only(self.runs == run) for run in runs] if 1 < len(runs) <= _MAX_RUNS else []
 
     @property
     def smi_count(self) -> int | None:
@@ -128,7 +128,12 @@ def read(text: str) -> Intervals:
         if c.kind != "other" and np.isnan(values[name]).any()
     ]
     if unread and not notices:
-        notices.append(Notice(f"Cells that are no numbers count as unknown: {', '.join(unread)}."))
+        notices.append(
+            Notice(
+                "cells-not-numbers",
+                f"Cells that are no numbers count as unknown: {', '.join(unread)}.",
+            )
+        )
     seconds = _lengths(values, reader.elapsed_s, sum(len(t.smis) for t in reader.tables))
     _drop_impossible(columns, values, seconds, notices)
     _convert(columns, values, seconds, notices)
@@ -137,15 +142,16 @@ def read(text: str) -> Intervals:
     return Intervals(columns, values, seconds, smis, runs, tuple(notices))
 
 
-def _runs(tables: Sequence[Table], notices: list[Notice]) -> NDArray[np.int_]:
+def _runs(tables: Sequence[TurbostatTable], notices: list[Notice]) -> NDArray[np.int_]:
     """Other columns mean another run, too."""
     runs = np.concatenate([np.array(table.runs) + number for number, table in enumerate(tables)])
     if (count := len(np.unique(runs))) > 1:
         own = "Each one's own metrics end in _run1, _run2 and so on; the others"
         notices.append(
             Notice(
+                "several-runs",
                 f"There are {count:,} turbostat runs. "
-                f"{own if count <= _MOST_RUNS else 'The metrics'} are over all of them.",
+                f"{own if count <= _MAX_RUNS else 'The metrics'} are over all of them.",
                 "Save each run in its own file to compare them, or to make them replicates.",
             )
         )
@@ -184,6 +190,7 @@ def _table_text(text: str) -> tuple[str, list[Notice]]:
     if not _WHOLE.search(last):
         return text[: text.rindex(cell)], [
             Notice(
+                "output-cut-short",
                 f"The last value, {cell[:20]}, may be cut off and was left out.",
                 "If it is whole, add a line break after it.",
             )
@@ -193,7 +200,7 @@ def _table_text(text: str) -> tuple[str, list[Notice]]:
     return text, [] if usual else [cut_short("its last row is short")]
 
 
-def _joined(tables: Sequence[Table]) -> tuple[dict[str, Column], dict[str, Floats]]:
+def _joined(tables: Sequence[TurbostatTable]) -> tuple[dict[str, Column], dict[str, Floats]]:
     columns = {c.name: c for table in tables for c in table.columns if c.kind != "place"}
     count = sum(len(table.smis) for table in tables)
     values = {name: np.full(count, np.nan) for name in columns}
@@ -236,6 +243,7 @@ def _convert(
         elif column.kind == "J":
             notices.append(
                 Notice(
+                    "watts-unknown",
                     "The log has joules but not its intervals' length, so watts are unknown.",
                     "Run turbostat without --Joules, or with --enable Time_Of_Day_Seconds.",
                 )
@@ -243,7 +251,7 @@ def _convert(
 
 
 def _machine_smis(
-    tables: Sequence[Table],
+    tables: Sequence[TurbostatTable],
     columns: dict[str, Column],
     values: dict[str, Floats],
     preamble: str,
@@ -256,7 +264,11 @@ def _machine_smis(
         return unknown
     summed = values.pop("smi")
     if not (summed > 0).any() and not (by_cpu > 0).any() and _is_amd(list(columns), preamble):
-        notices.append(Notice("AMD processors have no SMI counter; the column of zeros is void."))
+        notices.append(
+            Notice(
+                "no-smi-counter", "AMD processors have no SMI counter; the column of zeros is void."
+            )
+        )
         return unknown
     # Early versions, which had no heading "Busy%", left the summary's SMI column at 0.
     sums = "busy" not in columns or columns["busy"].heading.lower() == "busy%"
@@ -267,6 +279,7 @@ def _machine_smis(
         how = "import the log as it was written" if labelled else "run turbostat without --Summary"
         notices.append(
             Notice(
+                "smi-count-ambiguous",
                 f"The summary's SMI column {why}, so the machine's SMI count is unknown.",
                 f"Keep the rows of single CPUs: {how}.",
             )

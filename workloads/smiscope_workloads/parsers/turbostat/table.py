@@ -27,7 +27,7 @@ _STARTS = re.compile(r"turbostat(?:\s+(?:version|v\d|-)|$)|[$#%]\s.*turbostat\s"
 _NUMBERS = re.compile(r"[-\d.\s]+")
 _WRAPPED = re.compile(r"-\d+|\d{10,}")
 _ROW_START = frozenset("-0123456789")
-_MOST_CPUS = 8192
+_MAX_CPUS = 8192
 _BATCH_ROWS = 4096
 
 Cells = list[str]
@@ -36,7 +36,7 @@ _Block = tuple[int, tuple[Column, ...], list[str], bool]
 
 
 @dataclass
-class Table:
+class TurbostatTable:
     """Successive intervals with the same columns."""
 
     columns: tuple[Column, ...]
@@ -68,7 +68,7 @@ class Reader:
     """Reads a log's lines into `tables`."""
 
     def __init__(self) -> None:
-        self.tables: list[Table] = []
+        self.tables: list[TurbostatTable] = []
         self.notices: dict[Notice, None] = {}
         self.elapsed_s: list[float] = []
         """What each run with a command says that the command took."""
@@ -104,13 +104,14 @@ class Reader:
             if len(self._misfits) == sum(len(table.smis) for table in self.tables):
                 raise SmiscopeError(f"{self._misfits[0]} {remedy}")
             left_out = f"Such summary rows were left out: {len(self._misfits):,} in all."
-            self._warn(Notice(f"{self._misfits[0]} {left_out}", remedy))
+            self._warn(Notice("rows-left-out", f"{self._misfits[0]} {left_out}", remedy))
         if self.tables and len(self.tables[0].columns) in self._orphans:
-            self._warn(Notice("Rows that stand under no header were left out."))
+            self._warn(Notice("rows-left-out", "Rows that stand under no header were left out."))
         if self._last and (self._fewer_cpus or _lacks_cpus(*self._last)):
             self._warn(
                 Notice(
-                    "The last interval lacks some CPUs' rows: the log is cut off, or a selection."
+                    "rows-missing",
+                    "The last interval lacks some CPUs' rows: the log is cut off, or a selection.",
                 )
             )
 
@@ -146,7 +147,7 @@ class Reader:
         if not self.tables or self.tables[-1].columns != columns:
             self._begin(columns)
         if wrapped and (whole := unwrapped(columns, rows)):
-            self._warn(Notice("The lines are wrapped, and were joined again."))
+            self._warn(Notice("lines-joined", "The lines are wrapped, and were joined again."))
             rows, wrapped = whole, False
         if wrapped:
             self._read_wrapped(rows)
@@ -163,7 +164,7 @@ class Reader:
 
     def _begin(self, columns: tuple[Column, ...]) -> None:
         self._decide(len(self._undecided) > 1)
-        self.tables.append(Table(columns))
+        self.tables.append(TurbostatTable(columns))
         kinds = [column.kind for column in columns]
         self._place = kinds.index("place") if "place" in kinds else None
         self._smi = kinds.index("smi") if "smi" in kinds else None
@@ -241,6 +242,7 @@ class Reader:
         self._add_summary(list(islice(cells, len(columns))), math.nan)
         self._warn(
             Notice(
+                "rows-left-out",
                 "The lines are wrapped, so only the first row under each header was read.",
                 "Import the log as turbostat wrote it.",
             )
@@ -252,7 +254,11 @@ class Reader:
         rise, totals = math.nan, self._totals
         counts = [(key, int(cell)) for key, cell in smis.items() if _is_count(cell)]
         if len(counts) < len(smis) and any(map(_WRAPPED.fullmatch, smis.values())):
-            self._warn(Notice("Some CPUs' SMI counts are impossible, and were left out."))
+            self._warn(
+                Notice(
+                    "smi-count-invalid", "Some CPUs' SMI counts are impossible, and were left out."
+                )
+            )
         if counts:
             for key, count in counts:
                 totals[key] = totals.get(key, 0) + count
@@ -263,7 +269,9 @@ class Reader:
         self._last = self.tables[-1].columns, summary, list(cpus.values())
         if not summary:
             summary = _summarised(self.tables[-1].columns, cpus.values())
-            self._warn(Notice("Summary rows are missing; the listed CPUs' rows stand in."))
+            self._warn(
+                Notice("rows-missing", "Summary rows are missing; the listed CPUs' rows stand in.")
+            )
         self._add_summary(summary, rise)
 
     def _add_summary(self, cells: Cells, smis: float) -> None:
@@ -304,7 +312,7 @@ def _belongs(line: str, rows: Sequence[str], columns: Sequence[Column]) -> bool:
 
 def _is_one_interval(columns: Sequence[Column], rows: Sequence[str]) -> bool | None:
     """Whether the first of some unlabelled rows sums up the others; None if they do not show."""
-    if len(rows) > _MOST_CPUS:
+    if len(rows) > _MAX_CPUS:
         return False
     whole = [cells for cells in map(str.split, rows) if fits(columns, cells)]
     first, *others = [list(map(_number, cells)) for cells in whole] or [[]]

@@ -11,12 +11,12 @@ from smiscope_analysis.readers.gaps import UNSEEN
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.elements import Chart, Section, Table
 from smiscope_analysis.report.sections.detect import charts, ticket, wording
-from smiscope_analysis.report.sections.detect.hosts import Answer, answers, ranking
+from smiscope_analysis.report.sections.detect.hosts import HostAnswer, answers, ranking
 from smiscope_analysis.stats.detect.summary import calls_of, lengths, split_of
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_core.model import Notice
 
-__all__ = ["Answer", "answers", "ranking", "section", "tails"]
+__all__ = ["HostAnswer", "answers", "ranking", "section", "tails"]
 
 _HOSTS_SHOWN = 3
 """The worst so many machines get findings and charts; the table has all."""
@@ -45,7 +45,7 @@ def section(run: Run) -> Section:
         charts=tuple(chart for answer in shown for chart in _charts(run, answer)),
         tables=tuple(tables),
         notices=tuple(
-            Notice(f"{answer.summary.target}: {notice.text}", notice.remedy)
+            Notice(notice.code, f"{answer.summary.target}: {notice.text}", notice.remedy)
             for answer in shown
             for notice in wording.notices(answer.summary)
         ),
@@ -61,7 +61,7 @@ def tails(run: Run) -> dict[str, Distribution]:
     return {name: tail for name, tail in found.items() if tail.total}
 
 
-def _findings(run: Run, shown: list[Answer]) -> Iterator[str]:
+def _findings(run: Run, shown: list[HostAnswer]) -> Iterator[str]:
     if injected := run.manifest.plan.get("inject"):
         yield f"Injected meanwhile: {injected}."
     for answer in shown:
@@ -73,7 +73,7 @@ def _findings(run: Run, shown: list[Answer]) -> Iterator[str]:
             yield where + said.replace("\n", "; ")
 
 
-def _charts(run: Run, answer: Answer) -> Iterator[Chart]:
+def _charts(run: Run, answer: HostAnswer) -> Iterator[Chart]:
     stored, summary = answer.stored, answer.summary
     name, source = f"detect-{stored.trial.index}", run.source(summary.target)
     watch = watch_of(run, stored)

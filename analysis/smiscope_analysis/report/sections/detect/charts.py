@@ -11,7 +11,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from numpy.typing import NDArray
 
 from smiscope_analysis.readers.gaps import UNSEEN
-from smiscope_analysis.readers.watch import Watch
+from smiscope_analysis.readers.watch import GapLog
 from smiscope_analysis.report import style
 from smiscope_analysis.report.source_wording import timing
 from smiscope_analysis.stats.detect.untimed import unseen_bounds
@@ -38,7 +38,7 @@ _BINS = 60
 
 
 def draw_timeline(
-    ax: Axes, watch: Watch, limit_us: float, split: Split, calls: pd.DataFrame | None
+    ax: Axes, watch: GapLog, limit_us: float, split: Split, calls: pd.DataFrame | None
 ) -> None:
     unseen = unseen_bounds(watch, calls)
     timed_ns = watch.column("length_ns")[~watch.labelled(UNSEEN)]
@@ -78,7 +78,7 @@ def draw_timeline(
     style.legend_below(ax)
 
 
-def draw_histogram(ax: Axes, watch: Watch, limit_us: float) -> None:
+def draw_histogram(ax: Axes, watch: GapLog, limit_us: float) -> None:
     timed = ~watch.labelled(UNSEEN)
     edges = np.geomspace(*_length_range(watch.column("length_ns")[timed], limit_us), _BINS + 1)
     for label, (name, color, _) in _kinds(watch).items():
@@ -110,12 +110,12 @@ def _label_plainly(axis: Axis) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def _kinds(watch: Watch) -> dict[str, tuple[str, str, str]]:
+def _kinds(watch: GapLog) -> dict[str, tuple[str, str, str]]:
     others = {"other": ("No SMI: an interrupt or the like", *_KINDS["other"][1:])}
     return _KINDS | others if watch.spinner_counter else _KINDS
 
 
-def _series(watch: Watch, split: Split) -> Iterator[tuple[str, str, str, NDArray[np.bool_]]]:
+def _series(watch: GapLog, split: Split) -> Iterator[tuple[str, str, str, NDArray[np.bool_]]]:
     """Names, colours, markers and gaps: by source where there are several, and else by label."""
     rest = np.ones(len(watch.gaps), dtype=bool)
     noun = "SMI" if watch.is_smi.any() else "Gap"
@@ -129,7 +129,7 @@ def _series(watch: Watch, split: Split) -> Iterator[tuple[str, str, str, NDArray
             yield name, color, marker, chosen
 
 
-def _pieces(watch: Watch, chosen: NDArray[np.bool_]) -> Iterator[pd.DataFrame]:
+def _pieces(watch: GapLog, chosen: NDArray[np.bool_]) -> Iterator[pd.DataFrame]:
     return (gaps[chosen[gaps.index]] for gaps in watch.pieces())
 
 

@@ -19,11 +19,12 @@ from smiscope_analysis.stats.replay import Played, played_by
 from smiscope_analysis.text import fine_percent, span
 from smiscope_core.model import Notice, Result, Verdict, parse_status
 from smiscope_core.model.detection import METHOD
+from smiscope_core.model.metrics import warnings_json
 from smiscope_core.store import StoredTrial
 
 
 @dataclass(frozen=True)
-class Answer:
+class HostAnswer:
     stored: StoredTrial
     summary: Summary
     verdict: Verdict
@@ -45,19 +46,19 @@ class Answer:
         return asdict(self.summary) | {
             "verdict": self.word,
             "reason": self.verdict.message,
-            "warnings": [f"{notice.text} {notice.remedy}".strip() for notice in self.notices],
+            **warnings_json(self.notices),
             "suggestions": list(self.suggestions),
             "replay": self.played and self.played.figures(),
             "error": self.error,
         }
 
 
-def answers(run: Run) -> list[Answer]:
+def answers(run: Run) -> list[HostAnswer]:
     """The worst machine first, and last those that gave nothing."""
     return sorted((_answer(run, stored, result) for stored, result in run.outcomes), key=_rank)
 
 
-def ranking(ranked: Sequence[Answer]) -> Table:
+def ranking(ranked: Sequence[HostAnswer]) -> Table:
     """A line per machine, short enough for a terminal."""
     frame = pd.DataFrame(
         {
@@ -79,7 +80,7 @@ def ranking(ranked: Sequence[Answer]) -> Table:
     return Table("detect-ranking", "Machines, the worst first", frame, formats=formats)
 
 
-def _answer(run: Run, stored: StoredTrial, result: Result | None) -> Answer:
+def _answer(run: Run, stored: StoredTrial, result: Result | None) -> HostAnswer:
     result = result or Result(status="failed", error="The measurement did not finish.")
     summary = summarise(run, stored)
     failure = during_failure(run, stored)
@@ -88,7 +89,7 @@ def _answer(run: Run, stored: StoredTrial, result: Result | None) -> Answer:
     injected = run.manifest.plan.get("inject")
     played = played_by(run, [stored]) if result.status == "ok" else None
     replay_notices = replay.shortfalls(played) if played else ()
-    return Answer(
+    return HostAnswer(
         stored=stored,
         summary=summary,
         verdict=detect_verdict(run, stored, result),
@@ -100,7 +101,7 @@ def _answer(run: Run, stored: StoredTrial, result: Result | None) -> Answer:
     )
 
 
-def _rank(answer: Answer) -> tuple[bool, bool, bool, float, float]:
+def _rank(answer: HostAnswer) -> tuple[bool, bool, bool, float, float]:
     summary = answer.summary
     longest_us = summary.other_max_us if summary.smi_count is None else summary.max_us
     return (

@@ -10,7 +10,7 @@ import pandas as pd
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.elements import Table
 from smiscope_analysis.report.sections.detect import wording
-from smiscope_analysis.report.sections.detect.hosts import Answer
+from smiscope_analysis.report.sections.detect.hosts import HostAnswer
 from smiscope_analysis.report.source_wording import source_in_words
 from smiscope_analysis.stats.detect.summary import Summary
 from smiscope_analysis.stats.replay import replay_of
@@ -27,7 +27,7 @@ _METHODS = {
 _INTEL, _AMD = "MSR_SMI_COUNT (0x34)", "the PMU's event 0x2b"
 
 
-def table(run: Run, answer: Answer) -> Table:
+def table(run: Run, answer: HostAnswer) -> Table:
     rows = [
         {"item": "" if number else heading, "value": line}
         for heading, text in _rows(run, answer)
@@ -38,7 +38,7 @@ def table(run: Run, answer: Answer) -> Table:
     return Table(name, title, pd.DataFrame(rows), folded=False)
 
 
-def _rows(run: Run, answer: Answer) -> Iterator[tuple[str, str]]:
+def _rows(run: Run, answer: HostAnswer) -> Iterator[tuple[str, str]]:
     summary = answer.summary
     facts = run.facts(answer.stored.injector or summary.target)
     *found, verdict = wording.describe(summary, answer.verdict)

@@ -26,7 +26,7 @@ _DRIVERS = {
     "tp_smapi": "ThinkPad battery control",
 }
 """Modules that call the firmware, and what for."""
-_MOST_CAUSES = 8
+_MAX_CAUSES = 8
 _MOSTLY = 0.95
 
 
@@ -55,6 +55,7 @@ def notices(summary: Summary) -> Iterator[Notice]:
         yield from _about_host(summary, summary.host)
     elif summary.hypervisor == XEN_DOM0:
         yield Notice(
+            "xen-dom0",
             "This is Xen's dom0, from which Xen keeps the SMI counter: the machine's SMIs cannot "
             "be counted, and look like any other pause.",
             "Boot Linux without Xen, and run `smiscope detect` there.",
@@ -62,21 +63,27 @@ def notices(summary: Summary) -> Iterator[Notice]:
     elif summary.guest:
         under = f" under {summary.hypervisor}" if summary.hypervisor else ""
         yield Notice(
+            "virtual-machine",
             f"This is a virtual machine{under}, whose SMI counter is its own: the host's SMIs "
             "cannot be counted, and look like any other pause.",
             "Give the host as --injector, or run `smiscope detect` on it.",
         )
     elif summary.platform == "emulated":
-        yield Notice("This is an emulated virtual machine: the host's SMIs cannot be counted.")
+        yield Notice(
+            "emulated-machine",
+            "This is an emulated virtual machine: the host's SMIs cannot be counted.",
+        )
     if summary.method == "spinner":
         why = (summary.no_module or "").partition(". ")[0][:200].rstrip(".")
         yield Notice(
+            "timed-in-user-space",
             "Pauses were timed from user space, where a gap includes any interrupt that met it, "
             "NMIs cannot be told from interrupts, and SMIs go untimed while other tasks run.",
             f"The module was not used: {why}.",
         )
     if summary.partial_count:
         yield Notice(
+            "count-partial",
             "This user may count SMIs only while the spinner runs, so the count lacks the rest.",
             "Use root, or `sysctl kernel.perf_event_paranoid=0`.",
         )
@@ -84,11 +91,13 @@ def notices(summary: Summary) -> Iterator[Notice]:
     if summary.coverage is not None and summary.coverage < MIN_COVERAGE:
         window = ", or a longer --window" * (summary.method == "module")
         yield Notice(
+            "low-coverage",
             f"Only {fine_percent(summary.coverage)} of the time was watched.",
             f"Choose an idle CPU with --cpus{window}.",
         )
     if summary.dropped:
         yield Notice(
+            "gaps-dropped",
             f"{counted(summary.dropped, 'gap')} came too fast to be recorded; the SMI count and "
             "the longest lengths still include them.",
             "Raise --threshold, or watch fewer CPUs.",
@@ -99,6 +108,7 @@ def _about_other_gaps(summary: Summary) -> Iterator[Notice]:
     labelled = summary.smi_count is not None and not (summary.host and summary.unknown_gaps)
     if summary.cpus_take_turns and summary.gaps is not None:
         yield Notice(
+            "emulated-cpus-take-turns",
             "On the exact clock the emulated CPUs take turns. The others' turns lengthen each SMI "
             "and call, at times by milliseconds, and make gaps of their own.",
             TURNS_REMEDY,
@@ -106,6 +116,7 @@ def _about_other_gaps(summary: Summary) -> Iterator[Notice]:
     elif labelled and summary.other_over_limit and summary.other_max_us:
         whose = "the host" if summary.host else "this machine"
         yield Notice(
+            "gaps-without-smi",
             f"{counted(summary.other_over_limit, 'gap')} over the limit, up to "
             f"{span(summary.other_max_us)}, held no SMI of {whose}.",
             f"Look at {'interrupts, ' * (summary.method == 'spinner')}NMIs (perf, the NMI "
@@ -121,8 +132,9 @@ def _about_host(summary: Summary, host: HostFigures) -> Iterator[Notice]:
         )
     if not host.counted:
         yield Notice(
+            "host-has-no-counter",
             f"{host.name} has no usable SMI counter, so only the SMIs that it raised are known. "
-            "Any other gap may be one of the firmware's own."
+            "Any other gap may be one of the firmware's own.",
         )
 
 
@@ -226,8 +238,8 @@ def _causes(summary: Summary) -> str | None:
     if not summary.smi_count or summary.causes is None:
         traced = summary.smi_count and summary.no_causes
         return f"not traced: {summary.no_causes}" if traced else None
-    lines = [cause_in_words(cause) for cause in summary.causes[:_MOST_CAUSES]]
-    if more := summary.causes[_MOST_CAUSES:]:
+    lines = [cause_in_words(cause) for cause in summary.causes[:_MAX_CAUSES]]
+    if more := summary.causes[_MAX_CAUSES:]:
         lines.append(f"{sum(c.count for c in more):,} more, of {counted(len(more), 'other cause')}")
     if (rest := summary.smi_count - sum(cause.count for cause in summary.causes)) > 0:
         lines.append(f"{counted(rest, 'SMI')} that no traced call asked for")

@@ -9,7 +9,6 @@ import pandas as pd
 
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.readers.workload import workload_of
-from smiscope_analysis.report import wording
 from smiscope_analysis.report.elements import Format, Section, Table
 from smiscope_analysis.report.formats import count
 from smiscope_analysis.report.limit_wording import misses_in_words
@@ -18,9 +17,10 @@ from smiscope_analysis.report.source_wording import source_in_words
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.latency import Curve, curves
 from smiscope_analysis.stats.phases import is_locked
+from smiscope_analysis.text import listed, quantity
 from smiscope_core.model import BASELINE, Notice
 
-_MOST_PANELS = 8
+_MAX_PANELS = 8
 _FOR_P999 = 1000
 _COLUMNS = {
     "min": "Least (us)",
@@ -50,7 +50,7 @@ def section(run: Run) -> Section | None:
         panels[curve.panel].append(curve)
     if not panels:
         return None
-    shown = list(panels.items())[:_MOST_PANELS]
+    shown = list(panels.items())[:_MAX_PANELS]
     caption = _CAPTION
     if len(shown) < len(panels):
         caption += f" Only the first {len(shown)} are drawn."
@@ -112,7 +112,7 @@ def _findings(run: Run, panel: str, some: Sequence[Curve]) -> Iterator[str]:
             if len(own) > 1:
                 yield (
                     f'{panel}, under "{run.label(condition)}": the longest latency was '
-                    f"{wording.listed(phrases, 4)}."
+                    f"{listed(phrases, 4)}."
                 )
     else:
         yield from _tail_finding(run, panel, some)
@@ -147,7 +147,7 @@ def _rare_tail(baseline: Curve, loaded: Mapping[str, Curve]) -> str:
 
 
 def _quantity(curve: Curve, name: str) -> str:
-    return wording.quantity(curve.figures.get(name, math.nan), "us")
+    return quantity(curve.figures.get(name, math.nan), "us")
 
 
 def _phrase(curve: Curve) -> str:
@@ -159,12 +159,12 @@ def _phrase(curve: Curve) -> str:
     reached = [figures.get(name, 0) for name in ("max", "max_at_least")]
     text = f"the longest {curve.label} was {_quantity(curve, 'max')}"
     if max(reached) > 0 and ("max" not in figures or curve.metrics["max"].bound == "lower"):
-        text = f"the longest {curve.label} was at least {wording.quantity(max(reached), 'us')}"
+        text = f"the longest {curve.label} was at least {quantity(max(reached), 'us')}"
     if curve.split and curve.split.periodic and len(curve.split.sources) > 1:
         each = (source_in_words(source, "gap") for source in curve.split.sources)
         text += f". By source: {'; '.join(each)}"
     elif "period" in figures:
-        text += f", and the gaps have a period of {wording.quantity(figures['period'], 's')}"
+        text += f", and the gaps have a period of {quantity(figures['period'], 's')}"
     if "p999" in figures and figures.get("samples", 0) >= _FOR_P999:
         samples = f"{figures['samples']:,.0f}"
         text += f", and 99.9% of {samples} samples took at most {_quantity(curve, 'p999')}"
@@ -180,6 +180,7 @@ def _locked_phases(run: Run) -> Iterator[Notice]:
         for condition in () if workload_of(run, workload).slides else run.conditions_of(workload):
             if is_locked(run, workload, condition):
                 yield Notice(
+                    "phase-locked",
                     f'The cycles of {workload} and the period of "{condition}" lock in phase, '
                     "so a trial's latencies can show all of its pauses or none.",
                     'Run more blocks, each at its own phase, or use timing = "random".',

@@ -22,17 +22,17 @@ Floats = NDArray[np.float64]
 
 _BINS_PER_DECADE = 24
 _LINEAR_BINS = 100
-_MOST_SIDE_BY_SIDE = len(style.LINESTYLES)
+_MAX_SIDE_BY_SIDE = len(style.LINESTYLES)
 _OVERFLOWS = " Overflows of the histogram are drawn at the maximum, so the tail is an upper bound."
 
 
 def charts(run: Run, panel: str, curves: Sequence[Curve]) -> Iterator[Chart]:
     """Those of one workload or imported file."""
-    targets = list(dict.fromkeys(curve.trial.target for curve in curves))[:_MOST_SIDE_BY_SIDE]
+    targets = list(dict.fromkeys(curve.trial.target for curve in curves))[:_MAX_SIDE_BY_SIDE]
     drawn = [curve for curve in curves if curve.distribution and curve.trial.target in targets]
     source = run.source()
     note = _OVERFLOWS if any(curve.overflows for curve in drawn) else ""
-    if any(part.slack_us for curve in drawn for part in curve.series):
+    if any(part.bucket_width_us for curve in drawn for part in curve.series):
         note += " The tool's buckets are wide; a tail counts each sample at the top of its bucket."
     if len(targets) < len({curve.trial.target for curve in curves}):
         note += f" The first {len(targets)} targets are drawn; the table has all."
@@ -103,7 +103,8 @@ def _histogram(ax: Axes, curves: Sequence[Curve], colors: dict[str, str]) -> Non
         width = np.ceil((most - values.min()) / step / _LINEAR_BINS) * step
         edges = np.arange(values.min(), most + width, width)
     widths = {
-        curve.label: max((part.slack_us for part in curve.series), default=0) for curve in curves
+        curve.label: max((part.bucket_width_us for part in curve.series), default=0)
+        for curve in curves
     }
     lowest = values.min() - max(widths.values())
     for label, one in shown.items():

@@ -17,10 +17,11 @@ from smiscope_analysis.stats.correlation import Correlation, correlate
 from smiscope_analysis.stats.effects import effects_of
 from smiscope_analysis.stats.power import Subject, subjects
 from smiscope_analysis.stats.series import Series
+from smiscope_analysis.text import counted, listed, quantity
 from smiscope_core.model import BASELINE, Notice
 from smiscope_workloads.parsers.turbostat.intervals import time_mean
 
-_MOST_DRAWN = 6
+_MAX_DRAWN = 6
 _CORRELATIONS = (
     "Pearson's r between SMIs and each column; constant columns have none and are left out. "
     "Neighbouring points resemble each other, so the 95% interval uses the number of independent "
@@ -33,7 +34,7 @@ def section(run: Run) -> Section | None:
     found = subjects(run)
     if not found:
         return None
-    drawn = found[:_MOST_DRAWN]
+    drawn = found[:_MAX_DRAWN]
     caption = "The whole machine's figures for each of turbostat's intervals."
     if len(drawn) < len(found):
         caption += f" Only the first {len(drawn)} logs or workloads are drawn."
@@ -132,19 +133,19 @@ def _largest_change(subject: Subject, what: str, series: Series) -> Iterator[str
 
 def _overview(subject: Subject, main: list[str]) -> str:
     smis, count = subject.intervals["smis"], len(subject.intervals)
-    intervals = wording.counted(count, "interval")
+    intervals = counted(count, "interval")
     text = f"the log has {intervals} and no count of the machine's SMIs."
     if smis.notna().any():
-        text = f"the log has {wording.counted(int(smis.sum()), 'SMI')} in {intervals}"
+        text = f"the log has {counted(int(smis.sum()), 'SMI')} in {intervals}"
         hit = [f"{place + 1:,}" for place in np.flatnonzero(smis > 0)]
         if 0 < len(hit) < count:
-            text += f", all in {len(hit):,} of them (number {wording.listed(hit, 4)})"
+            text += f", all in {len(hit):,} of them (number {listed(hit, 4)})"
         text += "."
     means = [
-        f"{column.heading} was {wording.quantity(subject.mean(column.name), column.kind)}"
+        f"{column.heading} was {quantity(subject.mean(column.name), column.kind)}"
         for column in (subject.columns[name] for name in main)
     ]
-    text += f" On average, {wording.listed(means)}." if means else ""
+    text += f" On average, {listed(means)}." if means else ""
     if count > 1 and subject.points["smis"].nunique() == 1:
         text += " The SMI count never changes, so it has no correlation with anything."
     return subject.about(text)
@@ -154,14 +155,13 @@ def _by_run(subject: Subject, main: list[str]) -> Iterator[str]:
     for column in (subject.columns[name] for name in main):
         means = (time_mean(run.values[column.name], run.seconds) for run in subject.runs)
         phrases = [
-            f"{wording.quantity(mean, column.kind)} in run {number}"
-            for number, mean in enumerate(means, 1)
+            f"{quantity(mean, column.kind)} in run {number}" for number, mean in enumerate(means, 1)
         ]
-        yield subject.about(f"{column.heading} was {wording.listed(phrases)}.")
+        yield subject.about(f"{column.heading} was {listed(phrases)}.")
 
 
 def _in_words(one: Correlation, what: str, point: str) -> str:
-    r, points = one.r, wording.counted(one.points, point)
+    r, points = one.r, counted(one.points, point)
     if not r.known:
         return (
             f"{what} correlates with SMIs at r = {r.value:+.2f}, but {points} so alike or so few "
@@ -190,6 +190,7 @@ def _unavailable(subject: Subject) -> Notice | None:
     if not missing:
         return None
     return Notice(
-        f"Unavailable on this machine ({subject.source}): {wording.listed(missing)}.",
+        "power-unavailable",
+        f"Unavailable on this machine ({subject.source}): {listed(missing)}.",
         "They need an Intel processor outside a virtual machine, with a cpuidle driver.",
     )

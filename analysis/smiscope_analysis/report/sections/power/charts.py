@@ -15,8 +15,8 @@ from smiscope_analysis.report.elements import Chart
 from smiscope_analysis.stats.correlation import correlate
 from smiscope_analysis.stats.power import Subject
 
-_MOST_STEPS = 600
-_MOST_VECTOR_POINTS = 1000
+_MAX_STEPS = 600
+_MAX_VECTOR_POINTS = 1000
 _RESIDENCY = "Residency (% of time)"
 
 
@@ -26,7 +26,7 @@ def charts(run: Run, subject: Subject) -> Iterator[Chart]:
     timeline = subject.point == "interval" and len(points) > 1
     if timeline:
         caption = "turbostat's intervals in order."
-        if len(points) > _MOST_STEPS:
+        if len(points) > _MAX_STEPS:
             caption += " Each step shows its intervals' mean residency and their largest SMI count."
         yield chart("timeline", "the log over time", caption, partial(_timeline, subject=subject))
     if points["smis"].nunique() > 1 and len(points) > 2:
@@ -67,7 +67,7 @@ def _heading(subject: Subject, name: str) -> str:
 def _scatter(ax: Axes, subject: Subject, names: Sequence[str], axis: str) -> None:
     for number, name in enumerate(names):
         x, y = subject.points[["smis", name]].dropna().to_numpy(float).T
-        color, many = style.color(number), len(x) > _MOST_VECTOR_POINTS
+        color, many = style.color(number), len(x) > _MAX_VECTOR_POINTS
         found, label = correlate(x, y), _heading(subject, name)
         if found:
             r = found.r
@@ -94,7 +94,7 @@ def _scatter(ax: Axes, subject: Subject, names: Sequence[str], axis: str) -> Non
 
 def _steps(frame: pd.DataFrame) -> tuple[int, pd.Series]:
     """How many intervals make one step of a plot, and each interval's step."""
-    size = -(-len(frame) // _MOST_STEPS)
+    size = -(-len(frame) // _MAX_STEPS)
     return size, pd.Series(np.arange(len(frame)) // size * size + 1, index=frame.index)
 
 
@@ -135,7 +135,7 @@ def _smis(ax: Axes, run: Run, subject: Subject) -> None:
             color=style.condition_color(run, condition),
             markersize=3,
             label=style.plain(run.label(condition)),
-            rasterized=len(frame) > _MOST_VECTOR_POINTS,
+            rasterized=len(frame) > _MAX_VECTOR_POINTS,
         )
     ax.set_yscale("symlog", linthresh=1, linscale=0.4)
     ax.set(xlabel="Interval (number)", ylabel="SMIs in the interval (count)")

@@ -12,31 +12,31 @@ from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import style
 from smiscope_analysis.report.elements import Chart
 from smiscope_analysis.report.tails import draw_tails
-from smiscope_analysis.stats.ticks.gaps import Verdict
-from smiscope_analysis.stats.ticks.summary import Summary
+from smiscope_analysis.stats.ticks.gaps import GapCause
+from smiscope_analysis.stats.ticks.summary import TickSummary
 from smiscope_analysis.stats.ticks.totals import Case, Repeats, case_name
 
-MOST_PANELS = 32
-_MOST_TARGETS = len(style.PALETTE)
+MAX_PANELS = 32
+_MAX_TARGETS = len(style.PALETTE)
 _LOOKS = {
-    Verdict.ON_TIME: ("on time", style.GREY, ".", 3),
-    Verdict.SLEEP: ("tickless sleep", style.SKY, "s", 3),
-    Verdict.EARLY: ("early", style.BLUE, "v", 3.5),
-    Verdict.LATE_SMI: ("late: SMI", style.VERMILION, "^", 4.5),
-    Verdict.LATE_STALL: ("late: stall, not an SMI", style.PURPLE, "D", 4),
-    Verdict.LATE_OTHER: ("late: no SMI", style.GREEN, "o", 4),
-    Verdict.LATE_UNKNOWN: ("late: cause unknown", style.ORANGE, "P", 4.5),
+    GapCause.ON_TIME: ("on time", style.GREY, ".", 3),
+    GapCause.SLEEP: ("tickless sleep", style.SKY, "s", 3),
+    GapCause.EARLY: ("early", style.BLUE, "v", 3.5),
+    GapCause.LATE_SMI: ("late: SMI", style.VERMILION, "^", 4.5),
+    GapCause.LATE_STALL: ("late: stall, not an SMI", style.PURPLE, "D", 4),
+    GapCause.LATE_OTHER: ("late: no SMI", style.GREEN, "o", 4),
+    GapCause.LATE_UNKNOWN: ("late: cause unknown", style.ORANGE, "P", 4.5),
 }
 
 
 def charts(run: Run, cases: Mapping[Case, Repeats]) -> Iterator[Chart]:
     worst_first = sorted(cases, key=lambda case: -(cases[case].totals.gaps.max_us or 0))
-    targets = list(dict.fromkeys(case.target for case in worst_first))[:_MOST_TARGETS]
+    targets = list(dict.fromkeys(case.target for case in worst_first))[:_MAX_TARGETS]
     for workload in run.workloads:
         chosen = {c: r for c, r in cases.items() if c.workload == workload and c.target in targets}
         if any(repeats.totals.gaps.total for repeats in chosen.values()):
             yield from _overview(run, workload, chosen)
-    shown = set(worst_first[:MOST_PANELS])
+    shown = set(worst_first[:MAX_PANELS])
     for case, repeats in cases.items():
         if case in shown:
             yield Chart(
@@ -52,7 +52,7 @@ def charts(run: Run, cases: Mapping[Case, Repeats]) -> Iterator[Chart]:
 def _overview(run: Run, workload: str, cases: Mapping[Case, Repeats]) -> Iterator[Chart]:
     targets = list(dict.fromkeys(case.target for case in cases))
     if len(targets) > 1:
-        some = "" if len(run.targets) <= _MOST_TARGETS else " Only the worst targets are drawn."
+        some = "" if len(run.targets) <= _MAX_TARGETS else " Only the worst targets are drawn."
         yield Chart(
             f"tick-targets-{workload}",
             f"Tick intervals side by side: {workload}",
@@ -79,7 +79,7 @@ def _overview(run: Run, workload: str, cases: Mapping[Case, Repeats]) -> Iterato
             )
 
 
-def draw_gaps(ax: Axes, summary: Summary) -> None:
+def draw_gaps(ax: Axes, summary: TickSummary) -> None:
     """Each gap at the time when it ended."""
     points, period_ms = summary.points, 1000 / summary.hz
     for verdict, (label, color, marker, size) in _LOOKS.items():

@@ -6,16 +6,16 @@ from fractions import Fraction
 
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.stats.ticks.gaps import TOLERANCE_US
-from smiscope_analysis.stats.ticks.totals import Case, Repeats, Totals, case_name
+from smiscope_analysis.stats.ticks.totals import Case, Repeats, TickTotals, case_name
 from smiscope_core.model import BASELINE, SECOND, US, Notice
 
-_MOST_TARGETS = 4
+_MAX_TARGETS = 4
 
 
 def findings(run: Run, cases: Mapping[Case, Repeats]) -> Iterator[str]:
     ticking = [case for case, repeats in cases.items() if repeats.totals.gaps.total]
     ticking.sort(key=lambda case: -(cases[case].totals.gaps.max_us or 0))
-    for target in list(dict.fromkeys(case.target for case in ticking))[:_MOST_TARGETS]:
+    for target in list(dict.fromkeys(case.target for case in ticking))[:_MAX_TARGETS]:
         case = next(case for case in ticking if case.target == target)
         yield _largest_gap(run, case, cases[case])
     yield from _steadiest({case: cases[case] for case in ticking if case.condition == BASELINE})
@@ -41,7 +41,7 @@ def _largest_gap(run: Run, case: Case, repeats: Repeats) -> str:
     )
 
 
-def _blame(totals: Totals, hosted: bool) -> str:
+def _blame(totals: TickTotals, hosted: bool) -> str:
     if not totals.late:
         return "No tick was late."
     causes = {
@@ -79,6 +79,7 @@ def locked_phases(run: Run, cases: Mapping[Case, Repeats]) -> Iterator[Notice]:
         step_ns = SECOND / hz / Fraction(load.period_ns * hz, SECOND).denominator
         if step_ns > max(load.longest_ns, TOLERANCE_US * US) / 2:
             yield Notice(
+                "phase-locked",
                 f'The period of "{run.label(condition)}" locks in phase with the tick of {hz} Hz, '
                 "so in a trial its pauses delay the tick every time or never.",
                 'For tick figures, give the condition timing = "random".',

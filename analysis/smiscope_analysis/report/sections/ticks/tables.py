@@ -8,8 +8,8 @@ import pandas as pd
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.elements import Table
 from smiscope_analysis.stats.ticks.gaps import TOLERANCE_US
-from smiscope_analysis.stats.ticks.summary import Summary
-from smiscope_analysis.stats.ticks.totals import Case, Repeats, Totals
+from smiscope_analysis.stats.ticks.summary import TickSummary
+from smiscope_analysis.stats.ticks.totals import Case, Repeats, TickTotals
 
 _COUNTS = ("smi_count", "smis_in_gap", "jiffies_added", "catchup_max", "smis_slept_through")
 
@@ -58,7 +58,7 @@ def _names(run: Run, case: Case) -> dict[str, object]:
     return case._asdict() | {"condition": run.label(case.condition)}
 
 
-def _row(totals: Totals) -> dict[str, object]:
+def _row(totals: TickTotals) -> dict[str, object]:
     return {
         "ticks": totals.ticks,
         "gap_p50_us": totals.gaps.quantile(0.5),
@@ -98,7 +98,7 @@ def _by_cpu(run: Run, cases: Mapping[Case, Repeats]) -> pd.DataFrame:
     rows = [
         _names(run, case)
         | {"cpu": cpu}
-        | _row(Totals.of([[trial.cpus[cpu]] for trial in repeats.trials if cpu in trial.cpus]))
+        | _row(TickTotals.of([[trial.cpus[cpu]] for trial in repeats.trials if cpu in trial.cpus]))
         for case, repeats in cases.items()
         for cpu in sorted({cpu for trial in repeats.trials for cpu in trial.cpus})
     ]
@@ -106,7 +106,7 @@ def _by_cpu(run: Run, cases: Mapping[Case, Repeats]) -> pd.DataFrame:
 
 
 def _excerpts(
-    run: Run, cases: Mapping[Case, Repeats], pick: Callable[[Summary], pd.DataFrame], most: str
+    run: Run, cases: Mapping[Case, Repeats], pick: Callable[[TickSummary], pd.DataFrame], most: str
 ) -> pd.DataFrame:
     """Of each case, the excerpt of the trial that has the most in one column."""
     rows = []

@@ -17,11 +17,11 @@ _PIECE_NS = 10 * SECOND
 """In this time, two clocks on one crystal part by less than `_EDGE_NS`."""
 _EDGE_NS = 20 * US
 """A pause is timed on one CPU, and the others may run for this long at either end of it."""
-_MOST_VOTES = 200
+_MAX_VOTES = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Placed:
+class AlignedPauses:
     """Pauses on the guest's raw clock."""
 
     start_ns: Times
@@ -39,10 +39,12 @@ class Placed:
         fits = gap_ends_ns[gap] - gap_starts_ns[gap] >= (ends_ns - starts_ns)[pause]
         return pause[fits], gap[fits]
 
-    def narrowed(self, gap_starts_ns: Times, gap_ends_ns: Times) -> "Placed":
+    def narrowed(self, gap_starts_ns: Times, gap_ends_ns: Times) -> "AlignedPauses":
         """For pauses that share one offset and one error. Unchanged if most fit no gap."""
-        longest = np.argsort(-self.length_ns, kind="stable")[:_MOST_VOTES]
-        voters = Placed(self.start_ns[longest], self.length_ns[longest], self.error_ns[longest])
+        longest = np.argsort(-self.length_ns, kind="stable")[:_MAX_VOTES]
+        voters = AlignedPauses(
+            self.start_ns[longest], self.length_ns[longest], self.error_ns[longest]
+        )
         pause, gap = voters.within(gap_starts_ns, gap_ends_ns)
         starts_ns, ends_ns, error_ns = *voters._cores(), self.error_ns[0]
         least = np.sort(np.maximum(gap_starts_ns[gap] - starts_ns[pause], -error_ns))
@@ -56,27 +58,29 @@ class Placed:
             return self
         low, high = least[votes(least) == best][0], most[votes(most) == best][-1]
         errors_ns = np.full_like(self.error_ns, (high - low) / 2 + _EDGE_NS)
-        return Placed(self.start_ns + (low + high) / 2, self.length_ns, errors_ns)
+        return AlignedPauses(self.start_ns + (low + high) / 2, self.length_ns, errors_ns)
 
     def _cores(self) -> tuple[Times, Times]:
         edges_ns = np.minimum(self.length_ns / 4, _EDGE_NS)
         return self.start_ns + edges_ns, self.start_ns + self.length_ns - edges_ns
 
 
-def place(
+def align_pauses(
     clocks: Clocks, host_raw_ns: Times, length_ns: Times, gaps_ns: tuple[Times, Times] | None = None
-) -> Placed:
+) -> AlignedPauses:
     """The host's pauses, in order. `gaps_ns` are the starts and ends of the guest's gaps."""
     coarse_ns, errors_ns = clocks.on_guest(host_raw_ns), np.full(len(length_ns), clocks.error_ns)
     if gaps_ns is None or not len(length_ns):
-        return Placed(coarse_ns, length_ns, errors_ns)
+        return AlignedPauses(coarse_ns, length_ns, errors_ns)
     starts_ns, offsets_ns = coarse_ns.copy(), host_raw_ns - coarse_ns
     cuts = np.flatnonzero(np.diff((host_raw_ns - host_raw_ns[0]) // _PIECE_NS)) + 1
     for some in np.split(np.arange(len(length_ns)), cuts):
         # The slope between two meetings is mostly their error, so a piece takes one offset.
         error_ns = errors_ns[some] + np.ptp(offsets_ns[some])
-        rough = Placed(host_raw_ns[some] - offsets_ns[some].mean(), length_ns[some], error_ns)
+        rough = AlignedPauses(
+            host_raw_ns[some] - offsets_ns[some].mean(), length_ns[some], error_ns
+        )
         piece = rough.narrowed(*gaps_ns)
         if piece.error_ns[0] < clocks.error_ns:
             starts_ns[some], errors_ns[some] = piece.start_ns, piece.error_ns
-    return Placed(starts_ns, length_ns, errors_ns)
+    return AlignedPauses(starts_ns, length_ns, errors_ns)

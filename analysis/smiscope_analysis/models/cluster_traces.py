@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from smiscope_core.model import SECOND, SmiscopeError, Trace
+from smiscope_core.model import SECOND, PauseTrace, SmiscopeError
 
 Floats = NDArray[np.float64]
 
@@ -31,7 +31,7 @@ class Timeline:
     loop: float
 
     @classmethod
-    def of(cls, trace: Trace) -> Self:
+    def of(cls, trace: PauseTrace) -> Self:
         starts = np.r_[0, np.asarray(trace.starts_ns)]
         ends = np.maximum.accumulate(starts + np.r_[0, np.asarray(trace.lengths_ns)])
         firsts = np.flatnonzero(np.r_[True, starts[1:] > ends[:-1]])

@@ -9,10 +9,10 @@ from smiscope_core.model import Notice
 UNSEEN = "\u00a0\u00ad\u1680\u2000-\u200f\u2028-\u202f\u205f\u2060\u3000\ufeff"
 """For a regular expression's class: they show as a space, or not at all."""
 _QUOTES = "\u2018\u2019\u201c\u201d\u201e"
-_MOST = 3
+_MAX_NOTICES = 3
 
 
-def lookalikes(text: str, *, quotes: bool) -> list[Notice]:
+def find_confusable_characters(text: str, *, quotes: bool) -> list[Notice]:
     """The first lines that have one, outside comments. `quotes` adds typographic quotes."""
     odd = re.compile(f"[{UNSEEN}{_QUOTES * quotes}]")
     notices = []
@@ -20,7 +20,7 @@ def lookalikes(text: str, *, quotes: bool) -> list[Notice]:
         found = odd.search(line)
         if found and not _in_comment(line, found.start()):
             notices.append(_notice(found[0], f"line {number}, column {found.start() + 1}"))
-            if len(notices) == _MOST:
+            if len(notices) == _MAX_NOTICES:
                 break
     return notices
 
@@ -39,4 +39,4 @@ def _notice(character: str, place: str) -> Notice:
         remedy = "Type an ordinary space in its place."
     else:
         remedy = "Delete it; it is invisible."
-    return Notice(f"{place} has a {name} (U+{ord(character):04X}).", remedy)
+    return Notice("confusable-character", f"{place} has a {name} (U+{ord(character):04X}).", remedy)

@@ -7,33 +7,35 @@ from dataclasses import replace
 from pathlib import Path
 from random import Random
 
-from smiscope.run.hosting import meeting
-from smiscope.run.members import Member, worker
+from smiscope.run.hosting import clock_sync_script
+from smiscope.run.roles import TrialMachine, workload_machine
 from smiscope.run.trial import Testbed
 from smiscope.targets.shell import QUIET_S
 from smiscope_core.model import MS, SECOND, Load, Notice, Periodic
 from smiscope_core.model.hosting import elsewhere
-from smiscope_core.store import STDOUT, RawFiles
+from smiscope_core.raw_files import STDOUT, RawFiles
 from smiscope_workloads.base import Job
 
 _LONG_NS = 2 * MS
 """Four of the agent's naps."""
 _ENOUGH_NS = 100 * MS
-_MOST_S = 10
+_MAX_S = 10
 
 
-def witness(testbed: Testbed, host: Member, loads: Iterable[Load]) -> list[Notice]:
+def check_guest_runs_on_host(
+    testbed: Testbed, host: TrialMachine, loads: Iterable[Load]
+) -> list[Notice]:
     """Raises the plan's longest pause, or less, twice or so while the guest watches."""
-    fit = (load for load in loads if load.longest_ns >= _LONG_NS and load.rate_hz * _MOST_S >= 1)
+    fit = (load for load in loads if load.longest_ns >= _LONG_NS and load.rate_hz * _MAX_S >= 1)
     load = max(fit, key=lambda load: load.longest_ns, default=None)
     if load is None:
         return []
     if isinstance(load, Periodic) and load.generator in ("delay", "stall") and load.duration:
         load = load.model_copy(update={"duration": min(load.duration, _ENOUGH_NS)})
-    guest = worker(testbed.members)
+    guest = workload_machine(testbed.members)
     guest.session.say(f"Checking that {guest.name} runs on {host.name}")
-    seconds = min(2.2 * (load.period_ns or SECOND / load.rate_hz) / SECOND, _MOST_S)
-    job = Job(f"{{ sleep {seconds:.3f}; echo '?'; }} | {meeting()}", seconds)
+    seconds = min(2.2 * (load.period_ns or SECOND / load.rate_hz) / SECOND, _MAX_S)
+    job = Job(f"{{ sleep {seconds:.3f}; echo '?'; }} | {clock_sync_script()}", seconds)
     pair = replace(testbed, members=[guest, host], instruments=())
     host.bins.supply(load, seconds)
     with tempfile.TemporaryDirectory() as scratch:

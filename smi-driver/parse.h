@@ -1,20 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Commands as users write them to /proc: a verb, then key=value words. */
-#ifndef SMI_WORDS_H
-#define SMI_WORDS_H
+#ifndef SMI_PARSE_H
+#define SMI_PARSE_H
 
 #include <linux/types.h>
 
+#include "error.h"
+
 #define SMI_COMMAND_MAX	512
 #define SMI_TIME_MAX_NS	(366ULL * 86400 * 1000000000)
-
-/* Why something was refused, and the fix: one printable line. */
-struct smi_error {
-	char text[224];
-};
-
-/* Fills @error and returns @err, a negative errno. Any context. */
-__printf(3, 4) int smi_refuse(struct smi_error *error, int err, const char *format, ...);
 
 enum smi_key_type {
 	SMI_KEY_TIME,	/* 1.43ms, in nanoseconds */

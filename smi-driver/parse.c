@@ -5,7 +5,7 @@
 #include <linux/string.h>
 #include <linux/uaccess.h>
 
-#include "words.h"
+#include "parse.h"
 
 #define SPACES	" \t\r\n"
 #define DIGITS	"0123456789"

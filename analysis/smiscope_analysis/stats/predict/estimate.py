@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from smiscope_analysis.models.fleet import WARMUP, Course, Timeline, draw_phases, follow
+from smiscope_analysis.models.cluster_traces import WARMUP, Course, Timeline, draw_phases, follow
 from smiscope_analysis.stats.intervals import Interval, mean_interval
 from smiscope_core.model import SECOND
 from smiscope_core.model.cluster_job import ClusterJob
@@ -19,10 +19,10 @@ Simulate = Callable[[ClusterJob, int, bytes, float, float], tuple[float, list[fl
 an unpaused step and each draw's speed."""
 Why = Literal["asked", "in step", "nodes", "messages", "long trace"]
 
-MOST_SIMULATED_NODES = 4096
-_USUAL_MESSAGES, _MOST_MESSAGES = 100_000, 2_000_000
-_MOST_HELD_BYTES = 160_000_000
-_USUAL_NODE_TURNS, _MOST_NODE_TURNS = 2_000_000, 40_000_000
+MAX_SIMULATED_NODES = 4096
+_USUAL_MESSAGES, _MAX_MESSAGES = 100_000, 2_000_000
+_MAX_HELD_BYTES = 160_000_000
+_USUAL_NODE_TURNS, _MAX_NODE_TURNS = 2_000_000, 40_000_000
 _FEWEST_DRAWS, _FEWEST_STEPS = 4, 8
 _STEPS_A_DELAY = 5
 """That SimGrid goes through around each delayed one; it skips the rest."""
@@ -77,7 +77,7 @@ def closed_form(
     step_s = job.step_ns / SECOND
     course = _course(fleet, nodes, step_s, seed, _USUAL_NODE_TURNS)
     if (loops := _loops(fleet, nodes, len(course.speeds) * course.timed_s)) < _LOOPS:
-        effort = min(round(2 * _USUAL_NODE_TURNS * _LOOPS / loops), _MOST_NODE_TURNS)
+        effort = min(round(2 * _USUAL_NODE_TURNS * _LOOPS / loops), _MAX_NODE_TURNS)
         course = _course(fleet, nodes, step_s, seed, effort)
     draws = len(course.speeds)
     thin = _loops(fleet, nodes, draws * course.timed_s) < _LOOPS
@@ -85,10 +85,10 @@ def closed_form(
 
 
 def beyond_simgrid(nodes: int, job: ClusterJob) -> Why | None:
-    if nodes > MOST_SIMULATED_NODES:
+    if nodes > MAX_SIMULATED_NODES:
         return "nodes"
-    too_many = job.messages(nodes) * _FEWEST_DRAWS * _FEWEST_STEPS > _MOST_MESSAGES
-    return "messages" if too_many or job.held_bytes(nodes) > _MOST_HELD_BYTES else None
+    too_many = job.messages(nodes) * _FEWEST_DRAWS * _FEWEST_STEPS > _MAX_MESSAGES
+    return "messages" if too_many or job.held_bytes(nodes) > _MAX_HELD_BYTES else None
 
 
 def independent(
@@ -103,10 +103,10 @@ def independent(
     # What a step costs to begin counts for as much as a few messages.
     cost = job.messages(nodes) + 3 * nodes
     needed = _LOOPS / _loops(fleet, nodes, (1 - WARMUP) / steps_per_s)
-    if needed * cost > _MOST_MESSAGES:
+    if needed * cost > _MAX_MESSAGES:
         return closed_form(fleet, nodes, job, seed, "long trace")
     wanted = max(_USUAL_MESSAGES / cost, needed, 40 * _FEWEST_STEPS)
-    steps = max(min(wanted, _MOST_MESSAGES / cost), _FEWEST_DRAWS * _FEWEST_STEPS)
+    steps = max(min(wanted, _MAX_MESSAGES / cost), _FEWEST_DRAWS * _FEWEST_STEPS)
     draws = int(np.clip(math.sqrt(steps) * 1.5, _FEWEST_DRAWS, steps // _FEWEST_STEPS))
     whole_s = steps / draws / steps_per_s
     packed = _packed(fleet, draw_phases(fleet, nodes, draws, seed))

@@ -5,17 +5,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from smiscope_analysis.models.fleet import Timeline
-from smiscope_analysis.stats import prediction
-from smiscope_analysis.stats.prediction import MOST_SIMULATED_NODES, Prediction, Simulate, Why
+from smiscope_analysis.models.cluster_traces import Timeline
+from smiscope_analysis.stats.predict import estimate
+from smiscope_analysis.stats.predict.estimate import MAX_SIMULATED_NODES, Prediction, Simulate, Why
 from smiscope_analysis.text import counted, listed, span
-from smiscope_core.model import US, Notice, Say, Trace
+from smiscope_core.model import US, Notice, PauseTrace, Say
 from smiscope_core.model.cluster_job import ClusterJob
+from smiscope_core.model.metrics import warnings_json
 
 Phases = Literal["independent", "in-step"]
 
 _BEYOND: Mapping[Why, str] = {
-    "nodes": f"SimGrid is used for up to {MOST_SIMULATED_NODES:,}",
+    "nodes": f"SimGrid is used for up to {MAX_SIMULATED_NODES:,}",
     "messages": "the job sends too much for SimGrid",
     "long trace": "SimGrid would take too long to meet the rarest pauses",
 }
@@ -25,7 +26,7 @@ _MANY_LOOPS = 8
 
 @dataclass(frozen=True)
 class Forecast:
-    traces: Sequence[Trace]
+    traces: Sequence[PauseTrace]
     job: ClusterJob
     phases: Phases
     """Those that were asked for."""
@@ -67,7 +68,7 @@ class Forecast:
             "blocking": job.blocking,
             "seed": self.seed,
             "traces": self.trace_rows(),
-            "warnings": [f"{n.text} {n.remedy}".strip() for n in self.notices()],
+            **warnings_json(self.notices()),
         }
 
     def notices(self) -> list[Notice]:
@@ -79,11 +80,13 @@ class Forecast:
         for why, reason in _BEYOND.items():
             if sizes := [f"{p.nodes:,}" for p in self.independent if p.closed_form == why]:
                 yield Notice(
+                    "closed-form-model",
                     f"The figures for {listed(sizes)} nodes are the closed-form model's, as "
-                    f"{reason}. {lacks}."
+                    f"{reason}. {lacks}.",
                 )
         if thin := sorted({p.nodes for p in (*self.independent, *self.in_step) if p.thin}):
             yield Notice(
+                "trace-undersampled",
                 f"On {listed([f'{n:,}' for n in thin])} nodes, the model did not get through the "
                 "trace often enough to be sure of meeting its rarest pauses.",
                 "Give it a shorter part that holds them.",
@@ -93,12 +96,14 @@ class Forecast:
         sizes = [p.nodes for p in self.independent]
         if small := [f"{nodes:,}" for nodes in sizes if nodes < len(self.traces)]:
             yield Notice(
+                "traces-unused",
                 f"Nodes take the {len(self.traces):,} traces in turn, so jobs of {listed(small)} "
-                "have only the first ones."
+                "have only the first ones.",
             )
         for trace in self.traces:
             if len(trace.starts_ns) < _FEW_PAUSES and sizes[-1] >= _MANY_LOOPS:
                 yield Notice(
+                    "trace-too-short",
                     f"{trace.name} has only {counted(len(trace.starts_ns), 'pause')} in "
                     f"{span(trace.loop_ns / US)}. On many nodes the rare, long ones decide.",
                     "Unless its pauses are all alike, record for longer.",
@@ -106,7 +111,7 @@ class Forecast:
 
 
 def forecast(
-    traces: Sequence[Trace],
+    traces: Sequence[PauseTrace],
     job: ClusterJob,
     sizes: Sequence[int],
     phases: Phases,
@@ -120,8 +125,8 @@ def forecast(
     for nodes in sizes:
         say(f"Modelling {counted(nodes, 'node')}")
         if simulate:
-            independent.append(prediction.independent(fleet, nodes, job, seed, simulate))
+            independent.append(estimate.independent(fleet, nodes, job, seed, simulate))
         else:
-            independent.append(prediction.closed_form(fleet, nodes, job, seed))
-    in_step = prediction.in_step(fleet, sizes, job, seed)
+            independent.append(estimate.closed_form(fleet, nodes, job, seed))
+    in_step = estimate.in_step(fleet, sizes, job, seed)
     return Forecast(traces, job, phases, seed, independent, in_step)
