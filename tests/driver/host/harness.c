@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Holds the driver's structures, so that the tests pass only numbers and text. */
 #include "chipset_watch.h"
+#include "parse.h"
 #include "schedule.h"
 
 static struct smi_error error;
