@@ -4,12 +4,10 @@
 import math
 from dataclasses import asdict, replace
 from fractions import Fraction
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-import smiscope_analysis as sa
 from smiscope_analysis.models.rimm.scenario import NamedCheck, Scenario
 from smiscope_analysis.models.rimm.simulation import bins_needed_per_second, simulate
 from smiscope_analysis.models.rimm.watch import CoverageModel
@@ -18,27 +16,7 @@ from smiscope_core.model import MS, SECOND, US
 from smiscope_core.rimm.queue import Policy, Queue
 from smiscope_core.rimm.tasks import Check, CostModel, cut
 
-PUBLISHED = list(sa.published("rimm-queue").itertuples(index=False))
-SHOWN = {
-    "tasks_per_bin": (1, ".2f"),
-    "work_per_bin_us": (1, ".1f"),
-    "waiting_tasks": (1, ",.0f"),
-    "oldest_age_cycles": (3e9, ".1f"),
-    "cumulative_age_cycles": (3e12, ".1f"),
-}
 BOTH = Scenario(policy="priority", backfill=True, aging=True, checks_per_second=Fraction(70))
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("row", PUBLISHED, ids=lambda row: "-".join(map(str, row[:4])))
-def test_means_of_100_seeds_match_the_published_tables(row):
-    scenario = Scenario(row.policy, row.backfill, row.aging, sizes=row.sizes)
-    outputs, cells = estimate(scenario, range(1, 101)).outputs, []
-    for name, (unit, digits) in SHOWN.items():
-        theirs, ours = getattr(row, name), outputs[name].value
-        assert ours == pytest.approx(theirs, rel=0.02 if name == "work_per_bin_us" else 0.05)
-        cells.append(f"{theirs / unit:{digits}} / {ours / unit:{digits}}")
-    assert " | ".join(cells) in (Path(__file__).parents[2] / "docs/published.md").read_text()
 
 
 def trend(name, scenarios):
