@@ -25,7 +25,7 @@ from smiscope_analysis.stats.detect.pause_table import pause_table
 from smiscope_analysis.stats.effects import effect_table
 from smiscope_analysis.stats.limits import limit_table
 from smiscope_analysis.stats.sample_table import sample_table
-from smiscope_analysis.stats.speed_table import speed_table
+from smiscope_analysis.stats.speed import speed_table
 from smiscope_analysis.stats.ticks.interval_table import interval_table
 from smiscope_analysis.stats.trials import trial_table
 from smiscope_core.assets import asset

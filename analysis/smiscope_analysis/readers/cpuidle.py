@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The kernel's account of idle states: two snapshots of sysfs, around a trial."""
+"""Reads the kernel's account of idle states from two snapshots of sysfs."""
 
 import re
 from collections import Counter
@@ -13,7 +13,7 @@ _NOW = re.compile(r"^now_ns: (\d+)\n", re.M)
 
 
 def metrics(begin: str, end: str) -> Iterator[Metric]:
-    """`cpuidle_STATE`, its share of all CPUs' time, and `cpuidle_STATE_entries` a second."""
+    """Yields each idle state's share of all CPUs' time, and its entries a second."""
     started, ended = _NOW.search(begin), _NOW.search(end)
     if not started or not ended or int(ended[1]) <= int(started[1]):
         return

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What a machine really took inside a trial's window, and whether that is what was asked for."""
+"""Reads the pauses that a machine took in a trial's window, and checks them against the plan."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -79,23 +79,23 @@ _CLOCKS_DIFFER = Notice(
 
 @dataclass(frozen=True)
 class Dose:
-    """None stands for unknown."""
+    """A dose is what a machine took inside one timed window. None stands for unknown."""
 
     elapsed_s: float | None = None
     smi_count: int | None = None
-    """By the hardware counter or, without one, the SMIs that the driver raised."""
+    """This is the hardware counter's count or, without a counter, the driver's."""
     fired: int | None = None
-    """The driver's pauses: SMIs or stalls."""
+    """This counts the driver's pauses, which are SMIs or stalls."""
     smm_fraction: float | None = None
-    """The share of the window that they took."""
+    """This is the share of the window that those pauses took."""
     edge_error_ns: float | None = None
-    """In a guest: how far each end of its window may be from its place on the host's clock."""
+    """In a guest, each end of the window may be this far from its place on the host's clock."""
     own_smis: int | None = None
-    """The counted SMIs that the driver did not raise. Their time is unknown."""
+    """This counts the SMIs that the driver did not raise. Their time is unknown."""
 
     @property
     def known_fraction(self) -> float | None:
-        """`smm_fraction`, but None where a 0 would hide the machine's own SMIs."""
+        """Returns `smm_fraction`, or None where a 0 would hide the machine's own SMIs."""
         return None if self.own_smis and not self.fired else self.smm_fraction
 
     @classmethod
@@ -124,9 +124,9 @@ def _surplus(window: Window) -> int | None:
 def _undelivered(window: Window, load: Load) -> Notice | None:
     """Returns why the window's dose was clearly lighter than the load, if it was."""
     fired, missed = window.fired or 0, window.change("missed") if window.armed else 0
-    least = load.fewest_pauses(window.elapsed_ns)
-    if fired < _MIN_DELIVERED * least:
-        return _not_delivered(f"{fired:,} pauses came where at least {least:,} were due")
+    min_pauses = load.fewest_pauses(window.elapsed_ns)
+    if fired < _MIN_DELIVERED * min_pauses:
+        return _not_delivered(f"{fired:,} pauses came where at least {min_pauses:,} were due")
     if skipped := skipped_periods(fired, missed or 0):
         return skipped
     if (surplus := _surplus(window)) and -surplus > (1 - _MIN_DELIVERED) * fired:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A trial's turbostat intervals: from the probe, or from an imported log."""
+"""Reads a trial's turbostat intervals from the probe's files or from an imported log."""
 
 from dataclasses import replace
 
@@ -13,11 +13,11 @@ from smiscope_workloads.parsers.turbostat import intervals as turbostat
 from smiscope_workloads.parsers.turbostat.intervals import Intervals
 
 LOG, BEGIN, END = "turbostat.txt", "cpuidle-begin.txt", "cpuidle-end.txt"
-"""The probe's raw files."""
+"""These are the probe's raw files."""
 
 
 def intervals_of(run: Run, stored: StoredTrial) -> Intervals | None:
-    """None if turbostat has no part in the trial."""
+    """Returns None if turbostat has no part in the trial."""
 
     def read() -> Intervals | None:
         if tool_of(run, stored) == "turbostat":

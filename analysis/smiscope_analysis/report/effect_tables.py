@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The effects as small tables, for the terminal and the page."""
+"""Lays out the effects as small tables, for the terminal and the page."""
 
 import math
 from collections import defaultdict
@@ -29,7 +29,7 @@ _BRIEF_LINES = 30
 
 
 def heading(series: Series) -> str:
-    """`openssl: throughput (higher is better)`."""
+    """Returns a heading such as `openssl: throughput (higher is better)`."""
     better = f" ({series.metric.better} is better)" if series.metric.better else ""
     return f"{series.workload}: {series.title}{better}"
 
@@ -49,7 +49,7 @@ EFFECT_FORMATS: Mapping[str, Format | None] = {
     "SMIs": lambda row: number(row["smi_count"], 3),
     "In SMM": _in_smm,
 }
-"""For the rows of `effect_row`."""
+"""These format the rows of `effect_row`."""
 
 
 def effect_row(effect: Effect) -> dict[str, Any]:
@@ -65,8 +65,8 @@ def effect_row(effect: Effect) -> dict[str, Any]:
     }
 
 
-def value_table(run: Run, title: str, most: int | None = None) -> Table:
-    """Each workload's first `most` metrics, for a run with nothing to set against a baseline."""
+def value_table(run: Run, title: str, max_metrics: int | None = None) -> Table:
+    """Returns each workload's first metrics, for a run that has only a baseline."""
     frame = pd.DataFrame(
         {
             "Target": series.target,
@@ -79,7 +79,7 @@ def value_table(run: Run, title: str, most: int | None = None) -> Table:
             "margin": effect.margin,
         }
         for group in all_series(run).values()
-        for series in group[:most]
+        for series in group[:max_metrics]
         for effect in effects_of(series).values()
     )
     names = ("Target", "Workload", "Condition")
@@ -88,13 +88,13 @@ def value_table(run: Run, title: str, most: int | None = None) -> Table:
     formats |= {"Metric": None, "Value": in_unit("number", "margin")}
     if frame["n"].nunique() > 1:
         formats["Trials"] = cell("n", str)
-    rest = sum(len(group) - len(group[:most]) for group in all_series(run).values())
+    rest = sum(len(group) - len(group[:max_metrics]) for group in all_series(run).values())
     caption = f"effects.csv has {rest:,} more." if rest else ""
     return Table("values", title, frame.drop(columns=alike), caption, formats=formats)
 
 
 def rankings(run: Run) -> list[Table]:
-    """For each workload, the targets from worst to best, each under its own worst condition."""
+    """Ranks the targets for each workload, worst first, each by its own worst condition."""
     tables = []
     for workload in run.workloads:
         groups = [all_series(run).get((target, workload), []) for target in run.targets]
@@ -136,7 +136,7 @@ def _ranking_formats(run: Run) -> dict[str, Format | None]:
 
 
 def brief(run: Run) -> list[Table]:
-    """What the terminal shows: about a screenful, unless the run has many workloads."""
+    """Returns the terminal's tables, which fill about a screen unless there are many workloads."""
     if len(run.targets) >= MANY_TARGETS:
         return rankings(run)
     if not all_series(run) or run.manifest.kind == "import":  # Its findings say it better.
@@ -160,7 +160,7 @@ def brief(run: Run) -> list[Table]:
 
 
 def _across_targets(run: Run, shown: list[Series]) -> list[Table]:
-    """A table for each metric, with a column for each target."""
+    """Returns a table for each metric, with a column for each target."""
     groups = defaultdict(list)
     for series in shown:
         groups[heading(series)].append(series)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The plan `tour` on one screen, for someone who has yet to read the manual."""
+"""Sums up the plan `tour` on one screen, for someone who has yet to read the manual."""
 
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.stats.effects import effects_of
@@ -16,7 +16,7 @@ _DEADLINE_US = 1e6 / _FRAMES_PER_S
 
 
 def first_look(run: Run) -> dict[str, str] | None:
-    """Text by heading; None for any other run, and for one that lacks a result."""
+    """Returns the text by heading, or None for any other run and for one that lacks a result."""
     if (run.manifest.name, run.workloads, len(run.targets)) != ("tour", ["frames"], 1):
         return None
     loads = run.conditions[1:]

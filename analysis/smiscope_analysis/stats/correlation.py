@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Pearson's correlation between two time series, whose neighbouring points are not independent."""
+"""Estimates Pearson's correlation of two time series, whose points are not independent."""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from smiscope_analysis.stats.intervals import Interval
 
 Floats = NDArray[np.float64]
 
-_FEWEST_INDEPENDENT = 5
+_MIN_INDEPENDENT = 5
 
 
 @dataclass(frozen=True)
@@ -21,11 +21,11 @@ class Correlation:
     r: Interval
     points: int
     independent: float
-    """How many independent points would tell as much."""
+    """This many independent points would tell as much."""
 
 
 def correlate(x: Floats, y: Floats) -> Correlation | None:
-    """None if either series is constant or there are under three points.
+    """Returns None if either series is constant or there are under three points.
 
     The 95% interval is Fisher's, with the count of points reduced by Bartlett's formula.
     """
@@ -36,7 +36,7 @@ def correlate(x: Floats, y: Floats) -> Correlation | None:
     r = float(np.corrcoef(x, y)[0, 1])
     overlap = float(_autocorrelation(x) @ _autocorrelation(y))
     independent = len(x) / max(1 + 2 * overlap, 1)
-    if independent < _FEWEST_INDEPENDENT:
+    if independent < _MIN_INDEPENDENT:
         return Correlation(Interval(r), len(x), independent)
     centre = math.atanh(min(max(r, -1 + 1e-12), 1 - 1e-12))
     # Student's quantile, since the count of independent points is itself an estimate.
@@ -50,7 +50,7 @@ def _varies(series: Floats) -> bool:
 
 
 def _autocorrelation(series: Floats) -> Floats:
-    """At the lags from 1 to a quarter of the length; later ones are mostly noise."""
+    """Returns it for lags from 1 to a quarter of the length, as later ones are mostly noise."""
     lags = len(series) // 4
     size = fft.next_fast_len(len(series) + lags, real=True)  # Enough zeros that none wraps round.
     sums = fft.irfft(np.abs(fft.rfft(series - series.mean(), size)) ** 2, size)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Each condition against the baseline of its own blocks: the rows of effects.csv."""
+"""Sets each condition against the baseline of its own blocks, for the rows of effects.csv."""
 
 import math
 from collections.abc import Iterable
@@ -35,32 +35,32 @@ _UNKNOWN = Interval(math.nan)
 
 @dataclass(frozen=True)
 class Effect:
-    """One metric under one condition. NaN stands for unknown."""
+    """An effect is the change in one metric under one condition. NaN stands for unknown."""
 
     series: Series
     condition: str
     points: tuple[Point, ...]
-    """The trials behind `value`."""
+    """These are the trials behind `value`."""
     baseline: float = math.nan
     value: float = math.nan
     change: Interval = _UNKNOWN
-    """A ratio or a difference, as the series' scale says."""
+    """This is a ratio or a difference, as the series' scale says."""
     summary: str | None = None
-    """How the trials were summed up."""
+    """This says how the trials were summed up."""
 
     def dose(self, column: str) -> float:
-        """The mean over the trials of one of the dose's columns."""
+        """Returns the mean over the trials of one of the dose's columns."""
         values = [point.measured.dose_columns()[column] for point in self.points]
         return sum(values) / len(values) if values else math.nan
 
     @property
     def margin(self) -> float:
-        """Half the 95% interval of the trials' own values."""
+        """Returns half the 95% confidence interval of the trials' own values."""
         return margin_of(self.points)
 
     @property
     def paused_share(self) -> float:
-        """The share of time that a loaded machine stood still: the peers', if only they did."""
+        """Returns the share of time that the machines under the load stood still."""
         return self.dose(share_column(self.series.run, self.condition))
 
 
@@ -70,7 +70,7 @@ def margin_of(points: Iterable[Point]) -> float:
 
 
 def effects_of(series: Series) -> dict[str, Effect]:
-    """By condition, the baseline first."""
+    """Returns the effects by condition, with the baseline first."""
     return series.run.cached(
         ("effects", series), lambda: {name: _effect(series, name) for name in series.points}
     )
@@ -103,7 +103,7 @@ def _summary(sample: intervals.Sample, scale: intervals.Scale) -> str:
 
 
 def change_columns(before: float, after: float, change: Interval, scale: str) -> dict[str, float]:
-    """The ratio and the difference. Only the one that was estimated has an interval."""
+    """Returns the ratio and the difference. Only the one that was estimated has an interval."""
     ratio = change if scale == "ratio" else Interval(after / before if before > 0 else math.nan)
     difference = Interval(after - before) if scale == "ratio" else change
     return {
@@ -117,7 +117,7 @@ def change_columns(before: float, after: float, change: Interval, scale: str) ->
 
 
 def effect_table(run: Run) -> pd.DataFrame:
-    """A row for each target, workload, metric and condition."""
+    """Returns a row for each target, workload, metric and condition."""
     every = (one for group in all_series(run).values() for one in group)
     rows = [_row(effect) for series in every for effect in effects_of(series).values()]
     return pd.DataFrame(rows, columns=COLUMNS)

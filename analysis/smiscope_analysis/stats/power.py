@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A run's turbostat intervals, from the probe or an imported log, as frames."""
+"""Turns a run's turbostat intervals, from the probe or an imported log, into data frames."""
 
 import re
 from collections import defaultdict
@@ -21,35 +21,35 @@ from smiscope_workloads.parsers.turbostat.columns import Column
 from smiscope_workloads.parsers.turbostat.intervals import Intervals
 
 _STATE_VIEWS = (r"cpu_c\d+", r"idle_\w+", r"cpuidle_\w+")
-"""Residency by the hardware's counters, and failing that as the kernel asked for it."""
+"""Residency comes from the hardware's counters or, failing that, from the kernel's account."""
 
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """An imported log, or a workload's trials on one target."""
+    """A subject is an imported log, or a workload's trials on one target."""
 
     title: str
     source: str
     columns: Mapping[str, Column]
     intervals: pd.DataFrame
-    """Trial, condition, seconds, `smis` and the columns, for each interval."""
+    """This has each interval's trial, condition, seconds, `smis` and columns."""
     points: pd.DataFrame
-    """What is correlated: a log's intervals, or a plan's trials with `smis` as a rate."""
+    """These are correlated: a log's intervals, or a plan's trials with `smis` as a rate."""
     point: str
-    """`interval` or `trial`."""
+    """A point is an `interval` or a `trial`."""
     smi_label: str
     series: Mapping[str, Series] = field(default_factory=dict)
-    """In a plan, each column's trials."""
+    """In a plan, this has each column's trials."""
     alone: bool = False
-    """Whether it is the run's only log, which the page's title already names."""
+    """This is set for a run's only log, which the page's title already names."""
     runs: Sequence[Intervals] = ()
-    """Those of a log that holds several."""
+    """These are the turbostat runs of a log that holds several."""
 
     def about(self, text: str) -> str:
         return text[0].upper() + text[1:] if self.alone else f"{self.title}: {text}"
 
     def named(self, kind: str) -> list[str]:
-        """The columns of a kind that have values."""
+        """Returns the columns of a kind that have values."""
         names = (name for name, column in self.columns.items() if column.kind == kind)
         return [name for name in names if self.points[name].notna().any()]
 
@@ -58,7 +58,7 @@ class Subject:
 
     @property
     def states(self) -> list[str]:
-        """Columns that together account for the CPUs' time: busy, then the idle states."""
+        """Returns the columns that account for the CPUs' time: busy, then the idle states."""
         shares = self.named("%")
         views = ([name for name in shares if re.fullmatch(view, name)] for view in _STATE_VIEWS)
         return [name for name in shares if name == "busy"] + next(filter(None, views), [])

@@ -16,12 +16,12 @@ from smiscope_analysis.stats.trials import WORKLOAD, Measured, measured
 from smiscope_core.model import Metric, Quantile, SmiscopeError
 
 Replicate = tuple[int, int]
-"""A block, and which of its like a trial is there: imported logs may all be in one block."""
+"""This is a trial's block and its number there, as imported logs may all be in one block."""
 
 
 @dataclass(frozen=True)
 class Point:
-    """One trial's value of a metric."""
+    """A point is one trial's value of a metric."""
 
     value: float
     measured: Measured
@@ -29,18 +29,18 @@ class Point:
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """One metric of one workload on one target."""
+    """A series holds one metric of one workload on one target."""
 
     run: Run
     target: str
     workload: str
     metric: Metric
-    """What it says of itself; the value is that of the first trial."""
+    """This describes the metric. Its value is that of the first trial."""
     origin: str
     main: bool
-    """Whether it is the first metric of its origin."""
+    """This is set for the first metric of its origin."""
     points: dict[str, dict[Replicate, Point]] = field(default_factory=dict)
-    """By condition, for every condition with a finished trial. Unknown values are left out."""
+    """Every condition with a finished trial is a key. Unknown values are left out."""
 
     @property
     def scale(self) -> Scale:
@@ -51,12 +51,12 @@ class Series:
 
     @property
     def title(self) -> str:
-        """The metric's name, and a warning if it hides pauses."""
-        return self.metric.name + " (closed loop)" * self.metric.closed_loop
+        """Returns the metric's name, with a warning if it hides pauses."""
+        return f"{self.metric.name} (closed loop)" if self.metric.closed_loop else self.metric.name
 
     @property
     def sleeps(self) -> bool:
-        """Whether it is about the ticks of an idle machine, which need not tick at all."""
+        """Returns whether it is about the ticks of an idle machine, which need not tick at all."""
         idle = self.run.workload_table(self.workload).get("name") == "idle"
         return idle and self.origin == "ticks"
 
@@ -81,7 +81,7 @@ class Series:
 
 
 def samples_alike(*sides: tuple[Series, Sequence[Point]]) -> list[Sample]:
-    """A sample of each side, all pooled or all averaged."""
+    """Returns a sample of each side, all pooled or all averaged."""
     samples = [series.sample(points) for series, points in sides]
     if len({sample.share for sample in samples}) == 1:
         return samples
@@ -89,7 +89,7 @@ def samples_alike(*sides: tuple[Series, Sequence[Point]]) -> list[Sample]:
 
 
 def distributions(run: Run, one: Measured) -> dict[str, Distribution]:
-    """The samples behind a trial's quantiles, by what those are `of`."""
+    """Returns the samples behind a trial's quantiles, keyed by `Quantile.of`."""
 
     def gather() -> dict[str, Distribution]:
         found = {KIND: one.latencies} if one.latencies else {}
@@ -104,7 +104,7 @@ def distributions(run: Run, one: Measured) -> dict[str, Distribution]:
 
 
 def all_series(run: Run) -> dict[tuple[str, str], list[Series]]:
-    """By target and workload, in the run's order. The workload's own metrics come first."""
+    """Returns the series by target and workload. The workload's own metrics come first."""
     return run.cached("series", lambda: _gather(run))
 
 
@@ -130,12 +130,12 @@ def _gather(run: Run) -> dict[tuple[str, str], list[Series]]:
 
 
 def leading(series: Iterable[Series]) -> Series | None:
-    """The metric by which a workload is judged: its first with a direction."""
+    """Returns the metric by which a workload is judged, which is its first with a direction."""
     return next((one for one in series if one.metric.better), None)
 
 
 def headline(run: Run) -> list[Series]:
-    """Each workload's own metrics that have a direction, and the main one of each probe."""
+    """Returns each workload's own metrics that have a direction, and the main one of each probe."""
     chosen = []
     for group in all_series(run).values():
         own = [s for s in group if (s.metric.better if s.origin == WORKLOAD else s.main)]

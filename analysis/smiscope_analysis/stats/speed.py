@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: MIT
-"""A workload's speed as a share of its baseline's, and what each SMI takes from it."""
+"""Estimates a workload's speed as a share of its baseline's, and the cost of one SMI."""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+
+import pandas as pd
 
 from smiscope_analysis.readers.dose import Dose
 from smiscope_analysis.readers.run import Run
@@ -15,10 +17,11 @@ from smiscope_analysis.stats.trials import WORKLOAD, share_column
 from smiscope_core.model import BASELINE
 
 _RATES = ("B/s", "bit/s", "op/s", "index")
+_COLUMNS = ("target", "workload", "pauses", "condition", "block", "per_s", "share", "speed")
 
 
 def is_speed(series: Series) -> bool:
-    """Whether a metric is work per time, or time per work."""
+    """Returns whether a metric is work per time, or time per work."""
     metric = series.metric
     if series.origin != WORKLOAD or series.scale != "ratio":
         return False
@@ -28,13 +31,13 @@ def is_speed(series: Series) -> bool:
 
 
 def speed_series(run: Run) -> list[Series]:
-    """The first such metric of each workload on each target."""
+    """Returns the first speed metric of each workload on each target."""
     first = (next(filter(is_speed, group), None) for group in all_series(run).values())
     return [series for series in first if series and len(series.points) > 1]
 
 
 def speed(effect: Effect) -> Interval:
-    """1 is the baseline's speed."""
+    """Returns the relative speed, where 1 is the baseline's."""
     ratio = effect.change
     if effect.series.metric.better == "higher":
         return ratio
@@ -43,13 +46,13 @@ def speed(effect: Effect) -> Interval:
 
 @dataclass(frozen=True)
 class SpeedStep:
-    """One trial against the baseline of its block."""
+    """A step sets one trial against the baseline of its block."""
 
     block: int
     condition: str
     speed: float
     rate_hz: float
-    """SMIs a second beyond the baseline's; under a stall, the stalls."""
+    """This counts the SMIs a second beyond the baseline's or, under a stall, the stalls."""
     paused_share: float
 
 
@@ -79,17 +82,17 @@ def _added_rate_hz(own: Dose, baseline: Dose, stalls: bool) -> float:
 
 @dataclass(frozen=True)
 class Fit:
-    """Lost speed against the dose, for pauses of one kind and length."""
+    """A fit relates lost speed to the dose, for pauses of one kind and length."""
 
     series: Series
     kind: str
     steps: tuple[SpeedStep, ...]
     length_s: float
-    """The measured length of one pause."""
+    """This is the measured length of one pause."""
     cost_s: Interval
-    """The work lost to one pause."""
+    """This is the work lost to one pause."""
     loss_per_share: Interval
-    """Lost speed over the share of time in SMM: 1 if only that time is lost."""
+    """This is lost speed over the share of time in SMM, and 1 if only that time is lost."""
 
     @property
     def stalls(self) -> bool:
@@ -97,7 +100,7 @@ class Fit:
 
 
 def fits(series: Series) -> list[Fit]:
-    """One for each length of SMI on the target. A single line through all would mean nothing."""
+    """Returns a fit for each length of SMI, as one line through all would mean nothing."""
     run = series.run
     by_kind: dict[str, list[SpeedStep]] = defaultdict(list)
     for step in steps(series):
@@ -118,7 +121,7 @@ def fits(series: Series) -> list[Fit]:
 
 
 def slope(some: Sequence[SpeedStep], dose: Callable[[SpeedStep], float]) -> Interval:
-    """Lost speed per dose, through the origin.
+    """Returns the lost speed per dose, fitted through the origin.
 
     A block's trials share one baseline, so each block gives one slope, and those give the interval.
     """
@@ -128,3 +131,15 @@ def slope(some: Sequence[SpeedStep], dose: Callable[[SpeedStep], float]) -> Inte
             blocks[step.block].append((dose(step), 1 - step.speed))
     slopes = [sum(x * y for x, y in xy) / sum(x * x for x, _ in xy) for xy in blocks.values()]
     return mean_interval(slopes) if slopes else Interval(math.nan)
+
+
+def speed_table(run: Run) -> pd.DataFrame:
+    """Returns the trials behind the fits."""
+    rows = [
+        {"target": series.target, "workload": series.workload, "pauses": fit.kind}
+        | {"per_s": step.rate_hz, "share": step.paused_share, **vars(step)}
+        for series in speed_series(run)
+        for fit in fits(series)
+        for step in fit.steps
+    ]
+    return pd.DataFrame(rows, columns=_COLUMNS)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""How much a load takes from a workload, and the heaviest load that it bears."""
+"""Finds how much a load takes from a workload, and the heaviest load that it tolerates."""
 
 import math
 import statistics
@@ -15,19 +15,19 @@ _NOISY_WIDTH = 1.5
 
 
 def loaded_effects(series: Series) -> list[Effect]:
-    """Those of the conditions that have a baseline to stand against."""
+    """Returns the effects of the loads that have a baseline to be compared with."""
     effects = (effect for name, effect in effects_of(series).items() if name != BASELINE)
     return [effect for effect in effects if not math.isnan(effect.change.value)]
 
 
 def is_noisy(series: Series) -> bool:
-    """Whether most intervals of a speed are so wide that a narrow one among them is luck."""
+    """Returns whether most intervals of a speed are so wide that a narrow one is luck."""
     widths = [e.change.high / e.change.low for e in loaded_effects(series) if e.change.low > 0]
     return is_speed(series) and len(widths) > 1 and statistics.median(widths) > _NOISY_WIDTH
 
 
 def loss(effect: Effect) -> Interval:
-    """How much worse than the baseline, as a share of it; for a percentage, in points."""
+    """Returns the loss as a share of the baseline or, for a percentage, in points."""
     series = effect.series
     sign = 1 if series.metric.better == "lower" else -1
     if series.scale == "ratio":
@@ -38,8 +38,8 @@ def loss(effect: Effect) -> Interval:
     return Interval(math.inf if sign * effect.change.value > 0 else 0)
 
 
-def beside(effect: Effect) -> list[Effect]:
-    """The same load's effect on each metric that has a direction, the probes' too."""
+def effects_on_all_metrics(effect: Effect) -> list[Effect]:
+    """Returns the same load's effect on each metric that has a direction, the probes' too."""
     series = effect.series
     group = all_series(series.run)[series.target, series.workload]
     return [
@@ -50,9 +50,13 @@ def beside(effect: Effect) -> list[Effect]:
     ]
 
 
-def obstacle(effect: Effect, tolerance: float) -> Effect | None:
-    """Of all those metrics, one that is not clearly within the tolerance; one past it first."""
-    doubtful = [e for e in beside(effect) if not _most_loss(e) <= tolerance or is_noisy(e.series)]
+def limiting_effect(effect: Effect, tolerance: float) -> Effect | None:
+    """Returns a metric that is not clearly within the tolerance, preferring one that is past it."""
+    doubtful = [
+        e
+        for e in effects_on_all_metrics(effect)
+        if not _max_loss(e) <= tolerance or is_noisy(e.series)
+    ]
     return min(doubtful, key=lambda e: not is_past(e, tolerance), default=None)
 
 
@@ -61,7 +65,7 @@ def is_past(effect: Effect, tolerance: float) -> bool:
     return (lost.low if lost.known else lost.value) > tolerance
 
 
-def locks(effect: Effect) -> bool:
+def is_phase_locked(effect: Effect) -> bool:
     return is_locked(effect.series.run, effect.series.workload, effect.condition)
 
 
@@ -70,7 +74,7 @@ def on_modelled_link(series: Series) -> bool:
 
 
 def heaviest_within(effects: list[Effect], tolerance: float) -> Effect | None:
-    """The load with the most time in SMM under which every metric's interval stays within it.
+    """Returns the load with the most time in SMM that keeps every metric within the tolerance.
 
     A load that locks in phase with the workload may have done so by luck, and is never chosen.
     Nor is any on a modelled link, which sets the speed whatever the SMIs do.
@@ -78,10 +82,10 @@ def heaviest_within(effects: list[Effect], tolerance: float) -> Effect | None:
     if any(on_modelled_link(effect.series) for effect in effects):
         return None
     dosed = [effect for effect in effects if effect.paused_share > 0]
-    within = [e for e in dosed if not obstacle(e, tolerance) and not locks(e)]
+    within = [e for e in dosed if not limiting_effect(e, tolerance) and not is_phase_locked(e)]
     return max(within, key=lambda effect: effect.paused_share, default=None)
 
 
-def _most_loss(effect: Effect) -> float:
+def _max_loss(effect: Effect) -> float:
     lost = loss(effect)
     return lost.high if lost.known else lost.value

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""From each trial's raw files to its metrics and dose, and the long table of them all."""
+"""Reads each trial's metrics and dose from its raw files, for the rows of trials.csv."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -21,7 +21,7 @@ from smiscope_core.store import StoredTrial
 from smiscope_workloads.parsers.latency import QUANTILES
 
 WORKLOAD = "workload"
-"""The origin of a workload's own metrics. Those of a probe or tool have their measure's."""
+"""This is the origin of a workload's own metrics. A probe's have that of its measure."""
 
 COLUMNS = (
     *("trial", "target", "workload", "condition", "block", "status"),
@@ -33,27 +33,27 @@ COLUMNS = (
 
 @dataclass(frozen=True)
 class Measured:
-    """What one scheduled trial yielded."""
+    """This holds what one scheduled trial yielded."""
 
     stored: StoredTrial
     status: Literal["ok", "failed", "interrupted", "not run"]
     error: str | None = None
     readings: dict[str, Reading] = field(default_factory=dict)
-    """By origin, the workload first."""
+    """The keys are origins, with the workload first."""
     dose: Dose = field(default_factory=Dose)
     peer_doses: tuple[Dose, ...] = ()
     notices: tuple[Notice, ...] = ()
     latencies: Distribution | None = None
-    """If the workload kept each one."""
+    """This is set if the workload kept every latency."""
     late: dict[float, Events] = field(default_factory=dict)
-    """By each limit on a quantile of its latencies, in us, the samples past that limit."""
+    """For each limit on a latency quantile, in us, this counts the samples past it."""
 
     @property
     def trial(self) -> Trial:
         return self.stored.trial
 
     def metrics(self) -> list[tuple[str, Metric]]:
-        """Each metric with its origin. A name that is taken gets its origin as a prefix."""
+        """Returns each metric with its origin. A name that is taken gets its origin as a prefix."""
         named: dict[str, tuple[str, Metric]] = {}
         for origin, reading in self.readings.items():
             for metric in reading.metrics:
@@ -81,12 +81,12 @@ class Measured:
 
 
 def planned_probes(run: Run) -> dict[str, str]:
-    """The plan's probes, by the origin of their metrics."""
+    """Returns the plan's probes, by the origin of their metrics."""
     return {m.origin: probe for m in measures_of(run) for probe in run.probes if probe in m.probes}
 
 
 def share_column(run: Run, condition: str) -> str:
-    """The column for the time that a loaded machine stood still: the peers', if only they did."""
+    """Returns the column for the time in SMM: the peers', if only they were under the load."""
     return "peer_smm_fraction" if run.loaded(condition) == {"peer"} else "smm_fraction"
 
 
@@ -96,7 +96,7 @@ def _mean(values: list[float | None]) -> float:
 
 
 def measured(run: Run) -> list[Measured]:
-    """Every scheduled trial, in order."""
+    """Returns every scheduled trial, in order."""
 
     def one(stored: StoredTrial, result: Result | None) -> Measured:
         key = (OF_TRIAL, stored.trial.index, result and result.status)
@@ -155,7 +155,7 @@ def _late_by_limit(run: Run, stored: StoredTrial, reading: Reading) -> dict[floa
 
 
 def _doses(run: Run, stored: StoredTrial) -> tuple[tuple[Dose, ...], list[Notice]]:
-    """The peers' doses, and what is odd about any machine's."""
+    """Returns the peers' doses, and the warnings about any machine's dose."""
     loaded, load = run.loaded(stored.trial.condition), run.load(stored.trial.condition)
     own = stored.raw_of("injector").window()
     notices = dose.check(own, load if "injector" in loaded else None) if own else []
@@ -171,7 +171,7 @@ def _doses(run: Run, stored: StoredTrial) -> tuple[tuple[Dose, ...], list[Notice
 
 
 def trial_table(run: Run) -> pd.DataFrame:
-    """A row for each trial and metric. A trial without metrics has one row, without a value."""
+    """Returns a row for each trial and metric, or one with no value if it has no metrics."""
     rows: list[dict[str, Any]] = []
     for one in measured(run):
         shared = one.trial.model_dump() | one.dose_columns()

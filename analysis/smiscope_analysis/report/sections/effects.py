@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What each load did to each workload, and the heaviest load that it bears."""
+"""Reports what each load did to each workload, and the heaviest load that it tolerates."""
 
 import math
 from collections import defaultdict
@@ -13,14 +13,14 @@ from smiscope_analysis.report.elements import Section, Table
 from smiscope_analysis.stats.effects import Effect, effects_of
 from smiscope_analysis.stats.series import Series, all_series, headline, leading
 from smiscope_analysis.stats.tolerance import (
-    beside,
+    effects_on_all_metrics,
     heaviest_within,
     is_noisy,
     is_past,
+    is_phase_locked,
+    limiting_effect,
     loaded_effects,
-    locks,
     loss,
-    obstacle,
     on_modelled_link,
 )
 from smiscope_analysis.text import listed, percent
@@ -40,8 +40,10 @@ def section(run: Run) -> Section | None:
     if len(run.conditions) < 2:
         return Section("Results", tables=(effect_tables.value_table(run, "Values"),))
     leads = [leading(group) for group in all_series(run).values()]
-    told = [series for series in leads if series and loaded_effects(series) and not series.sleeps]
-    groups = ([series for series in told if series.workload == name] for name in run.workloads)
+    reported = [
+        series for series in leads if series and loaded_effects(series) and not series.sleeps
+    ]
+    groups = ([series for series in reported if series.workload == name] for name in run.workloads)
     findings = (
         _finding(group[0]) if len(group) == 1 else _joint_finding(group)
         for group in groups
@@ -65,12 +67,12 @@ def section(run: Run) -> Section | None:
         ),
     )
     filled = tuple(table for table in tables if len(table.frame))
-    notices = (*_noise_notices(run, told), *_closed_loop_notices(run))
+    notices = (*_noise_notices(run, reported), *_closed_loop_notices(run))
     return Section("Effects", tuple(findings), tables=filled, notices=notices)
 
 
-def _noise_notices(run: Run, told: list[Series]) -> tuple[Notice, ...]:
-    names = [run.subject(s.target, s.workload) for s in told if is_noisy(s)]
+def _noise_notices(run: Run, reported: list[Series]) -> tuple[Notice, ...]:
+    names = [run.subject(s.target, s.workload) for s in reported if is_noisy(s)]
     text = f"The trials of {listed(names)} vary so much that only very large effects show."
     remedy = "Keep other work off the machine, and run more blocks or longer trials."
     return (Notice("noisy-trials", text, remedy),) if names else ()
@@ -92,9 +94,9 @@ def _summary(run: Run, shown: list[Series]) -> pd.DataFrame:
 
 def _named(effect: Effect) -> str:
     run = effect.series.run
-    held = "stalled" if run.stalls(effect.condition) else "in SMM"
+    state = "stalled" if run.stalls(effect.condition) else "in SMM"
     share = effect.paused_share
-    dose = "" if math.isnan(share) else f"; {percent(share)} of the time {held}"
+    dose = "" if math.isnan(share) else f"; {percent(share)} of the time {state}"
     return f'"{effect.condition}" ({run.describe(effect.condition)}{dose})'
 
 
@@ -104,7 +106,7 @@ def _worst(effects: list[Effect]) -> Effect:
 
 
 def _joint_finding(group: list[Series]) -> str:
-    """One workload on several targets. The table has the intervals."""
+    """Describes one workload on several targets. The table has the intervals."""
     first = group[0]
     worst = _worst([effect for series in group for effect in loaded_effects(series)])
     changes = [
@@ -114,20 +116,20 @@ def _joint_finding(group: list[Series]) -> str:
         for effect in loaded_effects(series)
         if effect.condition == worst.condition
     ]
-    bearable: dict[str, list[str]] = defaultdict(list)
+    tolerated: dict[str, list[str]] = defaultdict(list)
     for series in group:
         best = heaviest_within(loaded_effects(series), first.run.tolerance)
         load = best and f'"{best.condition}" ({first.run.describe(best.condition)})'
-        bearable[load or "none"].append(series.target)
+        tolerated[load or "none"].append(series.target)
     loads = [
-        f"{load} on {'every target' if len(bearable) == 1 else listed(targets)}"
-        for load, targets in bearable.items()
+        f"{load} on {'every target' if len(tolerated) == 1 else listed(targets)}"
+        for load, targets in tolerated.items()
     ]
     within = f"every metric within {_bound(first)} of the baseline"
     verdict = f"The heaviest tested load that keeps {within} is {'; '.join(loads)}."
     if all(map(on_modelled_link, group)):
         verdict = _MODELLED
-    elif list(bearable) == ["none"]:
+    elif list(tolerated) == ["none"]:
         verdict = f"No tested load clearly keeps {within} on any target."
     return (
         f"{first.workload}: under the worst load, {_named(worst)}, {first.title} changed by "
@@ -159,12 +161,14 @@ def _tolerance_finding(series: Series, loaded: list[Effect]) -> str:
     if on_modelled_link(series):
         return _MODELLED
     best = heaviest_within(dosed, tolerance)
-    obstacles = {effect.condition: obstacle(effect, tolerance) for effect in dosed}
-    lucky = [f'"{e.condition}"' for e in dosed if locks(e) and not obstacles[e.condition]]
-    locked = (
-        f" {listed(lucky)} may have passed only by locking in phase with the workload, and "
-        "cannot be relied on."
-    ) * bool(lucky)
+    obstacles = {effect.condition: limiting_effect(effect, tolerance) for effect in dosed}
+    lucky = [f'"{e.condition}"' for e in dosed if is_phase_locked(e) and not obstacles[e.condition]]
+    locked = ""
+    if lucky:
+        locked = (
+            f" {listed(lucky)} may have passed only by locking in phase with the workload, and "
+            "cannot be relied on."
+        )
     if best is None:
         return locked.strip() or _none_within(series, list(filter(None, obstacles.values())))
     if len(dosed) == 1:
@@ -173,7 +177,7 @@ def _tolerance_finding(series: Series, loaded: list[Effect]) -> str:
     lighter = [
         f'"{effect.condition}"'
         for effect in dosed[: dosed.index(best)]
-        if any(loss(other).value > tolerance for other in beside(effect))
+        if any(loss(other).value > tolerance for other in effects_on_all_metrics(effect))
     ]
     if lighter:
         text += f" Lighter loads can still do worse: {listed(lighter)} did."

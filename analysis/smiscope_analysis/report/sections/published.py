@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Our figures beside the published ones, wherever a run repeats a published experiment."""
+"""Reports our figures beside the published ones, where a run repeats a published experiment."""
 
 import math
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from smiscope_analysis.stats.speed import is_speed, speed
 from smiscope_core.model import MS
 
 _LIKE_LENGTH = 0.1
-"""How far an SMI's length may be from the published one."""
+"""An SMI's length may differ by this share from the published one."""
 _ROWS_PER_CHART = 14
 
 
@@ -31,7 +31,7 @@ class _Match:
     figure: str
     ours: Interval
     theirs: float
-    """Both in percent."""
+    """Both figures are in percent."""
     source: str
 
     @property

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Speed against the time in SMM and against the SMI count, with the cost of one SMI."""
+"""Reports speed against the time in SMM and against the SMI count, and the cost of one SMI."""
 
 import math
 from dataclasses import astuple
@@ -21,7 +21,7 @@ from smiscope_core.model import BASELINE
 
 _SPEED = "Speed (% of baseline)"
 _MAX_NAMED = 12
-_MAX_TOLD = 2
+_MAX_FINDINGS = 2
 _NOTABLE = 0.15
 _ANOTHER_RATE = 1.25
 """Rates closer than this factor are one, and a line through them would show nothing."""
@@ -38,7 +38,9 @@ def section(run: Run) -> Section | None:
     charts = [_dose_chart(run, name, group) for name, group in groups.items() if _dosed(group)]
     few = len(run.targets) < effect_tables.MANY_TARGETS
     charts += [_count_chart(series) for series in every if few and fits(series)]
-    findings = list(map(_finding, every)) if len(every) <= _MAX_TOLD else [_range_finding(every)]
+    findings = (
+        list(map(_finding, every)) if len(every) <= _MAX_FINDINGS else [_range_finding(every)]
+    )
     table = Table(
         "smi-cost",
         "Cost of one SMI",
@@ -97,8 +99,8 @@ def _draw_dose(group: list[Series], ax: Axes) -> None:
         ax.vlines(share, low, high, color=color, linewidth=1)
         look = {"color": color, "markerfacecolor": "white" if stalls else color}
         ax.plot(share, value, style.marker(number), label=style.plain(label, 96), **look)  # type: ignore[arg-type]
-    held = "in SMM or stalled" if any(run.stalls(e.condition) for e in effects) else "in SMM"
-    ax.set(xlabel=f"Time {held}, d (%)", ylabel=_SPEED, xlim=(0, reach))
+    state = "in SMM or stalled" if any(run.stalls(e.condition) for e in effects) else "in SMM"
+    ax.set(xlabel=f"Time {state}, d (%)", ylabel=_SPEED, xlim=(0, reach))
     _keep_in_view(ax, [100 * speed(effect).value for effect in effects] + [100, 100 - reach])
     style.legend_below(ax)
 
@@ -160,7 +162,7 @@ def _draw_count(some: list[Fit], ax: Axes) -> None:
 
 
 def _is_swept(fit: Fit) -> bool:
-    """By each condition's mean, as a short trial may hold one SMI more than the next."""
+    """Compares the conditions' mean rates, as a short trial may hold one SMI more than the next."""
     rates = pd.Series([step.rate_hz for step in fit.steps])
     means = rates.groupby(np.array([step.condition for step in fit.steps])).mean()
     return bool(means.max() > _ANOTHER_RATE * means.min())
@@ -186,26 +188,26 @@ def _overall(series: Series) -> Interval:
     return slope(real, lambda step: step.paused_share)
 
 
-def _is_telling(loss: Interval) -> bool:
+def _is_informative(loss: Interval) -> bool:
     """A figure that is mostly noise stays in the table, and out of the findings."""
     return loss.high - loss.low < max(2 * loss.value, 1) if loss.known else loss.value > 0
 
 
 def _range_finding(every: list[Series]) -> str | None:
-    known = [(loss, series) for series in every if _is_telling(loss := _overall(series))]
+    known = [(loss, series) for series in every if _is_informative(loss := _overall(series))]
     if len(known) < 2:
         return _finding(known[0][1]) if known else None
     known.sort(key=lambda pair: pair[0].value)
-    least, most = (
+    lowest, highest = (
         f"{_share(loss)} for {series.run.subject(series.target, series.workload)}"
         for loss, series in (known[0], known[-1])
     )
-    return f"The speed lost to each 1% of time in SMM ranges from {least} to {most}."
+    return f"The speed lost to each 1% of time in SMM ranges from {lowest} to {highest}."
 
 
 def _finding(series: Series) -> str | None:
     overall = _overall(series)
-    if not _is_telling(overall):
+    if not _is_informative(overall):
         return None
     subject = series.run.subject(series.target, series.workload)
     text = f"{subject} loses {_share(overall)} of its speed for each 1% of time in SMM."

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The metrics of the probe `turbostat`, and of imported turbostat logs."""
+"""Works out the metrics of the probe `turbostat`, and of imported turbostat logs."""
 
 from dataclasses import replace
 

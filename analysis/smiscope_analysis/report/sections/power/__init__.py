@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""SMIs against C-state residency and power: the probe `turbostat`, and imported turbostat logs."""
+"""Reports SMIs against C-state residency and power, from the probe `turbostat` or its logs."""
 
 import math
 import re
@@ -125,10 +125,10 @@ def _findings(subject: Subject) -> Iterator[str]:
 def _largest_change(subject: Subject, what: str, series: Series) -> Iterator[str]:
     effects = [effect for name, effect in effects_of(series).items() if name != BASELINE]
     if known := [effect for effect in effects if not math.isnan(effect.change.value)]:
-        most = max(known, key=lambda effect: abs(effect.value - effect.baseline))
-        load = f'"{most.condition}" ({series.run.describe(most.condition)})'
+        largest = max(known, key=lambda effect: abs(effect.value - effect.baseline))
+        load = f'"{largest.condition}" ({series.run.describe(largest.condition)})'
         which = ", the load that moved it most" if len(known) > 1 else ""
-        yield subject.about(f"{what} {wording.effect_in_words(most)} under {load}{which}.")
+        yield subject.about(f"{what} {wording.effect_in_words(largest)} under {load}{which}.")
 
 
 def _overview(subject: Subject, main: list[str]) -> str:
@@ -177,7 +177,7 @@ def _in_words(one: Correlation, what: str, point: str) -> str:
 
 
 def _unavailable(subject: Subject) -> Notice | None:
-    """What a plan asked for and the machine does not have."""
+    """Returns a warning about what a plan asked for and the machine does not have."""
     shares = subject.named("%")
     have = {
         "C-state residency": any(re.fullmatch(r"cpu_c\d+|pkg_pc\d+", name) for name in shares),

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""SMIs beside residency, power and frequency."""
+"""Draws SMIs beside residency, power and frequency."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -71,7 +71,8 @@ def _scatter(ax: Axes, subject: Subject, names: Sequence[str], axis: str) -> Non
         found, label = correlate(x, y), _heading(subject, name)
         if found:
             r = found.r
-            label += f": r = {r.value:+.2f}" + f" ({r.low:+.2f} to {r.high:+.2f})" * r.known
+            label += f": r = {r.value:+.2f}"
+            label += f" ({r.low:+.2f} to {r.high:+.2f})" if r.known else ""
         distinct = np.unique(x + 1j * y)  # Far quicker than by rows.
         ax.plot(
             distinct.real,
@@ -93,7 +94,7 @@ def _scatter(ax: Axes, subject: Subject, names: Sequence[str], axis: str) -> Non
 
 
 def _steps(frame: pd.DataFrame) -> tuple[int, pd.Series]:
-    """How many intervals make one step of a plot, and each interval's step."""
+    """Returns how many intervals make one step of a plot, and each interval's step."""
     size = -(-len(frame) // _MAX_STEPS)
     return size, pd.Series(np.arange(len(frame)) // size * size + 1, index=frame.index)
 
