@@ -21,7 +21,7 @@ from smiscope.predict.simgrid import SimGrid
 from smiscope_analysis.models.rimm.scenario import Scenario
 from smiscope_analysis.models.rimm.watch import CoverageModel
 from smiscope_analysis.readers.inspection import costs_of
-from smiscope_analysis.stats import inspection
+from smiscope_analysis.stats import rimm_runs
 from smiscope_analysis.stats.predict.scaling import forecast
 from smiscope_analysis.stats.rimm import estimate
 from smiscope_core.model import MS, SECOND, US, PauseTrace
@@ -313,7 +313,7 @@ def bench() -> Figures:
     yield "smi_4k_max", f"{modern.smi_us[4096]:.0f} us"
     yield "fixed", f"{(plain.smi_us - plain.hash_us - plain.walk_us).max():.0f} us"
     yield "share_64k", f"{plain.hashing_share[65536]:.0%}"
-    costs = [inspection.figures(run(name)) for name in runs]
+    costs = [rimm_runs.figures(run(name)) for name in runs]
     yield "per_kib", Cells(*(f"{one['hash_cost_us']:.3g} us" for one in costs))
     yield "per_bin", Cells(*(f"{one['per_bin_us'] + one['per_task_us']:.0f} us" for one in costs))
     for budget_us in (1500, 150):

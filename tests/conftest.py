@@ -17,7 +17,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
-from smiscope.cli.traces import read_trace
+from smiscope.cli.injection import read_trace
 from smiscope.plan import make_schedule, read_plan
 from smiscope.run.loop import run_trials
 from smiscope.session import Permits

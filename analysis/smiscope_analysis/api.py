@@ -21,12 +21,12 @@ from smiscope_analysis.report.run_report import write_report as write_report
 from smiscope_analysis.report.sections import TOPICS
 from smiscope_analysis.stats.comparison import Comparison as Comparison
 from smiscope_analysis.stats.comparison import compare as compare
-from smiscope_analysis.stats.detect.pause_table import pause_table
+from smiscope_analysis.stats.detect.traces import pause_table
 from smiscope_analysis.stats.effects import effect_table
+from smiscope_analysis.stats.latency import sample_table
 from smiscope_analysis.stats.limits import limit_table
-from smiscope_analysis.stats.sample_table import sample_table
 from smiscope_analysis.stats.speed import speed_table
-from smiscope_analysis.stats.ticks.interval_table import interval_table
+from smiscope_analysis.stats.ticks.totals import interval_table
 from smiscope_analysis.stats.trials import trial_table
 from smiscope_core.assets import asset
 from smiscope_core.model import Notice, SmiscopeError

@@ -28,14 +28,15 @@ def modules(package):
 
 
 def test_every_section_is_a_topic_that_the_manual_names():
-    assert modules(sections) <= {topic.name for topic in sections.TOPICS}
+    listed = [topic.section.__module__.rpartition(".")[2] for topic in sections.TOPICS]
+    assert sorted(listed) == sorted(modules(sections))
     for topic in sections.TOPICS:
-        assert topic.section.__module__.endswith(f"sections.{topic.name}")
         assert f"`{topic.name}`" in MANUAL
 
 
 def test_every_measure_is_listed_and_every_probe_has_one():
-    assert modules(measures) <= {measure.origin for measure in measures.MEASURES}
+    listed = [one.measure.__module__.rpartition(".")[2] for one in measures.MEASURES]
+    assert sorted(listed) == sorted(modules(measures))
     assert sorted(p for measure in measures.MEASURES for p in measure.probes) == sorted(PROBES)
 
 

@@ -14,8 +14,7 @@ from hypothesis import strategies as st
 
 import smiscope_analysis as sa
 from smiscope.cli import main
-from smiscope.cli.injection import parse_settings
-from smiscope.cli.traces import read_trace
+from smiscope.cli.injection import parse_settings, read_trace
 from smiscope_analysis.report.sections.replay import shortfalls
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.replay import Played, Stretch

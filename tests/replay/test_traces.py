@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import smiscope_analysis as sa
 from smiscope.cli import main
-from smiscope.cli.traces import read_trace
+from smiscope.cli.injection import read_trace
 from smiscope.plan import read_plan
 from smiscope_analysis.report.run_report import write_report
 from smiscope_core.model import MS, SECOND, US, PauseTrace, SmiscopeError

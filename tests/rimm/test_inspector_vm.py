@@ -26,7 +26,7 @@ from smiscope.targets.shell import by_standard_input
 from smiscope.targets.vm import firmware
 from smiscope_analysis import effects, load, tables
 from smiscope_analysis.readers.inspection import own_files, read_bins
-from smiscope_analysis.stats.inspection import figures
+from smiscope_analysis.stats.rimm_runs import figures
 from smiscope_core import assets
 from smiscope_core.model import SECOND, Build, Periodic, SmiscopeError, Trial
 from smiscope_core.rimm.sealing import (

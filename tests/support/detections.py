@@ -4,8 +4,7 @@
 import threading
 from pathlib import Path
 
-from smiscope.cli.injection import parse_settings
-from smiscope.cli.traces import read_trace
+from smiscope.cli.injection import parse_settings, read_trace
 from smiscope.detect import Request, Supervisor, create_run, measure
 from smiscope.session import Permits
 from smiscope_analysis import load

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import smiscope_analysis as sa
-from smiscope.cli.traces import read_trace
+from smiscope.cli.injection import read_trace
 from smiscope.plan import read_plan
 from smiscope.plan.schedule import at_its_worst
 from smiscope_analysis.stats.intervals import late_share_at_most

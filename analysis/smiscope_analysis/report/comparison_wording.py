@@ -3,13 +3,22 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
-from smiscope_analysis.report.own_verdict import own_verdict
+from smiscope_analysis.readers.run import Run
+from smiscope_analysis.readers.workload import limits_of
+from smiscope_analysis.report.limit_wording import limits_verdict
+from smiscope_analysis.report.sections.budget import budget_verdict
+from smiscope_analysis.report.sections.detect import answers
+from smiscope_analysis.report.sections.verdicts import verdicts
+from smiscope_analysis.stats.budget import budgets
 from smiscope_analysis.stats.comparison import Comparison
 from smiscope_analysis.stats.comparison.difference import Difference
 from smiscope_analysis.stats.comparison.sources import Change, Origin
-from smiscope_analysis.text import counted, listed, percent, span
-from smiscope_core.model import Notice, Verdict, judge
+from smiscope_analysis.stats.rimm_runs import check_verdict
+from smiscope_analysis.stats.sources.split import pauses_in_words
+from smiscope_analysis.text import counted, listed, percent
+from smiscope_core.model import Notice, Verdict, judge, worst_verdict
 
 _MAX_CHANGES_TOLD = 8
 _MAX_TIMES_LONGER = 100
@@ -111,9 +120,29 @@ def _change_in_words(change: Change) -> str:
 
 
 def _size(origin: Origin) -> str:
-    smis, lengths = counted(origin.count, "SMI"), origin.lengths
-    if lengths is None:
-        return smis
-    median_us, max_us = lengths.quantile(0.5) or 0, lengths.max_us or 0
-    longest = f" (up to {span(max_us)})" if max_us > 1.02 * median_us else ""
-    return f"{smis} of {span(median_us)}{longest}"
+    if (lengths := origin.lengths) is None:
+        return counted(origin.count, "SMI")
+    return pauses_in_words(origin.count, "SMI", lengths.quantile(0.5) or 0, lengths.max_us or 0)
+
+
+def own_verdict(run: Run) -> Verdict | None:
+    """Returns None for a run that had no limit to keep."""
+    named = run.cached("own verdicts", lambda: _verdicts(run))
+    if len(named) > 1:
+        named = [(n, replace(v, reason=f"{n}: {v.reason}") if n else v) for n, v in named]
+    return worst_verdict(verdict for _, verdict in named) if named else None
+
+
+def _verdicts(run: Run) -> list[tuple[str, Verdict]]:
+    match run.kind:
+        case "detect":
+            return [(a.summary.target, a.verdict) for a in answers(run) if a.is_judged]
+        case "plan" if limits_of(run):
+            return [("", limits_verdict(run))]
+        case "budget":
+            return [("", budget_verdict(budget)) for budget in budgets(run)]
+        case "rimm" if run.workloads == ["check"]:
+            return [("", check_verdict(run))]
+        case "import":
+            return verdicts(run)
+    return []

@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 from smiscope_analysis.report import style
 from smiscope_analysis.report.elements import Chart, Row, Section, Table
 from smiscope_analysis.report.formats import cell, count
-from smiscope_analysis.report.model_page import write_model_page
+from smiscope_analysis.report.page import write_model_page
 from smiscope_analysis.stats.predict.estimate import Prediction
 from smiscope_analysis.stats.predict.scaling import Forecast
 from smiscope_analysis.text import counted, fine_percent, percent, quantity, span

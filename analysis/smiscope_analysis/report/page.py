@@ -17,6 +17,7 @@ from smiscope_analysis.report import figures
 from smiscope_analysis.report.elements import Chart, Section, Table
 from smiscope_analysis.report.page_folder import FIGURES, PAGE, replacing
 from smiscope_analysis.text import number
+from smiscope_core import __version__
 from smiscope_core.model import Notice
 
 Rows = pd.DataFrame | Iterator[pd.DataFrame]
@@ -191,3 +192,12 @@ def _heading(column: str) -> str:
     words = _UNIT_SUFFIX.sub(r" (\1)", column.replace("_", " "))
     words = _CAPITALS.sub(lambda found: found[0].upper(), words)
     return words[0].upper() + words[1:]
+
+
+def write_model_page(
+    folder: Path, subject: str, sections: Sequence[Section], data: Mapping[str, pd.DataFrame]
+) -> Path:
+    """The last section closes the page. Charts and tables are named as their files are to be."""
+    subtitle = f"Every figure here is a model's, not a measurement. smiscope {__version__}."
+    notices = [notice for section in sections for notice in section.notices]
+    return write_page(folder, f"SMI report: {subject} (model)", subtitle, sections, notices, data)

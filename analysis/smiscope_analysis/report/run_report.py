@@ -12,7 +12,7 @@ from smiscope_analysis.report.elements import Section
 from smiscope_analysis.report.page_folder import refuse_links
 from smiscope_analysis.report.sections import TOPICS, Topic
 from smiscope_analysis.report.trial_warnings import trial_notices
-from smiscope_analysis.stats.detect.pause_table import pause_table
+from smiscope_analysis.stats.detect.traces import pause_table
 from smiscope_analysis.stats.effects import effect_table
 from smiscope_analysis.stats.limits import limit_table
 from smiscope_analysis.stats.trials import measured, trial_table

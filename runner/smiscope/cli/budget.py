@@ -11,9 +11,8 @@ from click.core import ParameterSource
 
 from smiscope.cli import options, report
 from smiscope.cli.consent import Consent
-from smiscope.cli.status import STYLES, exit_with
 from smiscope.cli.tables import print_notices
-from smiscope.cli.terminal import err, printable, say, warn
+from smiscope.cli.terminal import STYLES, err, exit_with, printable, say, warn
 from smiscope.plan import Plan, read_plan
 from smiscope.plan.search import new_search, require_a_pause_in_each_trial, searched
 from smiscope.run.loop import describe

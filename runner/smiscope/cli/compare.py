@@ -7,14 +7,12 @@ from typing import Any
 
 import click
 
-from smiscope.cli.status import STYLES, exit_with
 from smiscope.cli.tables import print_notices, print_tables
-from smiscope.cli.terminal import err, out, printable
+from smiscope.cli.terminal import STYLES, err, exit_with, out, printable
 from smiscope.cli.values import Percent
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.comparison import brief, write_comparison
-from smiscope_analysis.report.comparison_wording import conclusion, own_findings
-from smiscope_analysis.report.own_verdict import own_verdict
+from smiscope_analysis.report.comparison_wording import conclusion, own_findings, own_verdict
 from smiscope_analysis.stats.comparison import Comparison, compare
 from smiscope_core.model import Notice, SmiscopeError, Verdict
 from smiscope_core.model.metrics import warnings_json

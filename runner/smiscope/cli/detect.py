@@ -12,7 +12,7 @@ from smiscope.cli import options
 from smiscope.cli.consent import Consent
 from smiscope.cli.detect_progress import Display, supervising
 from smiscope.cli.injection import inject_option
-from smiscope.cli.status import exit_with
+from smiscope.cli.terminal import exit_with
 from smiscope.detect import Request, create_run, measure_all
 from smiscope.detect.request import DURATION_NS, THRESHOLD_NS, WINDOW_NS
 from smiscope.session import Permits

@@ -9,9 +9,8 @@ import click
 from rich.table import Table as Grid
 from rich.text import Text
 
-from smiscope.cli.status import STYLES
 from smiscope.cli.tables import print_tables
-from smiscope.cli.terminal import err, out, printable, warn
+from smiscope.cli.terminal import STYLES, err, out, printable, warn
 from smiscope_analysis import Run, load
 from smiscope_analysis.report.run_report import write_report
 from smiscope_analysis.report.sections import replay

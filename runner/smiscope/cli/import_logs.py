@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from rich.table import Table
 
-from smiscope.cli.status import STYLES, exit_with
-from smiscope.cli.terminal import err, out, printable, warn
+from smiscope.cli.terminal import STYLES, err, exit_with, out, printable, warn
 from smiscope_analysis.readers.imports.files import (
     COLUMN_TOOL,
     ColumnOptions,
@@ -180,10 +179,8 @@ def _print(log: ImportedFile, reading: Reading) -> None:
     out.print(table)
     sources = _sources(log) if "hwlat" in log.readings else []
     if any(source.period_us for source in sources):
-        from smiscope_analysis.report.source_wording import source_in_words
-
         for source in sources:
-            out.print(f"Source: {source_in_words(source, 'gap')}")
+            out.print(f"Source: {source.in_words('gap')}")
     warn(reading.notices)
     out.print()
 

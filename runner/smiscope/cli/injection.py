@@ -10,8 +10,7 @@ import click
 from pydantic import ValidationError
 
 from smiscope.cli.terminal import warn
-from smiscope.cli.traces import read_trace
-from smiscope_core.model import Load, Replay, SmiscopeError
+from smiscope_core.model import Load, PauseTrace, Replay, SmiscopeError
 from smiscope_core.model.explain import explain
 from smiscope_core.model.load import Mix, kind_of
 
@@ -56,3 +55,10 @@ inject_option = click.option(
     help='Run a generator meanwhile: "generator=delay period=100ms duration=1ms", or '
     '"generator=delay trace=FILE". Repeat it to mix several periodic sources.',
 )
+
+
+def read_trace(path: Path, name: str) -> PauseTrace:
+    # It loads pandas, which most plans do without.
+    from smiscope_analysis.stats.detect.traces import read_trace_with_doubts
+
+    return read_trace_with_doubts(path, name)

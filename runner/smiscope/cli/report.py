@@ -16,6 +16,7 @@ from smiscope_analysis.readers.run import TOLERANCE, Run, load
 from smiscope_analysis.report import effect_tables
 from smiscope_analysis.report.first_look import first_look
 from smiscope_analysis.report.run_report import report_notices, report_sections, write_report
+from smiscope_analysis.report.sections.scan import length_table
 from smiscope_analysis.text import counted
 from smiscope_core.model import SmiscopeError
 
@@ -89,3 +90,10 @@ def command(ctx: click.Context, runs: tuple[Path, ...], tolerance: float) -> Non
             err.print(printable(f"Error: {error}"), soft_wrap=True)
             failed = True
     ctx.exit(1 if failed else 0)
+
+
+def show_scan(folder: Path) -> None:
+    """Prints what a scan found, and writes its report."""
+    run = load(folder)
+    print_tables([length_table(run)])
+    out.print(f"Source: {run.source()}\nReport: {write_report(run)}", soft_wrap=True)

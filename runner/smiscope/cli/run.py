@@ -12,10 +12,9 @@ from click.core import ParameterSource
 from smiscope.cli import options
 from smiscope.cli.consent import Consent
 from smiscope.cli.dry_run import print_schedule
+from smiscope.cli.injection import read_trace
 from smiscope.cli.progress import RunProgress
-from smiscope.cli.status import STYLES, exit_with
-from smiscope.cli.terminal import err, printable, say, warn
-from smiscope.cli.traces import read_trace
+from smiscope.cli.terminal import STYLES, err, exit_with, printable, say, warn
 from smiscope.plan import read_plan
 from smiscope.plan.limits import with_implied_limits
 from smiscope.run import resume as resuming

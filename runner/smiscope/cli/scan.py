@@ -54,4 +54,4 @@ def command(
     finally:
         store.discard_if_unused()
     # Imported only now, so that pandas does not sit in a measured machine's memory.
-    import_module("smiscope.cli.scan_summary").show(store.folder)
+    import_module("smiscope.cli.report").show_scan(store.folder)

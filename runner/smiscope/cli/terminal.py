@@ -2,11 +2,16 @@
 """Terminal output. Markup is off, so names and tools' output stay text."""
 
 from collections.abc import Iterable
+from typing import NoReturn
 
+import click
 from rich.console import Console
 
-from smiscope_core.model import Notice
+from smiscope_core.model import Notice, Outcome
 
+ERROR = 1
+_STATUSES: dict[Outcome, int] = {"pass": 0, "fail": 3, "unsure": 4}
+STYLES: dict[Outcome, str] = {"pass": "green", "fail": "red", "unsure": "yellow"}
 out = Console(markup=False, emoji=False, highlight=False)
 """Results."""
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
@@ -29,3 +34,13 @@ def warn(notices: Iterable[Notice]) -> None:
         between = "\n" if "\n" in notice.text else " "
         text = f"Warning: {notice.text}{between}{notice.remedy}"
         err.print(text.strip(), style="yellow", soft_wrap=True)
+
+
+def exit_with(outcome: Outcome | None, *, error: bool = False) -> NoReturn:
+    """Ends the command. `outcome` is None if there was nothing to judge.
+
+    A limit that was exceeded stays exceeded whatever else went wrong, so it outranks an error.
+    """
+    if error and outcome != "fail":
+        raise click.exceptions.Exit(ERROR)
+    raise click.exceptions.Exit(_STATUSES[outcome] if outcome else 0)

@@ -15,8 +15,7 @@ from smiscope_analysis.report.elements import Chart
 from smiscope_analysis.report.rimm import wording
 from smiscope_analysis.report.rimm.variations import Variation
 from smiscope_analysis.report.rimm.wording import INPUTS, MAIN, OUTPUTS
-from smiscope_analysis.stats.rimm import Estimate
-from smiscope_analysis.stats.rimm_rows import input_row
+from smiscope_analysis.stats.rimm import Estimate, input_row
 from smiscope_analysis.text import span
 from smiscope_core.model import US
 

@@ -9,13 +9,12 @@ import pandas as pd
 
 from smiscope_analysis.models.rimm.simulation import simulate
 from smiscope_analysis.report.elements import Section, Table
-from smiscope_analysis.report.model_page import write_model_page
+from smiscope_analysis.report.page import write_model_page
 from smiscope_analysis.report.rimm import wording
 from smiscope_analysis.report.rimm.charts import fill_chart, variation_chart
 from smiscope_analysis.report.rimm.variations import chapter, sweeps, varied_inputs
 from smiscope_analysis.report.rimm.wording import INPUTS, MAIN, OUTPUTS, input_in_words
-from smiscope_analysis.stats.rimm import Estimate
-from smiscope_analysis.stats.rimm_rows import estimate_row, input_row
+from smiscope_analysis.stats.rimm import Estimate, estimate_row, input_row
 from smiscope_analysis.text import number
 from smiscope_core.model import US
 from smiscope_core.rimm.queue import Packed

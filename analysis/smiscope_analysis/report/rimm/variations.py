@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from smiscope_analysis.models.rimm.scenario import Scenario
-from smiscope_analysis.stats.rimm import Estimate, estimate, steps, usual_seeds
-from smiscope_analysis.stats.rimm_rows import input_row
+from smiscope_analysis.stats.rimm import Estimate, estimate, input_row, steps, usual_seeds
 
 _STEPS_PER_SEED = 400_000
 """Longer comparisons are cut short, so that a page takes seconds."""

@@ -14,8 +14,8 @@ from smiscope_analysis.models.rimm.watch import EMPIRICAL_LIMIT_NS, TURBOT, Cove
 from smiscope_analysis.report import style
 from smiscope_analysis.report.elements import Chart, Format, Section, Table
 from smiscope_analysis.report.formats import cell
-from smiscope_analysis.report.model_page import write_model_page
-from smiscope_analysis.stats.rimm_rows import watch_row
+from smiscope_analysis.report.page import write_model_page
+from smiscope_analysis.stats.rimm import watch_row
 from smiscope_analysis.text import number, percent, quantity, span
 from smiscope_core.model import BITS_LIMIT_NS, SECOND, US, Notice
 from smiscope_core.rimm.tasks import HASH_BLOCK_BYTES, CostModel

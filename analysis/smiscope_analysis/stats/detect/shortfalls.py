@@ -2,16 +2,20 @@
 """What a `detect` trial was asked to do and did not. Any of it blocks a pass."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
 
 from smiscope_analysis.readers.detect import read_injection
 from smiscope_analysis.readers.dose import skipped_periods
 from smiscope_analysis.readers.during import during_failure
 from smiscope_analysis.readers.run import Run
+from smiscope_analysis.readers.traces import kept_trace
 from smiscope_analysis.stats.detect.summary import Summary, summarise
 from smiscope_analysis.stats.replay import played_by, replay_of
 from smiscope_analysis.text import number, span
-from smiscope_core.model import SECOND, Notice, parse_time
-from smiscope_core.model.detection import MIN_DURATION_SHARE
+from smiscope_core.model import SECOND, US, Notice, Periodic, Replay, parse_status, parse_time
+from smiscope_core.model.detection import INJECTION, MIN_DURATION_SHARE
 from smiscope_core.model.load import Mix
 from smiscope_core.store import StoredTrial
 
@@ -72,3 +76,27 @@ def _of_mix(run: Run, stored: StoredTrial, mix: Mix, summary: Summary) -> Iterat
             f"Measure for several times {number(rarest_s)} s, its longest period.",
             blocks_pass=True,
         )
+
+
+def longest_injected_us(run: Run, stored: StoredTrial, elapsed_s: float, *, stalls: bool) -> float:
+    """Returns a length that an injected SMI, or with `stalls` any pause, had at least; or 0."""
+    status = read_injection(stored.raw)
+    if not status.get("fired") or not (stalls or status["is_smi"]):
+        return 0
+    if replay := replay_of(run, stored):
+        # The driver asks for less than a trace says, by what it takes entry and exit to cost.
+        return max(_longest_due_ns(run, replay, elapsed_s) - status.get("overhead_ns", 0), 0) / US
+    with suppress(ValueError):
+        load = Periodic.from_args(parse_status(stored.raw.text(INJECTION)).get("settings", ""))
+        return load.shortest_ns / US
+    return 0
+
+
+def _longest_due_ns(run: Run, replay: Replay, elapsed_s: float) -> int:
+    if replay.recorded.loop_ns <= elapsed_s * SECOND:
+        return replay.longest_ns
+    if replay.phase is not None:
+        return 0
+    trace = kept_trace(run, replay.recorded)
+    due_ns = (np.asarray(trace.starts_ns) - (replay.offset or 0)) % trace.loop_ns
+    return int(np.asarray(trace.lengths_ns)[due_ns < elapsed_s * SECOND].max(initial=0))

@@ -11,9 +11,9 @@ from smiscope_analysis.stats.measures import (
     detect,
     drift,
     imported,
-    inspection,
     latency,
     power,
+    rimm,
     scan,
     ticks,
 )
@@ -40,7 +40,7 @@ class Measure:
 MEASURES = (
     Measure("detect", ("detect",), detect.measure, detect.samples),
     Measure("scan", ("scan",), scan.measure),
-    Measure("inspection", ("rimm",), inspection.measure),
+    Measure("inspection", ("rimm",), rimm.measure),
     Measure("ticks", ("plan",), ticks.measure, ticks.samples, probes=("ticks", "ticks-ftrace")),
     Measure("latency", ("plan", "import"), latency.measure, latency.samples),
     Measure("accounting", ("plan",), accounting.measure, probes=("accounting",)),

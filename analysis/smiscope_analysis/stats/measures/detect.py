@@ -6,10 +6,10 @@ from functools import partial
 
 from smiscope_analysis.readers.detect import watch_of
 from smiscope_analysis.readers.run import Run
-from smiscope_analysis.stats.detect.counts import smi_events
 from smiscope_analysis.stats.detect.interrupts import usual_interrupt_us
 from smiscope_analysis.stats.detect.shortfalls import shortfalls
 from smiscope_analysis.stats.detect.summary import lengths, summarise
+from smiscope_analysis.stats.detect.verdict import smi_events
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_core.model import Events, Metric, Quantile, Reading
 from smiscope_core.store import StoredTrial

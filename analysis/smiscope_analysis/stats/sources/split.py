@@ -17,6 +17,7 @@ from smiscope_analysis.stats.sources.tracking import (
     follow,
     surprise,
 )
+from smiscope_analysis.text import counted, span
 from smiscope_core.model import SECOND, US
 
 Times = NDArray[np.int64]
@@ -39,6 +40,23 @@ class Source:
     max_us: float
     count: int
     burst: int | None = None
+
+    @property
+    def timing(self) -> str:
+        if self.period_us is None:
+            return "irregular"
+        each = f"{self.burst} in a burst " if (self.burst or 1) > 1 else ""
+        return f"{each}every {span(self.period_us)}"
+
+    def in_words(self, noun: str) -> str:
+        """Returns a text like `156 SMIs of 180 us, every 64 ms`."""
+        return f"{pauses_in_words(self.count, noun, self.p50_us, self.max_us)}, {self.timing}"
+
+
+def pauses_in_words(count: int, noun: str, p50_us: float, max_us: float) -> str:
+    """Returns a text like `156 SMIs of 180 us (up to 210 us)`."""
+    longest = f" (up to {span(max_us)})" if max_us > 1.02 * p50_us else ""
+    return f"{counted(count, noun)} of {span(p50_us)}{longest}"
 
 
 @dataclass(frozen=True, eq=False)

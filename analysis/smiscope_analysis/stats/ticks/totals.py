@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple, Self
 
+import pandas as pd
+
 from smiscope_analysis.readers.host import host_of
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.readers.ticks.recording import tracers_of
@@ -15,6 +17,9 @@ from smiscope_analysis.stats.ticks.gaps import GapCause
 from smiscope_analysis.stats.ticks.summary import CpuSummary, TickSummary, summarise
 from smiscope_core.model import SmiscopeError
 from smiscope_core.store import StoredTrial
+
+_COLUMNS = ["trial", "target", "workload", "condition", "block", "time_s", "interval_us", "verdict"]
+_WORDS = {verdict.value: verdict.name.lower() for verdict in GapCause}
 
 
 class Case(NamedTuple):
@@ -118,3 +123,17 @@ def case_name(run: Run, case: Case) -> str:
     """Without the parts that every case of the run shares."""
     parts = [case.target] * (len(run.targets) > 1) + [case.workload] * (len(run.workloads) > 1)
     return ", ".join([*parts, run.label(case.condition)])
+
+
+def interval_table(run: Run) -> pd.DataFrame:
+    parts = [
+        summary.points.assign(
+            interval_us=summary.points["gap_us"],
+            verdict=summary.points["verdict"].map(_WORDS),
+            trial=stored.trial.index,
+            **stored.trial.model_dump(),
+        )[_COLUMNS]
+        for stored in run.finished
+        for summary in summaries_of(run, stored)[:1]
+    ]
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=_COLUMNS)

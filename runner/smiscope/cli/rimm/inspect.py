@@ -12,8 +12,7 @@ from pydantic import ValidationError
 
 from smiscope.cli import options
 from smiscope.cli.consent import Consent
-from smiscope.cli.status import exit_with
-from smiscope.cli.terminal import say
+from smiscope.cli.terminal import exit_with, say
 from smiscope.cli.values import list_option, positive_time
 from smiscope.rimm import runs
 from smiscope.rimm.channel import MAX_BINS
@@ -54,7 +53,7 @@ def _conclude(store: Store, as_json: bool) -> dict[str, Any]:
     from smiscope.cli import report, tables  # They load pandas.
     from smiscope_analysis.readers.run import load
     from smiscope_analysis.report.run_report import report_notices, write_report
-    from smiscope_analysis.stats.inspection import figures
+    from smiscope_analysis.stats.rimm_runs import figures
 
     if not as_json:
         return figures(report.show(store.folder))

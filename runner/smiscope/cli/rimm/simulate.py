@@ -13,8 +13,15 @@ from smiscope.cli.rimm import values
 from smiscope.cli.rimm.scenarios import Given, scenarios, watches
 from smiscope.cli.terminal import out, say
 from smiscope.cli.values import byte_size, list_option, positive_time
-from smiscope_analysis.stats.rimm import MAX_STEPS, estimate, require_feasible, steps, usual_seeds
-from smiscope_analysis.stats.rimm_rows import estimate_row, watch_row
+from smiscope_analysis.stats.rimm import (
+    MAX_STEPS,
+    estimate,
+    estimate_row,
+    require_feasible,
+    steps,
+    usual_seeds,
+    watch_row,
+)
 from smiscope_core.model import SECOND, parse_time
 from smiscope_core.store import default_folder
 

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from smiscope_analysis.readers.gaps import UNSEEN
 from smiscope_analysis.readers.watch import GapLog
 from smiscope_analysis.report import style
-from smiscope_analysis.report.source_wording import timing
 from smiscope_analysis.stats.detect.untimed import unseen_bounds
 from smiscope_analysis.stats.sources import Split
 from smiscope_analysis.text import number, span
@@ -123,7 +122,7 @@ def _series(watch: GapLog, split: Split) -> Iterator[tuple[str, str, str, NDArra
         own = split.labels == place
         rest &= ~own
         look = _SOURCE_COLORS[place % len(_SOURCE_COLORS)], style.marker(place)
-        yield f"{noun}, {timing(source)}", *look, own
+        yield f"{noun}, {source.timing}", *look, own
     for label, (name, color, marker) in _kinds(watch).items():
         if (chosen := rest & watch.labelled(label)).any():
             yield name, color, marker, chosen

@@ -11,7 +11,6 @@ from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.elements import Table
 from smiscope_analysis.report.sections.detect import wording
 from smiscope_analysis.report.sections.detect.hosts import HostAnswer
-from smiscope_analysis.report.source_wording import source_in_words
 from smiscope_analysis.stats.detect.summary import Summary
 from smiscope_analysis.stats.replay import replay_of
 from smiscope_analysis.text import UNKNOWN, span
@@ -51,7 +50,7 @@ def _rows(run: Run, answer: HostAnswer) -> Iterator[tuple[str, str]]:
         yield heading, f"{longest}, against a limit of {span(summary.limit_us)}"
     yield from found
     if summary.sources and len(summary.sources) == 1:
-        yield "Source", source_in_words(summary.sources[0], "SMI")
+        yield "Source", summary.sources[0].in_words("SMI")
     machine = {
         "Product": facts.product,
         "Board": facts.board,

@@ -3,7 +3,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from smiscope_analysis.report.source_wording import cause_in_words, source_in_words
+from smiscope_analysis.stats.detect.causes import Cause
 from smiscope_analysis.stats.detect.guest import HostFigures
 from smiscope_analysis.stats.detect.summary import Summary
 from smiscope_analysis.stats.sources import Source
@@ -230,7 +230,7 @@ def _time_lost(summary: Summary) -> str | None:
 
 
 def _sources(sources: Sequence[Source] | None, noun: str) -> str | None:
-    lines = [source_in_words(source, noun) for source in sources or ()]
+    lines = [source.in_words(noun) for source in sources or ()]
     return "\n".join(lines) if len(lines) > 1 else None
 
 
@@ -288,3 +288,11 @@ def _watched(summary: Summary) -> str | None:
     if summary.generator_gaps:
         text += f"; {counted(summary.generator_gaps, 'gap')} timed by the generator"
     return text
+
+
+def cause_in_words(cause: Cause) -> str:
+    """Returns a text like `412 SMIs, up to 1.1 ms: EFI SetVariable, by fwupd`."""
+    what = f"the driver {cause.what}" if cause.kind == "driver" else cause.what
+    who = cause.process or "an unknown process"
+    who += " (possibly by chance)" if cause.possibly_by_chance else ""
+    return f"{counted(cause.count, 'SMI')}, up to {span(cause.max_us)}: {what}, by {who}"

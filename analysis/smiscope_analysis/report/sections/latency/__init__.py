@@ -13,7 +13,6 @@ from smiscope_analysis.report.elements import Format, Section, Table
 from smiscope_analysis.report.formats import count
 from smiscope_analysis.report.limit_wording import misses_in_words
 from smiscope_analysis.report.sections.latency.charts import charts
-from smiscope_analysis.report.source_wording import source_in_words
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.latency import Curve, curves
 from smiscope_analysis.stats.phases import is_locked
@@ -161,7 +160,7 @@ def _phrase(curve: Curve) -> str:
     if max(reached) > 0 and ("max" not in figures or curve.metrics["max"].bound == "lower"):
         text = f"the longest {curve.label} was at least {quantity(max(reached), 'us')}"
     if curve.split and curve.split.periodic and len(curve.split.sources) > 1:
-        each = (source_in_words(source, "gap") for source in curve.split.sources)
+        each = (source.in_words("gap") for source in curve.split.sources)
         text += f". By source: {'; '.join(each)}"
     elif "period" in figures:
         text += f", and the gaps have a period of {quantity(figures['period'], 's')}"

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import style
 from smiscope_analysis.report.elements import Chart
-from smiscope_analysis.report.source_wording import timing
 from smiscope_analysis.report.tails import draw_tails
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.latency import Curve
@@ -168,7 +167,7 @@ def _listed(curves: Sequence[Curve]) -> Iterator[tuple[str, Floats, Floats]]:
             continue
         for place, source in enumerate(curve.split.sources):
             own = curve.split.labels == place
-            yield f"{curve.label}, {timing(source)} ({source.count:,})", times[own], values[own]
+            yield f"{curve.label}, {source.timing} ({source.count:,})", times[own], values[own]
 
 
 def _timeline(ax: Axes, curves: Sequence[Curve]) -> None:

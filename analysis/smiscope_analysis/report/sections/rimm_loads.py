@@ -12,7 +12,7 @@ from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import style
 from smiscope_analysis.report.elements import Chart, Section, Table
 from smiscope_analysis.stats.effects import effects_of
-from smiscope_analysis.stats.inspection import bin_figures
+from smiscope_analysis.stats.rimm_runs import bin_figures
 from smiscope_analysis.stats.speed import speed, speed_series
 from smiscope_analysis.stats.trials import measured
 from smiscope_analysis.text import number, span

@@ -1,16 +1,22 @@
 # SPDX-License-Identifier: MIT
 """Reads a trace together with what its recording leaves in doubt."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
+
 from smiscope_analysis.readers.detect import watch_of
-from smiscope_analysis.readers.run import load
+from smiscope_analysis.readers.detected_pauses import detected_pauses, takes_every_gap
+from smiscope_analysis.readers.run import Run, load
 from smiscope_analysis.readers.traces import read_trace
 from smiscope_analysis.stats.detect.summary import untimed_of
 from smiscope_analysis.stats.turns import TURNS_REMEDY, cpus_take_turns
 from smiscope_analysis.text import counted
 from smiscope_core.model import US, Notice, PauseTrace
+
+COLUMNS = ["start_us", "length_us", "label", "cpu", "target", "recorded_us"]
 
 
 def read_trace_with_doubts(path: Path, name: str) -> PauseTrace:
@@ -36,3 +42,16 @@ def read_trace_with_doubts(path: Path, name: str) -> PauseTrace:
         blocks_pass=True,
     )
     return replace(trace, notices=(*trace.notices, doubt))
+
+
+def pause_table(run: Run) -> Iterator[pd.DataFrame]:
+    """Piece by piece."""
+    yield pd.DataFrame(columns=COLUMNS)
+    for stored, _ in run.outcomes:
+        if not (watch := watch_of(run, stored)):
+            continue
+        target = stored.trial.target
+        for pauses in detected_pauses(watch, takes_every_gap(run, target, watch)):
+            times = {f"{key}_us": pauses[f"{key}_ns"] / US for key in ("start", "length")}
+            whose = pd.Series(target, index=pauses.index, dtype="category")
+            yield pauses.assign(**times, target=whose, recorded_us=watch.elapsed_ns / US)[COLUMNS]

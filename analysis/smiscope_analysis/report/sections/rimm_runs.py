@@ -14,7 +14,7 @@ from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import style
 from smiscope_analysis.report.elements import Chart, Format, Section, Table
 from smiscope_analysis.report.formats import cell
-from smiscope_analysis.stats.inspection import figures, step_table
+from smiscope_analysis.stats.rimm_runs import figures, step_table
 from smiscope_analysis.text import counted, fine_percent, listed, number, percent, span
 from smiscope_core.model import BITS_LIMIT_NS, US, Notice
 
