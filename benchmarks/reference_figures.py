@@ -18,9 +18,9 @@ import smiscope_analysis as sa
 from smiscope.cli.detect_summary import show
 from smiscope.cli.terminal import err, out
 from smiscope.predict.simgrid import SimGrid
+from smiscope_analysis.models.rimm.coverage import CoverageModel
 from smiscope_analysis.models.rimm.scenario import Scenario
-from smiscope_analysis.models.rimm.watch import CoverageModel
-from smiscope_analysis.readers.inspection import costs_of
+from smiscope_analysis.readers.rimm import costs_of
 from smiscope_analysis.stats import rimm_runs
 from smiscope_analysis.stats.predict.scaling import forecast
 from smiscope_analysis.stats.rimm import estimate

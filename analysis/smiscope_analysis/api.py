@@ -9,8 +9,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from smiscope_analysis.models.cluster import cluster_speed as cluster_speed
-from smiscope_analysis.readers.published import published as published
 from smiscope_analysis.readers.run import Run, load
+from smiscope_analysis.readers.tables import published as published
 from smiscope_analysis.readers.ticks import systemtap
 from smiscope_analysis.readers.ticks.trace import TickTrace
 from smiscope_analysis.report import figures, notebook, style

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 import smiscope_analysis as sa
 from smiscope_analysis.models import cluster
-from smiscope_analysis.readers.published import published_names
+from smiscope_analysis.readers.tables import published_names
 from smiscope_analysis.report.sections import cluster as section
 from smiscope_core.model import SmiscopeError
 from support.runs import LONG, plan_run

@@ -17,7 +17,7 @@ from smiscope import agent
 from smiscope.agent.counter import CounterReading, explain_no_count
 from smiscope.detect.counting import Totals
 from smiscope.monitor.account import Account
-from smiscope_analysis.readers.gaps import read_gaps
+from smiscope_analysis.readers.detect.gap_log import read_gaps
 from smiscope_core.model import SECOND, Facts
 
 INTEL, AMD = Facts(cpu_vendor="GenuineIntel"), Facts(cpu_vendor="AuthenticAMD")

@@ -15,7 +15,7 @@ from smiscope_analysis.stats.sources.hwlat import split_of
 from smiscope_workloads.parsers import hwlat
 from support import mixtures
 from support.detections import detect_run, gap, stream, train
-from support.mixtures import WINDOW_S, hwlat_mixture, joined, log_of, periodic, sources_of
+from support.mixtures import WINDOW_S, hwlat_mixture, joined, latency_log_of, periodic, sources_of
 
 
 def periods_ms(split):
@@ -96,13 +96,13 @@ def test_hwlats_own_beats_are_no_source(stamped_at_end):
     streams = [rng.exponential(mean_s, 600).cumsum() for mean_s in (0.05, 0.7, 2, 5, 40)]
     one_cpus_turns = (3 + 24 * np.arange(60)) * WINDOW_S + 0.1
     for times in (*streams, np.arange(9000) * 0.016, one_cpus_turns):
-        text = log_of(times, np.full(len(times), 1e-4), stamped_at_end, cpus=24)
+        text = latency_log_of(times, np.full(len(times), 1e-4), stamped_at_end, cpus=24)
         assert not split_of(hwlat.read(text).tests[0]).periodic
 
 
 def test_import_lists_the_sources(tmp_path):
     periods, times, lengths = hwlat_mixture(0)
-    (tmp_path / "trace").write_text(log_of(times, lengths))
+    (tmp_path / "trace").write_text(latency_log_of(times, lengths))
     words = ["import", str(tmp_path / "trace"), "--json", "--out", str(tmp_path / "run")]
     (found,) = json.loads(CliRunner().invoke(main, words).stdout)
     expected = [*(pytest.approx(period * 1e6, rel=0.001) for period in periods), None]

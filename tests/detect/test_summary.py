@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
 from smiscope_analysis import load
-from smiscope_analysis.readers.gaps import merge_cpus
+from smiscope_analysis.readers.detect.gap_log import merge_cpus
 from smiscope_analysis.report.sections import detect
 from smiscope_analysis.stats.measures.detect import measure
 from smiscope_core.model import Facts, SmiscopeError

@@ -11,7 +11,7 @@ from smiscope.detect import Request
 from smiscope.detect.causes.pairing import CallPairing, Hit
 from smiscope.detect.causes.points import POINTS
 from smiscope_analysis import load, write_report
-from smiscope_analysis.readers import gaps as gap_reader
+from smiscope_analysis.readers.detect import gap_log as gap_reader
 from smiscope_analysis.report.sections import detect
 from smiscope_core.model import SECOND, Facts
 from smiscope_core.model.detection import CALL_TOTALS, CALLS, COUNTS, GAPS, METHOD

@@ -107,7 +107,7 @@ def test_names_the_cause_of_a_refusal(data, cause):
 def test_refuses_a_file_over_the_limit_without_reading_it(tmp_path):
     path = tmp_path / "huge"
     with path.open("wb") as sparse:
-        sparse.truncate(files.LARGEST_BYTES + 1)
+        sparse.truncate(files.MAX_FILE_BYTES + 1)
     with pytest.raises(SmiscopeError, match="over the limit of 512 MiB"):
         files.read_file(path)
 

@@ -25,7 +25,7 @@ from smiscope.targets.files import send_archive
 from smiscope.targets.shell import by_standard_input
 from smiscope.targets.vm import firmware
 from smiscope_analysis import effects, load, tables
-from smiscope_analysis.readers.inspection import own_files, read_bins
+from smiscope_analysis.readers.rimm import read_bins, rimm_files
 from smiscope_analysis.stats.rimm_runs import figures
 from smiscope_core import assets
 from smiscope_core.model import SECOND, Build, Periodic, SmiscopeError, Trial
@@ -307,7 +307,7 @@ def test_tasks_that_overrun_are_cut_smaller(vm, tmp_path, monkeypatch):
     path = tmp_path / "checks.toml"
     path.write_text('[[checks]]\nname = "some"\nstart = "_stext"\nlength = "2MiB"\n')
     found = checked(vm(MODERN), tmp_path, only=["some"], path=path)
-    lengths_ns = read_bins(own_files(load(tmp_path / "run"))).groupby("phase").length_ns.max()
+    lengths_ns = read_bins(rimm_files(load(tmp_path / "run"))).groupby("phase").length_ns.max()
     assert (found["changed"], found["missing"]) == ([], [])
     assert lengths_ns["given up"] > 1_500_000 >= lengths_ns[["provision", "measure"]].max()
 

@@ -8,9 +8,9 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from smiscope_analysis.models.rimm.coverage import CoverageModel
 from smiscope_analysis.models.rimm.scenario import NamedCheck, Scenario
 from smiscope_analysis.models.rimm.simulation import bins_needed_per_second, simulate
-from smiscope_analysis.models.rimm.watch import CoverageModel
 from smiscope_analysis.stats.rimm import estimate
 from smiscope_core.model import MS, SECOND, US
 from smiscope_core.rimm.queue import Policy, Queue

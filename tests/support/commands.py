@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from click.testing import CliRunner
 
 from smiscope.cli import main
-from smiscope_core.model import Result, inspection
+from smiscope_core.model import Result, rimm
 from support.detections import HARDWARE
 from support.runs import EMULATED, write_trial
 
@@ -74,13 +74,13 @@ class Commands:
     def rimm_check(self, *options, alerts="", files=(), notices=()):
         def check(store, *_):
             tables = {
-                inspection.CHECKS: (inspection.CHECK_COLUMNS, "idt,1,4096,unchanged\n"),
-                inspection.ALERTS: (inspection.ALERT_COLUMNS, alerts),
-                inspection.BINS: (inspection.BIN_COLUMNS, "provision,1,4096,900" + ",9" * 8 + "\n"),
+                rimm.CHECKS: (rimm.CHECK_COLUMNS, "idt,1,4096,unchanged\n"),
+                rimm.ALERTS: (rimm.ALERT_COLUMNS, alerts),
+                rimm.BINS: (rimm.BIN_COLUMNS, "provision,1,4096,900" + ",9" * 8 + "\n"),
             }
             raw = {name: f"{','.join(head)}\n{rows}" for name, (head, rows) in tables.items()}
             costs = "sha: 1\naes: 1\nper_byte_ns: 1\nper_task_ns: 1\nper_bin_ns: 1\n"
-            raw |= {inspection.INSPECTOR: costs} | dict(files)
+            raw |= {rimm.INSPECTOR: costs} | dict(files)
             write_trial(store.trials()[0], raw, Result(notices=notices))
 
         self._patch("smiscope.cli.rimm.inspect.connect", lambda *_: nullcontext())

@@ -8,7 +8,7 @@ from smiscope.cli.injection import parse_settings, read_trace
 from smiscope.detect import Request, Supervisor, create_run, measure
 from smiscope.session import Permits
 from smiscope_analysis import load
-from smiscope_analysis.readers.detect import watch_of
+from smiscope_analysis.readers.detect.trial import gap_log_of
 from smiscope_analysis.report.sections.detect import answers
 from smiscope_core.model import SECOND, US, Facts, Replay, parse_time
 from smiscope_core.model.detection import GAPS, METHOD
@@ -75,5 +75,5 @@ def detect_on(
     supervisor = Supervisor(Permits(lambda *_: None), say=say, progress=report, stop=stop)
     measure(machine, store, store.trials()[0], request, supervisor)
     run = load(store.folder)
-    watch = watch_of(run, run.finished[0])
+    watch = gap_log_of(run, run.finished[0])
     return answers(run)[0].fields(), watch and watch.gaps

@@ -87,7 +87,7 @@ def joined(*parts):
     return map(np.concatenate, zip(*parts, strict=True))
 
 
-def log_of(times, lengths, stamped_at_end=False, cpus=1):
+def latency_log_of(times, lengths, stamped_at_end=False, cpus=1):
     """Each window's longest gap, if it falls in the half that is watched."""
     windows = {}
     for length, time in sorted(zip(lengths, times, strict=True)):
@@ -111,5 +111,5 @@ def hwlat_mixture(seed):
 
 def is_right_in_hwlat(seed, stamped_at_end):
     periods, times, lengths = hwlat_mixture(seed)
-    found = split_of(hwlat.read(log_of(times, lengths, stamped_at_end)).tests[0]).periodic
+    found = split_of(hwlat.read(latency_log_of(times, lengths, stamped_at_end)).tests[0]).periodic
     return len(found) == 2 and np.allclose([s.period_us / 1e6 for s in found], periods, rtol=0.01)

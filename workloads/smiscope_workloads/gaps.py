@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from smiscope_core.model import US, Metric, Need, Reading, Unit
-from smiscope_core.model.realtime import TAKEN_CPUS
+from smiscope_core.model.cpus import TAKEN_CPUS
 from smiscope_workloads.base import Job, Output, Site
 from smiscope_workloads.programs import GCC, build_from, positive
 from smiscope_workloads.sizes import Timed

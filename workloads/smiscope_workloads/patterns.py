@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, model_validator
 
 from smiscope_core.model import Metric, SmiscopeError, Unit
-from smiscope_core.model.explain import choices
+from smiscope_core.model.errors import choices
 from smiscope_core.model.load import Lower
 from smiscope_workloads.base import Output
 

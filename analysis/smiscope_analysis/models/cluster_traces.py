@@ -72,7 +72,7 @@ def draw_phases(fleet: Sequence[Timeline], nodes: int, draws: int, seed: int) ->
 
 
 @dataclass(frozen=True, eq=False)
-class Course:
+class JobProgress:
     """How a job got on in each draw of the phases."""
 
     speeds: Floats
@@ -83,7 +83,9 @@ class Course:
     """Of those, the steps that a pause may have delayed."""
 
 
-def follow(fleet: Sequence[Timeline], phases: Floats, step_s: float, turns: int) -> Course:
+def simulate_steps(
+    fleet: Sequence[Timeline], phases: Floats, step_s: float, turns: int
+) -> JobProgress:
     """Each turn passes over the steps that meet no pause, and then takes one that may."""
     groups = [(line, phases[:, n :: len(fleet)]) for n, line in enumerate(fleet[: phases.shape[1]])]
     times, steps = np.zeros((2, 2 * turns + 1, len(phases)))
@@ -101,4 +103,6 @@ def follow(fleet: Sequence[Timeline], phases: Floats, step_s: float, turns: int)
         np.interp([end_s - timed_s, end_s], *draw) for draw in zip(times.T, steps.T, strict=True)
     ]
     rates = np.diff(edges).ravel() / timed_s
-    return Course(rates * step_s, timed_s, float(rates.mean()), turns / float(times[-1].mean()))
+    return JobProgress(
+        rates * step_s, timed_s, float(rates.mean()), turns / float(times[-1].mean())
+    )

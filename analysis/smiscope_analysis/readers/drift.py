@@ -7,7 +7,7 @@ from smiscope_core.model import MS, SECOND, SmiscopeError, parse_status
 from smiscope_core.raw_files import RawFiles
 
 DRIFT_FILE = "drift.txt"
-HONEST_RATE = 600e-6
+MAX_CLOCK_DRIFT = 600e-6
 """How far two sound clocks can part: NTP slews by up to 500 ppm, and a crystal errs by 100."""
 _LONGEST_TICK_NS = 10 * MS
 
@@ -24,7 +24,7 @@ class Drift:
     @property
     def error_ns(self) -> float:
         """The part of the drift, either way, that a sound clock cannot account for."""
-        allowed_ns = self.uncertainty_ns + self.reference_ns * HONEST_RATE
+        allowed_ns = self.uncertainty_ns + self.reference_ns * MAX_CLOCK_DRIFT
         return max(abs(self.gained_ns) - allowed_ns, 0)
 
 

@@ -130,7 +130,7 @@ class Run:
                 f"copy, or upgrade smiscope. {error}"
             ) from error
 
-    def grown(self) -> "Run":
+    def reopened(self) -> "Run":
         """The run as its store now has it, without reading the finished trials again."""
         run = Run(self.store, self.tolerance)
         run._known = {

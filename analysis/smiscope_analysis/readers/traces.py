@@ -6,11 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from smiscope_analysis.readers.detect import watch_of
-from smiscope_analysis.readers.detected_pauses import detected_pauses, takes_every_gap
-from smiscope_analysis.readers.gaps import UNSEEN
-from smiscope_analysis.readers.imports.files import text_of_file
-from smiscope_analysis.readers.imports.formats import FORMATS, formats_in
+from smiscope_analysis.readers.detect.gap_log import UNSEEN
+from smiscope_analysis.readers.detect.pauses import detected_pauses, takes_every_gap
+from smiscope_analysis.readers.detect.trial import gap_log_of
+from smiscope_analysis.readers.imports.files import FORMATS, formats_in, text_of_file
 from smiscope_analysis.readers.imports.runs import file_name, log_text, tool_of
 from smiscope_analysis.readers.run import Run, load
 from smiscope_analysis.text import counted, listed
@@ -50,7 +49,7 @@ def read_trace(source: Path | Run, name: str) -> PauseTrace:
     return first
 
 
-def kept_trace(run: Run, recording: TraceInfo) -> PauseTrace:
+def stored_trace(run: Run, recording: TraceInfo) -> PauseTrace:
     """The run's own copy."""
     path = run.store.trace_path(recording)
     trace = run.cached(("trace", recording.sha256), lambda: read_trace(path, str(path)))
@@ -74,7 +73,7 @@ def _of_run(run: Run, name: str) -> Iterator[PauseTrace]:
 
 
 def _of_detection(run: Run, stored: StoredTrial, name: str) -> Iterator[PauseTrace]:
-    watch = watch_of(run, stored)
+    watch = gap_log_of(run, stored)
     if watch is None:
         return
     every_gap = takes_every_gap(run, stored.trial.target, watch)

@@ -1,17 +1,22 @@
 # SPDX-License-Identifier: MIT
-"""A trial's own reading: what its workload left, or the column of latencies that it was made of."""
+"""Reads what ran in a trial: its workload's output or imported log, and its `--during` command."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
-from smiscope_analysis.readers.imports.files import COLUMN_TOOL, ColumnOptions
+from smiscope_analysis.readers.imports.files import COLUMN_TOOL, FORMATS, ColumnOptions
 from smiscope_analysis.readers.imports.runs import file_name, log_text, tool_of
 from smiscope_analysis.readers.run import Run
-from smiscope_core.model import BASELINE, SECOND, Limit, Reading, SmiscopeError
+from smiscope_core.model import BASELINE, SECOND, US, Limit, Notice, Reading, SmiscopeError
+from smiscope_core.model.detection import DURING_FAILED, DURING_STATUS, during_notice
 from smiscope_core.raw_files import STDERR, STDOUT
 from smiscope_core.store import StoredTrial
 from smiscope_workloads import WORKLOADS
 from smiscope_workloads.base import Output, Site, Workload
 from smiscope_workloads.deadlines import implied_limits
+from smiscope_workloads.parsers import cyclictest
+from smiscope_workloads.parsers.latency import Log, ToolRun
 
 
 def workload_of(run: Run, label: str) -> Workload:
@@ -46,7 +51,7 @@ def column_options(run: Run) -> ColumnOptions:
     return ColumnOptions(**run.manifest.plan.get(COLUMN_TOOL, {}))
 
 
-def own_reading(run: Run, stored: StoredTrial) -> Reading | None:
+def workload_reading(run: Run, stored: StoredTrial) -> Reading | None:
     """None for a trial that has only what the measures find in it. Raises SmiscopeError."""
     trial = stored.trial
     if tool_of(run, stored) == COLUMN_TOOL:
@@ -61,3 +66,35 @@ def own_reading(run: Run, stored: StoredTrial) -> Reading | None:
     elapsed_s = window.elapsed_ns / SECOND
     is_baseline = trial.condition == BASELINE
     return workload.parse(Output(*printed, elapsed_s, raw.text, site, is_baseline, "us"))
+
+
+def latency_log_of(run: Run, stored: StoredTrial) -> Log | None:
+    """None if the trial is of something else."""
+
+    def read() -> Log | None:
+        if run.workload_table(stored.trial.workload).get("name") == "cyclictest":
+            interval_ns = workload_of(run, stored.trial.workload).period_ns or 0
+            return cyclictest.read(stored.raw.text(STDOUT), interval_us=interval_ns / US)
+        parser = FORMATS.get(tool_of(run, stored) or "")
+        return parser.read_latencies(log_text(stored)) if parser and parser.read_latencies else None
+
+    return run.cached(("latency", stored.trial.index), read)
+
+
+def tool_runs_of(run: Run, stored: StoredTrial) -> Sequence[ToolRun]:
+    try:
+        log = latency_log_of(run, stored)
+    except SmiscopeError:  # The trial's own warning says why.
+        return ()
+    return log.tests if log else ()
+
+
+def during_failure(run: Run, stored: StoredTrial) -> Notice | None:
+    """Returns None unless there was such a command, and it failed."""
+    if status := stored.raw.text(DURING_STATUS).strip():
+        return during_notice(None if status == "unknown" else status)
+    # A run without that file has only the warning.
+    notices = stored.result.notices if stored.result and run.manifest.plan.get("during") else ()
+    return next(
+        (replace(n, blocks_pass=True) for n in notices if n.text.startswith(DURING_FAILED)), None
+    )

@@ -10,9 +10,13 @@ import numpy as np
 import pandas as pd
 
 from smiscope_analysis.readers.imports.runs import file_name
-from smiscope_analysis.readers.latency import tests_of
 from smiscope_analysis.readers.run import Run
-from smiscope_analysis.readers.workload import column_options, own_reading, workload_of
+from smiscope_analysis.readers.workload import (
+    column_options,
+    tool_runs_of,
+    workload_of,
+    workload_reading,
+)
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.intervals import Floats
 from smiscope_analysis.stats.samples import KIND, distribution_of, latency_metrics
@@ -80,7 +84,7 @@ def _imported(run: Run) -> Iterator[Curve]:
             deadline_ns = column_options(run).deadline_ns
             deadline_us = deadline_ns and deadline_ns / US
             yield Curve(name, KIND, one.trial, (), kept=one.latencies, deadline_us=deadline_us)
-        for number, test in enumerate(tests_of(run, one.stored), 1):
+        for number, test in enumerate(tool_runs_of(run, one.stored), 1):
             for kind, series in test.by_kind().items():
                 label = kind.replace("_", " ").replace("irq", "IRQ")
                 label += f", run {number}" if number > 1 else ""
@@ -89,14 +93,16 @@ def _imported(run: Run) -> Iterator[Curve]:
 
 def _planned(run: Run) -> Iterator[Curve]:
     groups: defaultdict[tuple[int, int, int], list[Measured]] = defaultdict(list)
-    for one in (one for one in _finished(run) if one.latencies or tests_of(run, one.stored)):
+    for one in (one for one in _finished(run) if one.latencies or tool_runs_of(run, one.stored)):
         trial = one.trial
         workload, target = run.workloads.index(trial.workload), run.targets.index(trial.target)
         groups[workload, target, run.conditions.index(trial.condition)].append(one)
     for _, trials in sorted(groups.items()):
         first = trials[0].trial
         label = run.label(first.condition) + (f", {first.target}" if len(run.targets) > 1 else "")
-        series = [s for one in trials for test in tests_of(run, one.stored) for s in test.series]
+        series = [
+            s for one in trials for test in tool_runs_of(run, one.stored) for s in test.series
+        ]
         parts = [one.latencies for one in trials if one.latencies]
         kept = Distribution.pooled(parts) if parts else None
         deadline_ns = workload_of(run, first.workload).deadline_ns
@@ -122,7 +128,7 @@ def sample_table(run: Run) -> pd.DataFrame:
 
 
 def _latencies_us(run: Run, one: Measured) -> Floats:
-    if one.latencies and (reading := own_reading(run, one.stored)) and reading.samples:
+    if one.latencies and (reading := workload_reading(run, one.stored)) and reading.samples:
         return np.asarray(reading.samples.values_us, dtype=np.float64)
-    counted = distribution_of([s for test in tests_of(run, one.stored) for s in test.series])
+    counted = distribution_of([s for test in tool_runs_of(run, one.stored) for s in test.series])
     return counted.values_us.repeat(counted.counts) if counted else np.empty(0)

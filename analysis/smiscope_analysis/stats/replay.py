@@ -10,7 +10,7 @@ import pandas as pd
 
 from smiscope_analysis.readers.pauses import event_table
 from smiscope_analysis.readers.run import OF_TRIAL, Run
-from smiscope_analysis.readers.traces import kept_trace
+from smiscope_analysis.readers.traces import stored_trace
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_core.model import SECOND, US, Replay, SmiscopeError, TraceInfo, parse_status
 from smiscope_core.model.detection import INJECTION
@@ -117,7 +117,7 @@ def missed_longest(run: Run, trials: Sequence[StoredTrial]) -> bool:
 
 def _recorded(run: Run, recording: TraceInfo) -> Stretch:
     def read() -> Stretch:
-        lengths_us = np.asarray(kept_trace(run, recording).lengths_ns) / US
+        lengths_us = np.asarray(stored_trace(run, recording).lengths_ns) / US
         return Stretch(Distribution.from_samples(lengths_us), recording.loop_ns / SECOND)
 
     return run.cached(("recorded", recording.sha256), read)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from smiscope_analysis.models.rimm.coverage import CoverageModel
 from smiscope_analysis.models.rimm.scenario import Scenario
 from smiscope_analysis.models.rimm.simulation import bins_needed_per_second, simulate
-from smiscope_analysis.models.rimm.watch import CoverageModel
 from smiscope_analysis.stats.intervals import Interval, mean_interval
 from smiscope_core.model import SECOND, US, SmiscopeError, format_time
 from smiscope_core.model.times import time_in_words

@@ -5,24 +5,24 @@ from typing import Any
 
 import pandas as pd
 
-from smiscope_analysis.readers.during import during_failure
-from smiscope_analysis.readers.inspection import (
-    about_inspector,
+from smiscope_analysis.readers.rimm import (
     costs_of,
-    own_files,
+    inspector_info,
     read_bins,
     read_table,
+    rimm_files,
 )
 from smiscope_analysis.readers.run import Run
+from smiscope_analysis.readers.workload import during_failure
 from smiscope_analysis.text import counted
-from smiscope_core.model import US, Verdict, inspection, judge, parse_time
+from smiscope_core.model import US, Verdict, judge, parse_time, rimm
 
-ALL_STEPS = (*inspection.STEPS, "exit")
+ALL_STEPS = (*rimm.STEPS, "exit")
 
 
 def figures(run: Run) -> dict[str, Any]:
     def compute() -> dict[str, Any]:
-        about, costs = about_inspector(run), costs_of(run)
+        about, costs = inspector_info(run), costs_of(run)
         own = _check(run) if run.workloads == ["check"] else {"sizes": _records(step_table(run))}
         return own | {
             "sha_instructions": about["sha"] == "1",
@@ -37,7 +37,7 @@ def figures(run: Run) -> dict[str, Any]:
 
 def step_table(run: Run) -> pd.DataFrame:
     """Means in microseconds, by the Bin's Tasks and bytes."""
-    means = read_bins(own_files(run)).drop(columns="phase").groupby(["tasks", "bytes"]).mean()
+    means = read_bins(rimm_files(run)).drop(columns="phase").groupby(["tasks", "bytes"]).mean()
     times = {f"{step}_us": means[f"{step}_ns"] / US for step in ALL_STEPS}
     share = means["hash_ns"] / means["length_ns"]
     return pd.DataFrame(
@@ -56,9 +56,9 @@ def bin_figures(bins: pd.DataFrame, budget_ns: int) -> dict[str, float]:
 
 def check_verdict(run: Run) -> Verdict:
     """A Result that never came counts as a change, since an attacker would hold it back."""
-    raw, stored = own_files(run), run.finished[0]
-    checks = read_table(raw, inspection.CHECKS, inspection.CHECK_COLUMNS)
-    alerts = len(read_table(raw, inspection.ALERTS, inspection.ALERT_COLUMNS))
+    raw, stored = rimm_files(run), run.finished[0]
+    checks = read_table(raw, rimm.CHECKS, rimm.CHECK_COLUMNS)
+    alerts = len(read_table(raw, rimm.ALERTS, rimm.ALERT_COLUMNS))
     notices = (during_failure(run, stored), *(stored.result.notices if stored.result else ()))
     measured = (checks["outcome"] == "unchanged").any()
     return judge(
@@ -71,10 +71,10 @@ def check_verdict(run: Run) -> Verdict:
 
 
 def _check(run: Run) -> dict[str, Any]:
-    raw, budget_ns = own_files(run), parse_time(run.manifest.plan["bin"])
+    raw, budget_ns = rimm_files(run), parse_time(run.manifest.plan["bin"])
     bins = read_bins(raw)
-    checks = read_table(raw, inspection.CHECKS, inspection.CHECK_COLUMNS)
-    alerts = read_table(raw, inspection.ALERTS, inspection.ALERT_COLUMNS)
+    checks = read_table(raw, rimm.CHECKS, rimm.CHECK_COLUMNS)
+    alerts = read_table(raw, rimm.ALERTS, rimm.ALERT_COLUMNS)
     verdict, failure = check_verdict(run), during_failure(run, run.finished[0])
     return {
         "verdict": verdict.outcome,

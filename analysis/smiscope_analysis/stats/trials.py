@@ -12,7 +12,7 @@ from smiscope_analysis.readers import dose
 from smiscope_analysis.readers.dose import Dose
 from smiscope_analysis.readers.host import dosed_window
 from smiscope_analysis.readers.run import OF_TRIAL, Run
-from smiscope_analysis.readers.workload import own_reading
+from smiscope_analysis.readers.workload import workload_reading
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.measures import measures_of
 from smiscope_analysis.stats.samples import late_runs, summed_up
@@ -114,7 +114,7 @@ def _measure(run: Run, stored: StoredTrial, result: Result | None) -> Measured:
     peers: tuple[Dose, ...] = ()
     try:
         own = Dose.of(*dosed_window(run, stored))
-        reading = own_reading(run, stored)
+        reading = workload_reading(run, stored)
     except SmiscopeError as error:
         return Measured(stored, "failed", str(error), notices=result.notices)
     late = _late_by_limit(run, stored, reading) if reading else {}

@@ -48,9 +48,9 @@ class ClusterJob:
         elif self.test == "alltoall" and self.message_bytes > _SHORT_ALLTOALL:
             rounds = nodes
         copies = rounds if self.test == "alltoall" and rounds < nodes else 2
-        return nodes * rounds + copies * self.held_bytes(nodes) // (2 * _BYTES_A_MESSAGE)
+        return nodes * rounds + copies * self.buffer_bytes(nodes) // (2 * _BYTES_A_MESSAGE)
 
-    def held_bytes(self, nodes: int) -> int:
+    def buffer_bytes(self, nodes: int) -> int:
         """In the buffers of all ranks."""
         each = {"barrier": 0, "alltoall": nodes * self.message_bytes}
         return nodes * each.get(self.test, self.message_bytes)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Lists of CPUs as Linux and its tools write them: `2,4-7`."""
+"""Parses and formats lists of CPUs such as `2,4-7`, and finds those that real-time tasks occupy."""
 
 import re
 from collections.abc import Iterable
@@ -8,6 +8,30 @@ from ClusterShell.RangeSet import RangeSet
 
 MAX_CPUS = 8_192
 _PART = re.compile(r"\s*([0-9]{1,4})\s*(?:-\s*([0-9]{1,4})\s*)?")
+
+# After the name, a thread's stat has its state first, its CPU 37th and its policy 39th. A thread
+# counts if it is runnable, by FIFO, round robin or deadline, each of ten times that we look.
+TAKEN_CPUS = """polling() {
+    xargs -r grep -Hs '' | awk '{ file = $0; sub(/:.*/, "", file); sub(/.*\\) /, "") }
+        $1 == "R" && ($39 == 1 || $39 == 2 || $39 == 6) { print file, $37 }'
+}
+taken_cpus() (
+    set +f
+    found=$(printf '%s\\n' /proc/[0-9]*/task/[0-9]*/stat | polling)
+    for _ in 1 2 3 4 5 6 7 8 9; do
+        [ -n "$found" ] || exit 0
+        sleep 0.037
+        found=$(echo "$found" | cut -d ' ' -f 1 | polling)
+    done
+    echo "$found" | cut -d ' ' -f 2 | sort -nu | paste -sd ,
+)
+"""
+"""Defines the function `taken_cpus`, which prints such as `2,3`, or nothing.
+
+Those are the CPUs that a real-time task never yields. No ordinary thread runs there, and whatever
+waits for a kernel thread on one hangs beyond any signal. The setting that allows this depends on
+the kernel (sched_rt_runtime_us, RT_RUNTIME_SHARE, or the fair server), so none is consulted.
+"""
 
 
 def parse_cpus(text: str) -> set[int]:

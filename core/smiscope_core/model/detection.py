@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
-"""The raw files of a `detect` trial, which docs/detect.md describes."""
+"""These are the raw files and warnings of a measurement of SMIs, as docs/detect.md describes."""
 
+from smiscope_core.model.metrics import Notice
 from smiscope_core.model.times import MS
 
 GAPS = "gaps.txt"
@@ -27,8 +28,40 @@ MIN_COVERAGE = 0.95
 """Where SMIs are not counted all the time, a pass needs this share of the time watched."""
 UNKNOWN = "unknown"
 
+DURING_OUTPUT = "during.txt"
+"""The end of what the command printed."""
+DURING_STATUS = "during-status.txt"
+"""Its exit status, `running` or `unknown`."""
+DURING_RUNNING = "running"
+DURING_FAILED = "The command of --during failed"
+
+_SHELL_STATUSES = {"126": ": it cannot be executed", "127": ": a program was not found"}
+
 
 def parse_totals(line: str) -> dict[str, str]:
     """The `key=value` words of a line of totals."""
     pairs = (word.partition("=") for word in line.split())
     return {key: value for key, equals, value in pairs if equals}
+
+
+def during_notice(status: str | None) -> Notice | None:
+    """Returns None if the command succeeded, or ran until the measurement ended."""
+    if status in ("0", DURING_RUNNING):
+        return None
+    how = f"with status {status}{_SHELL_STATUSES.get(status, '')}" if status else "to report"
+    return Notice(
+        "during-failed",
+        f"{DURING_FAILED} {how}.",
+        f"Correct it, or end it with `|| true` if that does no harm. Its output is in "
+        f"{DURING_OUTPUT}, among the trial's raw files.",
+        blocks_pass=True,
+    )
+
+
+def other_host_notice(guest: str, host: str, evidence: str) -> Notice:
+    return Notice(
+        "guest-on-another-host",
+        f"{guest} shows none of the long pauses of {host}: {evidence}. It is probably on another "
+        "host, and then did not take these SMIs.",
+        "Give its own host as --injector.",
+    )

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, PlainSerializer
 US = 1_000
 MS = 1_000_000
 SECOND = 1_000_000_000
-LONGEST_NS = 366 * 86_400 * SECOND
+MAX_TIME_NS = 366 * 86_400 * SECOND
 
 _DRIVER_UNITS = {"s": SECOND, "ms": MS, "us": US, "ns": 1}
 _UNITS = _DRIVER_UNITS | {
@@ -34,7 +34,7 @@ def parse_time(written: object) -> int:
     if unit not in _UNITS:
         raise ValueError(f"{written!r} has an unknown unit; use ns, us, ms, s, min, h or d")
     time_ns = round(Decimal(number) * _UNITS[unit])
-    if time_ns > LONGEST_NS:
+    if time_ns > MAX_TIME_NS:
         raise ValueError(f"{written!r} is over a year; write a shorter time")
     return time_ns
 

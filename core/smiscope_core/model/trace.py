@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from smiscope_core.model.errors import SmiscopeError
 from smiscope_core.model.metrics import Notice
-from smiscope_core.model.times import LONGEST_NS
+from smiscope_core.model.times import MAX_TIME_NS
 
 MAX_PAUSES = 1_000_000
 """This mirrors smi-driver/trace.h."""
@@ -75,7 +75,7 @@ class PauseTrace:
         elsewhere = first_ns > max(loop_ns, 0) or first_ns < 0
         origin_ns = first_ns - max(loop_ns - span_ns, 0) // 2 if elsewhere else 0
         end_ns = pauses[-1][0] + pauses[-1][1] - origin_ns
-        if max(loop_ns, end_ns, *(length for _, length in pauses)) > LONGEST_NS:
+        if max(loop_ns, end_ns, *(length for _, length in pauses)) > MAX_TIME_NS:
             raise SmiscopeError(f"{name} lasts over a year. Check its units.")
         starts_ns = array("q", (start - origin_ns for start, _ in pauses))
         lengths_ns = array("q", (length for _, length in pauses))

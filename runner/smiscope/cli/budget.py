@@ -47,7 +47,7 @@ class _Steps:
         self._run = Run(store)
 
     def choose(self) -> Wanted | None:
-        self._run = self._run.grown()
+        self._run = self._run.reopened()
         wanted = ((b.workload, b.period_ns, b.next_pause_ns) for b in budgets(self._run))
         return next(((name, period, ns) for name, period, ns in wanted if ns is not None), None)
 

@@ -13,12 +13,12 @@ from rich.table import Table
 from smiscope.cli.terminal import STYLES, err, exit_with, out, printable, warn
 from smiscope_analysis.readers.imports.files import (
     COLUMN_TOOL,
+    TITLES,
     ColumnOptions,
     ImportedFile,
     read_file,
     read_stream,
 )
-from smiscope_analysis.readers.imports.formats import TITLES
 from smiscope_analysis.readers.imports.runs import save_run
 from smiscope_analysis.stats.import_verdict import import_verdict
 from smiscope_analysis.text import bounded

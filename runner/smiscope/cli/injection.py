@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from smiscope.cli.terminal import warn
 from smiscope_core.model import Load, PauseTrace, Replay, SmiscopeError
-from smiscope_core.model.explain import explain
+from smiscope_core.model.errors import explain
 from smiscope_core.model.load import Mix, kind_of
 
 

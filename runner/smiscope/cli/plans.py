@@ -5,7 +5,7 @@ import click
 
 from smiscope.plan import builtin_plans
 from smiscope_core.model import SmiscopeError
-from smiscope_core.model.explain import choices
+from smiscope_core.model.errors import choices
 
 
 @click.command()

@@ -11,8 +11,13 @@ from smiscope.session import Session
 from smiscope.session.realtime import taken_cpus
 from smiscope_core.model import Notice
 from smiscope_core.model.cpus import parse_cpus
-from smiscope_core.model.detection import GAPS, MIN_DURATION_SHARE, UNKNOWN, parse_totals
-from smiscope_core.model.during import OUTPUT
+from smiscope_core.model.detection import (
+    DURING_OUTPUT,
+    GAPS,
+    MIN_DURATION_SHARE,
+    UNKNOWN,
+    parse_totals,
+)
 from smiscope_core.raw_files import RawFiles
 
 MAX_BYTES = 256 << 20
@@ -59,7 +64,7 @@ def watch(
             raw.path(GAPS).unlink(missing_ok=True)
     totals |= steal_of(said)
     yield from save_during(session, request, said, raw)
-    if request.during and totals and raw.path(OUTPUT).stat().st_size:
+    if request.during and totals and raw.path(DURING_OUTPUT).stat().st_size:
         session.say(
             f"The detector kept CPU {totals['cpus']} busy, so any latency or speed that --during "
             "measured there includes the detector's own time. --count-only disturbs nothing"

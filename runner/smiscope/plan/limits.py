@@ -7,7 +7,7 @@ from dataclasses import replace
 from smiscope.plan.schema import Plan
 from smiscope.probes import PROBE_UNITS
 from smiscope_core.model import Limit, Unit
-from smiscope_core.model.explain import choices
+from smiscope_core.model.errors import choices
 from smiscope_workloads.base import Workload
 from smiscope_workloads.deadlines import MISSES, implied_limits
 

@@ -20,7 +20,7 @@ from smiscope.plan.traces import TraceReader, with_traces
 from smiscope.plan.user_files import pack_user_files
 from smiscope_core.model import Limit, Notice, SmiscopeError
 from smiscope_core.model.condition import Condition, table_of
-from smiscope_core.model.explain import choices, explain
+from smiscope_core.model.errors import choices, explain
 from smiscope_workloads import WORKLOADS
 from smiscope_workloads.base import Workload
 

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validat
 from smiscope.probes import PROBES
 from smiscope.targets.names import VmTarget, parse_targets
 from smiscope_core.model import Condition, Limit, SmiscopeError
-from smiscope_core.model.explain import choices
+from smiscope_core.model.errors import choices
 from smiscope_core.model.load import Lower
 from smiscope_workloads.base import Workload
 

@@ -10,7 +10,7 @@ from smiscope.session.driver import CONTROL, STATUS
 from smiscope.session.held import STOP_HOLDING
 from smiscope.targets.shell import QUIET_S, by_standard_input
 from smiscope_core.model import SECOND, Periodic, SmiscopeError, last_lines
-from smiscope_core.model.inspection import STEPS
+from smiscope_core.model.rimm import STEPS
 
 BINS = "/proc/smidriver/bins"
 MAX_BINS = 200_000

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ByteSize, ConfigDict, Field, ValidationError, model_validator
 
 from smiscope_core.model import SmiscopeError
-from smiscope_core.model.explain import choices, explain
+from smiscope_core.model.errors import choices, explain
 from smiscope_core.model.load import Lower
 from smiscope_core.rimm.sealing import MSRS, REGISTERS
 

@@ -18,7 +18,7 @@ from smiscope.rimm.kernel import Symbols, read_symbols
 from smiscope.rimm.pieces import decompose
 from smiscope.rimm.runs import write_table
 from smiscope.session import Session
-from smiscope_core.model import Load, Notice, Periodic, format_time, inspection
+from smiscope_core.model import Load, Notice, Periodic, format_time, rimm
 from smiscope_core.raw_files import RawFiles
 from smiscope_core.rimm.sealing import Order, TaskStatus
 
@@ -67,7 +67,7 @@ class BinFeeder:
             return
         came = list(receipts(self.session.shell.run(f"cat {BINS}").stdout))
         outcomes = self._backend.verify(self._sealed[: len(came)], came)
-        write_table(raw, inspection.BINS, inspection.BIN_COLUMNS, (o.row("load") for o in outcomes))
+        write_table(raw, rimm.BINS, rimm.BIN_COLUMNS, (o.row("load") for o in outcomes))
         done = [
             (outcome.orders[0], outcome.answers[0].digest)
             for outcome in outcomes

@@ -17,7 +17,7 @@ from smiscope.session import Permits, Session, authorise, open_session
 from smiscope.targets import Machine
 from smiscope.targets.machine import showing_consoles
 from smiscope.targets.shell import by_standard_input
-from smiscope_core.model import Notice, Periodic, Result, Say, inspection
+from smiscope_core.model import Notice, Periodic, Result, Say, rimm
 from smiscope_core.model.redaction import redact_command
 from smiscope_core.raw_files import RawFiles
 from smiscope_core.rimm.tasks import HASH_BLOCK_BYTES, CostModel
@@ -60,8 +60,8 @@ def bench(store: Store, machine: Machine, permits: Permits, say: Say) -> None:
         fitted = costs.fit(outcomes)
         stored.start()
         rows = (one.row("bench") for one in outcomes if one.hashed_bytes)
-        write_table(stored.raw, inspection.BINS, inspection.BIN_COLUMNS, rows)
-        stored.raw.path(inspection.INSPECTOR).write_text(costs.about(backend, fitted))
+        write_table(stored.raw, rimm.BINS, rimm.BIN_COLUMNS, rows)
+        stored.raw.path(rimm.INSPECTOR).write_text(costs.about(backend, fitted))
         stored.finish(Result())
 
 
@@ -112,11 +112,11 @@ def check(
         )
         for p in diagnosis.pieces
     )
-    write_table(stored.raw, inspection.CHECKS, inspection.CHECK_COLUMNS, checks)
-    write_table(stored.raw, inspection.TASKS, inspection.TASK_COLUMNS, tasks)
-    write_table(stored.raw, inspection.ALERTS, inspection.ALERT_COLUMNS, alerts)
-    write_table(stored.raw, inspection.BINS, inspection.BIN_COLUMNS, diagnosis.rows)
-    stored.raw.path(inspection.INSPECTOR).write_text(costs.about(backend, model))
+    write_table(stored.raw, rimm.CHECKS, rimm.CHECK_COLUMNS, checks)
+    write_table(stored.raw, rimm.TASKS, rimm.TASK_COLUMNS, tasks)
+    write_table(stored.raw, rimm.ALERTS, rimm.ALERT_COLUMNS, alerts)
+    write_table(stored.raw, rimm.BINS, rimm.BIN_COLUMNS, diagnosis.rows)
+    stored.raw.path(rimm.INSPECTOR).write_text(costs.about(backend, model))
     stored.finish(Result(notices=tuple(notices)))
 
 

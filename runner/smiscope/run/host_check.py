@@ -12,7 +12,7 @@ from smiscope.run.roles import TrialMachine, workload_machine
 from smiscope.run.trial import Testbed
 from smiscope.targets.shell import QUIET_S
 from smiscope_core.model import MS, SECOND, Load, Notice, Periodic
-from smiscope_core.model.hosting import elsewhere
+from smiscope_core.model.detection import other_host_notice
 from smiscope_core.raw_files import STDOUT, RawFiles
 from smiscope_workloads.base import Job
 
@@ -49,4 +49,6 @@ def check_guest_runs_on_host(
     if longest_ns >= 0.9 * usual_ns:
         return []
     seen = f"it never stood still for over {longest_ns / MS:.1f} ms"
-    return [elsewhere(guest.name, host.name, f"they took {usual_ns / MS:.1f} ms, and {seen}")]
+    return [
+        other_host_notice(guest.name, host.name, f"they took {usual_ns / MS:.1f} ms, and {seen}")
+    ]

@@ -10,7 +10,12 @@ from pathlib import Path
 from smiscope.session.lock import Session
 from smiscope.session.processes import end_processes, mark_processes
 from smiscope_core.model import Notice, Say, last_lines
-from smiscope_core.model.during import OUTPUT, RUNNING, STATUS, describe_failure
+from smiscope_core.model.detection import (
+    DURING_OUTPUT,
+    DURING_RUNNING,
+    DURING_STATUS,
+    during_notice,
+)
 from smiscope_core.model.redaction import redact_output
 from smiscope_core.raw_files import RawFiles
 
@@ -28,18 +33,18 @@ class During:
 
     def save(self, raw: RawFiles, say: Say) -> list[Notice]:
         """Stores it with the trial. Its output stays out of the warnings, which go on the page."""
-        raw.path(OUTPUT).write_bytes(self.output)
-        raw.path(STATUS).write_text(f"{self.status or 'unknown'}\n")
+        raw.path(DURING_OUTPUT).write_bytes(self.output)
+        raw.path(DURING_STATUS).write_text(f"{self.status or 'unknown'}\n")
         if self.output:
-            say(f"The output of --during is in {raw.path(OUTPUT)}")
-        if self.status == RUNNING:
+            say(f"The output of --during is in {raw.path(DURING_OUTPUT)}")
+        if self.status == DURING_RUNNING:
             return [
                 Notice(
                     "during-stopped",
                     "The command of --during was still running at the end, and was stopped.",
                 )
             ]
-        if not (failure := describe_failure(self.status)):
+        if not (failure := during_notice(self.status)):
             return []
         if text := last_lines(self.output.decode(errors="replace"), 5):
             say(f"The output of --during ends:\n{text}")

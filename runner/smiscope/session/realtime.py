@@ -2,8 +2,7 @@
 """Keeps smiscope from waiting for a CPU that a real-time task never lets go of."""
 
 from smiscope.session.lock import LEFT_BEHIND, Session
-from smiscope_core.model.cpus import parse_cpus
-from smiscope_core.model.realtime import TAKEN_CPUS
+from smiscope_core.model.cpus import TAKEN_CPUS, parse_cpus
 
 
 def taken_cpus(session: Session) -> set[int]:

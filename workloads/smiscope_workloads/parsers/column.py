@@ -72,7 +72,7 @@ def read_column(
         if _JSON.match(text):
             raise SmiscopeError(": it is JSON, not a table. Write one latency on each line.")
         table = find_table(text, is_header)
-        lines = next(table.pieces(), (0, [""]))[1][:1000]
+        lines = next(table.chunks(), (0, [""]))[1][:1000]
         rows = [cells_of(line, table.delimiter) for line in lines if is_row(line)]
         rows = [row for row in rows if len(row) >= table.width]
         place = _place(table, rows, wanted)
@@ -86,7 +86,7 @@ def read_column(
         if (doubt := doubt or ambiguity) and not lenient:
             raise doubt
         reader = _Reader(table, place, unit or table.unit(place), assume, mark)
-        for number, lines in table.pieces():
+        for number, lines in table.chunks():
             reader.take(number, lines)
         if not reader.values_us:
             raise SmiscopeError(f": column {place + 1} is empty. Choose another.")

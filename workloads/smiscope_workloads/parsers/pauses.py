@@ -118,7 +118,7 @@ def _check(table: TextTable) -> None:
         raise SmiscopeError(
             " has no header with start_us and length_us. Put those names above the columns."
         )
-    lines = (line for _, some in table.pieces() for line in some)
+    lines = (line for _, some in table.chunks() for line in some)
     if sum(line[:1] not in ("", "#") for line in lines) > MAX_PAUSES:
         raise SmiscopeError(f" {TOO_MANY}.")
 

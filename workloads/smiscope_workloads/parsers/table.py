@@ -71,12 +71,12 @@ class TextTable:
         found = _HEADER_UNIT.search(self.names[place])
         return _short_unit(found[1]) if found else None
 
-    def pieces(self) -> Iterator[tuple[int, list[str]]]:
+    def chunks(self) -> Iterator[tuple[int, list[str]]]:
         """Yields a megabyte of lines at a time, with the number of the first."""
-        return _pieces(self.text, self.first_line)
+        return _chunks(self.text, self.first_line)
 
     def rows(self) -> Iterator[Row]:
-        return (row for first, lines in self.pieces() for row in self.rows_of(first, lines))
+        return (row for first, lines in self.chunks() for row in self.rows_of(first, lines))
 
     def rows_of(self, first: int, lines: Sequence[str]) -> Iterator[Row]:
         most = len(self.names)
@@ -120,7 +120,7 @@ def find_table(text: str, is_header: Callable[[Sequence[str]], bool]) -> TextTab
     """Finds the layout of `normalised` text. `is_header` knows the names that the caller seeks."""
     text = _unquoted(text)
     text = _BROKEN_ROW.sub(_on_one_line, text) if '"' in text else text
-    head = itertools.chain.from_iterable(lines for _, lines in _pieces(text, 0))
+    head = itertools.chain.from_iterable(lines for _, lines in _chunks(text, 0))
     lines = [line.strip(" ") for line in itertools.islice(head, _HEAD_LINES)]
     rows = {number: line for number, line in enumerate(lines) if is_row(line)}
     shapes = {number: shape for number, line in rows.items() if (shape := _shape(line))}
@@ -232,7 +232,7 @@ def _short_unit(word: str) -> str:
     return {"n": "ns", "m": "ms", "s": "s"}[word[0]]
 
 
-def _pieces(text: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
+def _chunks(text: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
     start = number = 0
     while start < len(text):
         end = text.find("\n", start + _PIECE_CHARS)

@@ -9,22 +9,30 @@ from typing import BinaryIO
 
 import webencodings
 
-from smiscope_analysis.readers.imports.formats import TITLES, formats_in
+from smiscope_analysis.readers.imports import gaps
 from smiscope_core.model import Notice, Reading, SmiscopeError
 from smiscope_workloads.deadlines import samples_of
+from smiscope_workloads.parsers import PARSERS, Parser
 from smiscope_workloads.parsers.column import read_column
-from smiscope_workloads.parsers.pasted import normalised
+from smiscope_workloads.parsers.pasted import normalised, plain
 
-LARGEST_BYTES = 512 * 2**20
+MAX_FILE_BYTES = 512 * 2**20
 COLUMN_TOOL = "latency"
 """Stands for the tool of a plain column of latencies, which nothing in the file announces."""
 
 _NOT_TEXT = re.compile("[\\x01-\\x06\\ue000-\\uf8ff\\ufffd]")
-_FORMATS = (
+
+_GAPS = Parser("gaps", gaps.SIGNATURE, gaps.parse, gaps.read, title="gaps.txt")
+FORMATS = {parser.tool: parser for parser in (_GAPS, *PARSERS)}
+TITLES = ", ".join(sorted(parser.title or tool for tool, parser in FORMATS.items()))
+
+_FORMAT_HINT = (
     f"smiscope reads {TITLES}. "
     "Keep the output's headings, and its standard error too. For a plain column of latencies, "
     "add --as latency."
 )
+_SEARCHED_CHARS = 500_000
+"""At each end of a file, for signs of a tool."""
 
 
 @dataclass(frozen=True)
@@ -115,9 +123,9 @@ def _read_column(text: str, name: str, column: ColumnOptions) -> Reading:
 
 
 def _check_size(size: int) -> None:
-    if size > LARGEST_BYTES:
+    if size > MAX_FILE_BYTES:
         raise SmiscopeError(
-            f"It is over the limit of {LARGEST_BYTES >> 20} MiB. Split it and import the parts."
+            f"It is over the limit of {MAX_FILE_BYTES >> 20} MiB. Split it and import the parts."
         )
 
 
@@ -148,7 +156,7 @@ def read_text(text: str) -> dict[str, Reading]:
         except (ValueError, OverflowError) as error:  # Numbers too long for any machine.
             errors[parser.tool] = SmiscopeError(f"Its {parser.tool} output is damaged: {error}")
     if not readings:
-        unknown = SmiscopeError(f"It is not the output of a known tool. {_FORMATS}")
+        unknown = SmiscopeError(f"It is not the output of a known tool. {_FORMAT_HINT}")
         raise next(iter(errors.values()), unknown)
     tool, first = next(iter(readings.items()))
     skipped = (
@@ -156,3 +164,10 @@ def read_text(text: str) -> dict[str, Reading]:
         for t, e in errors.items()
     )
     return readings | {tool: replace(first, notices=(*first.notices, *skipped))}
+
+
+def formats_in(text: str) -> list[Parser]:
+    if len(text) > 2 * _SEARCHED_CHARS:
+        text = f"{text[:_SEARCHED_CHARS]}\n{text[-_SEARCHED_CHARS:]}"
+    ends = plain(text)
+    return [parser for parser in FORMATS.values() if parser.signature.search(ends)]

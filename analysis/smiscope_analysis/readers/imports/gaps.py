@@ -27,7 +27,7 @@ from smiscope_workloads.parsers.pasted import plain
 from smiscope_workloads.parsers.text import cut_short, missing_data
 
 if TYPE_CHECKING:
-    from smiscope_analysis.readers.watch import GapLog
+    from smiscope_analysis.readers.detect.gap_log import GapLog
 
 SIGNATURE = re.compile(r"cpu start_ns length_ns label smis nmis timed_by")
 
@@ -76,7 +76,7 @@ def read(text: str) -> Log:
 
 
 def _watch(text: str) -> tuple["GapLog", list[Notice]]:
-    from smiscope_analysis.readers.watch import read_watch
+    from smiscope_analysis.readers.detect.gap_log import read_gap_log
 
     header = SIGNATURE.search(text)
     whole = text[header.start() if header else 0 : text.rfind("\n") + 1]
@@ -98,7 +98,7 @@ def _watch(text: str) -> tuple["GapLog", list[Notice]]:
         # Records count only up to the last totals, and a later one may be the longest.
         raw.path(GAPS).write_text(f"{whole}{totals}\n", encoding="utf-8")
         try:
-            watch = read_watch(raw)
+            watch = read_gap_log(raw)
         except (SmiscopeError, OverflowError) as error:
             cause = error.__cause__ or error
             raise SmiscopeError(f"It is damaged ({cause}). Use it as it was written.") from None

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from smiscope_analysis.models.rimm.watch import EMPIRICAL_LIMIT_NS, TURBOT, CoverageModel
+from smiscope_analysis.models.rimm.coverage import EMPIRICAL_LIMIT_NS, TURBOT, CoverageModel
 from smiscope_analysis.report import style
 from smiscope_analysis.report.elements import Chart, Format, Section, Table
 from smiscope_analysis.report.formats import cell

@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
 from smiscope_analysis.models.cluster import cluster_speed
-from smiscope_analysis.readers.published import published
 from smiscope_analysis.readers.run import PHASES, Run
+from smiscope_analysis.readers.tables import published
 from smiscope_analysis.report import style
 from smiscope_analysis.report.elements import Chart, Section, Table
 from smiscope_analysis.stats.effects import Effect, effects_of

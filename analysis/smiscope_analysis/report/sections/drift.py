@@ -8,7 +8,7 @@ from functools import partial
 import pandas as pd
 from matplotlib.axes import Axes
 
-from smiscope_analysis.readers.drift import HONEST_RATE, read_drift
+from smiscope_analysis.readers.drift import MAX_CLOCK_DRIFT, read_drift
 from smiscope_analysis.readers.host import dosed_window
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import style
@@ -27,7 +27,7 @@ def section(run: Run) -> Section | None:
     order = {"condition": run.conditions, "target": run.targets}
     totals = totals.sort_values([*order], key=lambda names: names.map(order[str(names.name)].index))
     totals["kept_time"] = totals["drift_ms"].abs() <= (
-        totals["uncertainty_ms"] + totals["reference_s"] * 1000 * HONEST_RATE
+        totals["uncertainty_ms"] + totals["reference_s"] * 1000 * MAX_CLOCK_DRIFT
     )
     worst = totals.groupby("target")["drift_ms"].agg(lambda drifts: drifts.abs().max())
     targets = [name for name in run.targets if name in worst.nlargest(_MAX_TARGETS)]

@@ -10,8 +10,8 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from smiscope_analysis.readers.published import published, published_names
 from smiscope_analysis.readers.run import Run
+from smiscope_analysis.readers.tables import published, published_names
 from smiscope_analysis.report import effect_tables, style
 from smiscope_analysis.report.elements import Chart, Section, Table
 from smiscope_analysis.stats.effects import Effect, effects_of

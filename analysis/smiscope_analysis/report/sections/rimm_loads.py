@@ -7,7 +7,7 @@ from functools import partial
 import pandas as pd
 from matplotlib.axes import Axes
 
-from smiscope_analysis.readers.inspection import read_bins
+from smiscope_analysis.readers.rimm import read_bins
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import style
 from smiscope_analysis.report.elements import Chart, Section, Table
@@ -16,7 +16,7 @@ from smiscope_analysis.stats.rimm_runs import bin_figures
 from smiscope_analysis.stats.speed import speed, speed_series
 from smiscope_analysis.stats.trials import measured
 from smiscope_analysis.text import number, span
-from smiscope_core.model.inspection import BINS
+from smiscope_core.model.rimm import BINS
 
 _ALIKE = 0.15
 """Two loads that hash within this of each other do the same work."""

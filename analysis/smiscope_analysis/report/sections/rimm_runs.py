@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from smiscope_analysis.models.rimm.watch import EMPIRICAL_LIMIT_NS, TURBOT, CoverageModel
-from smiscope_analysis.readers.inspection import costs_of, own_files, read_bins
+from smiscope_analysis.models.rimm.coverage import EMPIRICAL_LIMIT_NS, TURBOT, CoverageModel
+from smiscope_analysis.readers.rimm import costs_of, read_bins, rimm_files
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import style
 from smiscope_analysis.report.elements import Chart, Format, Section, Table
@@ -55,7 +55,7 @@ def _check(run: Run) -> Section:
         "The length of each SMI",
         "Timed by the module, from before the port is written until the kernel runs again.",
         run.source(),
-        partial(_draw_lengths, read_bins(own_files(run)), found["budget_us"]),
+        partial(_draw_lengths, read_bins(rimm_files(run)), found["budget_us"]),
     )
     patched = any(one["check"] == "text" for one in found["changed"])
     findings = tuple(_check_findings(found))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from smiscope_analysis.readers.detect import watch_of
+from smiscope_analysis.readers.detect.trial import gap_log_of
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.stats.comparison import bounds
 from smiscope_analysis.stats.comparison.pairing import Pair, title
@@ -105,7 +105,7 @@ def source_changes(a: Run, b: Run, targets: Pair, limit: float | None) -> Iterat
 def untimed_doubt(a: Run, b: Run, targets: Pair, limit: float) -> Notice | None:
     """Returns a doubt if B's untimed SMIs may be longer than A's longest by more than the limit."""
     before, after = _detect_trial(a, targets[0]), _detect_trial(b, targets[1])
-    if not (before and after and (watch := watch_of(b, after))):
+    if not (before and after and (watch := gap_log_of(b, after))):
         return None
     summary = summarise(a, before)
     longest_us = max([summary.max_us or 0, *(cause.max_us for cause in summary.causes or ())])
@@ -126,7 +126,7 @@ def _detect_trial(run: Run, target: str) -> StoredTrial | None:
 
 
 def _sources(run: Run, stored: StoredTrial) -> list[Origin] | None:
-    sources, watch = summarise(run, stored).sources, watch_of(run, stored)
+    sources, watch = summarise(run, stored).sources, gap_log_of(run, stored)
     if sources is None or watch is None:
         return None
     labels = split_of(run, stored, watch).labels
@@ -143,7 +143,7 @@ def _sources(run: Run, stored: StoredTrial) -> list[Origin] | None:
 
 
 def _causes(run: Run, stored: StoredTrial) -> list[Origin] | None:
-    causes, watch = summarise(run, stored).causes, watch_of(run, stored)
+    causes, watch = summarise(run, stored).causes, gap_log_of(run, stored)
     if causes is None or watch is None or not (found := calls_of(run, stored, watch)):
         return None
     calls = found[0][found[0]["what"].isin({cause.what for cause in causes})]

@@ -8,9 +8,8 @@ may arrive just after the probe has read the counter.
 import numpy as np
 import pandas as pd
 
-from smiscope_analysis.readers.detect import UNCOUNTED
-from smiscope_analysis.readers.gaps import UNSEEN
-from smiscope_analysis.readers.watch import GapLog
+from smiscope_analysis.readers.detect.gap_log import UNSEEN, GapLog
+from smiscope_analysis.readers.detect.trial import UNCOUNTED
 from smiscope_core.model import US
 
 MAX_DELAY_NS = 100 * US

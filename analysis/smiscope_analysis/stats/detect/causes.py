@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import gammainc
 
-from smiscope_analysis.readers.watch import GapLog
+from smiscope_analysis.readers.detect.gap_log import GapLog
 from smiscope_analysis.stats.detect.call_matching import match_calls
 from smiscope_core.model import US
 

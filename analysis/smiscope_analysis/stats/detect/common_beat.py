@@ -8,8 +8,7 @@ every other SMI went unseen gets twice its period, and one whose lengths are dis
 import numpy as np
 from numpy.typing import NDArray
 
-from smiscope_analysis.readers.gaps import UNSEEN
-from smiscope_analysis.readers.watch import GapLog
+from smiscope_analysis.readers.detect.gap_log import UNSEEN, GapLog
 from smiscope_analysis.stats.sources import Split
 from smiscope_analysis.stats.sources.split import Times, merged
 from smiscope_core.model import SECOND, US

@@ -4,7 +4,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from smiscope_analysis.readers.watch import GapLog
+from smiscope_analysis.readers.detect.gap_log import GapLog
 from smiscope_core.model import MS, US
 from smiscope_core.model.cpus import parse_cpus
 from smiscope_core.model.detection import parse_totals

@@ -4,7 +4,7 @@
 import numpy as np
 from scipy.special import gammainc
 
-from smiscope_analysis.readers.watch import GapLog
+from smiscope_analysis.readers.detect.gap_log import GapLog
 from smiscope_core.model import SECOND, US
 
 _BY_CHANCE = 0.01

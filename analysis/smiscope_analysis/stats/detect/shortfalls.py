@@ -6,11 +6,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from smiscope_analysis.readers.detect import read_injection
+from smiscope_analysis.readers.detect.trial import read_injection
 from smiscope_analysis.readers.dose import skipped_periods
-from smiscope_analysis.readers.during import during_failure
 from smiscope_analysis.readers.run import Run
-from smiscope_analysis.readers.traces import kept_trace
+from smiscope_analysis.readers.traces import stored_trace
+from smiscope_analysis.readers.workload import during_failure
 from smiscope_analysis.stats.detect.summary import Summary, summarise
 from smiscope_analysis.stats.replay import played_by, replay_of
 from smiscope_analysis.text import number, span
@@ -97,6 +97,6 @@ def _longest_due_ns(run: Run, replay: Replay, elapsed_s: float) -> int:
         return replay.longest_ns
     if replay.phase is not None:
         return 0
-    trace = kept_trace(run, replay.recorded)
+    trace = stored_trace(run, replay.recorded)
     due_ns = (np.asarray(trace.starts_ns) - (replay.offset or 0)) % trace.loop_ns
     return int(np.asarray(trace.lengths_ns)[due_ns < elapsed_s * SECOND].max(initial=0))

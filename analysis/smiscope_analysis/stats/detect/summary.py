@@ -8,10 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from smiscope_analysis.readers.detect import missed_injected_smis, read_calls, read_counts, watch_of
-from smiscope_analysis.readers.gaps import UNSEEN
+from smiscope_analysis.readers.detect.gap_log import UNSEEN, GapLog
+from smiscope_analysis.readers.detect.trial import (
+    gap_log_of,
+    missed_injected_smis,
+    read_calls,
+    read_counts,
+)
 from smiscope_analysis.readers.run import Run
-from smiscope_analysis.readers.watch import GapLog
 from smiscope_analysis.stats.detect.causes import Cause, call_lengths, causes_of
 from smiscope_analysis.stats.detect.common_beat import on_common_beat
 from smiscope_analysis.stats.detect.guest import HostFigures, host_figures, steal_ms
@@ -192,7 +196,7 @@ def _summarise(run: Run, stored: StoredTrial) -> Summary:
     )
     if facts.in_guest:
         summary = replace(summary, no_count=_NOT_THE_HOSTS)
-    if watch := watch_of(run, stored):
+    if watch := gap_log_of(run, stored):
         summary = _in_guest(summary, stored.injector, method, watch)
         summary = _with_gaps(_with_count(summary, watch.elapsed_ns, watch.smi_count), watch)
         found = split_of(run, stored, watch)

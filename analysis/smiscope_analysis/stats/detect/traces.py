@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from smiscope_analysis.readers.detect import watch_of
-from smiscope_analysis.readers.detected_pauses import detected_pauses, takes_every_gap
+from smiscope_analysis.readers.detect.pauses import detected_pauses, takes_every_gap
+from smiscope_analysis.readers.detect.trial import gap_log_of
 from smiscope_analysis.readers.run import Run, load
 from smiscope_analysis.readers.traces import read_trace
 from smiscope_analysis.stats.detect.summary import untimed_of
@@ -31,7 +31,7 @@ def read_trace_with_doubts(path: Path, name: str) -> PauseTrace:
             trace, notices=(*trace.notices, Notice("emulated-cpus-take-turns", text, TURNS_REMEDY))
         )
     longest_us = trace.recording.longest_ns / US
-    watches = ((stored, watch_of(run, stored)) for stored, _ in run.outcomes)
+    watches = ((stored, gap_log_of(run, stored)) for stored, _ in run.outcomes)
     count = sum(untimed_of(run, s, watch, longest_us).count for s, watch in watches if watch)
     if not count:
         return trace
@@ -48,7 +48,7 @@ def pause_table(run: Run) -> Iterator[pd.DataFrame]:
     """Piece by piece."""
     yield pd.DataFrame(columns=COLUMNS)
     for stored, _ in run.outcomes:
-        if not (watch := watch_of(run, stored)):
+        if not (watch := gap_log_of(run, stored)):
             continue
         target = stored.trial.target
         for pauses in detected_pauses(watch, takes_every_gap(run, target, watch)):

@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from smiscope_analysis.readers.gaps import UNSEEN
-from smiscope_analysis.readers.watch import GapLog
+from smiscope_analysis.readers.detect.gap_log import UNSEEN, GapLog
 from smiscope_analysis.stats.sources import Source, Split
 from smiscope_analysis.stats.sources.split import Times
 from smiscope_analysis.stats.sources.tracking import empty_beats

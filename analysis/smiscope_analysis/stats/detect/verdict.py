@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from smiscope_analysis.readers.detect import read_counts
+from smiscope_analysis.readers.detect.trial import read_counts
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.stats.detect.shortfalls import longest_injected_us, shortfalls
 from smiscope_analysis.stats.detect.summary import Summary, summarise

@@ -4,7 +4,7 @@
 import math
 from functools import partial
 
-from smiscope_analysis.readers.detect import watch_of
+from smiscope_analysis.readers.detect.trial import gap_log_of
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.stats.detect.interrupts import usual_interrupt_us
 from smiscope_analysis.stats.detect.shortfalls import shortfalls
@@ -18,7 +18,11 @@ _SAMPLES = "smi_length"
 
 
 def measure(run: Run, stored: StoredTrial) -> Reading:
-    summary, events, watch = summarise(run, stored), smi_events(run, stored), watch_of(run, stored)
+    summary, events, watch = (
+        summarise(run, stored),
+        smi_events(run, stored),
+        gap_log_of(run, stored),
+    )
     # A machine that took no SMI lost no time to its longest one.
     longest_us = 0.0 if summary.smi_count == 0 else summary.max_us
     length = partial(Metric, unit="us", better="lower", latency=True)
@@ -47,7 +51,7 @@ def measure(run: Run, stored: StoredTrial) -> Reading:
 
 
 def samples(run: Run, stored: StoredTrial) -> dict[str, Distribution]:
-    watch = watch_of(run, stored)
+    watch = gap_log_of(run, stored)
     return {_SAMPLES: lengths(watch, watch.is_smi)} if watch else {}
 
 

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The metrics of imported logs that no other measure reads."""
 
-from smiscope_analysis.readers.imports.formats import FORMATS
+from smiscope_analysis.readers.imports.files import FORMATS
 from smiscope_analysis.readers.imports.runs import log_text, tool_of
 from smiscope_analysis.readers.run import Run
 from smiscope_core.model import Reading

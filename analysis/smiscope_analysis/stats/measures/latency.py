@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: MIT
 """The metrics of imported latency logs, and the samples behind any latency's quantiles."""
 
-from smiscope_analysis.readers.latency import log_of
 from smiscope_analysis.readers.run import Run
+from smiscope_analysis.readers.workload import latency_log_of
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.samples import distribution_of
 from smiscope_core.model import Reading
@@ -12,12 +12,12 @@ from smiscope_workloads.parsers.text import run_suffix
 
 def measure(run: Run, stored: StoredTrial) -> Reading | None:
     """In a plan the workload gives its own metrics."""
-    log = log_of(run, stored) if run.manifest.kind == "import" else None
+    log = latency_log_of(run, stored) if run.manifest.kind == "import" else None
     return log.reading() if log else None
 
 
 def samples(run: Run, stored: StoredTrial) -> dict[str, Distribution]:
-    log = log_of(run, stored)
+    log = latency_log_of(run, stored)
     return {
         kind + run_suffix(number): found
         for number, test in enumerate(log.tests if log else (), 1)

@@ -5,7 +5,7 @@ import math
 
 import pandas as pd
 
-from smiscope_analysis.readers.inspection import costs_of, read_bins
+from smiscope_analysis.readers.rimm import costs_of, read_bins
 from smiscope_analysis.readers.run import Run
 from smiscope_core.model import US, Metric, Reading
 from smiscope_core.store import StoredTrial

@@ -9,7 +9,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from smiscope_analysis.models.cluster_traces import WARMUP, Course, Timeline, draw_phases, follow
+from smiscope_analysis.models.cluster_traces import (
+    WARMUP,
+    JobProgress,
+    Timeline,
+    draw_phases,
+    simulate_steps,
+)
 from smiscope_analysis.stats.intervals import Interval, mean_interval
 from smiscope_core.model import SECOND
 from smiscope_core.model.cluster_job import ClusterJob
@@ -88,7 +94,7 @@ def beyond_simgrid(nodes: int, job: ClusterJob) -> Why | None:
     if nodes > MAX_SIMULATED_NODES:
         return "nodes"
     too_many = job.messages(nodes) * _FEWEST_DRAWS * _FEWEST_STEPS > _MAX_MESSAGES
-    return "messages" if too_many or job.held_bytes(nodes) > _MAX_HELD_BYTES else None
+    return "messages" if too_many or job.buffer_bytes(nodes) > _MAX_HELD_BYTES else None
 
 
 def independent(
@@ -114,11 +120,13 @@ def independent(
     return Prediction(nodes, mean_interval(speeds), draws, step_s)
 
 
-def _course(fleet: Sequence[Timeline], nodes: int, step_s: float, seed: int, effort: int) -> Course:
+def _course(
+    fleet: Sequence[Timeline], nodes: int, step_s: float, seed: int, effort: int
+) -> JobProgress:
     """`effort` is in turns of one node."""
     draws = int(np.clip(math.sqrt(effort / nodes), _FEWEST_DRAWS, 4000))
     turns = max(effort // nodes // draws, _FEWEST_STEPS)
-    return follow(fleet, draw_phases(fleet, nodes, draws, seed), step_s, turns)
+    return simulate_steps(fleet, draw_phases(fleet, nodes, draws, seed), step_s, turns)
 
 
 def _loops(fleet: Sequence[Timeline], nodes: int, seconds: float) -> float:

@@ -16,7 +16,7 @@ from smiscope_core.model.load.periodic import BURST_REST_NS, Periodic
 from smiscope_core.model.load.replay import Replay
 from smiscope_core.model.load.settings import HIGHEST_PERCENT
 from smiscope_core.model.metrics import Notice
-from smiscope_core.model.times import LONGEST_NS, US, time_in_words
+from smiscope_core.model.times import MAX_TIME_NS, US, time_in_words
 from smiscope_core.model.trace import MAX_PAUSES, PauseTrace
 
 MAX_SOURCES = 12
@@ -94,7 +94,7 @@ def _busy_ns(source: Periodic) -> int:
 def _loop_ns(sources: Sequence[Periodic]) -> int:
     loop_ns = math.lcm(*(source.period for source in sources))
     count = sum(loop_ns // source.period * source.burst for source in sources)
-    room = min(MAX_PAUSES // count, LONGEST_NS // loop_ns)
+    room = min(MAX_PAUSES // count, MAX_TIME_NS // loop_ns)
     if not room:
         size = f"{count:,} pauses" if count > MAX_PAUSES else "over a year"
         raise SmiscopeError(

@@ -20,7 +20,7 @@ from smiscope.rimm.checks import choose
 from smiscope.session import Permits
 from smiscope.targets import Machine, Target, connect
 from smiscope_core.model import SECOND, Periodic, Trial, format_time
-from smiscope_core.model.explain import explain
+from smiscope_core.model.errors import explain
 from smiscope_core.store import Store, default_folder
 
 _TARGET = "vm:firmware=rimm"

@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
+from smiscope_analysis.models.rimm.coverage import EMPIRICAL_LIMIT_NS, TURBOT, CoverageModel
 from smiscope_analysis.models.rimm.scenario import Scenario
-from smiscope_analysis.models.rimm.watch import EMPIRICAL_LIMIT_NS, TURBOT, CoverageModel
-from smiscope_analysis.readers.inspection import costs_of
+from smiscope_analysis.readers.rimm import costs_of
 from smiscope_analysis.readers.run import load
 from smiscope_core.model import US, SmiscopeError
 from smiscope_core.model.times import time_in_words

@@ -18,8 +18,8 @@ from smiscope.session import Session
 from smiscope.session.realtime import taken_cpus
 from smiscope.targets.shell import interrupted, raise_if_interrupted
 from smiscope_core.model import MS, Notice, SmiscopeError, last_lines
+from smiscope_core.model.cpus import TAKEN_CPUS
 from smiscope_core.model.detection import CALL_TOTALS, CALLS, OTHER_CALLS, UNKNOWN
-from smiscope_core.model.realtime import TAKEN_CPUS
 from smiscope_core.raw_files import RawFiles
 
 MAX_CALLS = 1_000_000

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from smiscope.targets.vm.kernels import check_kernel
 from smiscope_core.model import SECOND, SmiscopeError, TimeNs
-from smiscope_core.model.explain import explain
+from smiscope_core.model.errors import explain
 from smiscope_core.model.load import Lower
 
 

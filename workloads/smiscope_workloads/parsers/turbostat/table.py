@@ -18,8 +18,7 @@ import numpy as np
 
 from smiscope_core.model import Notice, SmiscopeError
 from smiscope_workloads.parsers.text import cut_short
-from smiscope_workloads.parsers.turbostat.columns import Column, fits, header
-from smiscope_workloads.parsers.turbostat.wrapping import unwrapped
+from smiscope_workloads.parsers.turbostat.columns import Column, fits, header, unwrapped
 
 _ELAPSED = re.compile(r"\s*(\d+\.\d+)\s+sec")
 _STARTS = re.compile(r"turbostat(?:\s+(?:version|v\d|-)|$)|[$#%]\s.*turbostat\s")

@@ -6,8 +6,8 @@ from functools import partial
 
 import pandas as pd
 
-from smiscope_analysis.readers.detect import read_counts, watch_of
-from smiscope_analysis.readers.gaps import UNSEEN
+from smiscope_analysis.readers.detect.gap_log import UNSEEN
+from smiscope_analysis.readers.detect.trial import gap_log_of, read_counts
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.elements import Chart, Section, Table
 from smiscope_analysis.report.sections.detect import charts, ticket, wording
@@ -53,7 +53,7 @@ def section(run: Run) -> Section:
 
 
 def tails(run: Run) -> dict[str, Distribution]:
-    watches = [watch for stored in run.finished if (watch := watch_of(run, stored))]
+    watches = [watch for stored in run.finished if (watch := gap_log_of(run, stored))]
     found = {
         "SMI length": Distribution.pooled(lengths(watch, watch.is_smi) for watch in watches),
         "Other gaps": Distribution.pooled(lengths(watch, watch.is_other) for watch in watches),
@@ -76,7 +76,7 @@ def _findings(run: Run, shown: list[HostAnswer]) -> Iterator[str]:
 def _charts(run: Run, answer: HostAnswer) -> Iterator[Chart]:
     stored, summary = answer.stored, answer.summary
     name, source = f"detect-{stored.trial.index}", run.source(summary.target)
-    watch = watch_of(run, stored)
+    watch = gap_log_of(run, stored)
     if watch is None:
         if summary.smi_count is not None and (counts := read_counts(stored.raw)) is not None:
             title, caption = f"SMIs counted on {summary.target}", "Lengths were not measured."

@@ -10,8 +10,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from numpy.typing import NDArray
 
-from smiscope_analysis.readers.gaps import UNSEEN
-from smiscope_analysis.readers.watch import GapLog
+from smiscope_analysis.readers.detect.gap_log import UNSEEN, GapLog
 from smiscope_analysis.report import style
 from smiscope_analysis.stats.detect.untimed import unseen_bounds
 from smiscope_analysis.stats.sources import Split
@@ -129,7 +128,7 @@ def _series(watch: GapLog, split: Split) -> Iterator[tuple[str, str, str, NDArra
 
 
 def _pieces(watch: GapLog, chosen: NDArray[np.bool_]) -> Iterator[pd.DataFrame]:
-    return (gaps[chosen[gaps.index]] for gaps in watch.pieces())
+    return (gaps[chosen[gaps.index]] for gaps in watch.chunks())
 
 
 def _lengths_us(gaps: pd.DataFrame) -> NDArray[np.float64]:

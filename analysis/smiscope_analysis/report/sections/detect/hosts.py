@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from smiscope_analysis.readers.during import during_failure
 from smiscope_analysis.readers.run import Run
+from smiscope_analysis.readers.workload import during_failure
 from smiscope_analysis.report.elements import Table
 from smiscope_analysis.report.formats import cell, count
 from smiscope_analysis.report.sections import replay

@@ -10,8 +10,7 @@ from smiscope_analysis.stats.sources import Source
 from smiscope_analysis.stats.turns import TURNS_REMEDY
 from smiscope_analysis.text import counted, fine_percent, number, span
 from smiscope_core.model import Notice, Verdict
-from smiscope_core.model.detection import MIN_COVERAGE
-from smiscope_core.model.hosting import elsewhere
+from smiscope_core.model.detection import MIN_COVERAGE, other_host_notice
 from smiscope_core.model.records import XEN_DOM0
 
 _DRIVERS = {
@@ -127,7 +126,7 @@ def _about_other_gaps(summary: Summary) -> Iterator[Notice]:
 def _about_host(summary: Summary, host: HostFigures) -> Iterator[Notice]:
     if host.elsewhere:
         seen = f"its longest gap took {span(summary.other_max_us or 0)}"
-        yield elsewhere(
+        yield other_host_notice(
             summary.target, host.name, f"they took up to {span(summary.max_us or 0)}, and {seen}"
         )
     if not host.counted:

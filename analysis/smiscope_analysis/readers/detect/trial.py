@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from smiscope_analysis.readers.guest_gaps import with_hosts_smis
+from smiscope_analysis.readers.detect.gap_log import GapLog, damaged, read_gap_log
+from smiscope_analysis.readers.detect.guest import with_host_smis
 from smiscope_analysis.readers.run import Run
-from smiscope_analysis.readers.watch import GapLog, damaged, read_watch
 from smiscope_core.model import SECOND, parse_status
 from smiscope_core.model.detection import (
     CALL_TOTALS,
@@ -26,11 +26,11 @@ UNCOUNTED = -1
 """This is a call's `smis` if no counter was read around it."""
 
 
-def watch_of(run: Run, stored: StoredTrial) -> GapLog | None:
+def gap_log_of(run: Run, stored: StoredTrial) -> GapLog | None:
     def read() -> GapLog | None:
-        watch, result = read_watch(stored.raw), stored.result
+        watch, result = read_gap_log(stored.raw), stored.result
         if watch and stored.injector and result and result.status == "ok":
-            return with_hosts_smis(watch, stored.raw_of("injector"))
+            return with_host_smis(watch, stored.raw_of("injector"))
         if watch and watch.smi_count == 0 and run.facts(stored.trial.target).in_guest:
             return replace(watch, smi_count=None)
         if watch and missed_injected_smis(stored.raw, watch.smi_count, watch.elapsed_ns):

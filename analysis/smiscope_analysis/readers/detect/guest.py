@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from smiscope_analysis.readers.gaps import UNSEEN
+from smiscope_analysis.readers.detect.gap_log import UNSEEN, GapLog, Matching, read_gap_log
 from smiscope_analysis.readers.host import Host, read_host
 from smiscope_analysis.readers.pause_alignment import align_pauses
-from smiscope_analysis.readers.watch import GapLog, Matching, read_watch
 from smiscope_core.model import MS, US
 from smiscope_core.raw_files import RawFiles
 
@@ -20,9 +19,9 @@ _SLACK_NS = 50 * US
 _COLUMNS = ["start_ns", "length_ns", "label", "smis", "timed_by"]
 
 
-def with_hosts_smis(guest: GapLog, raw: RawFiles) -> GapLog:
+def with_host_smis(guest: GapLog, raw: RawFiles) -> GapLog:
     """The host's SMIs, as the host timed them, take the place of the gaps that hold them."""
-    host, own = read_host(raw), read_watch(raw)
+    host, own = read_host(raw), read_gap_log(raw)
     own = own if own and own.smi_count is not None else None
     smis, scale = _smis(host, own), host.clocks.guest
     starts_ns = scale.convert(guest.column("start_ns"), "monotonic_ns")

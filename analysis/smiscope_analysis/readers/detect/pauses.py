@@ -7,9 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from smiscope_analysis.readers.gaps import UNSEEN
+from smiscope_analysis.readers.detect.gap_log import UNSEEN, GapLog
 from smiscope_analysis.readers.run import Run
-from smiscope_analysis.readers.watch import GapLog
 
 
 def takes_every_gap(run: Run, target: str, watch: GapLog) -> bool:
@@ -32,7 +31,7 @@ def detected_pauses(watch: GapLog, every_gap: bool) -> Iterator[pd.DataFrame]:
         lengths_ns, 0.5, method="lower", overwrite_input=True
     )
     del lengths_ns
-    for gaps in watch.pieces():
+    for gaps in watch.chunks():
         pauses = _pauses(gaps, every_gap, int(usual_ns))
         yield pauses.assign(start_ns=(pauses["start_ns"] - watch.started_ns).clip(lower=0))
 

@@ -3,15 +3,15 @@
 
 import pandas as pd
 
+from smiscope_analysis.readers.detect.gap_log import damaged
 from smiscope_analysis.readers.run import Run
-from smiscope_analysis.readers.watch import damaged
 from smiscope_core.model import SmiscopeError, parse_status
-from smiscope_core.model.inspection import BIN_COLUMNS, BINS, INSPECTOR, STEPS
+from smiscope_core.model.rimm import BIN_COLUMNS, BINS, INSPECTOR, STEPS
 from smiscope_core.raw_files import RawFiles
 from smiscope_core.rimm.tasks import CostModel
 
 
-def own_files(run: Run) -> RawFiles:
+def rimm_files(run: Run) -> RawFiles:
     if run.kind != "rimm" or not run.finished:
         why = " ".join(run.damaged.values())
         raise SmiscopeError(
@@ -36,12 +36,12 @@ def read_bins(raw: RawFiles) -> pd.DataFrame:
     return bins.assign(exit_ns=bins["length_ns"] - bins[[f"{s}_ns" for s in STEPS]].sum(axis=1))
 
 
-def about_inspector(run: Run) -> dict[str, str]:
-    return parse_status(own_files(run).text(INSPECTOR))
+def inspector_info(run: Run) -> dict[str, str]:
+    return parse_status(rimm_files(run).text(INSPECTOR))
 
 
 def costs_of(run: Run) -> CostModel:
-    about = about_inspector(run)
+    about = inspector_info(run)
     return CostModel(
         float(about["per_byte_ns"]), int(about["per_task_ns"]), int(about["per_bin_ns"])
     )

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""These modules read what `smiscope detect` stored."""
