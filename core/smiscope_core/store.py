@@ -22,7 +22,6 @@ from smiscope_core.model import (
     Facts,
     Load,
     Manifest,
-    Replay,
     Result,
     Role,
     Search,
@@ -199,8 +198,8 @@ class Store:
         folder.mkdir(parents=True, exist_ok=True)
         store = cls(folder, manifest)
         for load in loads:
-            if isinstance(load, Replay) and load.pauses:
-                path = store.trace_path(load.recorded)
+            if load.pauses:
+                path = store.trace_path(load.pauses.recording)
                 path.parent.mkdir(exist_ok=True)
                 write_durably(path, "\n".join(load.pauses.csv_lines()))
         store._save()

@@ -62,7 +62,7 @@ def detect_on(
     """Measures a booted machine. Returns what `--json` would print, and the gaps."""
     load_ = parse_settings(inject) if isinstance(inject, str) else inject
     if isinstance(load_, Replay) and not load_.pauses:
-        load_ = load_.playing(read_trace(Path(load_.trace), load_.trace))
+        load_ = load_.with_pauses(read_trace(Path(load_.trace), load_.trace))
     request = Request(duration_ns=parse_time(duration), inject=load_, no_causes=not causes, **asked)
     injectors = {machine.name: machine.host.name} if machine.host else {}
     store = create_run(folder / "run", request, [machine.name], injectors)

@@ -124,7 +124,7 @@ def _surplus(window: Window) -> int | None:
 def _undelivered(window: Window, load: Load) -> Notice | None:
     """Returns why the window's dose was clearly lighter than the load, if it was."""
     fired, missed = window.fired or 0, window.change("missed") if window.armed else 0
-    min_pauses = load.fewest_pauses(window.elapsed_ns)
+    min_pauses = load.min_pauses(window.elapsed_ns)
     if fired < _MIN_DELIVERED * min_pauses:
         return _not_delivered(f"{fired:,} pauses came where at least {min_pauses:,} were due")
     if skipped := skipped_periods(fired, missed or 0):

@@ -31,7 +31,6 @@ from smiscope_core.model import (
     Notice,
     Outcome,
     Quantile,
-    Replay,
     Unit,
     severity,
 )
@@ -206,7 +205,7 @@ def _may_be_turns(
 
 def _shortfall(run: Run, condition: str, points: Sequence[Point]) -> Notice | None:
     load = run.load(condition)
-    of_trace = load.recorded.notices if isinstance(load, Replay) else ()
+    of_trace = load.recording.notices if load and load.recording else ()
     notices = (*of_trace, *(notice for point in points for notice in point.measured.notices))
     return next((notice for notice in notices if notice.blocks_pass), None)
 

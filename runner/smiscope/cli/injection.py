@@ -42,7 +42,7 @@ def _combined(ctx: click.Context, param: click.Parameter, loads: Sequence[Load])
     if isinstance(load, Replay):
         trace = read_trace(Path(load.trace).expanduser(), load.trace)
         warn(trace.notices)
-        return load.playing(trace)
+        return load.with_pauses(trace)
     return load
 
 

@@ -3,8 +3,7 @@
 
 from smiscope.detect.request import Request
 from smiscope.session import Permits, Session, authorise
-from smiscope.session.driver import pauses_within
-from smiscope_core.model import SECOND, Replay
+from smiscope_core.model import SECOND
 
 NOT_AGREED = "changes to the kernel were not agreed. --yes allows them."
 _DETECTOR = (
@@ -22,7 +21,7 @@ def agree_to_changes(session: Session, request: Request, permits: Permits, wants
     """
     changes = "\n".join(_changes(session, request, wants_msr))
     if load := request.inject:
-        events = pauses_within(load, request.duration_ns / SECOND) * isinstance(load, Replay)
+        events = load.max_pauses(request.duration_ns / SECOND) if load.recording else 0
         also = changes and f"smiscope will also:\n{changes}"
         authorise(session, {"--inject": load}, permits, events, also=also)
         return True

@@ -12,7 +12,6 @@ from smiscope.probes.base import Instrument
 from smiscope.run.hosting import RunningScript, clock_sync_script, hosting, running_script
 from smiscope.run.script import END_TRIAL, TRIAL_FOLDER, Steps
 from smiscope.session import Permits, Session, authorise
-from smiscope.session.driver import pauses_within
 from smiscope.targets.files import fetch
 from smiscope_core.model import SECOND, MachineLost, SmiscopeError, last_lines
 from smiscope_core.model.detection import GAPS
@@ -36,7 +35,7 @@ def prepare(host: Session, request: Request, permits: Permits) -> Steps:
     """Passes the safety gate. Without a load, a host that cannot take the module will do."""
     seconds, load = request.duration_ns / SECOND, request.inject
     try:
-        loads, events = ({"--inject": load}, pauses_within(load, seconds)) if load else ({}, 0)
+        loads, events = ({"--inject": load}, load.max_pauses(seconds)) if load else ({}, 0)
         if load or permits.may_instrument(host.machine.name, host.facts, _COUNTING):
             authorise(host, loads, permits, events, hosts=True)
     except SmiscopeError as error:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from smiscope.session import Permits
-from smiscope_core.model import BITS_LIMIT_NS, MS, SECOND, US, Facts, Load, Replay, format_time
+from smiscope_core.model import BITS_LIMIT_NS, MS, SECOND, US, Facts, Load, format_time
 
 DURATION_NS = (100 * MS, 31 * 86_400 * SECOND)
 WINDOW_NS = (100 * US, 100 * MS)
@@ -55,16 +55,14 @@ class Request:
         """The injection, which ends by itself soon after the measurement; empty for none."""
         if self.inject is None:
             return ""
-        words = self.inject.driver_args(round(1.05 * self.duration_ns) + _INJECTION_MARGIN_NS)
-        # The trace's times are then those of the measurement.
-        waits = with_detector and isinstance(self.inject, Replay) and self.inject.phase is None
-        return f"{words} wait=detector" if waits else words
+        timeout_ns = round(1.05 * self.duration_ns) + _INJECTION_MARGIN_NS
+        return self.inject.driver_args(timeout_ns, with_detector=with_detector)
 
     def record(self) -> dict[str, object]:
         """As the run's manifest keeps it."""
         newer = ("without_module", "max_rate", "during", "no_causes")
         given = {k: v for k in newer if (v := getattr(self, k)) is not None and v is not False}
-        if isinstance(self.inject, Replay):
+        if self.inject and self.inject.recording:
             given["replay"] = self.inject.model_dump(mode="json")
         return {
             "duration": format_time(self.duration_ns),

@@ -30,7 +30,7 @@ from smiscope.session.realtime import taken_cpus
 from smiscope.targets import Machine, Target, connect, fan_out
 from smiscope.targets.connection import connect_as_able, with_host
 from smiscope.targets.machine import showing_consoles
-from smiscope_core.model import SECOND, MachineLost, Notice, Replay, Result, SmiscopeError, Trial
+from smiscope_core.model import SECOND, MachineLost, Notice, Result, SmiscopeError, Trial
 from smiscope_core.model.detection import INJECTION, METHOD, UNKNOWN
 from smiscope_core.raw_files import EVENTS_FILE
 from smiscope_core.store import Store, StoredTrial
@@ -269,7 +269,7 @@ def _read_driver(session: Session, request: Request, stored: StoredTrial, method
     if request.inject or status.get("state") == "running":
         _write_status(stored, INJECTION, status)
     method.notices += _generator_notices(request, status)
-    if isinstance(request.inject, Replay):
+    if request.inject and request.inject.recording:
         stored.raw.path(EVENTS_FILE).write_bytes(session.shell.run(f"cat {EVENTS}").stdout)
 
 

@@ -12,7 +12,6 @@ from smiscope_core.model import (
     SECOND,
     Condition,
     Load,
-    Replay,
     Role,
     SmiscopeError,
     Trial,
@@ -75,9 +74,9 @@ def at_its_worst(
     """
     load, window_ns = condition.load, round(window_s * SECOND)
     limited = any(limit.workload == workload.title for limit in with_implied_limits(plan).limits)
-    if not (limited and isinstance(load, Replay)) or load.cycle_ns <= window_ns or condition.phases:
+    if not limited or condition.phases:
         return condition
-    return replace(condition, load=load.meeting_longest(window_ns))
+    return replace(condition, load=load.centred_on_longest(window_ns))
 
 
 def phase_matters(workload: Workload) -> bool:

@@ -18,7 +18,7 @@ from smiscope_core.model import (
     SmiscopeError,
     format_time,
 )
-from smiscope_core.model.load import HIGHEST_PERCENT, LONGEST_NS
+from smiscope_core.model.load import MAX_PAUSE_NS, MAX_SHARE_PERCENT
 from smiscope_core.model.records import SearchGenerator
 from smiscope_core.model.times import time_in_words
 from smiscope_workloads.base import Site
@@ -49,7 +49,7 @@ def new_search(
 ) -> Search:
     if len(set(periods_ns)) > MAX_PERIODS:
         raise SmiscopeError(f"A search takes up to {MAX_PERIODS} periods; give fewer.")
-    cap_ns, percent = (LONGEST_NS, HIGHEST_PERCENT) if heavy else _USUAL_CAPS
+    cap_ns, percent = (MAX_PAUSE_NS, MAX_SHARE_PERCENT) if heavy else _USUAL_CAPS
     if longest_ns is not None and not US <= longest_ns <= cap_ns:
         more = "" if heavy else ", or add --allow-heavy"
         raise SmiscopeError(f"Set --longest between 1us and {format_time(cap_ns)}{more}.")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from smiscope_core.model import MS, US, format_time, parse_time
-from smiscope_core.model.load import HIGHEST_PERCENT
+from smiscope_core.model.load import MAX_SHARE_PERCENT
 
 Table = dict[str, Any]
 
@@ -52,9 +52,9 @@ def _read_share(written: object) -> float:
         percent = float(digits)
     except ValueError:
         percent = math.nan
-    if not sign or rest.strip() or not 1e-6 <= percent <= HIGHEST_PERCENT:
+    if not sign or rest.strip() or not 1e-6 <= percent <= MAX_SHARE_PERCENT:
         raise ValueError(
             f'share: {written!r} is no share of the time; write one like "2%" or "0.5%", up to '
-            f"{HIGHEST_PERCENT}%"
+            f"{MAX_SHARE_PERCENT}%"
         )
     return percent / 100

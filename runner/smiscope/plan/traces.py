@@ -24,7 +24,7 @@ def with_traces(plan: Plan, folder: Path, read_trace: TraceReader) -> tuple[Plan
         try:
             trace = read(condition.load.trace)
             notices.extend(trace.notices)
-            return replace(condition, load=condition.load.playing(trace))
+            return replace(condition, load=condition.load.with_pauses(trace))
         except SmiscopeError as error:
             raise SmiscopeError(f'the trace of "{condition.name}": {error}') from None
 

@@ -43,7 +43,7 @@ class BinFeeder:
     def supply(self, load: Load | None, seconds: float) -> None:
         """Leaves enough Bins with the module for twice that long, as far as it takes them."""
         self._sealed = []
-        if not (isinstance(load, Periodic) and load.generator == "integrity" and load.pause_ns):
+        if not (load and load.generator == "integrity" and load.pause_ns):
             return
         # Provisioning and timing take single Bins, at no more than the load's own rate.
         words = f"period={format_time(math.ceil(load.cycle_ns / load.burst_size))}"

@@ -11,7 +11,7 @@ from smiscope.run.hosting import clock_sync_script
 from smiscope.run.roles import TrialMachine, workload_machine
 from smiscope.run.trial import Testbed
 from smiscope.targets.shell import QUIET_S
-from smiscope_core.model import MS, SECOND, Load, Notice, Periodic
+from smiscope_core.model import MS, SECOND, Load, Notice
 from smiscope_core.model.detection import other_host_notice
 from smiscope_core.raw_files import STDOUT, RawFiles
 from smiscope_workloads.base import Job
@@ -30,8 +30,7 @@ def check_guest_runs_on_host(
     load = max(fit, key=lambda load: load.longest_ns, default=None)
     if load is None:
         return []
-    if isinstance(load, Periodic) and load.generator in ("delay", "stall") and load.duration:
-        load = load.model_copy(update={"duration": min(load.duration, _ENOUGH_NS)})
+    load = load.capped_at(_ENOUGH_NS)
     guest = workload_machine(testbed.members)
     guest.session.say(f"Checking that {guest.name} runs on {host.name}")
     seconds = min(2.2 * (load.period_ns or SECOND / load.rate_hz) / SECOND, _MAX_S)

@@ -13,7 +13,6 @@ from smiscope.run.roles import TrialMachine, host_among, workload_machine
 from smiscope.run.script import END_TRIAL
 from smiscope.run.trial import UNKNOWN_JOB_S, Testbed, stretch_of
 from smiscope.session import Permits, Session, authorise
-from smiscope.session.driver import pauses_within
 from smiscope.session.network import addresses
 from smiscope.session.processes import end_processes
 from smiscope.session.realtime import taken_cpus
@@ -70,7 +69,7 @@ def most_pauses(plan: Plan, site: Site, loads: Collection[Load]) -> int:
     for workload in plan.workloads:
         with suppress(SmiscopeError):  # Its trials will say why it cannot run.
             longest_s = max(longest_s, workload.job(site).expected_s or UNKNOWN_JOB_S)
-    return max((pauses_within(load, longest_s * stretch_of([load])) for load in loads), default=0)
+    return max((load.max_pauses(longest_s * stretch_of([load])) for load in loads), default=0)
 
 
 def _require_every_cpu(session: Session) -> None:

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Gets the kernel module loaded on a locked machine, and asks it what it can do."""
 
-import math
 import shlex
 from collections.abc import Mapping, Sequence
 
@@ -18,7 +17,7 @@ from smiscope_core.model import (
     last_lines,
     parse_status,
 )
-from smiscope_core.model.load import HIGHEST_PERCENT, Load, Replay
+from smiscope_core.model.load import MAX_SHARE_PERCENT, Load
 
 CONTROL, STATUS, EVENTS = (f"/proc/smidriver/{name}" for name in ("control", "status", "events"))
 
@@ -38,12 +37,6 @@ def read_status(shell: Shell) -> dict[str, str]:
 
 def loaded_modules(shell: Shell) -> list[str]:
     return shell.run("cut -d ' ' -f 1 /proc/modules", check=False).text.split()
-
-
-def pauses_within(load: Load, seconds: float) -> int:
-    """Twice as many as are to be expected. A trace's may all come at once."""
-    bunched = load.recorded.count if isinstance(load, Replay) else 0
-    return math.ceil(2 * seconds * load.rate_hz) + bunched
 
 
 def locked_down(facts: Facts) -> bool:
@@ -76,7 +69,7 @@ def load_driver(
         session.held.run(session.undo_later(f"echo stop > {CONTROL}"))
         return status
 
-    parameters = ["max_duration=64s", f"max_share={HIGHEST_PERCENT}"] if allow_heavy else []
+    parameters = ["max_duration=64s", f"max_share={MAX_SHARE_PERCENT}"] if allow_heavy else []
     if allow_chipset:
         parameters.append("allow_chipset=1")
     if allow_codes:

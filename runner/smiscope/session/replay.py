@@ -3,26 +3,27 @@
 
 from smiscope.session.driver import read_status
 from smiscope.session.lock import Session
-from smiscope_core.model import Load, Replay, SmiscopeError
-from smiscope_core.model.load import Mix
+from smiscope_core.model import Load, SmiscopeError
+from smiscope_core.model.load import MAX_SHARE_PERCENT
 
 _TRACE = "/proc/smidriver/trace"
 
 
 def hand_over(session: Session, load: Load | None) -> None:
     """Raises no pause. The driver keeps one trace, so this comes before each use of another."""
-    if not isinstance(load, Replay) or session.trace == load.recorded:
+    if not (load and load.pauses) or session.trace == load.recording:
         return
-    assert load.pauses
     session.trace = None
     if session.shell.run(f"cat > {_TRACE}", load.pauses.for_driver(), check=False).status:
         status = read_status(session.shell)
-        why = status.get("error", "none")
+        why, fix = status.get("error", "none"), ""
         if "trace_pauses" not in status or why == "none":
             why = "the loaded smidriver takes none. Install this version's, or unload it"
+        elif int(status["max_share"]) < MAX_SHARE_PERCENT:
+            fix = " --allow-heavy lifts the caps on time, unless smidriver is loaded already."
         # Our list has a line for each pause, but the user's file may not.
         why = why.partition(": ")[2] if why.startswith("line ") else why
-        lift = " --allow-heavy does that, unless smidriver is loaded already." * ("max_" in why)
-        what = load.trace if isinstance(load, Mix) else f"the trace {load.trace}"
-        raise SmiscopeError(f"{session.machine.name} refuses {what}: {why}.{lift}")
-    session.trace = load.recorded
+        raise SmiscopeError(
+            f"{session.machine.name} refuses the trace of {load.pauses.name}: {why}.{fix}"
+        )
+    session.trace = load.recording

@@ -17,7 +17,6 @@ from smiscope_analysis.report.formats import cell, count
 from smiscope_analysis.stats.replay import Played, Stretch, played_by
 from smiscope_analysis.text import counted, number, percent, span
 from smiscope_core.model import Notice
-from smiscope_core.model.load import Mix
 from smiscope_core.store import StoredTrial
 
 _MAX_SHOWN = 6
@@ -75,12 +74,12 @@ def in_words(played: Played) -> str:
         return f"{number(of['per_s'], 3)} a second{longest}, {percent(of['share'])} of the time"
 
     pauses = counted(played.played.lengths.total, "pause")
-    asked = "asked for" if isinstance(played.load, Mix) else "recorded"
+    asked = "asked for" if played.load.mixed_sources else "recorded"
     return f"{pauses} played, {brief(played.played)}; {asked}, {brief(played.recorded)}"
 
 
 def shortfalls(played: Played) -> Iterator[Notice]:
-    is_mix = isinstance(played.load, Mix)
+    is_mix = bool(played.load.mixed_sources)
     longer = played.longer_than_played
     if longer and is_mix:
         longest = span(played.recorded.lengths.max_us or 0)

@@ -16,7 +16,6 @@ from smiscope_analysis.stats.replay import played_by, replay_of
 from smiscope_analysis.text import number, span
 from smiscope_core.model import SECOND, US, Notice, Periodic, Replay, parse_status, parse_time
 from smiscope_core.model.detection import INJECTION, MIN_DURATION_SHARE
-from smiscope_core.model.load import Mix
 from smiscope_core.store import StoredTrial
 
 
@@ -53,14 +52,14 @@ def _of_load(run: Run, stored: StoredTrial, summary: Summary) -> Iterator[Notice
             "Measure for several of the load's periods.",
             blocks_pass=True,
         )
-    if isinstance(mix := replay_of(run, stored), Mix):
+    if (mix := replay_of(run, stored)) and mix.mixed_sources:
         yield from _of_mix(run, stored, mix, summary)
 
 
-def _of_mix(run: Run, stored: StoredTrial, mix: Mix, summary: Summary) -> Iterator[Notice]:
+def _of_mix(run: Run, stored: StoredTrial, mix: Replay, summary: Summary) -> Iterator[Notice]:
     """One source's pauses must not stand in for those of another, which never came."""
     played = played_by(run, [stored])
-    rarest_s = max(source.period for source in mix.sources) / SECOND
+    rarest_s = max(source.period for source in mix.mixed_sources) / SECOND
     if played and played.left_out["too_short"]:
         text = "A source of the mixed load was too short to be played."
         yield Notice(

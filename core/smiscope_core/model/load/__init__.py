@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A load: the pauses that the driver is asked for, checked before any machine is touched."""
+"""A load is the pauses that the driver is asked for. It is validated before any machine is used."""
 
 from collections.abc import Container
 
@@ -7,17 +7,19 @@ from smiscope_core.model.load.mix import Mix
 from smiscope_core.model.load.periodic import (
     CHIPSET_PERIODS_NS,
     HARMLESS_CODES,
+    MAX_PAUSE_NS,
+    MAX_SHARE_PERCENT,
+    Lower,
     Periodic,
     parse_code,
 )
 from smiscope_core.model.load.replay import Replay
-from smiscope_core.model.load.settings import HIGHEST_PERCENT, LONGEST_NS, Lower
 
 __all__ = [
     "CHIPSET_PERIODS_NS",
     "HARMLESS_CODES",
-    "HIGHEST_PERCENT",
-    "LONGEST_NS",
+    "MAX_PAUSE_NS",
+    "MAX_SHARE_PERCENT",
     "Load",
     "Lower",
     "Mix",
@@ -28,9 +30,9 @@ __all__ = [
 ]
 
 Load = Periodic | Replay
-"""Every kind of load. Other code uses its properties and methods, and no field but `generator`."""
+"""All kinds of load have the same properties and methods, which Periodic documents."""
 
 
 def kind_of(keys: Container[str]) -> type[Load]:
-    """The kind of load that is written with these keys."""
+    """Returns the kind of load that is written with these keys."""
     return Replay if "trace" in keys else Periodic

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A load of several periodic sources at once, which the driver plays as one trace.
+"""Defines the load of several periodic sources at once, which the driver plays as one trace.
 
 The trace lasts a whole number of every source's periods, so its loop has no seam, and each source
 keeps its period for as long as the load runs.
@@ -12,9 +12,8 @@ from random import Random
 from typing import Self
 
 from smiscope_core.model.errors import SmiscopeError
-from smiscope_core.model.load.periodic import BURST_REST_NS, Periodic
+from smiscope_core.model.load.periodic import BURST_REST_NS, MAX_SHARE_PERCENT, Periodic
 from smiscope_core.model.load.replay import Replay
-from smiscope_core.model.load.settings import HIGHEST_PERCENT
 from smiscope_core.model.metrics import Notice
 from smiscope_core.model.times import MAX_TIME_NS, US, time_in_words
 from smiscope_core.model.trace import MAX_PAUSES, PauseTrace
@@ -29,7 +28,7 @@ _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
 class Mix(Replay):
-    """The sources' pauses in one loop. Each duration is that of the whole pause, as in a trace."""
+    """Plays the sources' pauses in one loop. A duration is of the whole pause, as in a trace."""
 
     sources: tuple[Periodic, ...]
 
@@ -37,10 +36,14 @@ class Mix(Replay):
     def of(cls, loads: Sequence[Periodic | Replay]) -> Self:
         """Raises SmiscopeError, with the reason, if these loads cannot be played together."""
         sources = tuple(map(_as_source, loads))
-        _check_together(sources)
+        _validate_sources(sources)
         generator, timeout = sources[0].generator, sources[0].timeout
         mix = cls.model_validate({"generator": generator, "trace": _NAME, "sources": sources})
-        return mix.model_copy(update={"timeout": timeout}).playing(_trace_of(sources))
+        return mix.model_copy(update={"timeout": timeout}).with_pauses(_build_trace(sources))
+
+    @property
+    def mixed_sources(self) -> tuple[Periodic, ...]:
+        return self.sources
 
     def consent_text(self) -> str:
         each = " and ".join(source.consent_text() for source in self.sources)
@@ -67,7 +70,7 @@ def _as_source(load: Periodic | Replay) -> Periodic:
     return load
 
 
-def _check_together(sources: Sequence[Periodic]) -> None:
+def _validate_sources(sources: Sequence[Periodic]) -> None:
     if len(sources) > MAX_SOURCES:
         raise SmiscopeError(f"A mix takes up to {MAX_SOURCES} sources. List more in a trace.")
     if len(set(sources)) < len(sources):
@@ -79,10 +82,10 @@ def _check_together(sources: Sequence[Periodic]) -> None:
         )
     if len({source.timeout for source in sources}) > 1:
         raise SmiscopeError("The sources of a mix end together. Give all one timeout, or none.")
-    if 100 * sum(_busy_ns(source) / source.period for source in sources) > HIGHEST_PERCENT:
+    if 100 * sum(_busy_ns(source) / source.period for source in sources) > MAX_SHARE_PERCENT:
         raise SmiscopeError(
             f"Together, and with {time_in_words(BURST_REST_NS)} of rest after each pause, the "
-            f"sources take over {HIGHEST_PERCENT}% of the time. Lengthen their periods."
+            f"sources take over {MAX_SHARE_PERCENT}% of the time. Lengthen their periods."
         )
 
 
@@ -105,7 +108,7 @@ def _loop_ns(sources: Sequence[Periodic]) -> int:
     return loop_ns * min(max(math.ceil(_RANDOM_PERIODS * rarest_ns / loop_ns), 1), room)
 
 
-def _meet(one: Periodic, other: Periodic, after_ns: int) -> bool:
+def _overlap(one: Periodic, other: Periodic, after_ns: int) -> bool:
     """Tells whether two fixed sources ever overlap, if `other` begins so long after `one`."""
     step_ns = math.gcd(one.period, other.period)
     return not _busy_ns(one) <= after_ns % step_ns <= step_ns - _busy_ns(other)
@@ -116,11 +119,11 @@ def _phase_ns(source: Periodic, placed: Sequence[tuple[Periodic, int]]) -> int:
     shares = ((len(placed) + n) * _GOLDEN_RATIO % 1 for n in range(1, _PHASES_TRIED))
     return min(
         (int(share * source.period) // US * US for share in shares),
-        key=lambda at_ns: sum(_meet(other, source, at_ns - phase) for other, phase in placed),
+        key=lambda at_ns: sum(_overlap(other, source, at_ns - phase) for other, phase in placed),
     )
 
 
-def _due(sources: Sequence[Periodic], loop_ns: int) -> Iterator[tuple[int, int]]:
+def _due_pauses(sources: Sequence[Periodic], loop_ns: int) -> Iterator[tuple[int, int]]:
     """Yields when each pause is due, and its length."""
     placed: list[tuple[Periodic, int]] = []
     for number, source in enumerate(sources):
@@ -137,10 +140,10 @@ def _due(sources: Sequence[Periodic], loop_ns: int) -> Iterator[tuple[int, int]]
             yield from (((at_ns + after_ns) % loop_ns, length_ns) for at_ns in starts_ns)
 
 
-def _trace_of(sources: Sequence[Periodic]) -> PauseTrace:
+def _build_trace(sources: Sequence[Periodic]) -> PauseTrace:
     """A pause that falls due during another waits for its end, as a latched SMI does."""
     loop_ns = _loop_ns(sources)
-    due = sorted(_due(sources, loop_ns))
+    due = sorted(_due_pauses(sources, loop_ns))
     free_ns = 0
     for _ in range(2):  # The first round shows how far the loop's end reaches into its beginning.
         free_ns, starts_ns = free_ns - loop_ns, array("q")
@@ -148,14 +151,14 @@ def _trace_of(sources: Sequence[Periodic]) -> PauseTrace:
             starts_ns.append(max(due_ns, free_ns))
             free_ns = starts_ns[-1] + length_ns + BURST_REST_NS
     waits_ns = [at - due_ns for at, (due_ns, _) in zip(starts_ns, due, strict=True) if at > due_ns]
-    notices = [_collisions(waits_ns, len(due))] if waits_ns else []
+    notices = [_overlap_notice(waits_ns, len(due))] if waits_ns else []
     # No pause may reach past the end of the loop, so all move by the same time.
     early_ns = max(starts_ns[-1] + due[-1][1] - loop_ns, 0)
     starts_ns = array("q", (at_ns - early_ns for at_ns in starts_ns))
     return PauseTrace(starts_ns, array("q", (ns for _, ns in due)), loop_ns, _NAME, tuple(notices))
 
 
-def _collisions(waits_ns: Sequence[int], count: int) -> Notice:
+def _overlap_notice(waits_ns: Sequence[int], count: int) -> Notice:
     return Notice(
         "pauses-overlap",
         f"In {_NAME}, {len(waits_ns):,} of every {count:,} pauses fall due during another. Each "

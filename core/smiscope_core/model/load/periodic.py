@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A load of one kind of pause, which comes again and again."""
+"""Defines the load that repeats one kind of pause, and the driver's limits on all loads."""
 
 import math
 from collections.abc import Hashable
@@ -8,17 +8,21 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from smiscope_core.model.load.settings import CLOSEST_NS, HIGHEST_PERCENT, LONGEST_NS, Lower
 from smiscope_core.model.times import MS, SECOND, US, TimeNs, format_time, time_in_words
 
 # These mirror smi-driver/settings.c.
+MAX_PAUSE_NS = 64 * SECOND
+MAX_SHARE_PERCENT = 99
+MIN_INTERVAL_NS = 100 * US
 HARMLESS_CODES = (0x00, 0xFF)
 BURST_REST_NS = 50 * US
 CHIPSET_PERIODS_NS = (1_500 * US, 16 * MS, 32 * MS, 64 * MS, *(n * SECOND for n in (8, 16, 32, 64)))
 
+Lower = BeforeValidator(lambda text: text.strip().lower() if isinstance(text, str) else text)
+
 
 def parse_code(written: object) -> int:
-    """A command byte, in decimal or as 0x.."""
+    """Parses a command byte, in decimal or hexadecimal."""
     try:
         code = int(str(written), 0)
     except ValueError:
@@ -29,7 +33,7 @@ def parse_code(written: object) -> int:
 
 
 class Periodic(BaseModel):
-    """One generator and its timing: the driver's SETTINGS. Times are in nanoseconds."""
+    """This is one generator and its timing, the driver's SETTINGS. Times are in nanoseconds."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -45,53 +49,54 @@ class Periodic(BaseModel):
 
     @classmethod
     def from_args(cls, text: str) -> Self:
-        """Reads `generator=delay period=1s ...`. Raises pydantic's ValidationError."""
+        """Parses `generator=delay period=1s ...`. Raises pydantic's ValidationError."""
         pairs = (word.partition("=") for word in text.replace(",", " ").split())
         return cls.model_validate({key.lower(): value for key, _, value in pairs})
 
     @property
     def is_smi(self) -> bool:
-        """False where the kernel, and not an SMI, holds the CPUs."""
+        """Tells whether an SMI, and not the kernel, stops the CPUs."""
         return self.generator != "stall"
 
     @property
     def share(self) -> float:
-        """The share of time taken, 0 to 1, as the driver reckons it for its cap."""
+        """Returns the share of time taken, from 0 to 1, as the driver computes it for its cap."""
         return self._span_ns / self._cycle_ns
 
     @property
     def pause_ns(self) -> int | None:
-        """The length asked of each pause; None where the firmware decides."""
+        """Returns the requested length of each pause, or None if there is no single length."""
         return self.duration
 
     @property
     def shortest_ns(self) -> int:
-        """The least that each pause lasts; 0 where `duration` is absent or only a budget."""
+        """Returns a pause's minimum length, or 0 if `duration` is absent or only a budget."""
         return 0 if self.generator == "integrity" else self.duration or 0
 
     @property
     def burst_size(self) -> int:
-        """How many pauses come back to back."""
+        """Returns how many pauses come back to back."""
         return self.burst
 
     @property
     def longest_ns(self) -> int:
-        """The most that is asked for at a time, a burst being one; 0 where the firmware decides."""
+        """Returns the length of the longest pause or burst, or 0 if the firmware decides."""
         return (self.duration or 0) * self.burst
 
     @property
     def rate_hz(self) -> float:
-        """Pauses a second."""
-        return self.burst * SECOND / (self.period + self.longest_ns * (self.timing == "gap"))
+        """Returns the mean number of pauses a second."""
+        cycle_ns = self.period + (self.longest_ns if self.timing == "gap" else 0)
+        return self.burst * SECOND / cycle_ns
 
     @property
     def cycle_ns(self) -> float:
-        """The mean time after which the longest pause comes again."""
+        """Returns the mean time after which the longest pause comes again."""
         return self.burst * SECOND / self.rate_hz
 
     @property
     def period_ns(self) -> int | None:
-        """The time from one start to the next, if that is regular."""
+        """Returns the time from one start to the next, if that is regular."""
         return self.period if self.timing == "fixed" else None
 
     @property
@@ -100,8 +105,16 @@ class Periodic(BaseModel):
 
     @property
     def risky_code(self) -> int | None:
-        """The command code that it writes, unless that is known to be harmless."""
+        """Returns the command code that it writes, unless that is known to be harmless."""
         return None if self.code in HARMLESS_CODES else self.code
+
+    @property
+    def recording(self) -> None:
+        """A load that plays a trace has the trace's summary here."""
+
+    @property
+    def pauses(self) -> None:
+        """A load that plays a trace has the list to upload to the driver here."""
 
     @property
     def _span_ns(self) -> int:
@@ -111,16 +124,33 @@ class Periodic(BaseModel):
     def _cycle_ns(self) -> int:
         return self.period + (self._span_ns if self.timing == "gap" else 0)
 
-    def fewest_pauses(self, time_ns: int) -> int:
+    def min_pauses(self, time_ns: int) -> int:
         """Returns how many pauses any stretch of that length must hold, bar rare chance."""
         if self.timing == "gap" and self.duration is None:
             return 0  # The firmware decides how long each cycle is.
         cycles = time_ns / max(self._cycle_ns, self.cycle_ns)
-        chance = 4 * math.sqrt(cycles) if self.timing == "random" else 0
-        return max(math.floor(cycles - chance) - 1, 0) * self.burst
+        margin = 4 * math.sqrt(cycles) if self.timing == "random" else 0
+        return max(math.floor(cycles - margin) - 1, 0) * self.burst
 
-    def driver_args(self, timeout_ns: int | None = None) -> str:
-        """The load as the driver reads it. `timeout_ns` serves where it has none of its own."""
+    def max_pauses(self, seconds: float) -> int:
+        """Returns how many pauses to leave room for in that time, which is twice the mean."""
+        return math.ceil(2 * seconds * self.rate_hz)
+
+    def capped_at(self, pause_ns: int) -> Self:
+        """Returns the load with pauses of at most that length, if their length can be chosen."""
+        if self.generator not in ("delay", "stall") or not self.duration:
+            return self
+        return self.model_copy(update={"duration": min(self.duration, pause_ns)})
+
+    def centred_on_longest(self, window_ns: int) -> Self:
+        """Returns the load with its longest pause in the window. Here all pauses are alike."""
+        return self
+
+    def driver_args(self, timeout_ns: int | None = None, *, with_detector: bool = False) -> str:
+        """Returns the driver's settings. `timeout_ns` applies if the load has no timeout.
+
+        `with_detector` says that the driver's gap detector is about to start.
+        """
         armed = self.model_copy(update={"timeout": self.timeout or timeout_ns})
         fields = armed.model_dump(exclude_defaults=True)
         if self.code is not None:
@@ -128,11 +158,11 @@ class Periodic(BaseModel):
         return " ".join(f"{key}={value}" for key, value in fields.items())
 
     def consent_text(self) -> str:
-        """Its settings for the user, who may have to agree to them."""
+        """Returns its settings for the user, who may have to agree to them."""
         return self.driver_args()
 
     def describe_pauses(self) -> str:
-        """What one pause is, whatever the rate: `100 ms SMIs`."""
+        """Describes the pauses without their rate, as in `100 ms SMIs`."""
         length = time_in_words(self.duration) if self.duration else ""
         if self.generator == "integrity":
             return f"integrity SMIs of up to {length}"
@@ -142,7 +172,7 @@ class Periodic(BaseModel):
         return " ".join(filter(None, (length, generator, kind, code)))
 
     def describe(self) -> str:
-        """`100 ms SMIs, 1 a second`."""
+        """Describes the load, as in `100 ms SMIs, 1 a second`."""
         each = f"a burst of {self.burst}" if self.burst > 1 else "1"
         if self.timing == "gap":
             rate = f"{each} after each rest of {time_in_words(self.period)}"
@@ -150,10 +180,12 @@ class Periodic(BaseModel):
             rate = f"{SECOND // self.period:,} a second"
         else:
             rate = f"{each} every {time_in_words(self.period)}"
-        return f"{self.describe_pauses()}, {rate}" + " on average" * (self.timing == "random")
+        if self.timing == "random":
+            rate += " on average"
+        return f"{self.describe_pauses()}, {rate}"
 
     def for_trial(self, chance: Random, *, draw_phase: bool = False, shared: bool = False) -> Self:
-        """With what the plan leaves to chance drawn: the seed of random timing, or a phase.
+        """Returns the load with a seed or a phase drawn, if the plan leaves that to chance.
 
         `shared` says that several machines' pauses must keep their places against each other.
         """
@@ -164,7 +196,7 @@ class Periodic(BaseModel):
         return self
 
     def identity(self) -> Hashable:
-        """Equal for loads that ask for the same pauses."""
+        """Returns a key that is equal for loads that ask for the same pauses."""
         return self.model_copy(update={"seed": None, "timeout": None}).driver_args()
 
     @model_validator(mode="after")
@@ -184,18 +216,18 @@ class Periodic(BaseModel):
 
     @model_validator(mode="after")
     def _check_times(self) -> Self:
-        if self.duration is not None and not US <= self.duration <= LONGEST_NS // self.burst:
+        if self.duration is not None and not US <= self.duration <= MAX_PAUSE_NS // self.burst:
             raise ValueError("duration is out of range; set it between 1us and 64s for a burst")
-        if self.period < US or self._cycle_ns < self.burst * CLOSEST_NS:
+        if self.period < US or self._cycle_ns < self.burst * MIN_INTERVAL_NS:
             raise ValueError("that is over 10,000 SMIs a second; lengthen the period")
         if self.timeout is not None and self.timeout < US:
             raise ValueError("timeout is too short; remove it or set it to 1us or more")
         if self.phase is not None and (self.phase >= self.period or not self.can_be_phased):
             raise ValueError("phase must be below the period, with fixed timing and no chipset")
-        if 100 * self._span_ns > HIGHEST_PERCENT * self._cycle_ns:
+        if 100 * self._span_ns > MAX_SHARE_PERCENT * self._cycle_ns:
             what = "duration" if self.burst == 1 else "the burst"
             raise ValueError(
-                f"{what} ({format_time(self._span_ns)}) takes over {HIGHEST_PERCENT}% of the "
+                f"{what} ({format_time(self._span_ns)}) takes over {MAX_SHARE_PERCENT}% of the "
                 f"period ({format_time(self.period)}); shorten the duration or lengthen the period"
             )
         return self

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
-"""A load that plays a recording."""
+"""Defines the load that replays a recorded trace."""
 
+import math
 import shlex
 from collections.abc import Hashable
 from pathlib import PurePath
@@ -10,7 +11,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, InstanceOf, model_validator
 
 from smiscope_core.model.errors import SmiscopeError
-from smiscope_core.model.load.settings import CLOSEST_NS, HIGHEST_PERCENT, LONGEST_NS, Lower
+from smiscope_core.model.load.periodic import (
+    MAX_PAUSE_NS,
+    MAX_SHARE_PERCENT,
+    MIN_INTERVAL_NS,
+    Lower,
+    Periodic,
+)
 from smiscope_core.model.times import SECOND, US, TimeNs, format_time
 from smiscope_core.model.trace import PauseTrace, TraceInfo
 
@@ -18,13 +25,13 @@ _OWN_TIMES = ("period", "duration", "burst", "timing", "share")
 
 
 class Replay(BaseModel):
-    """A trace, played in a loop. Its figures are known once `playing` has given it the pauses."""
+    """Plays a trace in a loop. Its figures are known only after `with_pauses`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     generator: Annotated[Literal["delay", "stall"], Lower]
     trace: str = Field(min_length=1, max_length=4096)
-    """The path as the user wrote it."""
+    """This is the path as the user wrote it."""
     offset: TimeNs | None = None
     phase: TimeNs | None = None
     timeout: TimeNs | None = None
@@ -32,13 +39,13 @@ class Replay(BaseModel):
     pauses: InstanceOf[PauseTrace] | None = Field(default=None, exclude=True, repr=False)
     """A run keeps these beside its manifest."""
 
-    def playing(self, pauses: PauseTrace) -> Self:
-        """Refuses what no driver would take. The driver itself judges each stretch."""
+    def with_pauses(self, pauses: PauseTrace) -> Self:
+        """Raises if no driver would take the whole trace. The driver validates each stretch."""
         whole = pauses.recording
         faults = {
-            "has a pause of over 64 s": whole.longest_ns > LONGEST_NS,
-            "has over 10,000 pauses a second": whole.count * CLOSEST_NS > whole.loop_ns,
-            f"takes over {HIGHEST_PERCENT}% of the time": 100 * whole.share > HIGHEST_PERCENT,
+            "has a pause of over 64 s": whole.longest_ns > MAX_PAUSE_NS,
+            "has over 10,000 pauses a second": whole.count * MIN_INTERVAL_NS > whole.loop_ns,
+            f"takes over {MAX_SHARE_PERCENT}% of the time": 100 * whole.share > MAX_SHARE_PERCENT,
         }
         if fault := next((text for text, present in faults.items() if present), None):
             raise SmiscopeError(f"{self.trace} {fault}. Check its units, or thin it out.")
@@ -55,6 +62,11 @@ class Replay(BaseModel):
         return self.recording
 
     @property
+    def mixed_sources(self) -> tuple[Periodic, ...]:
+        """Returns the periodic loads that the trace was built from. A recorded trace has none."""
+        return ()
+
+    @property
     def is_smi(self) -> bool:
         return self.generator != "stall"
 
@@ -64,7 +76,7 @@ class Replay(BaseModel):
 
     @property
     def pause_ns(self) -> None:
-        """Each has its own length."""
+        """Each pause has its own length."""
 
     @property
     def burst_size(self) -> int:
@@ -84,7 +96,7 @@ class Replay(BaseModel):
 
     @property
     def period_ns(self) -> None:
-        """Each has its own start."""
+        """Each pause has its own start."""
 
     @property
     def can_be_phased(self) -> bool:
@@ -92,25 +104,35 @@ class Replay(BaseModel):
 
     @property
     def risky_code(self) -> None:
-        """It writes none."""
+        """A trace writes no command code."""
 
-    def fewest_pauses(self, time_ns: int) -> int:
+    def min_pauses(self, time_ns: int) -> int:
         """Returns 0, as the driver itself reports which of a trace's pauses it left out."""
         return 0
 
-    def meeting_longest(self, within_ns: int) -> Self:
-        """Returns the load with its longest pause halfway through that time, if it is free to."""
-        if self.offset is not None or self.phase is not None or self.pauses is None:
+    def max_pauses(self, seconds: float) -> int:
+        """Adds a whole loop to twice the mean, as a trace's pauses may all come at once."""
+        return math.ceil(2 * seconds * self.rate_hz) + self.recorded.count
+
+    def capped_at(self, pause_ns: int) -> Self:
+        return self
+
+    def centred_on_longest(self, window_ns: int) -> Self:
+        """Leaves the load alone if its start is fixed, or if the window covers the whole loop."""
+        is_fixed = self.offset is not None or self.phase is not None
+        if is_fixed or self.pauses is None or self.cycle_ns <= window_ns:
             return self
         longest_ns, loop_ns = self.recorded.longest_ns, self.recorded.loop_ns
         start_ns = self.pauses.starts_ns[self.pauses.lengths_ns.index(longest_ns)]
-        lead_ns = max(within_ns - longest_ns, within_ns // 2) // 2
+        lead_ns = max(window_ns - longest_ns, window_ns // 2) // 2
         return self.model_copy(update={"offset": (start_ns - lead_ns) % loop_ns})
 
-    def driver_args(self, timeout_ns: int | None = None) -> str:
-        """As the driver reads it, once it has the list."""
+    def driver_args(self, timeout_ns: int | None = None, *, with_detector: bool = False) -> str:
+        """A trace waits for the detector, so that its times are those of the measurement."""
         times = {"offset": self.offset, "phase": self.phase, "timeout": self.timeout or timeout_ns}
-        given = (f"{key}={format_time(ns)}" for key, ns in times.items() if ns is not None)
+        given = [f"{key}={format_time(ns)}" for key, ns in times.items() if ns is not None]
+        if with_detector and self.phase is None:
+            given.append("wait=detector")
         return " ".join([f"generator={self.generator} timing=trace", *given])
 
     def consent_text(self) -> str:
@@ -136,7 +158,7 @@ class Replay(BaseModel):
         return f"{self.describe_pauses()}, {rate} a second on average"
 
     def for_trial(self, chance: Random, *, draw_phase: bool = False, shared: bool = False) -> Self:
-        """With its place in the loop drawn: by the wall clock, if machines have that `shared`."""
+        """Draws where the loop starts. If that is `shared`, it is set by the wall clock."""
         if self.offset is not None or self.phase is not None:
             return self
         key = "phase" if shared else "offset"
