@@ -51,7 +51,7 @@ def budget(tmp_path, monkeypatch):
         machines = nullcontext([SimpleNamespace(name="vm")])
         monkeypatch.setattr("smiscope.run.search.ready_for", ready_for)
         monkeypatch.setattr("smiscope.cli.budget.connect_group", lambda *_: machines)
-        monkeypatch.setattr("smiscope.cli.budget.write_report", lambda _: "page")
+        monkeypatch.setattr("smiscope.cli.report.write_report", lambda _: "page")
         (tmp_path / "plan.toml").write_text(PLAN.format(limit))
         words = ["budget", str(tmp_path / "plan.toml"), "--out", str(tmp_path / "run"), "--json"]
         result = CliRunner().invoke(main, [*words, *options], catch_exceptions=False)

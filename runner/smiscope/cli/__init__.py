@@ -21,7 +21,7 @@ _COMMANDS = {
     "compare": ("compare", "Compare two runs."),
     "notebooks": ("notebooks", "Open the notebooks in Jupyter."),
     "import": ("import_logs", "Read other tools' output."),
-    "rimm": ("rimm", "Simulate EPA-RIMM's integrity checks in SMM."),
+    "rimm": ("rimm", "Run or simulate EPA-RIMM's integrity checks in SMM."),
     "scan": ("scan", "Time blackbox command codes."),
     "doctor": ("doctor", "Say what works on a machine, and how to fix the rest."),
     "vm": ("vm", "Build, enter or delete the emulated machine."),

@@ -1,18 +1,13 @@
 # SPDX-License-Identifier: MIT
 """`smiscope budget`."""
 
-import json
 import secrets
-import shlex
 from pathlib import Path
 
 import click
-from click.core import ParameterSource
 
-from smiscope.cli import options, report
-from smiscope.cli.consent import Consent
-from smiscope.cli.tables import print_notices
-from smiscope.cli.terminal import STYLES, err, exit_with, printable, say, warn
+from smiscope.cli import options, report, values
+from smiscope.cli.terminal import exit_with, print_verdict, say, warn
 from smiscope.plan import Plan, read_plan
 from smiscope.plan.search import new_search, require_a_pause_in_each_trial, searched
 from smiscope.run.loop import describe
@@ -24,7 +19,6 @@ from smiscope.targets import Target, connect_group, parse_targets
 from smiscope.targets.connection import name_injectors
 from smiscope.targets.names import presumed_facts
 from smiscope_analysis.readers.run import Run
-from smiscope_analysis.report.run_report import report_notices, write_report
 from smiscope_analysis.report.sections.budget import budget_row, budget_verdict
 from smiscope_analysis.stats.budget import budgets
 from smiscope_core.model import (
@@ -81,25 +75,16 @@ class _Steps:
     show_default=True,
     help="`stall` needs no firmware handler, and raises no SMI. `integrity` is EPA-RIMM.",
 )
-@click.option(
-    "--longest",
-    "longest_ns",
-    type=parse_time,
-    metavar="TIME",
-    help="The longest pause to try.  [default: 2s, or 90% of the period]",
+@values.time_option(
+    "--longest", "The longest pause to try.  [default: 2s, or 90% of the period]", parse_time
 )
 @options.target_option("vm")
 @options.injector_option
-@click.option(
-    "--out", type=click.Path(path_type=Path), help="[default: results/PLAN-budget-DATE-TIME]"
-)
+@values.out_option("results/PLAN-budget-DATE-TIME")
 @click.option("--resume", is_flag=True, help="Finish the search in --out, or the plan's latest.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-@options.yes_option
-@options.allow_heavy_option
-@click.pass_context
+@values.json_option()
+@options.permit_options("yes", "allow_heavy")
 def command(
-    ctx: click.Context,
     plan_name: str,
     periods_ns: tuple[int, ...],
     generator: SearchGenerator,
@@ -109,8 +94,7 @@ def command(
     out: Path | None,
     resume: bool,
     as_json: bool,
-    yes: bool,
-    allow_heavy: bool,
+    flags: options.PermitFlags,
 ) -> None:
     """Finds the longest pause that keeps PLAN's limits, for each period, to within 8%.
 
@@ -124,24 +108,34 @@ def command(
     plan, notices = read_plan(plan_name)
     warn(notices)
     plan, target = searched(plan), targets[0]
-    search = new_search(generator, periods_ns, longest_ns, allow_heavy)
+    search = new_search(generator, periods_ns, longest_ns, flags.allow_heavy)
     if resume:
         store, plan, search = reopen_search(plan, out, search)
-        target, injector = _own_target(ctx, store, target), own_injector(store, injector)
+        target, injector = _own_target(store, target), own_injector(store, injector)
     else:
         require_a_pause_in_each_trial(plan, search, presumed_facts(target))
         store = _new_store(plan, search, target, injector, out)
     try:
-        _search(store, plan, search, target, injector, Permits(Consent(yes), heavy=allow_heavy))
+        _search(store, plan, search, target, injector, flags.permits())
     except click.Abort:
         store.discard_if_unused()
         raise
     except (KeyboardInterrupt, SmiscopeError) as error:
         cause = str(error) or "Interrupted."
         if not store.discard_if_unused():
-            cause += f"\nFinished trials are kept; go on with: {_resume_command(ctx, store)}"
+            again = options.resume_command("budget", store.folder)
+            cause += f"\nFinished trials are kept; go on with: {again}"
         raise SmiscopeError(cause) from None
-    _conclude(store, as_json)
+    run = report.finish(store.folder, _json_fields if as_json else None)
+    verdict = worst_verdict(map(budget_verdict, budgets(run)))
+    if verdict.outcome == "unsure":
+        print_verdict(verdict)
+    failed = any(result and result.status == "failed" for _, result in run.outcomes)
+    exit_with(verdict.outcome, error=failed)
+
+
+def _json_fields(run: Run) -> dict[str, object]:
+    return {"budgets": [budget_row(budget) for budget in budgets(run)]}
 
 
 def _new_store(
@@ -161,9 +155,9 @@ def _new_store(
     )
 
 
-def _own_target(ctx: click.Context, store: Store, given: Target) -> Target:
+def _own_target(store: Store, given: Target) -> Target:
     own = store.manifest.schedule[0].target
-    if ctx.get_parameter_source("targets") != ParameterSource.DEFAULT and given.name != own:
+    if values.was_given("targets") and given.name != own:
         raise SmiscopeError(f"{store.folder} was started on {own}. Leave out --target to go on.")
     return parse_targets([own])[0]
 
@@ -180,31 +174,7 @@ def _search(
     if all(stored.result for stored in store.trials()) and not steps.choose():
         return
     for stored in cut_short(store, {target.name}):
-        say(
-            f"{describe(stored.trial)} was cut short. If it hangs again, start anew with --longest."
-        )
+        remedy = "If it hangs again, start anew with --longest."
+        say(f"{describe(stored.trial)} was cut short. {remedy}")
     with store.writing(), connect_group(target, [], say, injector) as machines:
         run_search(store, plan, search, machines, permits, steps, steps.choose)
-
-
-def _resume_command(ctx: click.Context, store: Store) -> str:
-    words = ["smiscope", "budget", ctx.params["plan_name"], "--out", str(store.folder), "--resume"]
-    flags = {"--yes": "yes", "--allow-heavy": "allow_heavy", "--json": "as_json"}
-    return shlex.join([*words, *(flag for flag, name in flags.items() if ctx.params[name])])
-
-
-def _conclude(store: Store, as_json: bool) -> None:
-    if as_json:
-        run = Run(store)
-        page = write_report(run)
-        print_notices(report_notices(run))
-        rows = [budget_row(budget) for budget in budgets(run)]
-        fields = {"budgets": rows, "source": run.source(), "run": str(store.folder)}
-        click.echo(json.dumps(fields | {"report": str(page)}, indent=1))
-    else:
-        run = report.show(store.folder)
-    verdict = worst_verdict(map(budget_verdict, budgets(run)))
-    if verdict.outcome == "unsure":
-        err.print(printable(verdict.message), style=STYLES["unsure"])
-    failed = any(result and result.status == "failed" for _, result in run.outcomes)
-    exit_with(verdict.outcome, error=failed)

@@ -7,9 +7,16 @@ from typing import Any
 
 import click
 
+from smiscope.cli import values
 from smiscope.cli.tables import print_notices, print_tables
-from smiscope.cli.terminal import STYLES, err, exit_with, out, printable
-from smiscope.cli.values import Percent
+from smiscope.cli.terminal import (
+    exit_with,
+    out,
+    print_json,
+    print_page_path,
+    print_verdict,
+    printable,
+)
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.comparison import brief, write_comparison
 from smiscope_analysis.report.comparison_wording import conclusion, own_findings, own_verdict
@@ -23,18 +30,14 @@ from smiscope_core.model.metrics import warnings_json
 @click.argument("b", type=click.Path(path_type=Path))
 @click.option(
     "--fail-above",
-    type=Percent(),
+    type=values.percent,
+    metavar="PERCENT",
     help="Pass only if no metric of B is worse than A's by more than this. Exit status 3 means "
     "that one is, and 4 that the evidence is not enough.",
 )
 @click.option("--metric", "metrics", multiple=True, help="Compare only this metric. Repeatable.")
-@click.option(
-    "--out",
-    "folder",
-    type=click.Path(path_type=Path, file_okay=False),
-    help="The folder for the page.  [default: B/report/against-A]",
-)
-@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@values.page_option("B/report/against-A")
+@values.json_option("Print the result as JSON.")
 def command(
     a: Path,
     b: Path,
@@ -48,11 +51,11 @@ def command(
     page = _write(comparison, folder)
     verdict = conclusion(comparison)
     if as_json:
-        click.echo(json.dumps(_fields(comparison, verdict, page), indent=1))
+        print_json(_fields(comparison, verdict, page))
     else:
         _print(comparison, verdict, page)
     if verdict and verdict.outcome == "unsure":
-        err.print(printable(verdict.message), style=STYLES["unsure"], soft_wrap=True)
+        print_verdict(verdict)
     exit_with(verdict.outcome if verdict else None)
 
 
@@ -77,9 +80,9 @@ def _print(comparison: Comparison, verdict: Verdict | None, page: Path | None) -
         out.print(printable(line))
     print_notices(comparison.notices)
     if page:
-        out.print(printable(f"Report: {page}"), soft_wrap=True)
+        print_page_path(page)
     if verdict and verdict.outcome != "unsure":
-        out.print(printable(verdict.message), style=STYLES[verdict.outcome], soft_wrap=True)
+        print_verdict(verdict, out)
 
 
 def _fields(comparison: Comparison, verdict: Verdict | None, page: Path | None) -> dict[str, Any]:

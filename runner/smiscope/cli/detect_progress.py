@@ -8,8 +8,7 @@ from contextlib import contextmanager
 from threading import Lock
 from types import FrameType
 
-from rich.progress import BarColumn, TextColumn
-from rich.progress import Progress as Bar
+from rich.progress import TextColumn
 
 from smiscope.cli import terminal
 from smiscope.detect import Progress, Request, Supervisor
@@ -23,14 +22,7 @@ _LINES = 10
 
 class Display:
     def __init__(self, request: Request, hosts: int) -> None:
-        self._bar = Bar(
-            BarColumn(20),
-            TextColumn("{task.description}", markup=False),
-            console=terminal.err,
-            auto_refresh=False,
-            transient=True,
-            disable=not terminal.err.is_terminal,
-        )
+        self._bar = terminal.progress_bar(TextColumn("{task.description}", markup=False))
         self._task = self._bar.add_task("", total=1)
         self._duration_ns, self._hosts = request.duration_ns, hosts
         self._drawn_at = 0.0

@@ -1,16 +1,22 @@
 # SPDX-License-Identifier: MIT
 """Prints what `detect` found, from the stored run."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
-import click
 from rich.table import Table as Grid
 from rich.text import Text
 
 from smiscope.cli.tables import print_tables
-from smiscope.cli.terminal import STYLES, err, out, printable, warn
+from smiscope.cli.terminal import (
+    STYLES,
+    err,
+    out,
+    print_json,
+    print_page_path,
+    printable,
+    warn,
+)
 from smiscope_analysis import Run, load
 from smiscope_analysis.report.run_report import write_report
 from smiscope_analysis.report.sections import replay
@@ -26,7 +32,7 @@ def conclude(folder: Path, as_json: bool) -> list[HostAnswer]:
     ranked = show(run, as_json)
     page = write_report(run)
     if not as_json:
-        out.print(printable(f"Report: {page}"), soft_wrap=True)
+        print_page_path(page)
     return ranked
 
 
@@ -34,7 +40,7 @@ def show(run: Run, as_json: bool) -> list[HostAnswer]:
     ranked, folder = answers(run), run.store.folder
     if as_json:
         fields = [answer.fields() | {"run": str(folder)} for answer in ranked]
-        click.echo(json.dumps(fields if len(fields) > 1 else fields[0], indent=1))
+        print_json(fields if len(fields) > 1 else fields[0])
     else:
         if len(ranked) > 1:
             print_tables([ranking(ranked)])

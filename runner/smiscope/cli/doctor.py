@@ -1,15 +1,14 @@
 # SPDX-License-Identifier: MIT
 """`smiscope doctor`."""
 
-import json
 from dataclasses import asdict, dataclass
 
 import click
 from rich.table import Table
 from rich.text import Text
 
-from smiscope.cli.options import target_option
-from smiscope.cli.terminal import out, say
+from smiscope.cli import options, values
+from smiscope.cli.terminal import out, print_json, say
 from smiscope.doctor import DoctorResult, run_checks, survey
 from smiscope.targets import Target, connect, fan_out
 from smiscope_core.model import Facts, SmiscopeError
@@ -37,8 +36,8 @@ def _examine(target: Target) -> _Findings:
 
 
 @click.command()
-@target_option("local")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON: for several targets, a list.")
+@options.target_option("local")
+@values.json_option("Print JSON: for several targets, a list.")
 @click.pass_context
 def command(ctx: click.Context, targets: list[Target], as_json: bool) -> None:
     """Says what works on a machine, and how to fix the rest. It changes nothing there.
@@ -48,7 +47,7 @@ def command(ctx: click.Context, targets: list[Target], as_json: bool) -> None:
     results = {target.name: result for target, result in fan_out(targets, _examine)}
     if as_json:
         objects = [_as_object(name, result) for name, result in results.items()]
-        click.echo(json.dumps(objects if len(objects) > 1 else objects[0], indent=1))
+        print_json(objects if len(objects) > 1 else objects[0])
     elif len(results) > 1:
         _print_ranking(results)
     else:

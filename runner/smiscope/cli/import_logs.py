@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """`smiscope import`."""
 
-import json
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -10,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 from rich.table import Table
 
-from smiscope.cli.terminal import STYLES, err, exit_with, out, printable, warn
+from smiscope.cli import values
+from smiscope.cli.terminal import STYLES, err, exit_with, out, print_json, printable, warn
 from smiscope_analysis.readers.imports.files import (
     COLUMN_TOOL,
     TITLES,
@@ -57,14 +57,8 @@ if TYPE_CHECKING:
     "--column", help="With --as: the header, or the number from 1, of the column to read."
 )
 @click.option("--deadline", type=parse_time, metavar="TIME", help="With --as: allow no misses.")
-@click.option(
-    "--limit",
-    "limit_ns",
-    type=parse_time,
-    metavar="TIME",
-    help="The largest latency or gap that passes.",
-)
-@click.option("--json", "as_json", is_flag=True, help="Print JSON: an object for each file.")
+@values.time_option("--limit", "The largest latency or gap that passes.", parse_time)
+@values.json_option("Print JSON: an object for each file.")
 def command(
     files: tuple[Path, ...],
     folder: Path | None,
@@ -80,19 +74,23 @@ def command(
     If any file cannot be read, nothing is imported. With --limit or --deadline, exit status 3
     means that a file is over it, and 4 that a file cannot show that it is not.
     """
-    options = ColumnOptions(unit, column, deadline)
-    if not kind and options != ColumnOptions():
+    layout = ColumnOptions(unit, column, deadline)
+    if not kind and layout != ColumnOptions():
         raise click.UsageError("--unit, --column and --deadline go with --as latency.")
-    logs = _read_all(files, options if kind else None)
+    logs = _read_all(files, layout if kind else None)
     if folder:
-        save_run(logs, folder, options if kind else None, limit_ns)
-    verdicts = _show(logs, limit_ns, as_json, prints=not folder)
+        save_run(logs, folder, layout if kind else None, limit_ns)
+    # A column is slow to summarise, so its verdict is left to the report where there is one.
+    by_report = bool(kind and folder and not as_json)
+    verdicts = [] if by_report else _show(logs, limit_ns, as_json, prints=not folder)
     logs.clear()  # The report reads them again, and they can be large.
     if folder:
-        _report(folder, as_json)
-    for name, verdict in [] if as_json or folder else verdicts:
-        text = printable(f"{name}: {verdict.headline}")
-        out.print(text, style=STYLES[verdict.outcome], soft_wrap=True)
+        reported = _report(folder, as_json)
+        verdicts = reported if by_report else verdicts
+    elif not as_json:
+        for name, verdict in verdicts:
+            text = printable(f"{name}: {verdict.headline}")
+            out.print(text, style=STYLES[verdict.outcome], soft_wrap=True)
     exit_with(worst_outcome(verdict.outcome for _, verdict in verdicts) if verdicts else None)
 
 
@@ -110,7 +108,7 @@ def _show(
         elif prints:
             _print(log, reading)
     if as_json:
-        click.echo(json.dumps(objects, indent=1))
+        print_json(objects)
     return verdicts
 
 
@@ -191,12 +189,14 @@ def _number(value: float | None) -> str:
     return f"{value:,.0f}" if value >= 1e6 else f"{value:,.7g}"
 
 
-def _report(folder: Path, as_json: bool) -> None:
+def _report(folder: Path, as_json: bool) -> list[tuple[str, Verdict]]:
+    """Writes the report, and returns its verdict on each file unless JSON was printed."""
     # Only a report needs pandas and matplotlib, which take a second to load.
     from smiscope.cli.report import show
     from smiscope_analysis.report.run_report import write_report
+    from smiscope_analysis.report.sections.verdicts import verdicts
 
-    if as_json:
-        err.print(f"Report: {write_report(folder)}", soft_wrap=True)
-    else:
-        show(folder)
+    if not as_json:
+        return verdicts(show(folder))
+    err.print(f"Report: {write_report(folder)}", soft_wrap=True)
+    return []

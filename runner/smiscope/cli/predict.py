@@ -1,19 +1,16 @@
 # SPDX-License-Identifier: MIT
 """`smiscope predict`."""
 
-import json
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, get_args
 
 import click
-from click.core import ParameterSource
 
-from smiscope.cli.terminal import out, say, warn
-from smiscope.cli.values import F, byte_size, list_option, positive_time
+from smiscope.cli import values
+from smiscope.cli.terminal import print_json, print_page_path, say, warn
 from smiscope.predict.simgrid import SimGrid, SimGridUnavailable
 from smiscope_analysis.models.cluster import MAX_NODES
 from smiscope_analysis.readers.traces import read_traces
@@ -24,8 +21,8 @@ from smiscope_core.store import default_folder
 
 _USUAL_NODES = (1, 2, 4, 8, 16, 64, 256)
 _MAX_COUNTS = 32
+_STEP = values.time_between(US, 86_400 * SECOND)
 _MAX_TRACES, _MAX_PAUSES = 1024, 10_000_000
-_BANDWIDTH = re.compile(r"([0-9]{1,12}(?:\.[0-9]*)?) *([kKmMgGtT]?)(?i:bit/s|bps|bit)")
 
 
 @dataclass(frozen=True)
@@ -42,56 +39,31 @@ class _WithoutSimGrid(Forecast):
         return [instead, *super().notices()]
 
 
-def _bandwidth(written: str) -> int:
-    found = _BANDWIDTH.fullmatch(written.strip())
-    if found and "Bps" not in written:  # That would be bytes.
-        rate = round(
-            float(found[1]) * {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}[found[2].lower()]
-        )
-        if rate >= 1000:
-            return rate
-    raise ValueError(f"{written!r} is no link's speed; write it in bits, like 1Gbit/s or 100Gbit/s")
-
-
-def _step(written: str) -> int:
-    if not US <= (step_ns := positive_time(written)) <= 86_400 * SECOND:
-        raise ValueError(f"{written} is out of range; write a time from 1us to 24h")
-    return step_ns
-
-
-def _message(written: str) -> int:
-    if (size := byte_size(written)) > 2**30:
-        raise ValueError(f"{written} is over 1 GiB, the most that one message may hold")
-    return size
-
-
-def _word(flag: str, words: Sequence[str], text: str) -> Callable[[F], F]:
+def _word(flag: str, words: Sequence[str], text: str) -> values.Decorator:
     choice = click.Choice(words, case_sensitive=False)
     return click.option(flag, type=choice, default=words[0], show_default=True, help=text)
 
 
-def _value(
-    flag: str, name: str, each: Any, default: str, metavar: str, text: str
-) -> Callable[[F], F]:
+def _value(flag: str, parse: Any, default: str, metavar: str, text: str) -> values.Decorator:
     return click.option(
-        flag, name, type=each, default=default, show_default=True, metavar=metavar, help=text
+        flag, type=parse, default=default, show_default=True, metavar=metavar, help=text
     )
 
 
 @click.command("predict")
 @click.argument("traces", nargs=-1, required=True, metavar="TRACE...")
-@list_option(
+@values.list_option(
     "--nodes",
     each=click.IntRange(1, MAX_NODES),
     metavar="N",
     help=f"Sizes of the job.  [default: {','.join(map(str, _USUAL_NODES))}]",
 )
-@_value("--step", "step_ns", _step, "10ms", "TIME", "The work between two operations.")
+@values.time_option("--step", "The work between two operations.", _STEP, "10ms")
 @_word("--test", sorted(get_args(Test)), "The operation after each step.")
 @_word("--phases", get_args(Phases), "Of the nodes' pauses. The other is shown beside it.")
-@_value("--message-bytes", "message_bytes", _message, "8", "SIZE", "Of each message.")
-@_value("--latency", "latency_ns", parse_time, "2us", "TIME", "From one node to another.")
-@_value("--bandwidth", "bandwidth", _bandwidth, "100Gbit/s", "RATE", "Of each node's link.")
+@_value("--message-bytes", values.message_size, "8", "SIZE", "Of each message.")
+@values.time_option("--latency", "From one node to another.", parse_time, "2us")
+@_value("--bandwidth", values.bandwidth, "100Gbit/s", "RATE", "Of each node's link.")
 @click.option(
     "--blocking",
     is_flag=True,
@@ -99,13 +71,8 @@ def _value(
 )
 @_word("--model", ("simgrid", "closed-form"), "The closed form needs nothing, and has no network.")
 @click.option("--seed", type=click.IntRange(0), default=1, show_default=True, help="Of the phases.")
-@click.option(
-    "--out",
-    "folder",
-    type=click.Path(path_type=Path, file_okay=False),
-    help="The folder for the page.  [default: results/predict-DATE-TIME]",
-)
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, and a page only with --out.")
+@values.page_option("results/predict-DATE-TIME")
+@values.json_option("Print JSON, and a page only with --out.")
 def command(
     traces: Sequence[str],
     nodes: Sequence[int],
@@ -131,18 +98,23 @@ def command(
     try:
         found = forecast_by(simulate, say)
     except SimGridUnavailable as error:
-        if click.get_current_context().get_parameter_source("model") != ParameterSource.DEFAULT:
+        if values.was_given("model"):
             raise
         say(str(error))
         found = _WithoutSimGrid(**vars(forecast_by(None, say)))
+    page = None
+    if folder or not as_json:
+        from smiscope.cli.tables import print_section  # These load matplotlib.
+        from smiscope_analysis.report import forecast_page
+
+        if not as_json:
+            print_section(forecast_page.speeds(found))
+        page = forecast_page.write_forecast_page(found, folder or default_folder("predict"))
     if as_json:
-        page = folder and _write_page(found, folder)
         warn(found.notices())
-        click.echo(json.dumps(found.fields() | {"report": page and str(page)}, indent=1))
-    else:
-        _print(found)
-        page = _write_page(found, folder or default_folder("predict"))
-        out.print(f"Report: {page}", soft_wrap=True)
+        print_json(found.fields() | {"report": page and str(page)})
+    elif page:
+        print_page_path(page)
 
 
 def _fleet(names: Sequence[str]) -> list[PauseTrace]:
@@ -155,16 +127,3 @@ def _fleet(names: Sequence[str]) -> list[PauseTrace]:
                 "Name one machine of each kind."
             )
     return fleet
-
-
-def _write_page(found: Forecast, folder: Path) -> Path:
-    from smiscope_analysis.report import forecast_page  # It loads matplotlib.
-
-    return forecast_page.write_forecast_page(found, folder)
-
-
-def _print(found: Forecast) -> None:
-    from smiscope.cli.tables import print_section
-    from smiscope_analysis.report import forecast_page
-
-    print_section(forecast_page.speeds(found))

@@ -6,7 +6,7 @@ import time
 from datetime import timedelta
 from threading import Lock
 
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+from rich.progress import MofNCompleteColumn, TextColumn
 
 from smiscope.cli import terminal
 from smiscope.run.loop import describe
@@ -17,15 +17,8 @@ class RunProgress:
     """Redraws between trials only, as the machine being measured may be this one."""
 
     def __init__(self, total: int, left: int) -> None:
-        self._bar = Progress(
-            BarColumn(20),
-            MofNCompleteColumn(),
-            TextColumn("{task.fields[left]}  {task.description}", markup=False),
-            console=terminal.err,
-            auto_refresh=False,
-            transient=True,
-            disable=not terminal.err.is_terminal,
-        )
+        text = TextColumn("{task.fields[left]}  {task.description}", markup=False)
+        self._bar = terminal.progress_bar(MofNCompleteColumn(), text)
         self._task = self._bar.add_task("", total=total, completed=total - left, left="")
         self._left = left
         self._timed = 0
@@ -61,9 +54,8 @@ class RunProgress:
             if result.status == "failed":
                 why = "as before" if result.error in self._errors else result.error
                 self._errors.add(result.error)
-                self.warn(
-                    Notice("trials-failed", f"{trial.target}: {describe(trial)} failed: {why}")
-                )
+                text = f"{trial.target}: {describe(trial)} failed: {why}"
+                self.warn(Notice("trials-failed", text))
 
     def hide(self) -> None:
         """Clears the bar until the next trial starts."""

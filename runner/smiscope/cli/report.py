@@ -2,16 +2,18 @@
 """`smiscope report`."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from smiscope.cli import values
 from smiscope.cli.tables import print_notices, print_tables
-from smiscope.cli.terminal import err, out, printable
-from smiscope.cli.values import Percent
+from smiscope.cli.terminal import err, out, print_json, print_page_path, printable
 from smiscope_analysis.readers.run import TOLERANCE, Run, load
 from smiscope_analysis.report import effect_tables
 from smiscope_analysis.report.first_look import first_look
@@ -46,7 +48,18 @@ def show(path: Path, tolerance: float = TOLERANCE) -> Run:
         out.print(f"The page has {counted(len(said) - most, 'more finding')}.", end="\n\n")
     print_notices(report_notices(run))
     out.print(f"Source: {run.source()}")
-    out.print(printable(f"Report: {page}"), soft_wrap=True)
+    print_page_path(page)
+    return run
+
+
+def finish(folder: Path, json_fields: Callable[[Run], dict[str, Any]] | None) -> Run:
+    """Writes a new run's report. Prints it as `show` does or, given `json_fields`, as JSON."""
+    if json_fields is None:
+        return show(folder)
+    run = load(folder)
+    page = write_report(run)
+    print_notices(report_notices(run))
+    print_json(json_fields(run) | {"source": run.source(), "run": str(folder), "report": str(page)})
     return run
 
 
@@ -57,7 +70,7 @@ def _print_first_look(run: Run, lines: dict[str, str], page: Path) -> None:
         grid.add_row(heading, Text("\n".join(map(printable, text.splitlines()))))
     out.print(Padding(grid, (1, 0)))
     print_notices(report_notices(run))
-    out.print(printable(f"Report: {page}"), soft_wrap=True)
+    print_page_path(page)
     program = os.environ.get("SMISCOPE_CALLED_AS", "smiscope")
     out.print("Next, find the longest SMI that a 1 kHz control loop bears:")
     out.print(printable(f"  {program} budget control --period 1s"), soft_wrap=True)
@@ -67,7 +80,8 @@ def _print_first_look(run: Run, lines: dict[str, str], page: Path) -> None:
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option(
     "--tolerance",
-    type=Percent(),
+    type=values.percent,
+    metavar="PERCENT",
     default=f"{TOLERANCE:.0%}",
     show_default=True,
     help="The loss within which a load counts as bearable.",

@@ -1,26 +1,23 @@
 # SPDX-License-Identifier: MIT
 """`smiscope run`."""
 
-import shlex
 from importlib import import_module
 from pathlib import Path
 from threading import Thread
 
 import click
-from click.core import ParameterSource
 
-from smiscope.cli import options
+from smiscope.cli import options, values
 from smiscope.cli.consent import Consent
 from smiscope.cli.dry_run import print_schedule
 from smiscope.cli.injection import read_trace
 from smiscope.cli.progress import RunProgress
-from smiscope.cli.terminal import STYLES, err, exit_with, printable, say, warn
+from smiscope.cli.terminal import err, exit_with, print_verdict, say, warn
 from smiscope.plan import read_plan
 from smiscope.plan.limits import with_implied_limits
 from smiscope.run import resume as resuming
 from smiscope.run.loop import describe, run_targets
 from smiscope.run.pending import Pending, new_run, resumed_run
-from smiscope.session import Permits
 from smiscope.targets import Target, parse_targets
 from smiscope.targets.names import presumed_facts
 from smiscope_core.model import SmiscopeError
@@ -39,18 +36,13 @@ from smiscope_core.store import Store
     help="The other end for netperf, or further nodes for mpi.",
 )
 @options.injector_option
-@click.option("--out", type=click.Path(path_type=Path), help="[default: results/PLAN-DATE-TIME]")
+@values.out_option("results/PLAN-DATE-TIME")
 @click.option("--resume", is_flag=True, help="Finish the run in --out, or the plan's latest.")
 @click.option("--skip-cut", is_flag=True, help="With --resume: give up the trial that was cut.")
 @click.option("--dry-run", is_flag=True, help="Print the schedule and the expected time.")
 @click.option("--no-report", is_flag=True, help="Only measure; `smiscope report` comes later.")
-@options.yes_option
-@options.allow_chipset_option
-@options.allow_code_option
-@options.allow_heavy_option
-@click.pass_context
+@options.permit_options()
 def command(
-    ctx: click.Context,
     plan_name: str,
     targets: list[Target],
     peers: list[Target],
@@ -60,10 +52,7 @@ def command(
     skip_cut: bool,
     dry_run: bool,
     no_report: bool,
-    yes: bool,
-    allow_chipset: bool,
-    allow_codes: tuple[int, ...],
-    allow_heavy: bool,
+    flags: options.PermitFlags,
 ) -> None:
     """Runs PLAN, a TOML file or a built-in plan, then writes the report.
 
@@ -74,7 +63,7 @@ def command(
         raise click.UsageError("--skip-cut goes with --resume, and not with --dry-run.")
     plan, notices = read_plan(plan_name, read_trace)
     warn(notices)
-    chosen = ctx.get_parameter_source("targets") != ParameterSource.DEFAULT
+    chosen = values.was_given("targets")
     if resume:
         pending = resumed_run(plan, out, targets if chosen else [], peers, injector)
     else:
@@ -85,9 +74,9 @@ def command(
         print_schedule(pending.plan, pending.schedule, pending.targets, pending.peers)
         return
     store = pending.store(out)
-    again = _resume_command(ctx, store.folder)
+    again = options.resume_command("run", store.folder)
     progress = RunProgress(len(store.manifest.schedule), len(pending.schedule))
-    permits = Permits(Consent(yes, progress.hide), allow_chipset, allow_codes, allow_heavy)
+    permits = flags.permits(Consent(flags.yes, progress.hide))
     errors = {}
     if not no_report and all(presumed_facts(t).clock == "exact" for t in pending.targets):
         # The exact clock cannot tell that the host is busy, so the report need not wait for this.
@@ -105,18 +94,6 @@ def command(
     finally:
         progress.hide()
     _conclude(store, errors, again, no_report, bool(with_implied_limits(pending.plan).limits))
-
-
-def _resume_command(ctx: click.Context, folder: Path) -> str:
-    """With the user's flags, but for --skip-cut: giving up a trial is decided each time."""
-    given = ctx.params
-    words = ["smiscope", "run", given["plan_name"], "--out", str(folder), "--resume"]
-    if given["resume"] and ctx.get_parameter_source("targets") != ParameterSource.DEFAULT:
-        words += [word for text in ctx.meta["typed targets"] for word in ("--target", text)]
-    for flag in ("no-report", "yes", "allow-chipset", "allow-heavy"):
-        words += [f"--{flag}"] * given[flag.replace("-", "_")]
-    words += [word for code in given["allow_codes"] for word in ("--allow-code", f"{code:#04x}")]
-    return shlex.join(words)
 
 
 def _handle_cut_trials(store: Store, pending: Pending, skip: bool) -> None:
@@ -151,7 +128,7 @@ def _conclude(
         run = run or import_module("smiscope_analysis").load(store.folder)
         verdict = import_module("smiscope_analysis.report.limit_wording").limits_verdict(run)
         if (outcome := verdict.outcome) != "pass":
-            err.print(printable(verdict.message), style=STYLES[outcome])
+            print_verdict(verdict)
     if faults:
         click.ClickException("\n".join(faults)).show()
     exit_with(outcome, error=bool(faults))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from smiscope.cli import options
+from smiscope.cli import options, values
 from smiscope.cli.consent import Consent
 from smiscope.cli.terminal import say
 from smiscope.scan.scan import open_scan, parse_codes, scan
@@ -20,18 +20,16 @@ from smiscope_core.store import default_folder
 @click.option("--codes", required=True, type=parse_codes, metavar="LIST", help="0x00,0x10-0x1f")
 @options.target_option("vm")
 @click.option("--repeats", default=5, show_default=True, type=click.IntRange(1, 1000))
-@click.option(
-    "--out", "folder", type=click.Path(path_type=Path), help="[default: results/scan-...]"
-)
+@values.out_option("results/scan-...")
 @click.option("--retry", is_flag=True, help="Also try codes that an earlier scan died on.")
-@options.yes_option
+@options.permit_options("yes")
 def command(
     codes: tuple[int, ...],
     targets: list[Target],
     repeats: int,
-    folder: Path | None,
+    out: Path | None,
     retry: bool,
-    yes: bool,
+    flags: options.PermitFlags,
 ) -> None:
     """Writes each code to the SMI command port and times the firmware's answer.
 
@@ -41,15 +39,15 @@ def command(
     target, *others = targets
     if others:
         raise click.UsageError("A scan can hang its machine; give one --target at a time.")
-    store = open_scan(folder or default_folder("scan"), target.name, codes, repeats)
+    store = open_scan(out or default_folder("scan"), target.name, codes, repeats)
     try:
         with store.writing(), connect(target, say) as machine:
-            scan(store, machine, Consent(yes), say, retry=retry)
+            scan(store, machine, Consent(flags.yes), say, retry=retry)
     except (KeyboardInterrupt, MachineLost) as error:
         cause = str(error) or "Interrupted."
         if not store.discard_if_unused():
-            out = shlex.quote(str(store.folder))
-            cause += f"\nFinished codes are kept; to go on, repeat this command with --out {out}"
+            folder = shlex.quote(str(store.folder))
+            cause += f"\nFinished codes are kept; to go on, repeat this command with --out {folder}"
         raise SmiscopeError(cause) from None
     finally:
         store.discard_if_unused()

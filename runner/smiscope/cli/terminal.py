@@ -1,13 +1,16 @@
 # SPDX-License-Identifier: MIT
 """Terminal output. Markup is off, so names and tools' output stay text."""
 
+import json
 from collections.abc import Iterable
+from pathlib import Path
 from typing import NoReturn
 
 import click
 from rich.console import Console
+from rich.progress import BarColumn, Progress, ProgressColumn
 
-from smiscope_core.model import Notice, Outcome
+from smiscope_core.model import Notice, Outcome, Verdict
 
 ERROR = 1
 _STATUSES: dict[Outcome, int] = {"pass": 0, "fail": 3, "unsure": 4}
@@ -26,6 +29,24 @@ def printable(text: str) -> str:
 def say(text: str) -> None:
     """Tells the user what is going on."""
     err.print(printable(text), style="dim", soft_wrap=True)
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=1))
+
+
+def print_page_path(page: Path) -> None:
+    out.print(printable(f"Report: {page}"), soft_wrap=True)
+
+
+def print_verdict(verdict: Verdict, console: Console = err) -> None:
+    console.print(printable(verdict.message), style=STYLES[verdict.outcome], soft_wrap=True)
+
+
+def progress_bar(*columns: ProgressColumn) -> Progress:
+    """Returns a bar that is drawn only on a terminal, and only when it is refreshed."""
+    columns, hidden = (BarColumn(20), *columns), not err.is_terminal
+    return Progress(*columns, console=err, auto_refresh=False, transient=True, disable=hidden)
 
 
 def warn(notices: Iterable[Notice]) -> None:

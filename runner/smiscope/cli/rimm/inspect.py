@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """`smiscope rimm check` and `smiscope rimm bench`."""
 
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,14 +9,11 @@ from typing import Any
 import click
 from pydantic import ValidationError
 
-from smiscope.cli import options
-from smiscope.cli.consent import Consent
+from smiscope.cli import options, values
 from smiscope.cli.terminal import exit_with, say
-from smiscope.cli.values import list_option, positive_time
 from smiscope.rimm import runs
 from smiscope.rimm.channel import MAX_BINS
 from smiscope.rimm.checks import choose
-from smiscope.session import Permits
 from smiscope.targets import Machine, Target, connect
 from smiscope_core.model import SECOND, Periodic, Trial, format_time
 from smiscope_core.model.errors import explain
@@ -25,10 +21,7 @@ from smiscope_core.store import Store, default_folder
 
 _TARGET = "vm:firmware=rimm"
 _PHASES = {"provision": "Provisioning", "measure": "Measuring"}
-_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-_out_option = click.option(
-    "--out", type=click.Path(path_type=Path), help="[default: results/rimm-COMMAND-DATE-TIME]"
-)
+_out_option = values.out_option("results/rimm-COMMAND-DATE-TIME")
 
 
 @contextmanager
@@ -49,46 +42,24 @@ def _new_run(
         store.discard_if_unused()
 
 
-def _conclude(store: Store, as_json: bool) -> dict[str, Any]:
-    from smiscope.cli import report, tables  # They load pandas.
-    from smiscope_analysis.readers.run import load
-    from smiscope_analysis.report.run_report import report_notices, write_report
+def _finish(store: Store, as_json: bool) -> dict[str, Any]:
+    from smiscope.cli import report  # These load pandas.
     from smiscope_analysis.stats.rimm_runs import figures
 
-    if not as_json:
-        return figures(report.show(store.folder))
-    run = load(store.folder)
-    places = {"source": run.source(), "run": str(store.folder), "report": str(write_report(run))}
-    tables.print_notices(report_notices(run))
-    click.echo(json.dumps(figures(run) | places, indent=1))
-    return figures(run)
+    return figures(report.finish(store.folder, figures if as_json else None))
 
 
 @click.command("check")
 @options.target_option(_TARGET)
-@click.option(
-    "--bin",
-    "bin_ns",
-    type=positive_time,
-    default="1500us",
-    show_default=True,
-    metavar="TIME",
-    help="The budget for each whole SMI.",
-)
-@click.option(
-    "--period",
-    "period_ns",
-    type=positive_time,
-    metavar="TIME",
-    help="From one Bin to the next.  [default: 10 times --bin]",
+@values.time_option("--bin", "The budget for each whole SMI.", values.positive_time, "1500us")
+@values.time_option(
+    "--period", "From one Bin to the next.  [default: 10 times --bin]", values.positive_time
 )
 @click.option("--during", metavar="CMD", help="A shell command to run on the target in between.")
-@click.option(
+@values.time_option(
     "--watch",
-    "watch_ns",
-    type=positive_time,
-    metavar="TIME",
-    help="Also measure again and again for this long, or until --during ends.",
+    "Also measure again and again for this long, or until --during ends.",
+    values.positive_time,
 )
 @click.option(
     "--checks",
@@ -96,12 +67,11 @@ def _conclude(store: Store, as_json: bool) -> dict[str, Any]:
     type=click.Path(path_type=Path, exists=True, dir_okay=False),
     help="A file of further Checks and triggers.",
 )
-@list_option("--only", each=str, metavar="NAME", help="These Checks, and no others.")
+@values.list_option("--only", each=str, metavar="NAME", help="These Checks, and no others.")
 @click.option("--triggers", is_flag=True, help="Hash the text only if CR0 has not changed.")
 @_out_option
-@_json_option
-@options.yes_option
-@options.allow_heavy_option
+@values.json_option()
+@options.permit_options("yes", "allow_heavy")
 def check(
     targets: list[Target],
     bin_ns: int,
@@ -113,8 +83,7 @@ def check(
     triggers: bool,
     out: Path | None,
     as_json: bool,
-    yes: bool,
-    allow_heavy: bool,
+    flags: options.PermitFlags,
 ) -> None:
     """Hashes the kernel from SMM, runs --during, hashes it again, and names what changed.
 
@@ -125,9 +94,8 @@ def check(
     try:
         pace = Periodic.model_validate({"generator": "integrity", **times})
     except ValidationError as error:
-        raise click.UsageError(
-            f"--bin and --period: {'; '.join(explain(error, Periodic))}"
-        ) from None
+        reasons = "; ".join(explain(error, Periodic))
+        raise click.UsageError(f"--bin and --period: {reasons}") from None
     if watch_ns and not during and watch_ns / SECOND * pace.rate_hz > MAX_BINS:
         raise click.UsageError(
             f"A watch has at most {MAX_BINS:,} Bins. Shorten --watch or lengthen --period."
@@ -148,18 +116,20 @@ def check(
         say(f"{_PHASES[phase]}: {done:,} of {total:,} Bins")
 
     with _new_run("check", targets, out, asked) as (store, machine):
-        runs.check(store, machine, request, Permits(Consent(yes), heavy=allow_heavy), say, progress)
-    found = _conclude(store, as_json)
+        runs.check(store, machine, request, flags.permits(), say, progress)
+    found = _finish(store, as_json)
     exit_with(found["verdict"], error=bool(found["error"]))
 
 
 @click.command("bench")
 @options.target_option(_TARGET)
 @_out_option
-@_json_option
-@options.yes_option
-def bench(targets: list[Target], out: Path | None, as_json: bool, yes: bool) -> None:
+@values.json_option()
+@options.permit_options("yes")
+def bench(
+    targets: list[Target], out: Path | None, as_json: bool, flags: options.PermitFlags
+) -> None:
     """EPA-RIMM Bench: times each step of an SMI by the size hashed, and fits the cost model."""
     with _new_run("bench", targets, out, {}) as (store, machine):
-        runs.bench(store, machine, Permits(Consent(yes)), say)
-    _conclude(store, as_json)
+        runs.bench(store, machine, flags.permits(), say)
+    _finish(store, as_json)

@@ -2,6 +2,7 @@
 """Turns the options that `rimm simulate` was given into the cases that it works out."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, replace
 from itertools import product
@@ -9,8 +10,9 @@ from typing import Any
 
 import click
 
+from smiscope.cli.values import positive_time
 from smiscope_analysis.models.rimm.coverage import EMPIRICAL_LIMIT_NS, TURBOT, CoverageModel
-from smiscope_analysis.models.rimm.scenario import Scenario
+from smiscope_analysis.models.rimm.scenario import NamedCheck, Scenario
 from smiscope_analysis.readers.rimm import costs_of
 from smiscope_analysis.readers.run import load
 from smiscope_core.model import US, SmiscopeError
@@ -18,12 +20,23 @@ from smiscope_core.model.times import time_in_words
 from smiscope_core.rimm.tasks import HASH_BLOCK_BYTES, CostModel
 
 MAX_CASES = 500
+_CHECK = re.compile(r"([^=]+)=([^:]+)(?:: *([1-9][0-9]{0,8}))? *")
 OF_QUEUE = {field.name for field in fields(Scenario)} | {"seeds", "seed"}
 OF_WATCH = {"watch", "budget", "share", "change", "hash_cost", "overhead", "checks_per_second"}
 OF_WATCH |= {"costs", "changes"}
 
 Given = Mapping[str, Any]
 """The options that were typed, by their parameters' names."""
+
+
+def named_check(text: str) -> NamedCheck:
+    if not (found := _CHECK.fullmatch(text)) or not found[1].strip():
+        raise ValueError(
+            f"{text!r} is not a Check; write its name and cost, like text=416ms, or with a "
+            "priority from 1, like idt=135us:10"
+        )
+    priority = int(found[3]) if found[3] else None
+    return NamedCheck(found[1].strip(), positive_time(found[2]), priority)
 
 
 def refuse(ctx: click.Context, given: Given, names: set[str], reason: str) -> None:

@@ -1,18 +1,15 @@
 # SPDX-License-Identifier: MIT
 """`smiscope rimm simulate`."""
 
-import json
-import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from smiscope.cli.rimm import values
-from smiscope.cli.rimm.scenarios import Given, scenarios, watches
-from smiscope.cli.terminal import out, say
-from smiscope.cli.values import byte_size, list_option, positive_time
+from smiscope.cli import values
+from smiscope.cli.rimm.scenarios import Given, named_check, scenarios, watches
+from smiscope.cli.terminal import print_json, print_page_path, say
 from smiscope_analysis.stats.rimm import (
     MAX_STEPS,
     estimate,
@@ -32,23 +29,17 @@ _COUNT = click.IntRange(1, 1_000_000_000)
 _SLOW_STEPS = 5_000_000
 
 
-def _seed(written: str) -> int:
-    if written.lower() != "random" and not written.isdecimal():
-        raise ValueError(f"{written!r} is no seed; write a whole number, or random")
-    return int(written) if written.isdecimal() else secrets.randbits(32)
+def _times(flag: str, name: str, text: str) -> values.Decorator:
+    return values.list_option(flag, name, each=values.positive_time, metavar="TIME", help=text)
 
 
-def _times(flag: str, name: str, text: str) -> Callable[[Any], Any]:
-    return list_option(flag, name, each=positive_time, metavar="TIME", help=text)
+def _counts(flag: str, text: str, each: Any = _COUNT) -> values.Decorator:
+    return values.list_option(flag, each=each, metavar="N", help=text)
 
 
-def _counts(flag: str, text: str, each: Any = _COUNT) -> Callable[[Any], Any]:
-    return list_option(flag, each=each, metavar="N", help=text)
-
-
-def _choices(flag: str, words: Sequence[str], text: str) -> Callable[[Any], Any]:
+def _choices(flag: str, words: Sequence[str], text: str) -> values.Decorator:
     each = click.Choice(words, case_sensitive=False)
-    return list_option(flag, each=each, metavar="|".join(words), help=text)
+    return values.list_option(flag, each=each, metavar="|".join(words), help=text)
 
 
 @click.command("simulate")
@@ -60,8 +51,10 @@ def _choices(flag: str, words: Sequence[str], text: str) -> Callable[[Any], Any]
 @click.option("--lowest-priority", is_flag=True, help="Queue each new Task behind all others.")
 @_times("--bin", "bin_ns", "The most work in a Bin.  [default: 100us]")
 @_counts("--max-tasks", "The most Tasks in a Bin.  [default: no limit]")
-@_counts("--bins-per-second", "[default: 12]", values.rate)
-@_counts("--checks-per-second", "[default: 10; with --watch, one after another]", values.rate)
+@_counts("--bins-per-second", "[default: 12]", values.positive_rate)
+@_counts(
+    "--checks-per-second", "[default: 10; with --watch, one after another]", values.positive_rate
+)
 @_counts("--tasks-per-check", "[default: 5]")
 @_choices("--sizes", ("uniform", "normal", "fixed"), "Of a Check's Tasks.  [default: uniform]")
 @_times("--task-size", "task_size_ns", "The largest Task.  [default: the Bin's size]")
@@ -69,12 +62,12 @@ def _choices(flag: str, words: Sequence[str], text: str) -> Callable[[Any], Any]
     "--check",
     "checks",
     multiple=True,
-    type=values.named_check,
+    type=named_check,
     metavar="NAME=TIME[:PRIORITY]",
     help="A Check and its whole cost. Repeat it; these then arrive in turn.",
 )
 @_times("--duration", "duration_ns", "[default: 60s]")
-@list_option(
+@values.list_option(
     "--cpu-frequency",
     "cpu_frequency_hz",
     each=values.frequency,
@@ -86,23 +79,23 @@ def _choices(flag: str, words: Sequence[str], text: str) -> Callable[[Any], Any]
     type=click.IntRange(1, 10_000),
     help="Runs of each case.  [default: 3 to 100, by their size]",
 )
-@click.option("--seed", type=_seed, metavar="N|random", help="The first run's.  [default: 1]")
-@list_option(
+@click.option("--seed", type=values.seed, metavar="N|random", help="The first run's.  [default: 1]")
+@values.list_option(
     "--watch",
-    each=byte_size,
+    each=values.byte_size,
     metavar="SIZE",
     help="Instead, work out how soon a change in so many bytes is seen.",
 )
 @_times("--budget", "budget", "With --watch: the longest SMI.  [default: 1.5ms]")
-@list_option(
+@values.list_option(
     "--share",
-    each=values.share,
+    each=values.share_of_time,
     metavar="PERCENT",
     help="With --watch: the time that SMIs may take.  [default: 1%]",
 )
 @_times("--change", "change", "With --watch: how long the change lasts.  [default: 1s]")
 @_times("--hash-cost", "hash_cost", "With --watch: for 1 KiB.  [default: 33.8us, published]")
-@list_option(
+@values.list_option(
     "--overhead",
     each=parse_time,
     metavar="TIME",
@@ -120,17 +113,12 @@ def _choices(flag: str, words: Sequence[str], text: str) -> Callable[[Any], Any]
     metavar="N",
     help="With --watch: give the range in which the share seen of N changes lies.",
 )
-@click.option(
-    "--out",
-    "folder",
-    type=click.Path(path_type=Path, file_okay=False),
-    help="The folder for the page.  [default: results/rimm-simulate-DATE-TIME]",
-)
+@values.page_option("results/rimm-simulate-DATE-TIME")
 @click.option("--no-report", is_flag=True, help="Write no page.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, and a page only with --out.")
+@values.json_option("Print JSON, and a page only with --out.")
 @click.pass_context
 def command(
-    ctx: click.Context, /, folder: Path | None, no_report: bool, as_json: bool, **options: Any
+    ctx: click.Context, /, folder: Path | None, no_report: bool, as_json: bool, **params: Any
 ) -> None:
     """RIMM-SIM: simulates how Checks are cut into Tasks, queued, and packed into Bins, one for
     each SMI. Every figure is a model's.
@@ -141,14 +129,18 @@ def command(
         raise click.UsageError("--out names a folder for the page that --no-report leaves out.")
     if not (no_report or as_json):
         folder = folder or default_folder("rimm-simulate")
-    given = {name: v for name, v in options.items() if v not in (None, ()) and v is not False}
+    given = {name: v for name, v in params.items() if v not in (None, ()) and v is not False}
     answer = _watch if "watch" in given else _queue
     rows, summary, page = answer(ctx, given, folder, not as_json)
     if summary:
-        _print(summary, page)
+        from smiscope.cli.tables import print_section
+
+        print_section(summary)
+        if page:
+            print_page_path(page)
     else:
         fields = rows[0] if len(rows) == 1 else {"source": "model"}
-        click.echo(json.dumps(fields | {"results": rows, "report": page and str(page)}, indent=1))
+        print_json(fields | {"results": rows, "report": page and str(page)})
 
 
 _Answer = tuple[list[dict[str, Any]], "Section | None", Path | None]
@@ -176,16 +168,5 @@ def _watch(ctx: click.Context, given: Given, folder: Path | None, in_words: bool
     cases, lasting_ns = watches(ctx, given), given.get("change", (SECOND,))
     rows = [watch_row(case, ns, given.get("changes")) for case in cases for ns in lasting_ns]
     page = folder and watch_page.write_watch_page(cases, lasting_ns, folder)
-    return (
-        rows,
-        watch_page.summary(cases, lasting_ns, given.get("changes")) if in_words else None,
-        page,
-    )
-
-
-def _print(summary: "Section", page: Path | None) -> None:
-    from smiscope.cli.tables import print_section
-
-    print_section(summary)
-    if page:
-        out.print(f"Report: {page}", soft_wrap=True)
+    summary = watch_page.summary(cases, lasting_ns, given.get("changes")) if in_words else None
+    return rows, summary, page
