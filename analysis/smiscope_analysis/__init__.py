@@ -1,34 +1,14 @@
 # SPDX-License-Identifier: MIT
 """Turns stored runs into tables, figures and reports. docs/api.md describes the public names."""
 
+# ruff: noqa: F405
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from smiscope_analysis.readers.run import Run, load
 
 if TYPE_CHECKING:
-    from smiscope_analysis.api import (
-        Comparison,
-        charts,
-        cluster_speed,
-        compare,
-        draw,
-        effects,
-        findings,
-        limits,
-        notices,
-        pauses,
-        published,
-        read_ticks,
-        reference,
-        samples,
-        show,
-        speeds,
-        tables,
-        tick_intervals,
-        trials,
-        write_report,
-    )
+    from smiscope_analysis.api import *  # noqa: F403
 
 __all__ = [
     "Comparison",

@@ -4,8 +4,12 @@
 import math
 from collections.abc import Sequence
 
+from smiscope_core.model import Condition, Facts
+
 UNKNOWN = "unknown"
 _PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
+PHASES = {"in-step": " in step", "independent": " at independent phases", None: ""}
+"""How the pauses of several nodes lie to each other, in words."""
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -80,3 +84,18 @@ def listed(items: Sequence[object], most: int = 6) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def describe_condition(condition: Condition) -> str:
+    """Returns a text such as `100 ms SMIs, 1 a second, on the peers`."""
+    places = {"peer": ", on the peers", "all": f", on all nodes{PHASES[condition.phases]}"}
+    return condition.load.describe() + places.get(condition.on, "")
+
+
+def describe_platform(facts: Facts) -> str:
+    return {
+        "hardware": "hardware",
+        "virtual": "virtual machine",
+        "emulated": f"emulated, {facts.clock} clock",
+        "unknown": "unknown machine",
+    }[facts.platform]

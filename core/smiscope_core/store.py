@@ -12,9 +12,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from filelock import FileLock, Timeout
+from pydantic import BaseModel
 
 from smiscope_core import __version__
 from smiscope_core.archive import ARCHIVE, unpacked
@@ -34,15 +35,16 @@ from smiscope_core.model.records import RunKind
 from smiscope_core.raw_files import EVENTS_FILE, STDOUT, WINDOW_BEGIN, WINDOW_END, RawFiles
 
 FORMAT = 2
+Model = TypeVar("Model", bound=BaseModel)
 
-# What smiscope's own scripts, and the tools of these workloads, always end with a newline. It is
-# all there is to go by in a trial whose result has no record of its files.
-_IN_LINES = (
+# These files, and the output of these workloads, always end with a newline. Early runs have no
+# checksums, so only that shows a file that was cut, and that could give a wrong figure.
+_NEWLINE_FILES = (
     *(WINDOW_BEGIN, WINDOW_END, EVENTS_FILE, GAPS, COUNTS, METHOD),
     *("accounting.txt", "drift.txt", "cpuidle-begin.txt", "cpuidle-end.txt"),
     *("ticks-systemtap.txt", "ticks-ftrace.txt", "stress-ng.yaml", "aplay.txt"),
 )
-_PRINT_LINES = ("cyclictest", "fio", "frames", "gaps", "http", "mpi", "netperf", "openssl")
+_NEWLINE_WORKLOADS = ("cyclictest", "fio", "frames", "gaps", "http", "mpi", "netperf", "openssl")
 
 
 def _sync(path: Path) -> None:
@@ -94,7 +96,11 @@ class StoredTrial:
             return None
         expected: dict[str, tuple[int, int] | None] = dict(result.files or {})
         if result.files is None:
-            names = _IN_LINES + (STDOUT,) * (self.workload_name in _PRINT_LINES)
+            names = (
+                (*_NEWLINE_FILES, STDOUT)
+                if self.workload_name in _NEWLINE_WORKLOADS
+                else _NEWLINE_FILES
+            )
             expected = {f"{raw.folder.name}/{n}": None for raw in self._places() for n in names}
         for path, stored in expected.items():
             place, _, name = path.rpartition("/")
@@ -249,6 +255,16 @@ class Store:
             )
             for trial in self.manifest.schedule
         ]
+
+    def parse_table(self, model: type[Model], table: Mapping[str, Any], subject: str) -> Model:
+        """Validates a table of the stored plan, ignoring the keys that this version lacks."""
+        try:
+            return model.model_validate({k: v for k, v in table.items() if k in model.model_fields})
+        except ValueError as error:
+            raise SmiscopeError(
+                f"{subject} of {self.folder} cannot be read. Restore manifest.json from a copy, "
+                f"or upgrade smiscope. {error}"
+            ) from error
 
     def record_facts(self, machine: str, facts: Facts) -> None:
         """Safe to call from several threads, which then share one write of the manifest."""

@@ -1,14 +1,13 @@
 # SPDX-License-Identifier: MIT
 """From raw files to figures, verdicts and the report's section."""
 
-import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
 from smiscope_analysis import load
-from smiscope_analysis.readers.detect.gap_log import merge_cpus
+from smiscope_analysis.readers.detect.gap_log import read_gaps
 from smiscope_analysis.report.sections import detect
 from smiscope_analysis.stats.measures.detect import measure
 from smiscope_core.model import Facts, SmiscopeError
@@ -108,7 +107,7 @@ def test_a_broadcast_smi_is_one_smi_timed_by_whichever_cpu_saw_it(seen):
         for beat, cpus in enumerate(seen)
         for cpu, saw in enumerate(cpus)
     ]
-    merged = merge_cpus(pd.DataFrame(gaps, columns=HEADER.split()[:-1]))
+    merged, _ = read_gaps(stream(gaps).encode())
     assert list(merged["label"]) == ["smi" if any(cpus) else "unseen" for cpus in seen]
 
 

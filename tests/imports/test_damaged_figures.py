@@ -3,7 +3,8 @@
 
 import pytest
 
-from smiscope_workloads.parsers import cyclictest, fio, hwlat, lmbench, openssl, rtla
+from smiscope_analysis.readers.imports.files import FORMATS
+from smiscope_workloads.parsers import fio, lmbench, openssl
 from support.logs import (
     FIO_NORMAL,
     HWLAT_TRACE,
@@ -19,6 +20,8 @@ from support.logs import (
     values,
     warnings,
 )
+
+cyclictest, hwlat, rtla = FORMATS["cyclictest"], FORMATS["hwlat"], FORMATS["rtla"]
 
 
 @pytest.mark.parametrize("most", [-1, 2**31 - 1, 2**32 - 3, 2**64 - 1])

@@ -6,8 +6,10 @@ from itertools import accumulate
 
 import pytest
 
-from smiscope_workloads.parsers import hwlat
+from smiscope_analysis.readers.imports.files import FORMATS
 from support.logs import values, warnings
+
+hwlat = FORMATS["hwlat"]
 
 WINDOW_S, WIDTH_S = 1.008, 0.5
 

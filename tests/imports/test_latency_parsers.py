@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from smiscope_workloads.parsers import cyclictest, hwlat, rtla
+from smiscope_analysis.readers.imports.files import FORMATS
 from support.logs import (
     HWLAT_TRACE,
     HWLATDETECT,
@@ -21,6 +21,8 @@ from support.logs import (
     values,
     warnings,
 )
+
+cyclictest, hwlat, rtla = FORMATS["cyclictest"], FORMATS["hwlat"], FORMATS["rtla"]
 
 
 @settings(max_examples=40)

@@ -19,11 +19,13 @@ from support.logs import EXAMPLES
 def test_every_parser_is_listed():
     names = (module.name for module in pkgutil.iter_modules(parsers.__path__))
     modules = {name: importlib.import_module(f"{parsers.__name__}.{name}") for name in names}
-    assert {(p.tool, p.signature, p.parse, p.read_traces) for p in parsers.PARSERS} == {
-        (name, module.SIGNATURE, module.parse, getattr(module, "traces", None))
+    assert {(p.tool, p.signature, p.read_latencies or p.parse) for p in parsers.PARSERS} == {
+        (name, module.SIGNATURE, getattr(module, "parse", None) or module.read)
         for name, module in modules.items()
-        if hasattr(module, "parse")
+        if hasattr(module, "SIGNATURE")
     }
+    replayable = {parser.tool for parser in parsers.PARSERS if parser.read_traces}
+    assert replayable == {"dmesg", "hwlat", "netgauge", "pauses", "sysjitter"}
 
 
 def test_the_help_names_every_parser():

@@ -6,9 +6,8 @@ import re
 
 import pytest
 
-from smiscope_analysis.readers.imports.files import read_text
+from smiscope_analysis.readers.imports.files import FORMATS, read_text
 from smiscope_core.model import SmiscopeError
-from smiscope_workloads.parsers import bits, oslat, rteval, xenomai
 from support.logs import (
     BITS,
     OSLAT,
@@ -19,6 +18,13 @@ from support.logs import (
     rteval_statistics,
     values,
     warnings,
+)
+
+bits, oslat, rteval, xenomai = (
+    FORMATS["bits"],
+    FORMATS["oslat"],
+    FORMATS["rteval"],
+    FORMATS["xenomai"],
 )
 
 SAMPLES = [(xenomai, XENOMAI), (oslat, OSLAT), (rteval, RTEVAL), (bits, BITS)]

@@ -5,11 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from smiscope_analysis.readers.imports.files import read_text
+from smiscope_analysis.readers.imports.files import FORMATS, read_text
 from smiscope_analysis.stats.import_verdict import import_verdict
 from smiscope_core.model import MS, SECOND, US, SmiscopeError
-from smiscope_workloads.parsers import dmesg, rdmsr, rtai, sysjitter
+from smiscope_workloads.parsers import rdmsr
 from support.logs import DMESG, RTAI, SYSJITTER, SYSJITTER_RAW, bounds, rtai_row, values, warnings
+
+dmesg, rtai, sysjitter = FORMATS["dmesg"], FORMATS["rtai"], FORMATS["sysjitter"]
 
 
 def outcome(reading, limit_ns):
@@ -31,13 +33,13 @@ def outcome(reading, limit_ns):
 )
 def test_an_smm_calls_time_is_read_from_any_stamp(stamp):
     call = "i8k: smm(0x02a3 0x0000) = 0x0001  (took    1000 usecs)\n"
-    (trace,) = dmesg.traces("".join(stamp.format(s=s) + call for s in (10, 13, 14)), "log")
+    (trace,) = dmesg.read_traces("".join(stamp.format(s=s) + call for s in (10, 13, 14)), "log")
     assert list(trace.starts_ns) == [0, 3 * SECOND, 4 * SECOND]
 
 
 def test_calls_of_two_boots_give_figures_and_no_trace():
     assert values(dmesg.parse(DMESG * 2))["gap_samples"] == 6
-    assert dmesg.traces(DMESG * 2, "log") == []
+    assert dmesg.read_traces(DMESG * 2, "log") == []
 
 
 @pytest.mark.parametrize("words", ["SMM call", "[Firmware Bug]: SMM call 0x03a3"])

@@ -88,4 +88,6 @@ class Compute(Timed):
         if not rate or float(rate[1]) == 0:
             raise SmiscopeError("stress-ng completed no operation; see the trial's stderr.txt.")
         coarse = float(rate[1]) * output.elapsed_s < _FEW_OPERATIONS
-        return Reading((Metric("rate", float(rate[1]), "op/s", "higher"),), (_COARSE,) * coarse)
+        return Reading(
+            (Metric("rate", float(rate[1]), "op/s", "higher"),), (_COARSE,) if coarse else ()
+        )

@@ -27,7 +27,8 @@ from smiscope_workloads.base import Job, Output, Site
 from smiscope_workloads.deadlines import LATENCY_UNITS, MISS_UNITS, Deadline, miss_metrics
 from smiscope_workloads.parsers import cyclictest
 from smiscope_workloads.parsers.latency import ThreadLatencies, pooled
-from smiscope_workloads.parsers.text import few, missing_data
+from smiscope_workloads.parsers.metrics import few
+from smiscope_workloads.parsers.truncation import missing_data
 from smiscope_workloads.sizes import Timed
 
 _HISTOGRAM_US = 2_000
@@ -122,23 +123,15 @@ class Cyclictest(Timed):
             return measured or (present if isolated else set()), set(), []
         measured = measured or isolated or {max(present)}
         others = present - measured - isolated
+        notices = []
         if not others:
             text = f"{self.title}: no CPU is left for other work, so nothing is isolated."
-            return (
-                measured,
-                others,
-                [Notice("nothing-isolated", text, "Use more CPUs, such as `vm:cpus=2`.")],
-            )
-        if measured <= isolated:
-            return measured, others, []
-        text = (
-            f"{self.title}: stress-ng keeps off the measured CPUs, but the kernel still uses them."
-        )
-        return (
-            measured,
-            others,
-            [Notice("cpus-not-isolated", text, f"Boot with isolcpus={_listed(measured)}.")],
-        )
+            notices.append(Notice("nothing-isolated", text, "Use more CPUs, such as `vm:cpus=2`."))
+        elif not measured <= isolated:
+            text = "stress-ng keeps off the measured CPUs, but the kernel still uses them."
+            remedy = f"Boot with isolcpus={_listed(measured)}."
+            notices.append(Notice("cpus-not-isolated", f"{self.title}: {text}", remedy))
+        return measured, others, notices
 
     def _cyclictest(self, seconds: int, threads: int, place: list[str]) -> str:
         # Each latency past the histogram is listed as a spike, so all quantiles are measured.

@@ -8,12 +8,12 @@ from pydantic import AfterValidator
 
 from smiscope_core.model import US, Events, Limit, Metric, Samples, TimeNs, Unit
 from smiscope_workloads.base import Workload
-from smiscope_workloads.parsers.latency import QUANTILES
+from smiscope_workloads.parsers.latency import FIGURES
 
 MISSES, MISS_RATE, LONGEST_RUN = "deadline_misses", "deadline_miss_rate", "longest_miss_run"
 
 LATENCY_UNITS: dict[str, Unit] = {
-    **{f"latency_{figure}": "us" for figure in ("max", "mean", "min", *QUANTILES)},
+    **{f"latency_{figure}": "us" for figure in FIGURES},
     "latency_samples": "count",
 }
 MISS_UNITS: dict[str, Unit] = {MISSES: "count", MISS_RATE: "%"}

@@ -59,7 +59,7 @@ class Fio(Timed):
         if self.file:
             path = shlex.quote(self.file)
             before = steps(self._check(path), _link(path))
-            return replace(job, before=before, notices=(_SKIPPING_CLOCK,) * exact)
+            return replace(job, before=before, notices=(_SKIPPING_CLOCK,) if exact else ())
         if exact:
             size = max(_MODELLED_BYTES, self.block_bytes)
             fill = f"dd if=/dev/zero of={_MOUNT}/data bs={size} count=1 oflag=direct status=none"

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from smiscope_core.model import SECOND, US, Metric, Need, Notice, Reading, SmiscopeError, Unit
 from smiscope_workloads.base import Job, Output, Site
+from smiscope_workloads.parsers.latency import time_metric
 from smiscope_workloads.programs import GCC, build_from, positive
 from smiscope_workloads.shell import between_lines
 from smiscope_workloads.sizes import Timed
@@ -58,14 +59,7 @@ class Frames(Timed):
             Metric("frame_rate", rate, "op/s", "higher"),
             Metric("time_below_30fps", float(below_30), "%", "lower"),
             Metric("time_below_60fps", float(below_60), "%", "lower"),
-            Metric(
-                "frame_time_max",
-                positive(text, "longest_ns") / US,
-                "us",
-                "lower",
-                "max",
-                latency=True,
-            ),
+            time_metric("frame_time_max", positive(text, "longest_ns") / US, "max"),
         )
         return Reading(metrics, (_TOO_HEAVY,) if below_60 > 90 else ())
 

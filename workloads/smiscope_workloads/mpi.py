@@ -3,6 +3,7 @@
 
 import shlex
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -10,6 +11,7 @@ from pydantic import Field
 from smiscope_core.model import SECOND, US, Metric, Need, Reading, Unit
 from smiscope_core.model.load import Lower
 from smiscope_workloads.base import Job, Output, Site
+from smiscope_workloads.parsers.latency import time_metric
 from smiscope_workloads.programs import GCC, build_from, positive
 from smiscope_workloads.servers import IPROUTE
 from smiscope_workloads.shell import between_lines
@@ -76,20 +78,8 @@ class Mpi(Timed):
     def parse(self, output: Output) -> Reading:
         text = output.stdout
         rate = positive(text, "operations") * SECOND / positive(text, "elapsed_ns")
-        return Reading(
-            (
-                Metric("rate", rate, "op/s", "higher"),
-                Metric(
-                    "latency_max",
-                    positive(text, "longest_ns") / US,
-                    "us",
-                    "lower",
-                    "max",
-                    latency=True,
-                    closed_loop=True,
-                ),
-            )
-        )
+        longest = time_metric("latency_max", positive(text, "longest_ns") / US, "max")
+        return Reading((Metric("rate", rate, "op/s", "higher"), replace(longest, closed_loop=True)))
 
 
 def _parameters(site: Site, ranks_each: int) -> dict[str, str]:

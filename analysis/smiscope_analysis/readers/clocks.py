@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from smiscope_analysis.readers.tables import read_table
 from smiscope_core.model import SmiscopeError
 from smiscope_core.raw_files import CLOCKS, RawFiles
 
@@ -73,8 +74,8 @@ def _sharpest(meeting: pd.DataFrame, machine: str) -> dict[str, int]:
 
 def read_clocks(raw: RawFiles) -> Clocks:
     try:
-        return Clocks.of(pd.read_csv(raw.path(CLOCKS), sep=" "))
-    except (OSError, ValueError, LookupError, TypeError) as error:
+        return Clocks.of(read_table(raw, CLOCKS, sep=" "))
+    except (ValueError, LookupError, TypeError) as error:
         raise SmiscopeError(
             f"The host's {CLOCKS} does not line its clock up with the guest's ({error}). "
             "Restore it from a copy, or measure again."

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from smiscope_core.model import Metric
-from smiscope_workloads.parsers.text import slug
+from smiscope_workloads.parsers.metrics import slug
 
 _ENTRY = re.compile(r"(cpu\d+)/cpuidle/(state\d+)/(name|time|usage):(.*)\n")
 _NOW = re.compile(r"^now_ns: (\d+)\n", re.M)

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from smiscope_core.model import SmiscopeError
+from smiscope_analysis.readers.tables import read_table
 from smiscope_core.raw_files import EVENTS_FILE, RawFiles
 
 _EVENT_COLUMNS = ["seq", "start_ns", "length_ns", "count_delta", "start_tsc"]
@@ -40,27 +40,16 @@ def read_events(raw: RawFiles) -> Pauses:
         events = events.iloc[:0]  # They are those of an earlier start.
     labels = np.where(events["count_delta"].fillna(1) > 0, "smi", "none")
     frame = events.rename(columns={"count_delta": "smis"}).assign(
-        cpu=_unknown(events), label="stall" if stalls else labels
+        cpu=pd.Series(index=events.index, dtype="Int64"), label="stall" if stalls else labels
     )
     listed = len(frame)
     complete = not dropped and listed >= fired and bool((frame["seq"] <= listed).all())
     return Pauses(frame, "raw", complete)
 
 
-def _unknown(frame: pd.DataFrame) -> "pd.Series[int]":
-    return pd.Series(index=frame.index, dtype="Int64")
-
-
 def event_table(raw: RawFiles) -> pd.DataFrame:
     if not raw.has(EVENTS_FILE) or not raw.path(EVENTS_FILE).stat().st_size:
         return pd.DataFrame(columns=_EVENT_COLUMNS, dtype="Int64")
-    try:
-        return pd.read_csv(
-            raw.path(EVENTS_FILE),
-            sep=" ",
-            usecols=_EVENT_COLUMNS,
-            na_values="unknown",
-            dtype="Int64",
-        )
-    except (ValueError, TypeError, OverflowError) as error:
-        raise SmiscopeError(f"{EVENTS_FILE} is damaged ({error}); repeat the trial.") from error
+    return read_table(
+        raw, EVENTS_FILE, sep=" ", usecols=_EVENT_COLUMNS, na_values="unknown", dtype="Int64"
+    )

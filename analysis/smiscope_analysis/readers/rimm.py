@@ -3,8 +3,8 @@
 
 import pandas as pd
 
-from smiscope_analysis.readers.detect.gap_log import damaged
 from smiscope_analysis.readers.run import Run
+from smiscope_analysis.readers.tables import read_table
 from smiscope_core.model import SmiscopeError, parse_status
 from smiscope_core.model.rimm import BIN_COLUMNS, BINS, INSPECTOR, STEPS
 from smiscope_core.raw_files import RawFiles
@@ -20,19 +20,14 @@ def rimm_files(run: Run) -> RawFiles:
     return run.finished[0].raw
 
 
-def read_table(raw: RawFiles, name: str, columns: tuple[str, ...]) -> pd.DataFrame:
-    words = dict.fromkeys({"check", "address", "symbol"} & set(columns), str)
-    try:
-        return pd.read_csv(
-            raw.path(name), usecols=columns, dtype=words, keep_default_na=False, na_values=[""]
-        )
-    except (OSError, ValueError) as error:
-        raise damaged(raw, name, error) from error
+def read_rimm_table(raw: RawFiles, name: str, columns: tuple[str, ...]) -> pd.DataFrame:
+    texts = dict.fromkeys({"check", "address", "symbol"} & set(columns), str)
+    return read_table(raw, name, usecols=columns, dtype=texts, keep_default_na=False, na_values="")
 
 
 def read_bins(raw: RawFiles) -> pd.DataFrame:
     """With `exit_ns`, which is what the Inspector's own steps leave of the SMI."""
-    bins = read_table(raw, BINS, BIN_COLUMNS)
+    bins = read_rimm_table(raw, BINS, BIN_COLUMNS)
     return bins.assign(exit_ns=bins["length_ns"] - bins[[f"{s}_ns" for s in STEPS]].sum(axis=1))
 
 

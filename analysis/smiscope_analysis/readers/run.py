@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
 
+from smiscope_analysis.text import describe_condition, describe_platform
 from smiscope_core.model import (
     BASELINE,
     Condition,
@@ -16,7 +17,6 @@ from smiscope_core.model import (
     Manifest,
     Result,
     Role,
-    SmiscopeError,
 )
 from smiscope_core.model.condition import table_of
 from smiscope_core.store import Store, StoredTrial
@@ -29,16 +29,6 @@ TOLERANCE = 0.05
 
 OF_TRIAL = "of a trial"
 """Begins the keys of `Run.cached` whose values stay true when the run gains trials."""
-
-PHASES = {"in-step": " in step", "independent": " at independent phases", None: ""}
-"""How the pauses of several nodes lie to each other, in words."""
-
-_SOURCES = {
-    "hardware": "hardware",
-    "virtual": "virtual machine",
-    "emulated": "emulated",
-    "unknown": "unknown machine",
-}
 
 
 class Run:
@@ -119,16 +109,7 @@ class Run:
     @cached_property
     def limits(self) -> list[Limit]:
         """Each names its workload."""
-        try:
-            return [
-                Limit.model_validate({k: v for k, v in table.items() if k in Limit.model_fields})
-                for table in self._tables("limits")
-            ]
-        except ValueError as error:
-            raise SmiscopeError(
-                f"The limits of {self.store.folder} cannot be read. Restore manifest.json from a "
-                f"copy, or upgrade smiscope. {error}"
-            ) from error
+        return [self.store.parse_table(Limit, t, "The limits") for t in self._tables("limits")]
 
     def reopened(self) -> "Run":
         """The run as its store now has it, without reading the finished trials again."""
@@ -175,8 +156,7 @@ class Run:
         found = self.condition(condition)
         if found is None:
             return "no injected SMIs" if condition == BASELINE else condition
-        places = {"peer": ", on the peers", "all": f", on all nodes{PHASES[found.phases]}"}
-        return found.load.describe() + places.get(found.on, "")
+        return describe_condition(found)
 
     def subject(self, target: str, workload: str) -> str:
         """A workload, and where it ran if that is in doubt."""
@@ -193,9 +173,7 @@ class Run:
         facts = self.facts(target)
         if facts.platform == "unknown" and self.manifest.kind == "import":
             return "imported log"
-        if facts.platform == "emulated":
-            return f"emulated, {facts.clock} clock"
-        return _SOURCES[facts.platform]
+        return describe_platform(facts)
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
         """What `compute` returns, worked out once for each key."""
@@ -205,16 +183,10 @@ class Run:
 
     def _read_condition(self, name: str) -> Condition | None:
         table = next((t for t in self._tables("conditions") if t.get("name") == name), {})
-        kind = table_of(table)
-        known = kind.model_fields
-        keys = {key: value for key, value in table.items() if key in known and value is not None}
-        try:
-            return kind.model_validate(keys).condition() if keys else None
-        except ValueError as error:
-            raise SmiscopeError(
-                f"The condition {name!r} of {self.store.folder} cannot be read. "
-                f"Restore manifest.json from a copy, or upgrade smiscope. {error}"
-            ) from error
+        keys = {key: value for key, value in table.items() if value is not None}
+        if not keys:
+            return None
+        return self.store.parse_table(table_of(table), keys, f"The condition {name!r}").condition()
 
     def _tables(self, key: str) -> list[dict[str, Any]]:
         return list(self.manifest.plan.get(key, ())) if self.manifest.kind == "plan" else []

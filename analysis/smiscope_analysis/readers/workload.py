@@ -26,11 +26,7 @@ def workload_of(run: Run, label: str) -> Workload:
         table = run.workload_table(label)
         if table.get("name") not in WORKLOADS:
             raise SmiscopeError(f"This smiscope has no workload {table.get('name')!r}; upgrade it.")
-        kind = WORKLOADS[table["name"]]
-        try:
-            return kind.model_validate({k: v for k, v in table.items() if k in kind.model_fields})
-        except ValueError as error:
-            raise SmiscopeError(f"Its workload in manifest.json cannot be read: {error}") from error
+        return run.store.parse_table(WORKLOADS[table["name"]], table, f"The workload {label!r}")
 
     return run.cached(("workload", label), read)
 

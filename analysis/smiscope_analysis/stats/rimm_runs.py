@@ -9,7 +9,7 @@ from smiscope_analysis.readers.rimm import (
     costs_of,
     inspector_info,
     read_bins,
-    read_table,
+    read_rimm_table,
     rimm_files,
 )
 from smiscope_analysis.readers.run import Run
@@ -57,8 +57,8 @@ def bin_figures(bins: pd.DataFrame, budget_ns: int) -> dict[str, float]:
 def check_verdict(run: Run) -> Verdict:
     """A Result that never came counts as a change, since an attacker would hold it back."""
     raw, stored = rimm_files(run), run.finished[0]
-    checks = read_table(raw, rimm.CHECKS, rimm.CHECK_COLUMNS)
-    alerts = len(read_table(raw, rimm.ALERTS, rimm.ALERT_COLUMNS))
+    checks = read_rimm_table(raw, rimm.CHECKS, rimm.CHECK_COLUMNS)
+    alerts = len(read_rimm_table(raw, rimm.ALERTS, rimm.ALERT_COLUMNS))
     notices = (during_failure(run, stored), *(stored.result.notices if stored.result else ()))
     measured = (checks["outcome"] == "unchanged").any()
     return judge(
@@ -73,8 +73,8 @@ def check_verdict(run: Run) -> Verdict:
 def _check(run: Run) -> dict[str, Any]:
     raw, budget_ns = rimm_files(run), parse_time(run.manifest.plan["bin"])
     bins = read_bins(raw)
-    checks = read_table(raw, rimm.CHECKS, rimm.CHECK_COLUMNS)
-    alerts = read_table(raw, rimm.ALERTS, rimm.ALERT_COLUMNS)
+    checks = read_rimm_table(raw, rimm.CHECKS, rimm.CHECK_COLUMNS)
+    alerts = read_rimm_table(raw, rimm.ALERTS, rimm.ALERT_COLUMNS)
     verdict, failure = check_verdict(run), during_failure(run, run.finished[0])
     return {
         "verdict": verdict.outcome,

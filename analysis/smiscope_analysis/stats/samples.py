@@ -7,9 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from smiscope_analysis.stats.distribution import Distribution
-from smiscope_core.model import Events, Metric, Quantile, Reading, Samples
+from smiscope_core.model import Events, Metric, Reading, Samples
 from smiscope_workloads.deadlines import LONGEST_RUN, miss_metrics
-from smiscope_workloads.parsers.latency import QUANTILES, ThreadLatencies, pooled, time_metric
+from smiscope_workloads.parsers.latency import (
+    FIGURES,
+    QUANTILES,
+    ThreadLatencies,
+    figure_metric,
+    pooled,
+)
 
 KIND = "latency"
 """What the samples' quantiles are `of`."""
@@ -30,18 +36,11 @@ def distribution_of(series: Sequence[ThreadLatencies]) -> Distribution | None:
 
 
 def latency_metrics(kept: Distribution) -> list[Metric]:
-    quantiles = {
-        name: time_metric(f"{KIND}_{name}", kept.quantile(share), Quantile(KIND, share))
-        for name, share in QUANTILES.items()
-    }
-    return [
-        quantiles.pop("p99"),
-        time_metric(f"{KIND}_max", kept.max_us, "max"),
-        *quantiles.values(),
-        replace(time_metric(f"{KIND}_mean", kept.mean_us, "mean"), standard_error=kept.error_us),
-        time_metric(f"{KIND}_min", kept.quantile(0), "min", judged=False),
-        Metric(f"{KIND}_samples", kept.total, "count"),
-    ]
+    values = {name: kept.quantile(share) for name, share in QUANTILES.items()}
+    values |= {"max": kept.max_us, "mean": kept.mean_us, "min": kept.quantile(0)}
+    metrics = {name: figure_metric(KIND, name, values[name]) for name in FIGURES}
+    metrics["mean"] = replace(metrics["mean"], standard_error=kept.error_us)
+    return [*metrics.values(), Metric(f"{KIND}_samples", kept.total, "count")]
 
 
 def late_runs(samples: Samples, bound_us: float) -> Events:

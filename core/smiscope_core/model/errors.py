@@ -41,7 +41,8 @@ def explain(error: ValidationError, model: type[BaseModel]) -> list[str]:
         elif fault["type"] == "missing":
             lines.append(f'the key "{key}" is missing; add it')
         elif fault["type"] == "value_error":
-            lines.append(f"{key}: " * bool(key) + fault["msg"].removeprefix("Value error, "))
+            message = fault["msg"].removeprefix("Value error, ")
+            lines.append(f"{key}: {message}" if key else message)
         else:
             wanted = fault["msg"].removeprefix("Input ")
             lines.append(f"{key}: {wanted}, not {str(fault['input'])[:60]!r}")

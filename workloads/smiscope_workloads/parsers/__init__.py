@@ -4,6 +4,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import ModuleType
 
 from smiscope_core.model import PauseTrace, Reading
 from smiscope_workloads.parsers import (
@@ -54,26 +55,36 @@ class Parser:
         return self.measure or ("latency" if self.read_latencies else "imported")
 
 
+def latency_parser(
+    tool: str, module: ModuleType, title: str = "", *, lists_pauses: bool = False
+) -> Parser:
+    """Returns the parser of a module with `SIGNATURE` and `read`, and perhaps its own `traces`."""
+    read = module.read
+    listed = (lambda text, name: read(text).traces(name)) if lists_pauses else None
+    traces = getattr(module, "traces", listed)
+    return Parser(tool, module.SIGNATURE, lambda text: read(text).reading(), read, traces, title)
+
+
 PARSERS = (
     Parser("turbostat", turbostat.SIGNATURE, turbostat.parse, measure="power"),
     Parser("perf", perf.SIGNATURE, perf.parse, title="perf stat"),
-    Parser("rteval", rteval.SIGNATURE, rteval.parse, rteval.read),
-    Parser("cyclictest", cyclictest.SIGNATURE, cyclictest.parse, cyclictest.read),
-    Parser("pauses", pauses.SIGNATURE, pauses.parse, pauses.read, pauses.traces, "pauses.csv"),
-    Parser("hwlat", hwlat.SIGNATURE, hwlat.parse, hwlat.read, hwlat.traces, "hwlatdetect"),
-    Parser("rtla", rtla.SIGNATURE, rtla.parse, rtla.read),
-    Parser("oslat", oslat.SIGNATURE, oslat.parse, oslat.read),
-    Parser("xenomai", xenomai.SIGNATURE, xenomai.parse, xenomai.read),
-    Parser("bits", bits.SIGNATURE, bits.parse, bits.read),
-    Parser("rtai", rtai.SIGNATURE, rtai.parse, rtai.read),
-    Parser("sysjitter", sysjitter.SIGNATURE, sysjitter.parse, sysjitter.read, sysjitter.traces),
-    Parser("netgauge", netgauge.SIGNATURE, netgauge.parse, netgauge.read, netgauge.traces),
+    latency_parser("rteval", rteval),
+    latency_parser("cyclictest", cyclictest),
+    latency_parser("pauses", pauses, "pauses.csv"),
+    latency_parser("hwlat", hwlat, "hwlatdetect"),
+    latency_parser("rtla", rtla),
+    latency_parser("oslat", oslat),
+    latency_parser("xenomai", xenomai),
+    latency_parser("bits", bits),
+    latency_parser("rtai", rtai),
+    latency_parser("sysjitter", sysjitter, lists_pauses=True),
+    latency_parser("netgauge", netgauge, lists_pauses=True),
     Parser("netperf", netperf.SIGNATURE, netperf.parse),
     Parser("nbench", nbench.SIGNATURE, nbench.parse),
     Parser("openssl", openssl.SIGNATURE, openssl.parse, title="openssl speed"),
     Parser("fio", fio.SIGNATURE, fio.parse),
     Parser("lmbench", lmbench.SIGNATURE, lmbench.parse),
-    Parser("dmesg", dmesg.SIGNATURE, dmesg.parse, dmesg.read, dmesg.traces),
+    latency_parser("dmesg", dmesg, lists_pauses=True),
     Parser("rdmsr", rdmsr.SIGNATURE, rdmsr.parse, title="rdmsr 0x34"),
 )
 """Of two tools in one file, the earlier here gives the file its name."""

@@ -6,11 +6,17 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from smiscope_core.model import Metric, Notice, Reading
+from smiscope_core.model import Metric, Notice
 from smiscope_workloads.parsers.impossible import checked_log
-from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun, time_metric
+from smiscope_workloads.parsers.latency import (
+    HISTOGRAM_INCOMPLETE,
+    Log,
+    ThreadLatencies,
+    ToolRun,
+    time_metric,
+)
 from smiscope_workloads.parsers.pasted import plain
-from smiscope_workloads.parsers.text import cut_short
+from smiscope_workloads.parsers.truncation import cut_short
 
 SIGNATURE = re.compile(
     r"SMI\s+latency\s+(?:test\s+=|<\s+150us)|detected\s+using\s+MSR_SMI_COUNT"
@@ -37,12 +43,8 @@ class _Bin:
     count: int
 
 
-def parse(text: str) -> Reading:
-    """`latency_max` and the like, a latency being the time between two readings of the TSC."""
-    return read(text).reading()
-
-
 def read(text: str) -> Log:
+    """`latency_max` and the like, a latency being the time between two readings of the TSC."""
     text = plain(text)
     notices: list[Notice] = []
     tests = [test for part in _runs(text) if (test := _test(part, notices))]
@@ -102,11 +104,7 @@ def _test(text: str, notices: list[Notice]) -> ToolRun | None:
         mean = sum(one.mean_us * one.count for one in bins) / samples
         series = ThreadLatencies("latency", "all", samples, None, mean, most, histogram, 0, most)
     elif bins:
-        notices.append(
-            Notice(
-                "histogram-incomplete", "Rows of the histogram are missing, so it has no quantiles."
-            )
-        )
+        notices.append(HISTOGRAM_INCOMPLETE)
     extras = []
     for one in bins:
         name = f"up_to_{one.edge}" if one.edge else "longer"

@@ -10,7 +10,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from smiscope_core.model import Notice, SmiscopeError
-from smiscope_workloads.parsers.pasted import normalised
 from smiscope_workloads.parsers.table import (
     CELL,
     US_IN,
@@ -23,9 +22,10 @@ from smiscope_workloads.parsers.table import (
     named,
     read_time,
 )
-from smiscope_workloads.parsers.text import missing_data
+from smiscope_workloads.parsers.truncation import missing_data
 
 MAX_SAMPLES = 50_000_000
+_TOO_MANY = f": it has over {MAX_SAMPLES:,} samples. Split it, or keep fewer."
 
 _NOT_PLAIN = re.compile(r"[^0-9.\n ]")
 _LATENCY_NAME = re.compile(r"latenc|\blat\b|lat_|delay|response|duration|jitter|rtt|elapsed", re.I)
@@ -38,7 +38,7 @@ _STATISTIC = re.compile(
     r"|^\d+(?:\.\d+)?(?:%|th)",
     re.I,
 )
-_JSON = re.compile(r'\s*[\[{]\s*[\[{]?\s*"[^"\n]*"\s*:')
+_JSON = re.compile(r'[\s\ufeff]*[\[{]\s*[\[{]?\s*"[^"\n]*"\s*:')
 _MIN_BUCKETS = 8
 """So many samples rise one after another by chance once in 40,320 files."""
 
@@ -66,9 +66,8 @@ def read_column(
         return any(_names_latencies(name) or name.casefold() == wanted for name in names)
 
     with named(name):
-        text = normalised(text)
         if text.count("\n") > 2 * MAX_SAMPLES:
-            raise _too_many()
+            raise SmiscopeError(_TOO_MANY)
         if _JSON.match(text):
             raise SmiscopeError(": it is JSON, not a table. Write one latency on each line.")
         table = find_table(text, is_header)
@@ -77,20 +76,19 @@ def read_column(
         rows = [row for row in rows if len(row) >= table.width]
         place = _place(table, rows, wanted)
         doubt = _not_samples(table, rows, place)
-        if unit and table.unit(place) not in (None, unit):
-            raise SmiscopeError(
-                f": its header, {table.names[place]!r}, says {table.unit(place)}, but the unit was "
-                f"given as {unit}. Correct one of them."
-            )
+        unit = _column_unit(table, place, unit)
         mark, ambiguity = table.decimal_mark([place]) if lenient or not doubt else (".", None)
         if (doubt := doubt or ambiguity) and not lenient:
             raise doubt
-        reader = _Reader(table, place, unit or table.unit(place), assume, mark)
+        reader = _Reader(table, place, unit, assume, mark)
         for number, lines in table.chunks():
             reader.take(number, lines)
         if not reader.values_us:
             raise SmiscopeError(f": column {place + 1} is empty. Choose another.")
-    notices = reader.notices(name)
+    notices = missing_rows(name, reader.missing)
+    if reader.assumed:
+        text = f"{name} names no unit, so its numbers were taken as {assume}."
+        notices.append(missing_data(text, "Say so, or correct it, with samples_unit."))
     if doubt:
         notices.append(missing_data(f"{name}{doubt}", ""))
     return reader.values_us, notices
@@ -100,10 +98,6 @@ def _names_latencies(name: str) -> bool:
     """It is true of `Response time` and `Wake-up latency (us)`, but not of `Latency test`."""
     last = (cells_of(name, " ") or [""])[-1]
     return bool(_LATENCY_NAME.search(name if last.casefold().startswith("time") else last))
-
-
-def _too_many() -> SmiscopeError:
-    return SmiscopeError(f": it has over {MAX_SAMPLES:,} samples. Split it, or keep fewer.")
 
 
 def _place(table: TextTable, rows: Sequence[Sequence[str]], wanted: str | None) -> int:
@@ -124,6 +118,15 @@ def _place(table: TextTable, rows: Sequence[Sequence[str]], wanted: str | None) 
         f"several columns could hold the latencies: {known}. Choose one with --column, or in a "
         "plan with samples_column.",
     )
+
+
+def _column_unit(table: TextTable, place: int, given: str | None) -> str | None:
+    if given and table.unit(place) not in (None, given):
+        raise SmiscopeError(
+            f": its header, {table.names[place]!r}, says {table.unit(place)}, but the unit was "
+            f"given as {given}. Correct one of them."
+        )
+    return given or table.unit(place)
 
 
 def _not_samples(
@@ -184,14 +187,7 @@ class _Reader:
             else:
                 self.values_us.extend(_in_us([value], self._unit(number, *time)))
         if len(self.values_us) > MAX_SAMPLES:
-            raise _too_many()
-
-    def notices(self, name: str) -> list[Notice]:
-        notices = missing_rows(name, self.missing)
-        if self.assumed:
-            text = f"{name} names no unit, so its numbers were taken as {self.assume}."
-            notices.append(missing_data(text, "Say so, or correct it, with samples_unit."))
-        return notices
+            raise SmiscopeError(_TOO_MANY)
 
     def _take_plain(self, lines: list[str]) -> bool:
         """Takes bare numbers ten times as fast, and none unless all are."""

@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from smiscope_core.model import Notice, Reading
+from smiscope_core.model import Notice
 from smiscope_workloads.parsers.cyclictest_layout import apart, rejoined
 from smiscope_workloads.parsers.impossible import checked_log
-from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun
+from smiscope_workloads.parsers.latency import HISTOGRAM_INCOMPLETE, Log, ThreadLatencies, ToolRun
+from smiscope_workloads.parsers.metrics import is_wrapped
 from smiscope_workloads.parsers.pasted import plain
-from smiscope_workloads.parsers.text import (
+from smiscope_workloads.parsers.truncation import (
     checked_json,
     cut_short,
     each_line,
-    is_wrapped,
     json_objects,
     missing_data,
     uncut,
@@ -95,19 +95,15 @@ class _Output:
             self.smis[thread] += int(smis)
 
 
-def parse(text: str) -> Reading:
-    """`latency_max`, `_mean`, `_min` and, from a histogram or `-v`, `_p50`, `_p99` and `_p999`."""
-    return read(text).reading()
-
-
 def read(text: str, *, interval_us: float | None = None) -> Log:
     """`interval_us` is given where smiscope ran cyclictest itself, and so without `--nsecs`."""
     notices: list[Notice] = []
+    text = plain(text)
     with checked_json("cyclictest"):
-        documents = json_objects(plain(text), "resolution_in_ns", notices)
+        documents = json_objects(text, "resolution_in_ns", notices)
         tests = [_from_json(document, notices) for document in documents]
     if not tests:
-        text, cut = uncut(_WRAP.sub(" ", plain(text)), _WHOLE, aligned=True)
+        text, cut = uncut(_WRAP.sub(" ", text), _WHOLE, aligned=True)
         notices += cut
         for output in _outputs(rejoined(apart(each_line(text)))):
             output.nanoseconds = False if interval_us else output.nanoseconds
@@ -260,12 +256,7 @@ def _histograms(output: _Output, notices: list[Notice]) -> Iterator[ThreadLatenc
         if overflows is not None and _is_whole(histogram, given):
             overflows -= _add_spikes(histogram, output, thread, overflows)
         elif overflows is not None:
-            notices.append(
-                Notice(
-                    "histogram-incomplete",
-                    "Rows of the histogram are missing, so it has no quantiles.",
-                )
-            )
+            notices.append(HISTOGRAM_INCOMPLETE)
             overflows, samples = None, samples if "total" in given else None
         figures = given.get("min"), given.get("avg"), given.get("max")
         yield ThreadLatencies(

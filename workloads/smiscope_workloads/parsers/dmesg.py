@@ -9,11 +9,12 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import pairwise
 
-from smiscope_core.model import Notice, PauseTrace, Reading
+from smiscope_core.model import Notice
 from smiscope_workloads.parsers.impossible import checked_log
 from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun, series_of
+from smiscope_workloads.parsers.metrics import slug
 from smiscope_workloads.parsers.pasted import plain
-from smiscope_workloads.parsers.text import missing_data, slug
+from smiscope_workloads.parsers.truncation import missing_data
 
 _CODE = r"0x([0-9a-f]{4,8})"
 SIGNATURE = re.compile(
@@ -53,16 +54,8 @@ class _Line:
     """Whether the kernel logs only some of its kind."""
 
 
-def parse(text: str) -> Reading:
-    """Returns `gap_max` and the like for SMM calls, and `nmi_max` and the like for handlers."""
-    return read(text).reading()
-
-
-def traces(text: str, name: str) -> list[PauseTrace]:
-    return read(text).traces(name)
-
-
 def read(text: str) -> Log:
+    """Returns `gap_max` and the like for SMM calls, and `nmi_max` and the like for handlers."""
     lines = list(_lines(plain(text, keep_stamps=True)))
     groups: defaultdict[tuple[str, str], list[_Line]] = defaultdict(list)
     for line in lines:

@@ -9,15 +9,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from smiscope_core.model import Metric, Notice, Quantile, Reading
+from smiscope_workloads.parsers.metrics import is_wrapped, join_runs, reading
 from smiscope_workloads.parsers.pasted import plain
-from smiscope_workloads.parsers.text import (
+from smiscope_workloads.parsers.truncation import (
     checked_json,
     cut_short,
-    is_wrapped,
-    join_runs,
     json_objects,
     missing_data,
-    reading,
     whole_lines,
 )
 

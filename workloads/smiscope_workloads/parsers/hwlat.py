@@ -7,12 +7,13 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from smiscope_core.model import SECOND, US, Metric, Notice, PauseTrace, Reading, SmiscopeError
+from smiscope_core.model import SECOND, US, Metric, Notice, PauseTrace, SmiscopeError
 from smiscope_core.model.trace import MAX_PAUSES, TOO_MANY
 from smiscope_workloads.parsers.impossible import checked_log
 from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun, Tracer
+from smiscope_workloads.parsers.metrics import is_wrapped
 from smiscope_workloads.parsers.period import find_period, is_whole_second
-from smiscope_workloads.parsers.text import cut_short, is_wrapped, missing_data, uncut
+from smiscope_workloads.parsers.truncation import cut_short, missing_data, uncut
 
 SIGNATURE = re.compile(
     r"hwlatdetect:\s+test duration|tracer:\s+hwlat|inner/outer\(us\)|,\s+inner:\s*\d"
@@ -52,12 +53,8 @@ class _Sample:
     """All of the window's gaps above the threshold."""
 
 
-def parse(text: str) -> Reading:
-    """`gap_max` and the like. A sample is the longest gap of a window, if above the threshold."""
-    return read(text).reading()
-
-
 def read(text: str) -> Log:
+    """`gap_max` and the like. A sample is the longest gap of a window, if above the threshold."""
     text, notices = uncut(text, _WHOLE)
     tests = [_test(part, notices) for part in _START.split(text)]
     return checked_log("hwlat", filter(None, tests), notices)
@@ -97,8 +94,7 @@ def _trace(name: str, text: str, samples: Sequence[_Sample]) -> PauseTrace:
         said += f" The {unlisted:,} that it only counts are taken to last {least_us:g} us each."
     # The duration is not that of an excerpt.
     is_whole = len(samples) >= (_recorded(text, []) or 0)
-    seconds = sum(metric.value or 0 for metric in _settings(text, []) if metric.name == "duration")
-    recorded_ns = round(seconds * share * SECOND) if is_whole else None
+    recorded_ns = round((_duration_s(text, []) or 0) * share * SECOND) if is_whole else None
     notice = missing_data(said, "Record it with `smiscope detect`.")
     return PauseTrace.of(name, pauses, recorded_ns, [notice])
 
@@ -146,7 +142,13 @@ def _test(text: str, notices: list[Notice]) -> ToolRun | None:
     gaps = Counter(gap_us for _, gap_us in events)
     longest = max([*gaps, summary_us or 0]) or None
     listed = len(samples) >= (recorded or 1)
-    extras = _settings(text, notices)
+    duration_s = _duration_s(text, notices)
+    settings = (
+        Metric("gaps_over_threshold", _number("exceeding threshold:", text), "count", "lower"),
+        Metric("threshold", _number("Latency threshold:", text), "us"),
+        Metric("duration", duration_s, "s"),
+    )
+    extras = [metric for metric in settings if metric.value is not None]
     if len(events) < len(samples):
         text_of = f"{len(samples) - len(events)} of the gaps are negative or wrapped"
         notices.append(
@@ -173,7 +175,7 @@ def _test(text: str, notices: list[Notice]) -> ToolRun | None:
         )
     else:
         series = ThreadLatencies("gap", "all", None if longest else 0, max_us=longest)
-    if series.samples == 0 and not any(metric.name == "duration" for metric in extras):
+    if series.samples == 0 and duration_s is None:
         notices.append(
             Notice(
                 "duration-unknown",
@@ -188,21 +190,13 @@ def _test(text: str, notices: list[Notice]) -> ToolRun | None:
     return ToolRun((series,), tuple(extras), smi_count, events, thresholded=True, tracer=tracer)
 
 
-def _settings(text: str, notices: list[Notice]) -> list[Metric]:
+def _duration_s(text: str, notices: list[Notice]) -> int | None:
     duration_s = _number("test duration", text)
-    if duration_s and re.search(r"^\s*interrupted\s*$", text, re.M):
-        notices.append(
-            missing_data(
-                f"hwlatdetect was stopped before its {duration_s} s were over.", "Let it finish."
-            )
-        )
-        duration_s = None
-    metrics = (
-        Metric("gaps_over_threshold", _number("exceeding threshold:", text), "count", "lower"),
-        Metric("threshold", _number("Latency threshold:", text), "us"),
-        Metric("duration", duration_s, "s"),
-    )
-    return [metric for metric in metrics if metric.value is not None]
+    if not (duration_s and re.search(r"^\s*interrupted\s*$", text, re.M)):
+        return duration_s
+    problem = f"hwlatdetect was stopped before its {duration_s} s were over."
+    notices.append(missing_data(problem, "Let it finish."))
+    return None
 
 
 def _window_s(text: str) -> float:
@@ -295,11 +289,8 @@ def _smi_count(text: str, notices: list[Notice]) -> int | None:
             )
         )
     elif total == 0 and "rdmsr:" in text:
-        notices.append(
-            Notice(
-                "no-smi-counter", "hwlatdetect could not read the SMI counter; its 0 means unknown."
-            )
-        )
+        problem = "hwlatdetect could not read the SMI counter; its 0 means unknown."
+        notices.append(Notice("no-smi-counter", problem))
     elif total == 0:
         notices.append(
             Notice(

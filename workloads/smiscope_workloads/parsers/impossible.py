@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from smiscope_core.model import Notice
 from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun
-from smiscope_workloads.parsers.text import few, impossible_figures, is_wrapped, missing_data
+from smiscope_workloads.parsers.metrics import few, impossible_figures, is_wrapped
+from smiscope_workloads.parsers.truncation import missing_data
 
 _WORDS = {"min": "minimum", "mean": "mean", "max": "maximum"}
 _MAX_SAMPLES = 10**15

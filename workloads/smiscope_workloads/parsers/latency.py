@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import cast
 
 from smiscope_core.model import (
     SECOND,
@@ -20,9 +21,14 @@ from smiscope_core.model import (
     Reading,
     Statistic,
 )
-from smiscope_workloads.parsers.text import join_runs, reading
+from smiscope_workloads.parsers.metrics import join_runs, reading
 
 QUANTILES = {"p50": 0.5, "p99": 0.99, "p999": 0.999}
+FIGURES = ("p99", "max", "p50", "p999", "mean", "min")
+"""These end the names of the metrics that sum up latencies. The main one is first."""
+HISTOGRAM_INCOMPLETE = Notice(
+    "histogram-incomplete", "Rows of the histogram are missing, so it has no quantiles."
+)
 _MAX_SKIPPED = 2_000_000
 """Past so many distinct skipped wake-ups of one thread, they are not counted."""
 _MIN_SPACINGS = 10
@@ -123,6 +129,15 @@ class ToolRun:
     """The latency at which the tool stopped, which its own figures may lack."""
     tracer: Tracer | None = field(default=None, compare=False)
 
+    def extra(self, name: str) -> float | None:
+        return next((metric.value for metric in self.extras if metric.name == name), None)
+
+    @property
+    def seconds(self) -> float | None:
+        """Returns how long the tool ran, if its log tells."""
+        spans = [(part.samples or 0) * (part.interval_us or 0) / 1e6 for part in self.series]
+        return self.extra("duration") or max(spans, default=0) or None
+
     def by_kind(self) -> dict[str, list[ThreadLatencies]]:
         kinds: dict[str, list[ThreadLatencies]] = {}
         for series in self.series:
@@ -155,7 +170,7 @@ class Log:
             PauseTrace.of(
                 f"{name} (test {number})" if len(tests) > 1 else name,
                 [(round(at_s * SECOND), round(us * US)) for at_s, us in test.events if us > 0],
-                round((_seconds(test) or 0) * SECOND),
+                round((test.seconds or 0) * SECOND),
                 [replace(n, text=f"{name}: {n.text}") for n in self.notices if n.blocks_pass],
             )
             for number, test in enumerate(tests, 1)
@@ -206,12 +221,20 @@ def time_metric(
     return Metric(name, us, "us", "lower" if judged else None, statistic, latency=True)
 
 
+def figure_metric(kind: str, figure: str, us: float | None) -> Metric:
+    """Returns one of the FIGURES as a metric such as `latency_p99`. No minimum is judged."""
+    statistic = Quantile(kind, QUANTILES[figure]) if figure in QUANTILES else figure
+    return time_metric(f"{kind}_{figure}", us, cast("Statistic", statistic), judged=figure != "min")
+
+
 def _metrics(test: ToolRun, notices: list[Notice], by_place: bool) -> Iterator[Metric]:
     for number, (kind, series) in enumerate(test.by_kind().items()):
-        most, *others = _extremes(kind, series)
+        counts = pooled(series)
+        most, *others = _extremes(kind, series, counts)
         yield from [most] if number else _with_break(most, test, notices)
         yield from others
-        yield from _quantiles(kind, series, notices)
+        if counts:
+            yield from _quantiles(kind, series, counts, notices)
         if all(part.samples is not None for part in series):
             count = Metric(f"{kind}_samples", sum(part.samples or 0 for part in series), "count")
             if test.thresholded:
@@ -222,7 +245,7 @@ def _metrics(test: ToolRun, notices: list[Notice], by_place: bool) -> Iterator[M
             yield Metric(f"{kind}_skipped", skipped, "count")
     yield from test.extras
     if test.smi_count is not None:
-        events = Events.singles(test.smi_count, _seconds(test))
+        events = Events.singles(test.smi_count, test.seconds)
         yield Metric("smis", test.smi_count, "count", "lower", events=events)
     for series in test.by_kind().values():
         if by_place and len(series) > 1:
@@ -233,17 +256,10 @@ def _arrivals(test: ToolRun, count: float) -> Events:
     """The count of a renewal process varies by the squared relative spread of its spacings."""
     spacings = [b - a for a, b in itertools.pairwise(sorted(time_s for time_s, _ in test.events))]
     if len(test.events) != count or len(spacings) < _MIN_SPACINGS or not sum(spacings):
-        return Events.singles(count, _seconds(test))
+        return Events.singles(count, test.seconds)
     mean = sum(spacings) / len(spacings)
     spread = sum((spacing / mean - 1) ** 2 for spacing in spacings) / (len(spacings) - 1)
-    return Events(count, _seconds(test), count * spread + 0.25)
-
-
-def _seconds(test: ToolRun) -> float | None:
-    """Returns how long the tool ran, if its log tells."""
-    stated = next((metric.value for metric in test.extras if metric.name == "duration"), None)
-    spans = [(part.samples or 0) * (part.interval_us or 0) / 1e6 for part in test.series]
-    return stated or max(spans, default=0) or None
+    return Events(count, test.seconds, count * spread + 0.25)
 
 
 def _with_break(printed: Metric, test: ToolRun, notices: list[Notice]) -> Iterator[Metric]:
@@ -277,54 +293,54 @@ def _by_place(series: Sequence[ThreadLatencies]) -> Iterator[Metric]:
             yield time_metric(f"{part.place}_{part.kind}_min", part.min_us, "min", judged=False)
 
 
-def _extremes(kind: str, series: Sequence[ThreadLatencies]) -> Iterator[Metric]:
+def _extremes(
+    kind: str, series: Sequence[ThreadLatencies], counts: Counter[float] | None
+) -> Iterator[Metric]:
     used = [part for part in series if part.samples != 0]
     bounds = {name: bound for part in used for name, bound in part.bounds.items()}
     invalid = {name for part in used for name in part.invalid}
     maxima = [part.max_us for part in used if part.max_us is not None]
     known = len(maxima) == len(used)
-    most = time_metric(f"{kind}_max", max(maxima, default=None) if known else None, "max")
-    yield replace(most, bound=bounds.get("max"))
+    longest = figure_metric(kind, "max", max(maxima, default=None) if known else None)
+    yield replace(longest, bound=bounds.get("max"))
     filled = (us - p.bucket_width_us for p in used for us, count in p.histogram.items() if count)
     if not known and (seen := max([*maxima, *filled], default=0)) > 0:
         yield time_metric(f"{kind}_max_at_least", seen, "max", judged=False)
     if used and all(part.mean_us is not None for part in used):
-        yield replace(_mean(kind, used), bound=bounds.get("mean"))
+        yield replace(_mean(kind, used, counts), bound=bounds.get("mean"))
     elif "mean" in invalid:
-        yield time_metric(f"{kind}_mean", None, "mean")
+        yield figure_metric(kind, "mean", None)
     if used and all(part.min_us is not None for part in used):
-        least = time_metric(f"{kind}_min", min(p.min_us or 0 for p in used), "min", judged=False)
-        yield replace(least, bound=bounds.get("min"))
+        shortest = figure_metric(kind, "min", min(p.min_us or 0 for p in used))
+        yield replace(shortest, bound=bounds.get("min"))
     elif "min" in invalid:
-        yield time_metric(f"{kind}_min", None, "min", judged=False)
+        yield figure_metric(kind, "min", None)
 
 
-def _mean(kind: str, series: Sequence[ThreadLatencies]) -> Metric:
+def _mean(kind: str, series: Sequence[ThreadLatencies], counts: Counter[float] | None) -> Metric:
     count = sum((part.samples or 1) + part.skipped.total() for part in series)
     total_us = sum((part.mean_us or 0) * (part.samples or 1) for part in series)
     total_us += sum(us * n for part in series for us, n in part.skipped.items())
     mean_us, error = total_us / count, None
-    if counts := pooled(series):
+    if counts:
         variance = sum(n * (us - mean_us) ** 2 for us, n in counts.items()) / counts.total()
         # All threads meet the same pauses, so only one thread's samples count as independent.
         error = math.sqrt(variance * len(series) / count)
-    return replace(time_metric(f"{kind}_mean", mean_us, "mean"), standard_error=error)
+    return replace(figure_metric(kind, "mean", mean_us), standard_error=error)
 
 
 def _quantiles(
-    kind: str, series: Sequence[ThreadLatencies], notices: list[Notice]
+    kind: str, series: Sequence[ThreadLatencies], counts: Counter[float], notices: list[Notice]
 ) -> Iterator[Metric]:
-    counts = pooled(series)
-    if counts is None:
-        return
     overflows, total = sum(part.overflows or 0 for part in series), counts.total()
     wide = any(part.bucket_width_us for part in series)
     least_overflow = min((p.max_us or 0 for p in series if p.overflows), default=math.inf)
     bounds = []
     for name, share in QUANTILES.items():
         us = quantile(counts, share)
-        metric = time_metric(f"{kind}_{name}", us, Quantile(kind, share))
-        metric = replace(metric, closed_loop=any(part.hides_wakeups for part in series))
+        metric = replace(
+            figure_metric(kind, name, us), closed_loop=any(part.hides_wakeups for part in series)
+        )
         if us >= least_overflow or round(share * total, 6) > total - overflows:
             bounds.append(metric.name)
         yield replace(metric, bound="upper") if wide or metric.name in bounds else metric

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from smiscope_core.model import Metric, Notice, Reading, Unit
-from smiscope_workloads.parsers.text import cut_short, reading, slug, whole_lines
+from smiscope_workloads.parsers.metrics import reading, slug
+from smiscope_workloads.parsers.truncation import cut_short, whole_lines
 
 SIGNATURE = re.compile(
     r"\[lmbench\d|L M B E N C H|- (?:smaller|bigger) is better|\d (?:micro|nano)seconds\s*$"

@@ -4,7 +4,8 @@
 import re
 
 from smiscope_core.model import Metric, Notice, Reading, Unit
-from smiscope_workloads.parsers.text import cut_short, reading, slug, whole_lines
+from smiscope_workloads.parsers.metrics import reading, slug
+from smiscope_workloads.parsers.truncation import cut_short, whole_lines
 
 _TESTS = (
     "NUMERIC SORT|STRING SORT|BITFIELD|FP EMULATION|FOURIER|ASSIGNMENT|IDEA|HUFFMAN|NEURAL NET"

@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from smiscope_core.model import Metric, Notice, Quantile, Reading, Statistic, Unit
+from smiscope_workloads.parsers.metrics import join_runs, reading
 from smiscope_workloads.parsers.pasted import plain
-from smiscope_workloads.parsers.text import cut_short, join_runs, reading, whole_lines
+from smiscope_workloads.parsers.truncation import cut_short, whole_lines
 
 SIGNATURE = re.compile(
     r" TEST (?:from|to) \S|^ *bytes\s+bytes\s.*secs|^ *(?:THROUGHPUT|TRANSACTION_RATE|\w+_LATENCY)="

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from smiscope_core.model import Metric, Notice, Reading
-from smiscope_workloads.parsers.text import cut_short, reading, slug, whole_lines
+from smiscope_workloads.parsers.metrics import reading, slug
+from smiscope_workloads.parsers.truncation import cut_short, whole_lines
 
 SIGNATURE = re.compile(
     r"1000s of bytes per second|^ *type\s+\d+ bytes|\+F\d*:\d+:|\+DT:\S|sign/s\s+verify/s|encaps/s"

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
-from smiscope_core.model import Bound, Metric, Notice, Reading
+from smiscope_core.model import Bound, Metric, Notice
 from smiscope_workloads.parsers.impossible import checked_log
-from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun
-from smiscope_workloads.parsers.text import checked_json, cut_short, json_objects, uncut
+from smiscope_workloads.parsers.latency import HISTOGRAM_INCOMPLETE, Log, ThreadLatencies, ToolRun
+from smiscope_workloads.parsers.truncation import checked_json, cut_short, json_objects, uncut
 
 SIGNATURE = re.compile(
     r"\d\s+\(including\s+overflows\)|^\s*(?:\d{3,}|\d+\.\d{3})\s+\(us\):\s+\d|Max-Min:\s+\d"
@@ -33,12 +33,8 @@ _Table = dict[str | float, list[float]]
 """The rows by name, or by their bucket's upper edge in us."""
 
 
-def parse(text: str) -> Reading:
-    """`latency_max` and the like, a latency being the time that one turn of a busy loop took."""
-    return read(text).reading()
-
-
 def read(text: str) -> Log:
+    """`latency_max` and the like, a latency being the time that one turn of a busy loop took."""
     whole, notices = uncut(text, _WHOLE, closes=True)
     tests = [_from_table(*found, notices) for found in _tables(whole) if _has_figures(found[0])]
     with checked_json("oslat"):
@@ -91,11 +87,7 @@ def _from_table(table: _Table, elided: bool, notices: list[Notice]) -> ToolRun:
         end_us = max(buckets, default=0) if whole else None
         series.append(_core(int(core), figures, counts, step_us, end_us))
     if buckets and "maximum" in table and any(part.overflows is None for part in series):
-        notices.append(
-            Notice(
-                "histogram-incomplete", "Rows of the histogram are missing, so it has no quantiles."
-            )
-        )
+        notices.append(HISTOGRAM_INCOMPLETE)
     return ToolRun(tuple(series), _duration(table.get("duration", ())))
 
 

@@ -2,20 +2,21 @@
 """A table of pauses with the columns `start_us` and `length_us`, such as `detect`'s pauses.csv."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from smiscope_core.model import SECOND, US, Metric, Notice, PauseTrace, Reading, SmiscopeError
+from smiscope_core.model import SECOND, US, Metric, Notice, PauseTrace, SmiscopeError
 from smiscope_core.model.trace import MAX_PAUSES, TOO_MANY
 from smiscope_workloads.parsers.latency import Log, ToolRun, series_of
-from smiscope_workloads.parsers.pasted import normalised
+from smiscope_workloads.parsers.metrics import slug
 from smiscope_workloads.parsers.table import (
     UNIT,
     US_IN,
     NoRowsError,
+    Row,
     TextTable,
     find_table,
     line_error,
@@ -23,7 +24,7 @@ from smiscope_workloads.parsers.table import (
     named,
     read_time,
 )
-from smiscope_workloads.parsers.text import missing_data, slug
+from smiscope_workloads.parsers.truncation import missing_data
 
 _IN_HEADER = rf'(?=.*(?:\b{{0}}[_ (\[]+{UNIT}\b|(?<![^\n,;|\t"]) *{{0}} *(?![^\n,;|\t"])))'
 # The detector's gaps.txt has such columns too, and a reader of its own.
@@ -49,12 +50,8 @@ class _Machine:
         return [missing_data(text, remedy)] if self.guessed else []
 
 
-def parse(text: str) -> Reading:
-    """Returns `gap_max` and the like, of the pauses that were timed."""
-    return read(text).reading()
-
-
 def read(text: str) -> Log:
+    """Returns `gap_max` and the like, of the pauses that were timed."""
     machines, notices = _machines(text, "The table")
     notices += [notice for one in machines.values() for notice in one.notices("The table")]
     notices.append(
@@ -102,39 +99,44 @@ def _is_header(names: Sequence[str]) -> bool:
 
 def _machines(text: str, name: str) -> tuple[dict[str, _Machine], list[Notice]]:
     machines: defaultdict[str, _Machine] = defaultdict(_Machine)
-    left_out: Counter[int | None] = Counter()
+    missing = zeros = 0
     with suppress(NoRowsError), named(name):
-        _read_rows(find_table(normalised(text), _is_header), machines, left_out)
-    notices = missing_rows(name, left_out[None])
-    if left_out[0]:
-        notices.append(
-            Notice("rows-left-out", f"{name} has rows of length 0, left out: {left_out[0]:,}.")
-        )
+        table = find_table(text, _is_header)
+        places, time_ns = _places(table.names), _time_reader(table)
+        for row in table.rows():
+            start_ns, length_ns, cells = time_ns(row, "start"), time_ns(row, "length"), row[1]
+            if length_ns == 0:
+                zeros += 1
+            elif start_ns is None or length_ns is None:
+                missing += 1
+            else:
+                one = machines[cells[places["target"]] if "target" in places else ""]
+                (one.guessed if "unseen" in cells else one.timed).append((start_ns, length_ns))
+                if one.recorded_ns is None and "recorded" in places:
+                    one.recorded_ns = time_ns(row, "recorded")
+    notices = missing_rows(name, missing)
+    if zeros:
+        text = f"{name} has rows of length 0, left out: {zeros:,}."
+        notices.append(Notice("rows-left-out", text))
     return machines or {"": _Machine()}, notices
 
 
-def _check(table: TextTable) -> None:
+def _time_reader(table: TextTable) -> Callable[[Row, str], int | None]:
+    """Validates the table, and returns a function that reads a row's named cell in ns."""
     if not _is_header(table.names):
         raise SmiscopeError(
             " has no header with start_us and length_us. Put those names above the columns."
         )
-    lines = (line for _, some in table.chunks() for line in some)
-    if sum(line[:1] not in ("", "#") for line in lines) > MAX_PAUSES:
+    if sum(line[:1] not in ("", "#") for _, some in table.chunks() for line in some) > MAX_PAUSES:
         raise SmiscopeError(f" {TOO_MANY}.")
-
-
-def _read_rows(
-    table: TextTable, machines: dict[str, _Machine], left_out: Counter[int | None]
-) -> None:
-    _check(table)
     places = _places(table.names)
-    mark, doubt = table.decimal_mark([at for key, at in places.items() if key != "target"])
-    if doubt:
-        raise doubt
+    mark, ambiguity = table.decimal_mark([at for key, at in places.items() if key != "target"])
+    if ambiguity:
+        raise ambiguity
     units = {key: table.unit(place) for key, place in places.items()}
 
-    def time_ns(number: int, cells: Sequence[str], key: str) -> int | None:
-        cell = cells[places[key]]
+    def time_ns(row: Row, key: str) -> int | None:
+        number, cell = row[0], row[1][places[key]]
         if not (time := read_time(number, cell, mark)):
             return None
         if not (unit := time[1] or units[key]):
@@ -143,12 +145,4 @@ def _read_rows(
             raise line_error(number, f"{cell[:60]!r} is no {key}. Write a time such as 12{mark}5.")
         return round(Decimal(time[0]) * _NS_IN[unit]) if float(time[0]) else 0
 
-    for number, cells in table.rows():
-        start_ns, length_ns = time_ns(number, cells, "start"), time_ns(number, cells, "length")
-        if start_ns is None or not length_ns:
-            left_out[0 if length_ns == 0 else None] += 1
-            continue
-        machine = machines[cells[places["target"]] if "target" in places else ""]
-        (machine.guessed if "unseen" in cells else machine.timed).append((start_ns, length_ns))
-        if machine.recorded_ns is None and "recorded" in places:
-            machine.recorded_ns = time_ns(number, cells, "recorded")
+    return time_ns

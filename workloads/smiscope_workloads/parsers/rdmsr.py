@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 
 from smiscope_core.model import Events, Metric, Notice, Reading, SmiscopeError
+from smiscope_workloads.parsers.metrics import reading
 from smiscope_workloads.parsers.pasted import plain
-from smiscope_workloads.parsers.text import missing_data, reading, whole_lines
+from smiscope_workloads.parsers.truncation import missing_data, whole_lines
 
 SIGNATURE = re.compile(r"\brdmsr[ \t][^\n]{0,80}?(?<![\w:])(?:0x0*34|52)(?![\w:])", re.I)
 _COMMAND = re.compile(r"\brdmsr[ \t]+([^;&|#)`\n]*)")

@@ -8,10 +8,10 @@ from dataclasses import replace
 from itertools import pairwise
 from statistics import fmean, median
 
-from smiscope_core.model import US, Metric, Notice, Reading
+from smiscope_core.model import US, Metric, Notice
 from smiscope_workloads.parsers.impossible import checked_log
 from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun
-from smiscope_workloads.parsers.text import missing_data, uncut
+from smiscope_workloads.parsers.truncation import missing_data, uncut
 
 # Xenomai 2.0 prints the same tags and whole nanoseconds, under other headings.
 SIGNATURE = re.compile(
@@ -32,12 +32,8 @@ _SPIKE, _MIN_SPIKES = 10, 4
 _Row = dict[str, int]
 
 
-def parse(text: str) -> Reading:
-    """Returns `latency_max`, `_mean`, `_min`, `overruns`, and from a histogram the quantiles."""
-    return read(text).reading()
-
-
 def read(text: str) -> Log:
+    """Returns `latency_max`, `_mean`, `_min`, `overruns`, and from a histogram the quantiles."""
     text, notices = uncut(text, _WHOLE)
     stated = _SECONDS.search(text)
     row_s = int(stated[1]) if stated else 1

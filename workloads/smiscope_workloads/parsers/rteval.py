@@ -2,15 +2,22 @@
 """rteval's text report, with cyclictest or timerlat as its measurement."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from smiscope_core.model import Metric, Notice, Quantile, Reading
+from smiscope_core.model import Metric, Notice
 from smiscope_workloads.parsers.impossible import checked_log
-from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun, time_metric
+from smiscope_workloads.parsers.latency import (
+    Log,
+    ThreadLatencies,
+    ToolRun,
+    figure_metric,
+    series_of,
+    time_metric,
+)
+from smiscope_workloads.parsers.metrics import impossible_figures
 from smiscope_workloads.parsers.pasted import plain
-from smiscope_workloads.parsers.text import cut_short, impossible_figures, missing_data
+from smiscope_workloads.parsers.truncation import cut_short, missing_data
 
 SIGNATURE = re.compile(r"rteval\s+\(v\d|Mean\s+Absolute\s+Dev:\s+[\d.]+\s*us", re.I)
 _START = re.compile(r"(?=rteval\s+\(v\d|Latency\s+test\s+Started|(?<!\S)System:)", re.I)
@@ -22,12 +29,8 @@ _GAP = re.compile(r"- @(\d+\.\d+)\s+(\d+)us")
 _NEAR_THE_END = 0.9
 
 
-def parse(text: str) -> Reading:
-    """The system's `latency_max`, `_mean`, `_min` and `_p50`, and each core's maximum."""
-    return read(text).reading()
-
-
 def read(text: str) -> Log:
+    """The system's `latency_max`, `_mean`, `_min` and `_p50`, and each core's maximum."""
     text = plain(text)
     notices: list[Notice] = []
     if not text.endswith("\n") and not re.search(r"(?:us|=|[$#>])\s*$", text[-100:]):
@@ -88,8 +91,10 @@ def _test(text: str, notices: list[Notice]) -> ToolRun:
         series = [system] if stops else []
     if any(part.samples and part.max_us is None for part in series):
         notices.append(cut_short("its statistics have no maximum"))
-    events = tuple((float(time), float(us)) for time, us in _GAP.findall(text))
-    series += _hardware_gaps(text, [us for _, us in events])
+    gaps_us = [float(us) for _, us in _GAP.findall(text)]  # These are hwlatdetect's.
+    exceeded = re.search(r"Threshold exceeded (\d+) times", text)
+    if gaps_us and exceeded and int(exceeded[1]) == len(gaps_us):
+        series.append(series_of("gap", "all", gaps_us))
     return ToolRun(tuple(series), tuple(extras), break_us=max(stops, default=None))
 
 
@@ -114,12 +119,4 @@ def _median(part: ThreadLatencies, us: float | None, notices: list[Notice]) -> I
     possible = (part.min_us or 0) <= us <= (us if part.max_us is None else part.max_us)
     if not possible:  # Some versions print 0 for an odd number of samples.
         notices.append(impossible_figures([f"the median ({us:g} us)"]))
-    yield time_metric("latency_p50", us if possible else None, Quantile("latency", 0.5))
-
-
-def _hardware_gaps(text: str, gaps: list[float]) -> Iterator[ThreadLatencies]:
-    """The section of hwlatdetect."""
-    exceeded = re.search(r"Threshold exceeded (\d+) times", text)
-    if gaps and exceeded and int(exceeded[1]) == len(gaps):
-        mean = sum(gaps) / len(gaps)
-        yield ThreadLatencies("gap", "all", len(gaps), min(gaps), mean, max(gaps), Counter(gaps), 0)
+    yield figure_metric("latency", "p50", us if possible else None)

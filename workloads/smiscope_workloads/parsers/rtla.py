@@ -7,16 +7,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from smiscope_core.model import Bound, Metric, Notice, Reading
+from smiscope_core.model import Bound, Metric, Notice
 from smiscope_workloads.parsers.impossible import checked_log
-from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun
-from smiscope_workloads.parsers.text import (
-    cut_short,
-    impossible_figures,
-    is_wrapped,
-    slug,
-    whole_lines,
-)
+from smiscope_workloads.parsers.latency import HISTOGRAM_INCOMPLETE, Log, ThreadLatencies, ToolRun
+from smiscope_workloads.parsers.metrics import impossible_figures, is_wrapped, slug
+from smiscope_workloads.parsers.truncation import cut_short, whole_lines
 
 SIGNATURE = re.compile(
     r"RTLA\s+\w+\s+histogram|\b(?:IRQ|Thr|Usr|CPU)-\d{3}\s|IRQ\s+Timer\s+Latency|CPU\s+Aval"
@@ -50,12 +45,8 @@ class _Table:
     rows: list[str] = field(default_factory=list)
 
 
-def parse(text: str) -> Reading:
-    """`thread_latency_...`, `irq_latency_...` and `user_latency_...`, or `noise_...`."""
-    return read(text).reading()
-
-
 def read(text: str) -> Log:
+    """`thread_latency_...`, `irq_latency_...` and `user_latency_...`, or `noise_...`."""
     lines, notices = whole_lines(text, _WHOLE, aligned=True)
     tests = []
     for table in _final(_tables(_unwrapped(lines)), cleared="\x1bc" in text):
@@ -293,11 +284,7 @@ def _column(
     overflows = int(given["over"]) if given.get("over", "").isdecimal() else None
     samples = int(given["count"]) if given.get("count", "").isdecimal() else None
     if overflows is not None and samples and samples != sum(counts.values()) + overflows:
-        notices.append(
-            Notice(
-                "histogram-incomplete", "Rows of the histogram are missing, so it has no quantiles."
-            )
-        )
+        notices.append(HISTOGRAM_INCOMPLETE)
         overflows = None
     width = math.gcd(*counts)
     # With only the row 0, nothing shows how wide it is but the maximum.

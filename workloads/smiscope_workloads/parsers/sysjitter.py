@@ -5,10 +5,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from smiscope_core.model import SECOND, US, Metric, Notice, PauseTrace, Quantile, Reading
+from smiscope_core.model import SECOND, US, Metric, Notice
 from smiscope_workloads.parsers.impossible import checked_log
-from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun, series_of, time_metric
-from smiscope_workloads.parsers.text import cut_short, missing_data, uncut
+from smiscope_workloads.parsers.latency import (
+    Log,
+    ThreadLatencies,
+    ToolRun,
+    figure_metric,
+    series_of,
+)
+from smiscope_workloads.parsers.truncation import cut_short, missing_data, uncut
 
 SIGNATURE = re.compile(r"int_(?:max|min|median)\(ns\):\s+\d|int_n_per_sec:|n_interruptions: \d")
 _WHOLE = re.compile(r"int_total\(%\):.*\.\d{3}$|^[ \d]{16}(?: [ \d]{10}){2,3}$")
@@ -17,21 +23,13 @@ _ROW = re.compile(
 )
 _RAW_START = re.compile(r"(?=threshold: \d+ns\s)")
 _RAW_ROW = re.compile(r"^[ \t]*(\d+)(?:[ \t]+\d+){1,2}[ \t]+(\d+)[ \t]*$", re.M)
-_QUANTILES = {"median": ("p50", 0.5), "99": ("p99", 0.99), "999": ("p999", 0.999)}
+_QUANTILES = {"median": "p50", "99": "p99", "999": "p999"}
 
 _Table = dict[str, list[float]]
 
 
-def parse(text: str) -> Reading:
-    """Returns `noise_max` and the like, noise being any interruption above the threshold."""
-    return read(text).reading()
-
-
-def traces(text: str, name: str) -> list[PauseTrace]:
-    return read(text).traces(name)
-
-
 def read(text: str) -> Log:
+    """Returns `noise_max` and the like, noise being any interruption above the threshold."""
     text, notices = uncut(text, _WHOLE, closes=True)
     tests = [_summary(table, notices) for table in _tables(text) if table]
     tests += [_raw(part, notices) for part in _RAW_START.split(text)[1:]]
@@ -66,9 +64,9 @@ def _summary(table: _Table, notices: list[Notice]) -> ToolRun:
 
 def _extras(rows: _Table, cores: int) -> Iterator[Metric]:
     # A quantile of all cores together is at most that of the worst.
-    for key, (name, share) in _QUANTILES.items():
+    for key, name in _QUANTILES.items():
         if ns := max(rows.get(f"int_{key}(ns)", [0])):
-            metric = time_metric(f"noise_{name}", ns / US, Quantile("noise", share))
+            metric = figure_metric("noise", name, ns / US)
             yield replace(metric, bound="upper") if cores > 1 else metric
     if lost := rows.get("int_total(ns)"):
         yield Metric("noise_total", sum(lost) / US, "us", "lower")

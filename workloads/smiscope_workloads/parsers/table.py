@@ -9,12 +9,13 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from smiscope_core.model import Notice, SmiscopeError
-from smiscope_workloads.parsers.text import missing_data
+from smiscope_workloads.parsers.pasted import normalised
+from smiscope_workloads.parsers.truncation import line_chunks, missing_data
 
 US_IN = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}
 """The units that a user may name."""
@@ -44,11 +45,11 @@ _BROKEN_ROW = re.compile(
     r'(?<![^\n,;\t])"(?:[^"\n]|"")*+\n((?:[^"]|""){0,4000}+)"(?![^\n,;\t])(?:[^\n"]|"[^"]*")*+'
 )
 """A quoted cell that holds a line break, and the rest of its row."""
-_PIECE_CHARS = 2**20
 _HEAD_LINES, _MAX_TITLE_LINES, _MAX_TITLE_ROWS = 1000, 200, 5
 
 Row = tuple[int, list[str]]
 """A line's number from 0, and its cells."""
+IsHeader = Callable[[Sequence[str]], bool]
 _Shape = tuple[str | None, int]
 """A delimiter and a number of cells."""
 
@@ -73,7 +74,7 @@ class TextTable:
 
     def chunks(self) -> Iterator[tuple[int, list[str]]]:
         """Yields a megabyte of lines at a time, with the number of the first."""
-        return _chunks(self.text, self.first_line)
+        return line_chunks(self.text, self.first_line)
 
     def rows(self) -> Iterator[Row]:
         return (row for first, lines in self.chunks() for row in self.rows_of(first, lines))
@@ -116,16 +117,21 @@ class TextTable:
         return ".", doubt
 
 
-def find_table(text: str, is_header: Callable[[Sequence[str]], bool]) -> TextTable:
+def find_table(text: str, is_header: IsHeader) -> TextTable:
     """Finds the layout of `normalised` text. `is_header` knows the names that the caller seeks."""
-    text = _unquoted(text)
+    text = _unquoted(normalised(text))
     text = _BROKEN_ROW.sub(_on_one_line, text) if '"' in text else text
-    head = itertools.chain.from_iterable(lines for _, lines in _chunks(text, 0))
+    head = itertools.chain.from_iterable(lines for _, lines in line_chunks(text))
     lines = [line.strip(" ") for line in itertools.islice(head, _HEAD_LINES)]
     rows = {number: line for number, line in enumerate(lines) if is_row(line)}
     shapes = {number: shape for number, line in rows.items() if (shape := _shape(line))}
     if not shapes:
-        raise _no_numbers(rows, is_header)
+        number, line = max(rows.items(), default=(0, ""))
+        if not line:
+            raise SmiscopeError(": it holds no numbers. Write one row on each line.")
+        if any(is_header(cells_of(line, delimiter)) for delimiter in "\t;|, "):
+            raise NoRowsError(": it has a header, but no rows under it. Save the rows too.")
+        raise not_a_number(number, line)
     # Of shapes that are equally common the later wins, as a title comes first.
     shape = Counter(reversed(shapes.values())).most_common(1)[0][0]
     first = next(n for n in shapes if shapes[n] == shape or CELL.fullmatch(rows[n]))
@@ -232,16 +238,6 @@ def _short_unit(word: str) -> str:
     return {"n": "ns", "m": "ms", "s": "s"}[word[0]]
 
 
-def _chunks(text: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
-    start = number = 0
-    while start < len(text):
-        end = text.find("\n", start + _PIECE_CHARS)
-        end = len(text) if end < 0 else end
-        lines = text[start:end].split("\n")
-        yield max(number, skipped), lines[max(skipped - number, 0) :]
-        start, number = end + 1, number + len(lines)
-
-
 def _unquoted(text: str) -> str:
     """Removes only what most lines begin with, since `>1000` may also stand for an overflow."""
     lines = [line for line in text[:10_000].split("\n") if line.strip()]
@@ -259,10 +255,6 @@ def _on_one_line(row: re.Match[str]) -> str:
     return row[0].replace("\n", " ") + "\n" * row[0].count("\n")
 
 
-def _has_value(cells: Sequence[str]) -> bool:
-    return any(cell and (CELL.fullmatch(cell) or _MISSING.fullmatch(cell)) for cell in cells)
-
-
 def _shape(line: str) -> _Shape | None:
     """Returns None for a line without a number."""
     alone = cells_of(line, None)[0]
@@ -273,23 +265,12 @@ def _shape(line: str) -> _Shape | None:
         cells = cells_of(line, delimiter)
         if len(cells) > 1 and any(map(CELL.fullmatch, cells)):
             return delimiter, len(cells)
-    return ("|", 1) if line.startswith("|") and _has_value(cells_of(line, "|")) else None
-
-
-def _no_numbers(rows: Mapping[int, str], is_header: Callable[[Sequence[str]], bool]) -> Exception:
-    number, line = max(rows.items(), default=(0, ""))
-    if line and any(is_header(cells_of(line, delimiter)) for delimiter in "\t;|, "):
-        return NoRowsError(": it has a header, but no rows under it. Save the rows too.")
-    if line:
-        return not_a_number(number, line)
-    return SmiscopeError(": it holds no numbers. Write one row on each line.")
+    values = filter(None, cells_of(line, "|")) if line.startswith("|") else ()
+    return ("|", 1) if any(CELL.fullmatch(c) or _MISSING.fullmatch(c) for c in values) else None
 
 
 def _settled(
-    shape: _Shape,
-    body: Sequence[str],
-    above: Sequence[str],
-    is_header: Callable[[Sequence[str]], bool],
+    shape: _Shape, body: Sequence[str], above: Sequence[str], is_header: IsHeader
 ) -> _Shape:
     """`1,5` and `1 500` are two cells or one number. The header and the other rows decide."""
     heads = [line for line in above if is_row(line) and not _shape(line)]
@@ -329,7 +310,7 @@ def _names(line: str, shape: _Shape) -> list[str]:
 
 
 def _header(
-    lines: Sequence[str], first: int, shape: _Shape, is_header: Callable[[Sequence[str]], bool]
+    lines: Sequence[str], first: int, shape: _Shape, is_header: IsHeader
 ) -> tuple[int, list[str]]:
     """Returns the header's line and names. All lines under it are rows, however spoilt.
 

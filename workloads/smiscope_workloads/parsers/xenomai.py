@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from statistics import fmean
 
-from smiscope_core.model import Metric, Notice, Reading
+from smiscope_core.model import Metric, Notice
 from smiscope_workloads.parsers.impossible import checked_log
 from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun
+from smiscope_workloads.parsers.metrics import is_wrapped
 from smiscope_workloads.parsers.pasted import plain
-from smiscope_workloads.parsers.text import cut_short, is_wrapped, missing_data
+from smiscope_workloads.parsers.truncation import cut_short, missing_data
 
 # RTAI prints the same tags, with whole nanoseconds in other columns.
 SIGNATURE = re.compile(
@@ -45,12 +46,8 @@ _UNTOUCHED_US = 10_000
 """Where the minimum starts, and less that the maximum."""
 
 
-def parse(text: str) -> Reading:
-    """`latency_max`, `_mean`, `_min`, `overruns`, and from a histogram `_p50` and the like."""
-    return read(text).reading()
-
-
 def read(text: str) -> Log:
+    """`latency_max`, `_mean`, `_min`, `overruns`, and from a histogram `_p50` and the like."""
     notices: list[Notice] = []
     text = plain(text)
     text = text if "ovl min" in text else _IN_NS.sub(_in_us, text)  # That heading is RTAI's.

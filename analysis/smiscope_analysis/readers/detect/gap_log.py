@@ -11,8 +11,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from smiscope_core.model import SmiscopeError
-from smiscope_core.model.detection import GAPS, UNKNOWN, parse_totals
+from smiscope_analysis.readers.tables import damaged_file
+from smiscope_analysis.text import fine_percent, span
+from smiscope_core.model import US, Notice
+from smiscope_core.model.detection import (
+    GAPS,
+    MAX_TIME_SLICE_NS,
+    MIN_COVERAGE,
+    UNKNOWN,
+    parse_totals,
+)
 from smiscope_core.raw_files import RawFiles
 
 UNSEEN = "unseen"
@@ -77,6 +85,11 @@ class GapLog:
         """Those in which no SMI was counted."""
         return np.asarray(self.column("smis") == 0)
 
+    @property
+    def unrecorded_smis(self) -> int:
+        """Returns how many of the counted SMIs are in no gap's record."""
+        return max((self.smi_count or 0) - int(self.column("smis").sum()), 0)
+
     def labelled(self, label: str) -> NDArray[np.bool_]:
         return (self.gaps["label"] == label).to_numpy(np.bool_)
 
@@ -90,41 +103,49 @@ class GapLog:
 
 
 def read_gap_log(raw: RawFiles) -> GapLog | None:
-    """None if the detector did not run."""
-    if not raw.has(GAPS):
-        return None
+    """Returns None if the detector did not run."""
     try:
-        gaps, totals = read_gaps(raw.path(GAPS))
-        return GapLog(
-            gaps=gaps,
-            spinner_counter=totals.get("counter"),
-            cpus=totals["cpus"],
-            started_ns=int(totals["started_ns"]),
-            elapsed_ns=int(totals["elapsed_ns"]),
-            watched_ns=int(totals["watched_ns"]),
-            threshold_ns=int(totals["threshold_ns"]),
-            smi_count=None if totals["smi_count"] == UNKNOWN else int(totals["smi_count"]),
-            dropped=int(totals["dropped"]),
-            smi_max_ns=int(totals["smi_max_ns"]),
-            other_max_ns=int(totals["other_max_ns"]),
-            unwatched_max_ns=int(totals.get("unwatched_max_ns", 0)) or None,
-        )
+        return parse_gap_log(raw.path(GAPS)) if raw.has(GAPS) else None
     except (ValueError, KeyError) as error:
-        raise damaged(raw, GAPS, error) from error
+        raise damaged_file(raw, GAPS, error) from error
 
 
-def damaged(raw: RawFiles, name: str, error: Exception) -> SmiscopeError:
-    return SmiscopeError(
-        f"{raw.path(name)} is damaged ({error}). Restore it from a copy, or measure again."
+def parse_gap_log(source: Path | bytes) -> GapLog:
+    """Raises ValueError or KeyError if the file is damaged."""
+    gaps, totals = read_gaps(source)
+    return GapLog(
+        gaps=gaps,
+        spinner_counter=totals.get("counter"),
+        cpus=totals["cpus"],
+        smi_count=None if totals["smi_count"] == UNKNOWN else int(totals["smi_count"]),
+        unwatched_max_ns=int(totals.get("unwatched_max_ns", 0)) or None,
+        started_ns=int(totals["started_ns"]),
+        elapsed_ns=int(totals["elapsed_ns"]),
+        watched_ns=int(totals["watched_ns"]),
+        threshold_ns=int(totals["threshold_ns"]),
+        dropped=int(totals["dropped"]),
+        smi_max_ns=int(totals["smi_max_ns"]),
+        other_max_ns=int(totals["other_max_ns"]),
     )
 
 
-def read_gaps(path: Path) -> tuple[pd.DataFrame, dict[str, str]]:
+def coverage_notices(coverage: float, unwatched_us: float, limit_us: float = 0) -> Iterator[Notice]:
+    """Warns if a detector watched too little of the time to rule out a pause over the limit."""
+    remedy = "Choose an idle CPU with --cpus."
+    if coverage < MIN_COVERAGE:
+        text = f"Only {fine_percent(coverage)} of the time was watched."
+        yield Notice("low-coverage", text, remedy)
+    if unwatched_us > max(limit_us, MAX_TIME_SLICE_NS / US):
+        text = f"For {span(unwatched_us)} at a stretch, nothing was watched."
+        yield Notice("unwatched-stretch", text, remedy)
+
+
+def read_gaps(source: Path | bytes) -> tuple[pd.DataFrame, dict[str, str]]:
     """A row for each pause in order of time, and the last totals. Raises ValueError or KeyError.
 
     A stream that broke off counts up to its last totals.
     """
-    columns, totals = _records(path)
+    columns, totals = _records(source)
     if (columns["start_ns"][1:] < columns["start_ns"][:-1]).any():
         _keep(columns, columns["start_ns"].argsort(kind="stable"))
     if len(columns["cpu"]) and np.ptp(columns["cpu"]):
@@ -132,12 +153,12 @@ def read_gaps(path: Path) -> tuple[pd.DataFrame, dict[str, str]]:
     return _frame(columns), totals
 
 
-def _records(path: Path) -> tuple[_Columns, dict[str, str]]:
-    room = sum(chunk.count(b"\n") for chunk in _chunks(path))
+def _records(source: Path | bytes) -> tuple[_Columns, dict[str, str]]:
+    room = sum(chunk.count(b"\n") for chunk in _chunks(source))
     kinds = _NUMBERS | dict.fromkeys(_WORDS, "i1")
     columns = {name: np.empty(room, kind) for name, kind in kinds.items()}
     header, totals, filled, whole = b"", b"", 0, 0
-    for chunk in _chunks(path):
+    for chunk in _chunks(source):
         text, header = header + chunk, header or chunk[: chunk.find(b"\n") + 1]
         rows = pd.read_csv(
             io.BytesIO(text),
@@ -159,9 +180,9 @@ def _records(path: Path) -> tuple[_Columns, dict[str, str]]:
     return {name: column[:whole] for name, column in columns.items()}, parse_totals(totals.decode())
 
 
-def _chunks(path: Path) -> Iterator[bytes]:
+def _chunks(source: Path | bytes) -> Iterator[bytes]:
     """Of whole lines."""
-    with path.open("rb") as file:
+    with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
         while chunk := file.read(_BYTES_AT_ONCE) + file.readline():
             yield chunk[: chunk.rfind(b"\n") + 1]
 
@@ -177,12 +198,6 @@ def _frame(columns: Mapping[str, NDArray[Any]]) -> pd.DataFrame:
         for name, kinds in _WORDS.items()
     }
     return pd.DataFrame({**columns, **words}, copy=False)
-
-
-def merge_cpus(records: pd.DataFrame) -> pd.DataFrame:
-    """Keeps one CPU's account of each pause that several CPUs saw at the same time."""
-    records = records.sort_values("start_ns", kind="stable", ignore_index=True)
-    return records[_one_account_each(records)].reset_index(drop=True)
 
 
 def _one_account_each(records: pd.DataFrame) -> NDArray[np.bool_]:

@@ -1,15 +1,16 @@
 # SPDX-License-Identifier: MIT
 """Reads the raw files of a `detect` trial."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from smiscope_analysis.readers.detect.gap_log import GapLog, damaged, read_gap_log
+from smiscope_analysis.readers.detect.gap_log import GapLog, read_gap_log
 from smiscope_analysis.readers.detect.guest import with_host_smis
 from smiscope_analysis.readers.run import Run
+from smiscope_analysis.readers.tables import read_table
 from smiscope_core.model import SECOND, parse_status
 from smiscope_core.model.detection import (
     CALL_TOTALS,
@@ -31,9 +32,8 @@ def gap_log_of(run: Run, stored: StoredTrial) -> GapLog | None:
         watch, result = read_gap_log(stored.raw), stored.result
         if watch and stored.injector and result and result.status == "ok":
             return with_host_smis(watch, stored.raw_of("injector"))
-        if watch and watch.smi_count == 0 and run.facts(stored.trial.target).in_guest:
-            return replace(watch, smi_count=None)
-        if watch and missed_injected_smis(stored.raw, watch.smi_count, watch.elapsed_ns):
+        blind = watch and watch.smi_count == 0 and run.facts(stored.trial.target).in_guest
+        if watch and (blind or missed_injected_smis(stored.raw, watch.smi_count, watch.elapsed_ns)):
             return replace(watch, smi_count=None)
         return watch
 
@@ -64,13 +64,10 @@ def read_counts(raw: RawFiles) -> pd.DataFrame | None:
     """The columns `elapsed_ns` and `smi_count`; None if nothing was counted this way."""
     if not raw.has(COUNTS):
         return None
-    try:
-        samples = pd.read_csv(raw.path(COUNTS), sep=" ")
-        elapsed_ns = (samples["elapsed_s"].astype("float64") * SECOND).round().astype("int64")
-        counts = samples["smi_count"].astype("int64")
-    except (ValueError, KeyError) as error:
-        raise damaged(raw, COUNTS, error) from error
-    return pd.DataFrame({"elapsed_ns": elapsed_ns, "smi_count": counts}) if len(counts) else None
+    dtypes = {"elapsed_s": "float64", "smi_count": "int64"}
+    counts = read_table(raw, COUNTS, sep=" ", usecols=list(dtypes), dtype=dtypes, na_filter=False)
+    counts.insert(0, "elapsed_ns", (counts.pop("elapsed_s") * SECOND).round().astype("int64"))
+    return counts if len(counts) else None
 
 
 def read_calls(raw: RawFiles) -> tuple[pd.DataFrame, pd.DataFrame] | None:
@@ -79,16 +76,8 @@ def read_calls(raw: RawFiles) -> tuple[pd.DataFrame, pd.DataFrame] | None:
         return None
 
     def read(name: str, words: Sequence[str], numbers: Sequence[str]) -> pd.DataFrame:
-        kinds: dict[Hashable, str] = {
-            **dict.fromkeys(words, "str"),
-            **dict.fromkeys(numbers, "int64"),
-        }
-        try:
-            return pd.read_csv(
-                raw.path(name), usecols=[*words, *numbers], dtype=kinds, na_filter=False
-            )
-        except ValueError as error:
-            raise damaged(raw, name, error) from error
+        dtypes = dict.fromkeys(words, "str") | dict.fromkeys(numbers, "int64")
+        return read_table(raw, name, usecols=list(dtypes), dtype=dtypes, na_filter=False)
 
     words, times = ("kind", "what", "process"), ("start_ns", "length_ns")
     calls = read(CALLS, words, (*times, "smis"))

@@ -12,7 +12,7 @@ import webencodings
 from smiscope_analysis.readers.imports import gaps
 from smiscope_core.model import Notice, Reading, SmiscopeError
 from smiscope_workloads.deadlines import samples_of
-from smiscope_workloads.parsers import PARSERS, Parser
+from smiscope_workloads.parsers import PARSERS, Parser, latency_parser
 from smiscope_workloads.parsers.column import read_column
 from smiscope_workloads.parsers.pasted import normalised, plain
 
@@ -22,7 +22,7 @@ COLUMN_TOOL = "latency"
 
 _NOT_TEXT = re.compile("[\\x01-\\x06\\ue000-\\uf8ff\\ufffd]")
 
-_GAPS = Parser("gaps", gaps.SIGNATURE, gaps.parse, gaps.read, title="gaps.txt")
+_GAPS = latency_parser("gaps", gaps, "gaps.txt")
 FORMATS = {parser.tool: parser for parser in (_GAPS, *PARSERS)}
 TITLES = ", ".join(sorted(parser.title or tool for tool, parser in FORMATS.items()))
 

@@ -5,26 +5,19 @@ The list of formats must load without pandas, so its reader is imported only whe
 """
 
 import re
-import tempfile
-from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from smiscope_analysis.text import counted, fine_percent, span
-from smiscope_core.model import SECOND, US, Metric, Notice, Reading, SmiscopeError
+from smiscope_analysis.text import counted
+from smiscope_core.model import SECOND, US, Metric, Notice, SmiscopeError
 from smiscope_core.model.detection import (
-    GAPS,
-    MAX_TIME_SLICE_NS,
-    MIN_COVERAGE,
     SPINNER_ONLY,
     parse_totals,
 )
 from smiscope_core.model.trace import MAX_PAUSES
-from smiscope_core.raw_files import RawFiles
 from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun, time_metric
 from smiscope_workloads.parsers.pasted import plain
-from smiscope_workloads.parsers.text import cut_short, missing_data
+from smiscope_workloads.parsers.truncation import cut_short, missing_data
 
 if TYPE_CHECKING:
     from smiscope_analysis.readers.detect.gap_log import GapLog
@@ -32,13 +25,11 @@ if TYPE_CHECKING:
 SIGNATURE = re.compile(r"cpu start_ns length_ns label smis nmis timed_by")
 
 
-def parse(text: str) -> Reading:
-    """Returns `gap_max` and the like over gaps of every label, and `smi_max` over the SMIs."""
-    return read(text).reading()
-
-
 def read(text: str) -> Log:
+    """Returns `gap_max` and the like over gaps of every label, and `smi_max` over the SMIs."""
     import numpy as np
+
+    from smiscope_analysis.readers.detect.gap_log import coverage_notices
 
     watch, notices = _watch(plain(text))
     unseen = watch.labelled("unseen")
@@ -72,11 +63,17 @@ def read(text: str) -> Log:
         events = list(zip(starts_s.tolist(), lengths_us.tolist(), strict=True))
     smi_count = None if watch.spinner_counter == SPINNER_ONLY else watch.smi_count
     test = ToolRun((series,), tuple(extras), smi_count, tuple(events), thresholded=True)
-    return Log("gap detector", (test,), (*notices, *_doubts(watch)))
+    if unrecorded := watch.unrecorded_smis:
+        text = f"{counted(unrecorded, 'SMI')} left no record, and may have been of any length."
+        notices.append(missing_data(text, "Measure again, with a higher threshold."))
+    coverage = watch.watched_ns / max(watch.elapsed_ns, 1)
+    for notice in coverage_notices(coverage, (watch.unwatched_max_ns or 0) / US):
+        notices.append(missing_data(notice.text, "Measure again on an idle CPU."))
+    return Log("gap detector", (test,), tuple(notices))
 
 
 def _watch(text: str) -> tuple["GapLog", list[Notice]]:
-    from smiscope_analysis.readers.detect.gap_log import read_gap_log
+    from smiscope_analysis.readers.detect.gap_log import parse_gap_log
 
     header = SIGNATURE.search(text)
     whole = text[header.start() if header else 0 : text.rfind("\n") + 1]
@@ -93,27 +90,9 @@ def _watch(text: str) -> tuple["GapLog", list[Notice]]:
     elif state is None:
         text = "Its last totals do not say that the detector had stopped, so it may be cut off."
         notices.append(missing_data(text, "`smiscope report` judges the run that it came from."))
-    with tempfile.TemporaryDirectory() as folder:
-        raw = RawFiles(Path(folder))
+    try:
         # Records count only up to the last totals, and a later one may be the longest.
-        raw.path(GAPS).write_text(f"{whole}{totals}\n", encoding="utf-8")
-        try:
-            watch = read_gap_log(raw)
-        except (SmiscopeError, OverflowError) as error:
-            cause = error.__cause__ or error
-            raise SmiscopeError(f"It is damaged ({cause}). Use it as it was written.") from None
-    assert watch
+        watch = parse_gap_log(f"{whole}{totals}\n".encode())
+    except (ValueError, KeyError, OverflowError) as error:
+        raise SmiscopeError(f"It is damaged ({error}). Use it as it was written.") from None
     return watch, notices
-
-
-def _doubts(watch: "GapLog") -> Iterator[Notice]:
-    if unrecorded := max((watch.smi_count or 0) - int(watch.column("smis").sum()), 0):
-        text = f"{counted(unrecorded, 'SMI')} left no record, and may have been of any length."
-        yield missing_data(text, "Measure again, with a higher threshold.")
-    remedy = "Measure again on an idle CPU."
-    if watch.watched_ns < MIN_COVERAGE * watch.elapsed_ns or not watch.watched_ns:
-        share = fine_percent(watch.watched_ns / max(watch.elapsed_ns, 1))
-        yield missing_data(f"Only {share} of the time was watched.", remedy)
-    if (unwatched_ns := watch.unwatched_max_ns or 0) > MAX_TIME_SLICE_NS:
-        text = f"For {span(unwatched_ns / US)} at a stretch, nothing was watched."
-        yield missing_data(text, remedy)

@@ -11,13 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
 from smiscope_analysis.models.cluster import cluster_speed
-from smiscope_analysis.readers.run import PHASES, Run
+from smiscope_analysis.readers.run import Run
 from smiscope_analysis.readers.tables import published
 from smiscope_analysis.report import style
 from smiscope_analysis.report.elements import Chart, Section, Table
 from smiscope_analysis.stats.effects import Effect, effects_of
 from smiscope_analysis.stats.speed import speed, speed_series
-from smiscope_analysis.text import quantity
+from smiscope_analysis.text import PHASES, quantity
 from smiscope_core.model import SECOND, Load
 
 _NODES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 1_000, 10_000, 100_000)

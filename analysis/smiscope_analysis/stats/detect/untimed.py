@@ -39,7 +39,7 @@ def untimed_over(
     watch: GapLog, split: Split, calls: pd.DataFrame | None, limit_ns: float
 ) -> Untimed:
     starts_ns, lengths_ns, smis = (watch.column(n) for n in ("start_ns", "length_ns", "smis"))
-    unrecorded = max((watch.smi_count or 0) - int(smis.sum()), 0)
+    unrecorded = watch.unrecorded_smis
     places = np.flatnonzero(watch.labelled(UNSEEN) & (lengths_ns > limit_ns))
     begins_ns, ends_ns = starts_ns[places], starts_ns[places] + lengths_ns[places]
     left = smis[places].astype(np.int64)

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from smiscope_analysis.readers.detect.gap_log import coverage_notices
 from smiscope_analysis.readers.detect.trial import read_counts
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.stats.detect.shortfalls import longest_injected_us, shortfalls
 from smiscope_analysis.stats.detect.summary import Summary, summarise
 from smiscope_analysis.stats.intervals import count_at_most
 from smiscope_analysis.stats.turns import TURNS_REMEDY
-from smiscope_analysis.text import counted, fine_percent, number, span
-from smiscope_core.model import US, Events, Notice, Result, Verdict, judge, worst_verdict
-from smiscope_core.model.detection import MAX_TIME_SLICE_NS, MIN_COVERAGE
+from smiscope_analysis.text import counted, number, span
+from smiscope_core.model import Events, Notice, Result, Verdict, judge, worst_verdict
 from smiscope_core.store import StoredTrial
 
 _MIN_READINGS = 10
@@ -184,20 +184,7 @@ def _coverage_doubts(summary: Summary) -> Iterator[Notice]:
     """Where no counter covers the unwatched time, an SMI may hide in it."""
     if summary.coverage is None or not (_is_uncounted(summary) or summary.partial_count):
         return
-    remedy = "Choose an idle CPU with --cpus."
-    if summary.coverage < MIN_COVERAGE:
-        yield Notice(
-            "low-coverage",
-            f"Only {fine_percent(summary.coverage)} of the time was watched.",
-            remedy,
-        )
-    unwatched_us = summary.unwatched_max_us or 0
-    if unwatched_us > max(summary.limit_us, MAX_TIME_SLICE_NS / US):
-        yield Notice(
-            "unwatched-stretch",
-            f"For {span(unwatched_us)} at a stretch, nothing was watched.",
-            remedy,
-        )
+    yield from coverage_notices(summary.coverage, summary.unwatched_max_us or 0, summary.limit_us)
 
 
 def _counter_doubts(run: Run, summary: Summary) -> Iterator[Notice]:

@@ -7,7 +7,7 @@ from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.samples import distribution_of
 from smiscope_core.model import Reading
 from smiscope_core.store import StoredTrial
-from smiscope_workloads.parsers.text import run_suffix
+from smiscope_workloads.parsers.metrics import run_suffix
 
 
 def measure(run: Run, stored: StoredTrial) -> Reading | None:

@@ -8,8 +8,9 @@ from dataclasses import replace
 from statistics import fmean
 
 from smiscope_core.model import Events, Metric, Notice, Reading
+from smiscope_workloads.parsers.metrics import impossible_figures, join_runs, reading
 from smiscope_workloads.parsers.perf.rows import PerfRun, runs_of
-from smiscope_workloads.parsers.text import impossible_figures, join_runs, reading, whole_lines
+from smiscope_workloads.parsers.truncation import whole_lines
 
 SIGNATURE = re.compile(
     r"[\d>][ \t\",;|:]{1,40}msr/(?:smi|event=0x0*4)/|\"event\" ?: ?\"(?:msr/)?smi\b"

@@ -115,7 +115,7 @@ def _from_json(line: str) -> str:
             group and f"{group}  {row['aggregate-number']}",
             re.sub(r"[.,]\d+$", "", row["counter-value"]),
             row["event"],
-            "+-" * ("variance" in row),
+            "+-" if "variance" in row else "",
             f"{row.get('metric-value', '')} {row.get('metric-unit', '')}",
         )
         return "  ".join(cells)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from smiscope_workloads.parsers.text import slug
+from smiscope_workloads.parsers.metrics import slug
 
 Kind = Literal["place", "time", "smi", "%", "MHz", "GHz", "W", "J", "count", "other"]
 

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from smiscope_core.model import Events, Metric, Notice, Reading, SmiscopeError
+from smiscope_workloads.parsers.metrics import impossible_figures, reading
 from smiscope_workloads.parsers.pasted import plain
-from smiscope_workloads.parsers.text import cut_short, each_line, impossible_figures, reading, uncut
+from smiscope_workloads.parsers.truncation import cut_short, each_line, uncut
 from smiscope_workloads.parsers.turbostat.columns import Column
 from smiscope_workloads.parsers.turbostat.table import Reader, TurbostatTable
 

@@ -17,7 +17,7 @@ from itertools import chain, islice, zip_longest
 import numpy as np
 
 from smiscope_core.model import Notice, SmiscopeError
-from smiscope_workloads.parsers.text import cut_short
+from smiscope_workloads.parsers.truncation import cut_short
 from smiscope_workloads.parsers.turbostat.columns import Column, fits, header, unwrapped
 
 _ELAPSED = re.compile(r"\s*(\d+\.\d+)\s+sec")
