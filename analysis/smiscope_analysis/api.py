@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What notebooks and scripts call. `source` is a run or a comparison."""
+"""Notebooks and scripts call these functions. A `source` is a run or a comparison."""
 
 import os
 from importlib import import_module
@@ -35,37 +35,37 @@ Source = Run | Comparison
 
 
 def trials(run: Run) -> pd.DataFrame:
-    """trials.csv: a row for each trial and metric, with the trial's dose."""
+    """Returns trials.csv, which has a row for each trial and metric, with the trial's dose."""
     return trial_table(run)
 
 
 def effects(run: Run) -> pd.DataFrame:
-    """effects.csv: a row for each target, workload, metric and condition."""
+    """Returns effects.csv, which has a row for each target, workload, metric and condition."""
     return effect_table(run)
 
 
 def limits(run: Run) -> pd.DataFrame:
-    """limits.csv: a row for each target, workload, condition and limited metric."""
+    """Returns limits.csv, with a row for each target, workload, condition and limited metric."""
     return limit_table(run)
 
 
 def samples(run: Run | str | os.PathLike[str]) -> pd.DataFrame:
-    """A row for each latency of each finished trial, with `latency_us` and the trial's names."""
+    """Returns a row for each latency of each finished trial: `latency_us` and the trial's names."""
     return sample_table(run if isinstance(run, Run) else load(run))
 
 
 def speeds(run: Run) -> pd.DataFrame:
-    """A row for each trial under load: its dose, and its speed against its block's baseline."""
+    """Returns a row for each trial under load, with its dose and its speed over the baseline's."""
     return speed_table(run)
 
 
 def tick_intervals(run: Run) -> pd.DataFrame:
-    """A row for each interval between two ticks; of a long trace, only those that a plot shows."""
+    """Returns a row for each tick interval. A long trace gives only those that a plot shows."""
     return interval_table(run)
 
 
 def pauses(run: Run) -> pd.DataFrame:
-    """pauses.csv of a run of `detect`: a row for each pause, with `start_us` and `length_us`."""
+    """Returns the pauses.csv of a `detect` run, with each pause's `start_us` and `length_us`."""
     if run.kind != "detect":
         raise SmiscopeError(f"{run.store.folder} lists no pauses. Give a run of `smiscope detect`.")
     heading, *pieces = pause_table(run)
@@ -73,22 +73,22 @@ def pauses(run: Run) -> pd.DataFrame:
 
 
 def findings(source: Source, *topics: str) -> list[str]:
-    """The sentences that open the page; with `topics`, only theirs."""
+    """Returns the sentences that open the page, or only those of `topics`."""
     return [text for section in _sections(source, topics) for text in section.findings]
 
 
 def notices(source: Source) -> list[Notice]:
-    """The warnings, each with `text` and `remedy`."""
+    """Returns the warnings, each with `text` and `remedy`."""
     return report_notices(source) if isinstance(source, Run) else source.notices
 
 
 def tables(source: Source, *topics: str) -> dict[str, pd.DataFrame]:
-    """The page's tables, by the names of their CSV files."""
+    """Returns the page's tables, by the names of their CSV files."""
     return {t.name: t.saved() for section in _sections(source, topics) for t in section.tables}
 
 
 def charts(source: Source, *topics: str) -> dict[str, Chart]:
-    """The page's figures, by the names of their files. Each has a `title` and a `caption`."""
+    """Returns the page's figures by their file names. Each has a `title` and a `caption`."""
     return {chart.name: chart for section in _sections(source, topics) for chart in section.charts}
 
 
@@ -113,7 +113,7 @@ def draw(source: Source, name: str, ax: Axes | None = None) -> Axes:
 
 
 def show(source: Source, *topics: str) -> None:
-    """In a notebook, displays the warnings, and the findings, figures and tables of `topics`."""
+    """Displays the warnings in a notebook, and the findings, figures and tables of `topics`."""
     display = import_module("IPython.display").display  # Only notebooks have it installed.
     found = _sections(source, topics)
     if not any(section.findings or section.charts or section.tables for section in found):
@@ -123,7 +123,7 @@ def show(source: Source, *topics: str) -> None:
 
 
 def reference(name: str) -> Path:
-    """The folder of one of the reference runs that come with smiscope."""
+    """Returns the folder of one of the reference runs that come with smiscope."""
     folder = asset("results/reference")
     names = sorted(path.name for path in folder.glob("*") if path.is_dir())
     if name not in names:
@@ -132,7 +132,7 @@ def reference(name: str) -> Path:
 
 
 def read_ticks(path: str | os.PathLike[str]) -> TickTrace:
-    """A ticks.bin. Its `cpus` has each CPU's events, as the arrays `tsc`, `kind` and `value`."""
+    """Reads a ticks.bin, whose `cpus` has each CPU's arrays `tsc`, `kind` and `value`."""
     try:
         trace = systemtap.read(Path(path).expanduser().read_bytes())
     except OSError as error:

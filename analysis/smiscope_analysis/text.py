@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Numbers and lists as people read them, the same in the terminal and on the page."""
+"""Formats numbers and lists for people, in the same way in the terminal and on the page."""
 
 import math
 from collections.abc import Sequence
@@ -9,11 +9,11 @@ from smiscope_core.model import Condition, Facts
 UNKNOWN = "unknown"
 _PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
 PHASES = {"in-step": " in step", "independent": " at independent phases", None: ""}
-"""How the pauses of several nodes lie to each other, in words."""
+"""These words say how the pauses of several nodes lie to each other."""
 
 
 def number(value: float, digits: int = 4) -> str:
-    """So many significant digits, or all before the point, with an exponent only when tiny."""
+    """Formats so many significant digits, or all before the point. Only tiny ones get exponents."""
     if math.isnan(value):
         return UNKNOWN
     if abs(value) >= 10 ** (digits - 1):
@@ -22,7 +22,7 @@ def number(value: float, digits: int = 4) -> str:
 
 
 def quantity(value: float, unit: str, digits: int = 4) -> str:
-    """`104.2 ms`, `1.25 GB/s`."""
+    """Formats a value with its unit, as in `104.2 ms` or `1.25 GB/s`."""
     size, name = scaled_unit(value, unit)
     text = number(value / size, digits)
     if unit == "%" and text == "100" and value < 100 - 1e-9:
@@ -33,24 +33,24 @@ def quantity(value: float, unit: str, digits: int = 4) -> str:
 
 
 def supported_place(margin: float) -> int:
-    """The last decimal place that a margin of error leaves meaning to, as `round` takes it."""
+    """Returns the last decimal place that a margin of error supports, as `round` takes it."""
     return -math.floor(math.log10(margin / 3))
 
 
 def supported(value: float, margin: float) -> float:
-    """Rounded to the digits that its margin of error supports, but to no fewer than two."""
+    """Rounds to the digits that the margin of error supports, but to no fewer than two."""
     if not (0 < margin < math.inf and 0 < abs(value) < math.inf):
         return value
     return round(value, max(supported_place(margin), 1 - math.floor(math.log10(abs(value)))))
 
 
 def bounded(figure: str, bound: str | None) -> str:
-    """`at most 9 us`, for a figure that only limits the true one."""
+    """Returns a text such as `at most 9 us`, for a figure that only bounds the true one."""
     return {"upper": "at most ", "lower": "at least "}.get(bound or "", "") + figure
 
 
 def scaled_unit(value: float, unit: str) -> tuple[float, str]:
-    """The multiple of `unit` that suits a value, and its name."""
+    """Returns the multiple of `unit` that suits a value, and its name."""
     multiples: Sequence[tuple[float, str]] = ()
     if unit == "us":
         multiples = ((1e6, "s"), (1e3, "ms"))
@@ -66,7 +66,7 @@ def percent(share: float) -> str:
 
 
 def fine_percent(share: float) -> str:
-    """With a digit more near the whole, where coverage lies."""
+    """Formats a share with one more digit near 100%, where coverage lies."""
     return quantity(100 * share, "%", 4 if share > 0.99 else 3)
 
 
@@ -74,11 +74,11 @@ def span(time_us: float) -> str:
     return quantity(time_us, "us")
 
 
-def listed(items: Sequence[object], most: int = 6) -> str:
-    """`a, b and c`, or `a, b and 7 more`."""
-    words = [str(item) for item in items[:most]]
-    if len(items) > most:
-        words.append(f"{len(items) - most:,} more")
+def listed(items: Sequence[object], max_items: int = 6) -> str:
+    """Returns a text such as `a, b and c` or `a, b and 7 more`."""
+    words = [str(item) for item in items[:max_items]]
+    if len(items) > max_items:
+        words.append(f"{len(items) - max_items:,} more")
     return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
 
 

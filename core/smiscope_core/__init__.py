@@ -1,4 +1,4 @@
 # SPDX-License-Identifier: MIT
-"""The data that all of smiscope shares, and its place on disk."""
+"""This package has the data that all of smiscope shares, and stores it on disk."""
 
 __version__ = "0.1.0"

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A finished run's trials, packed into one file."""
+"""Unpacks the archive that holds a finished run's trials."""
 
 import hashlib
 import lzma
@@ -15,8 +15,8 @@ MAX_BYTES = 2 << 30
 MAX_FILES = 200_000
 
 
-def unpacked(archive: Path) -> Path:
-    """The archive's folder `trials`, in the cache."""
+def unpack_cached(archive: Path) -> Path:
+    """Returns the archive's folder `trials`, in the cache."""
     with archive.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     try:

@@ -5,14 +5,14 @@ from pathlib import Path
 
 
 def asset(name: str) -> Path:
-    """The path of `name`, written as in the checkout: `smi-driver`, `results/published`."""
+    """Returns the path of `name`, written as in the checkout: `smi-driver`, `results/published`."""
     package = Path(__file__).resolve().parent
     installed = package / "_assets"
     return (installed if installed.is_dir() else package.parents[1]) / name
 
 
 def read_sources(name: str, *patterns: str) -> dict[str, bytes]:
-    """The files of an asset folder that match `patterns`, by their path within it."""
+    """Returns the files of an asset folder that match `patterns`, by their path within it."""
     folder = asset(name)
     paths = sorted({path for pattern in patterns for path in folder.glob(pattern)})
     return {str(path.relative_to(folder)): path.read_bytes() for path in paths if path.is_file()}

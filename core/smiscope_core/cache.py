@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Things that are built once, kept under a hash of their inputs."""
+"""Caches things that are built once, under a hash of their inputs."""
 
 import hashlib
 import os
@@ -18,12 +18,12 @@ def cache_folder() -> Path:
 
 
 def state_folder() -> Path:
-    """For what must outlast the cache."""
+    """Returns the folder for what must outlast the cache."""
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "smiscope"
 
 
 def cached(name: str, inputs: object, make: Callable[[Path], None], say: Say) -> Path:
-    """The folder that `make` fills for these inputs, whose repr must be stable.
+    """Returns the folder that `make` fills for these inputs, whose repr must be stable.
 
     It appears whole or not at all, and of several processes that want it only one builds.
     """

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What one machine produced in one trial, and whether it is still as it was stored."""
+"""Reads the files that one machine produced in one trial, and checks them for damage."""
 
 import os
 import zlib
@@ -11,7 +11,7 @@ from smiscope_core.model import Window, parse_status
 STDOUT, STDERR, EVENTS_FILE = "stdout.txt", "stderr.txt", "events.txt"
 WINDOW_BEGIN, WINDOW_END = "window-begin.txt", "window-end.txt"
 CLOCKS = "clocks.txt"
-"""With an injector's files: its clocks and its guest's, in the order in which they were read."""
+"""An injector's file of this name has its own clocks and its guest's, in the order of reading."""
 CLOCKS_HEADER = "meeting machine tsc monotonic_ns raw_ns longest_ns reading_ns"
 
 
@@ -31,22 +31,22 @@ class RawFiles:
         return sorted(path.name for path in self.folder.glob("*") if self.has(path.name))
 
     def text(self, name: str) -> str:
-        """A file's text; empty if there is no such file."""
+        """Returns a file's text, which is empty if there is no such file."""
         return self.path(name).read_text("utf-8", errors="replace") if self.has(name) else ""
 
     def window(self) -> Window | None:
         return Window.between(self.text(WINDOW_BEGIN), self.text(WINDOW_END))
 
     def fingerprint(self, name: str) -> tuple[int, int]:
-        """A file's size and CRC-32."""
+        """Returns a file's size and CRC-32."""
         checksum = 0
         with self.path(name).open("rb") as file:
-            while piece := file.read(1 << 20):
-                checksum = zlib.crc32(piece, checksum)
+            while chunk := file.read(1 << 20):
+                checksum = zlib.crc32(chunk, checksum)
             return file.tell(), checksum
 
-    def fault(self, name: str, stored: tuple[int, int] | None) -> str | None:
-        """What is wrong with a file, by its fingerprint or else by the end of its last line."""
+    def damage(self, name: str, stored: tuple[int, int] | None) -> str | None:
+        """Describes a file's damage, if any, by its fingerprint or else by its last line's end."""
         path = self.path(name)
         if not os.path.lexists(path):
             return "is missing" if stored else None

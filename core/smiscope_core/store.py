@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A run on disk. Nothing else knows the layout, which docs/runs.md describes."""
+"""Stores a run on disk. Nothing else knows the layout, which docs/runs.md describes."""
 
 import glob
 import json
@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from smiscope_core import __version__
-from smiscope_core.archive import ARCHIVE, unpacked
+from smiscope_core.archive import ARCHIVE, unpack_cached
 from smiscope_core.model import (
     Facts,
     Load,
@@ -56,7 +56,7 @@ def _sync(path: Path) -> None:
 
 
 def write_durably(path: Path, text: str) -> None:
-    """After a power cut the file is either as it was or whole."""
+    """Writes a file so that after a power cut it is either as it was or whole."""
     draft = path.with_name(f".{path.name}.new")
     draft.write_text(text + "\n", encoding="utf-8")
     _sync(draft)
@@ -66,31 +66,31 @@ def write_durably(path: Path, text: str) -> None:
 
 @dataclass(frozen=True)
 class StoredTrial:
-    """A trial's place in a run, whether or not it has been run."""
+    """This is a trial's place in a run, whether or not it has been run."""
 
     trial: Trial
     folder: Path
     workload_name: str | None = None
     """In a plan's run, the workload behind the trial's label."""
     injector: str | None = None
-    """The target's host, if that raised and counted the SMIs."""
+    """This is the target's host, if that raised and counted the SMIs."""
 
     @property
     def raw(self) -> RawFiles:
         return RawFiles(self.folder / "raw")
 
     def peer_raw(self, number: int) -> RawFiles:
-        """The files of a peer, counted from 1 in the manifest's order."""
+        """Returns the files of a peer, counted from 1 in the manifest's order."""
         return RawFiles(self.folder / f"peer{number}")
 
     def raw_of(self, role: Role, number: int = 1) -> RawFiles:
-        """The files of the machine in that role; `number` chooses among peers."""
+        """Returns the files of the machine in that role. `number` chooses among peers."""
         if role == "injector" and self.injector:
             return RawFiles(self.folder / "injector")
         return self.peer_raw(number) if role == "peer" else self.raw
 
     def damage(self) -> str | None:
-        """A sentence on the first raw file that is not as it was stored, if there is one."""
+        """Returns a sentence on the first raw file that is not as it was stored, if any."""
         result = self.result
         if result is None:
             return None
@@ -101,14 +101,16 @@ class StoredTrial:
                 if self.workload_name in _NEWLINE_WORKLOADS
                 else _NEWLINE_FILES
             )
-            expected = {f"{raw.folder.name}/{n}": None for raw in self._places() for n in names}
+            expected = {
+                f"{raw.folder.name}/{n}": None for raw in self._raw_folders() for n in names
+            }
         for path, stored in expected.items():
             place, _, name = path.rpartition("/")
-            if fault := RawFiles(self.folder / place).fault(name, stored):
-                return f"trials/{self.folder.name}/{path} {fault}."
+            if damage := RawFiles(self.folder / place).damage(name, stored):
+                return f"trials/{self.folder.name}/{path} {damage}."
         return None
 
-    def _places(self) -> list[RawFiles]:
+    def _raw_folders(self) -> list[RawFiles]:
         host = [self.raw_of("injector")] if self.injector else []
         return [self.raw, *host, *map(RawFiles, sorted(self.folder.glob("peer*")))]
 
@@ -118,7 +120,7 @@ class StoredTrial:
 
     @property
     def result(self) -> Result | None:
-        """None until the trial has finished."""
+        """Returns None until the trial has finished."""
         path = self.folder / "result.json"
         if not path.is_file():
             return None
@@ -147,7 +149,7 @@ class StoredTrial:
                 _sync(path)
         files = {
             f"{raw.folder.name}/{name}": raw.fingerprint(name)
-            for raw in self._places()
+            for raw in self._raw_folders()
             for name in raw.names()
             if name.isprintable()
         }
@@ -156,14 +158,12 @@ class StoredTrial:
 
 
 class Store:
-    """One run's folder."""
-
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self.folder = folder
         self.manifest = manifest
         self._saved = manifest
         self._packed = (folder / ARCHIVE).is_file() and not (folder / "trials").exists()
-        self._trials = unpacked(folder / ARCHIVE) if self._packed else folder / "trials"
+        self._trials = unpack_cached(folder / ARCHIVE) if self._packed else folder / "trials"
         self._changing, self._saving = threading.Lock(), threading.Lock()
 
     @classmethod
@@ -236,14 +236,13 @@ class Store:
 
     @property
     def report_folder(self) -> Path:
-        """Where everything derived goes."""
+        """Returns the folder for everything that is derived from the raw files."""
         return self.folder / "report"
 
     def trace_path(self, recording: TraceInfo) -> Path:
         return self.folder / "traces" / f"{recording.sha256[:16]}.csv"
 
     def trials(self) -> list[StoredTrial]:
-        """Every scheduled trial, in order."""
         tables = self.manifest.plan.get("workloads", ())
         names = {table.get("label") or table.get("name"): table.get("name") for table in tables}
         return [
@@ -267,7 +266,7 @@ class Store:
             ) from error
 
     def record_facts(self, machine: str, facts: Facts) -> None:
-        """Safe to call from several threads, which then share one write of the manifest."""
+        """Stores a machine's facts. Threads that call it at once share one write."""
         with self._changing:
             known = self.manifest.facts | {machine: facts}
             self.manifest = self.manifest.model_copy(update={"facts": known})
@@ -315,7 +314,7 @@ class Store:
 
 
 def default_folder(name: str) -> Path:
-    """A new run's place when the user names none."""
+    """Returns a new run's place when the user names none."""
     stem = f"{name}-{datetime.now().astimezone():%Y%m%d-%H%M%S}"
     folder, taken = Path("results", stem), 1
     while folder.exists():
@@ -325,5 +324,5 @@ def default_folder(name: str) -> Path:
 
 
 def latest_folder(name: str) -> Path | None:
-    """The newest of the runs that `default_folder` named."""
+    """Returns the newest of the runs that `default_folder` named."""
     return max(Path("results").glob(f"{glob.escape(name)}-{'[0-9]' * 8}-*"), default=None)

@@ -9,6 +9,7 @@ from support.logs import (
     FIO_NORMAL,
     LMBENCH_SUMMARY,
     NETPERF_STREAM,
+    codes,
     fio_job,
     fio_json,
     values,
@@ -170,7 +171,7 @@ def test_a_blank_cell_does_not_move_the_next_row_of_lmbench_up():
 def test_a_netperf_row_without_its_line_break_loses_only_its_last_cell():
     reading = netperf.parse(RR + "Transaction Rate Tran/s,Maximum Latency Microseconds\n70.250,41")
     assert values(reading) == {"transaction_rate": 70.25}
-    assert "may be cut off" in warnings(reading)
+    assert "output-cut-short" in codes(reading)
 
 
 def test_lmbench_cut_between_two_lines_is_noticed():

@@ -13,6 +13,7 @@ from support.logs import (
     OSNOISE_TOP,
     TIMERLAT_HIST,
     bounds,
+    codes,
     cyclictest_histogram,
     cyclictest_summary,
     mailed,
@@ -33,7 +34,7 @@ def test_a_wrapped_maximum_takes_its_mean_along_and_no_other_thread(most, pad):
     expected = {"latency_max": None, "latency_mean": None, "thread0_latency_max": None}
     expected |= {"latency_max_at_least": 40 / scale, "thread1_latency_mean": 5 / scale}
     assert expected.items() <= values(reading).items()
-    assert "impossible" in warnings(reading)
+    assert "impossible-figures" in codes(reading)
 
 
 @pytest.mark.parametrize("least", ["     -3", "1000000"])
@@ -41,7 +42,7 @@ def test_an_impossible_minimum_leaves_the_rest(least):
     reading = cyclictest.parse(cyclictest_summary().replace("      3", least))
     found = values(reading)
     assert (found["latency_min"], found["latency_mean"], found["latency_max"]) == (None, 5, 40)
-    assert "impossible" in warnings(reading)
+    assert "impossible-figures" in codes(reading)
 
 
 @pytest.mark.parametrize(
@@ -148,7 +149,7 @@ def test_a_wrapped_gap_has_no_length():
 def test_a_benchmark_keeps_all_but_its_impossible_figures(parser, text, change, unknown):
     reading = parser.parse(text.replace(*change))
     assert values(reading) == values(parser.parse(text)) | dict.fromkeys(unknown.split())
-    assert "impossible" in warnings(reading)
+    assert "impossible-figures" in codes(reading)
 
 
 @pytest.mark.parametrize("stars", ["*", "**"])

@@ -7,7 +7,7 @@ from itertools import accumulate
 import pytest
 
 from smiscope_analysis.readers.imports.files import FORMATS
-from support.logs import values, warnings
+from support.logs import codes, values, warnings
 
 hwlat = FORMATS["hwlat"]
 
@@ -66,7 +66,7 @@ def test_a_longer_window_is_no_period_either():
 def test_the_round_over_the_cpus_is_no_period():
     reading = hwlat.parse(seen([n * 0.1 for n in range(4000)], cpus=24, only_cpu=3))
     assert "gap_period" not in values(reading)
-    assert "returns to one CPU" in warnings(reading)
+    assert "tracer-period" in codes(reading)
 
 
 def test_one_stray_gap_does_not_split_the_period():

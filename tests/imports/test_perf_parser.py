@@ -7,7 +7,7 @@ import pytest
 
 from smiscope_analysis.readers.imports.files import read_text
 from smiscope_core.model import SmiscopeError
-from support.logs import bounds, values, warnings
+from support.logs import bounds, codes, values, warnings
 
 
 def read(text):
@@ -30,7 +30,7 @@ def json_row(cpu, count):
 def test_any_locale(mark):
     reading = read(titled(f"   12{mark}345      msr/smi/"))
     assert (values(reading)["smis_all_cpus"], reading.smi_count) == (12345, None)
-    assert "sum over CPUs" in warnings(reading)
+    assert "smi-count-ambiguous" in codes(reading)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_the_summary_of_intervals_is_not_counted_again_but_another_run_is():
 def test_the_mean_of_repeats_is_no_count():
     reading = read(titled("CPU0   3      msr/smi/    ( +-  9.10% )", "'system wide' (5 runs)"))
     assert (values(reading)["smis"], reading.smi_count) == (3, None)
-    assert "mean" in warnings(reading)
+    assert "mean-of-repeats" in codes(reading)
 
 
 @pytest.mark.parametrize(

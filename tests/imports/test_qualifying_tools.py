@@ -14,6 +14,7 @@ from support.logs import (
     RTEVAL,
     XENOMAI,
     bounds,
+    codes,
     mailed,
     rteval_statistics,
     values,
@@ -140,7 +141,7 @@ def test_xenomai_2_0_prints_nanoseconds_but_rtai_is_another_tool():
 def test_a_wrapped_count_leaves_the_extremes_and_no_quantiles():
     reading = oslat.parse(OSLAT.replace("9900", str(2**64 - 1)))
     assert (values(reading)["latency_max"], "latency_p99" in values(reading)) == (73, False)
-    assert "impossible" in warnings(reading)
+    assert "impossible-figures" in codes(reading)
 
 
 @pytest.mark.parametrize("mark", ["...", "[snip]", "  (30 rows left out)"])

@@ -13,7 +13,14 @@ from hypothesis import strategies as st
 
 from smiscope_analysis.readers.imports import files
 from smiscope_core.model import SmiscopeError
-from support.logs import EXAMPLES, NETPERF_STREAM, OPENSSL, turbostat_interval, values, warnings
+from support.logs import (
+    EXAMPLES,
+    NETPERF_STREAM,
+    OPENSSL,
+    codes,
+    turbostat_interval,
+    values,
+)
 
 BLANKS = " " * 30_000 + "\n" * 30_000
 SAVED = {
@@ -135,7 +142,7 @@ def test_two_tools_in_one_file_keep_their_own_figures(other):
 def test_the_second_tool_is_named():
     both = read(NETPERF_STREAM + turbostat_interval((2, 2))).combined()
     assert (both.smi_count, values(both)["netperf.throughput"]) == (2, 941.25e6)
-    assert "also holds netperf" in warnings(both)
+    assert "several-tools" in codes(both)
 
 
 @settings(max_examples=150)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from smiscope_core.model import SmiscopeError
 from smiscope_workloads.parsers import turbostat
 from smiscope_workloads.parsers.turbostat.intervals import read
-from support.logs import bounds, mailed, turbostat_interval, values, warnings
+from support.logs import bounds, codes, mailed, turbostat_interval, values, warnings
 
 OF_2013 = """\
 cor CPU    %c0  GHz  TSC SMI    %c1    %c6   %pc6  Pkg_W
@@ -40,7 +40,7 @@ def test_a_summary_alone_gives_no_count_unless_it_is_zero():
     reading = turbostat.parse("Busy%\tSMI\n1.00\t16\n3.00\t0\n8.00\t8\n")
     assert reading.smi_count is None
     assert {"busy": 4, "smis_all_cpus": 24, "intervals": 3}.items() <= values(reading).items()
-    assert "sum over all CPUs" in warnings(reading)
+    assert "smi-count-ambiguous" in codes(reading)
     assert turbostat.parse("Busy%\tSMI\n1.00\t0\n3.00\t0\n").smi_count == 0
 
 
@@ -68,7 +68,7 @@ def test_intervals_under_one_header():
 def test_zeros_on_amd_are_unknown(text):
     reading = turbostat.parse(text)
     assert reading.smi_count is None
-    assert "AMD" in warnings(reading)
+    assert "no-smi-counter" in codes(reading)
 
 
 def test_joules_become_watts_only_with_a_length():
@@ -76,7 +76,7 @@ def test_joules_become_watts_only_with_a_length():
     assert values(turbostat.parse("4.000000 sec\n" + table))["pkg_power"] == 12.5
     unknown = turbostat.parse(table)
     assert "pkg_power" not in values(unknown)
-    assert "watts are unknown" in warnings(unknown)
+    assert "watts-unknown" in codes(unknown)
 
 
 def test_means_are_over_time():
@@ -111,8 +111,8 @@ def test_a_cut_summary_keeps_its_whole_cells():
 
 def test_rows_lost_at_either_end_are_noticed():
     lines = (turbostat_interval() * 2).splitlines(keepends=True)
-    assert "lacks some CPUs' rows" in warnings(turbostat.parse("".join(lines[:3])))
-    assert "under no header" in warnings(turbostat.parse("".join(lines[1:])))
+    assert "rows-missing" in codes(turbostat.parse("".join(lines[:3])))
+    assert "rows-left-out" in codes(turbostat.parse("".join(lines[1:])))
 
 
 @pytest.mark.parametrize("change", [("\t5.00", ""), ("\t5.00", "\t5.00\t1")])
@@ -169,14 +169,14 @@ def test_an_impossible_cell_is_left_out(change, name, value):
     text = turbostat_interval().replace(*change) + turbostat_interval(c6=60, watts=20)
     reading = turbostat.parse(text)
     assert values(reading)[name] == value
-    assert "impossible" in warnings(reading)
+    assert "impossible-figures" in codes(reading)
     assert bounds(reading) == ({"irq": "lower"} if name == "irq" else {})
 
 
 def test_a_wrapped_smi_count_is_no_count():
     reading = turbostat.parse(turbostat_interval((2, 2**32 - 7)))
     assert reading.smi_count == 2
-    assert "impossible" in warnings(reading)
+    assert "impossible-figures" in codes(reading)
 
 
 def test_one_shifted_row_does_not_hide_the_others():

@@ -427,5 +427,9 @@ def mailed(text, width=60):
     return "".join(textwrap.fill(line, width) + "\n" for line in text.splitlines())
 
 
+def codes(reading):
+    return {notice.code for notice in reading.notices}
+
+
 def warnings(reading):
     return " ".join(f"{notice.text} {notice.remedy}" for notice in reading.notices)

@@ -111,5 +111,5 @@ def hwlat_mixture(seed):
 
 def is_right_in_hwlat(seed, stamped_at_end):
     periods, times, lengths = hwlat_mixture(seed)
-    found = split_of(hwlat.read(latency_log_of(times, lengths, stamped_at_end)).tests[0]).periodic
+    found = split_of(hwlat.read(latency_log_of(times, lengths, stamped_at_end)).runs[0]).periodic
     return len(found) == 2 and np.allclose([s.period_us / 1e6 for s in found], periods, rtol=0.01)

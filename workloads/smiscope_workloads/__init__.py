@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The benchmarks, by their names in plans."""
+"""`WORKLOADS` lists the benchmarks by their names in plans."""
 
 from smiscope_workloads.audio import Audio
 from smiscope_workloads.base import Workload

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""ALSA plays silence through a short buffer: time lost, underruns and kernel warnings."""
+"""Plays silence through a short ALSA buffer, and counts lost time, underruns and warnings."""
 
 import re
 import shlex

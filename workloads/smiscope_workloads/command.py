@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The user's own program: its elapsed time, numbers from its output, and its latencies."""
+"""Runs the user's own program, and reads its elapsed time, printed numbers and latencies."""
 
 import shlex
 from collections import Counter
@@ -44,9 +44,9 @@ class Command(Workload):
     before: Script | None = None
     after: Script | None = None
     expected: TimeNs | None = None
-    """Roughly how long `run` takes, for the estimate of a plan's length."""
+    """`run` takes roughly this long. It serves the estimate of a plan's length."""
     warmup: StrictBool | None = None
-    """Whether `run` first runs once unrecorded. By default it does if it is known to be short."""
+    """If set, `run` first runs once unrecorded. By default it does if it is known to be short."""
     files: Annotated[tuple[FileName, ...], _OneOrMore, Field(max_length=1000)] | None = None
 
     # One pattern may stand in the workload's own table.
@@ -59,12 +59,12 @@ class Command(Workload):
     metrics: Annotated[tuple[Pattern, ...], Field(max_length=100)] | None = None
 
     samples: FileName | None = None
-    """A file that `run` writes, with one latency a line."""
+    """This is a file that `run` writes, with one latency a line."""
     samples_unit: Annotated[Literal["ns", "us", "ms", "s"], Lower] | None = None
     samples_column: Annotated[str, BeforeValidator(str)] | None = None
     deadline: Deadline | None = None
     period: Annotated[TimeNs, Field(gt=0)] | None = None
-    """Of the program's cycles or requests, if they come on a schedule."""
+    """This is the period of the program's cycles or requests, if they come on a schedule."""
 
     @field_validator("samples")
     @classmethod
@@ -144,11 +144,11 @@ class Command(Workload):
         # A folder may hold the samples of an earlier run, which must not pass for this trial's.
         stale = f"rm -f -- {shlex.quote(str(samples))}" if len(samples.parts) > 1 else ""
         copy = steps(f"cp -a {copied}/. .", stale, "sync -f .")
-        tidy = f"export KEPT=./{shlex.quote(str(samples))}; cd {copied} && {_REMOVE_UNCHANGED}"
+        cleanup = f"export KEPT=./{shlex.quote(str(samples))}; cd {copied} && {_REMOVE_UNCHANGED}"
         return replace(
             job,
             before=f"{copy} || exit\n{job.before}",
-            after=f"{job.after or ':'}\nstatus=$?\n({tidy})\nexit $status",
+            after=f"{job.after or ':'}\nstatus=$?\n({cleanup})\nexit $status",
         )
 
     def parse(self, output: Output) -> Reading:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The time that a build of Linux takes."""
+"""Measures the time that a build of Linux takes."""
 
 import hashlib
 import shlex
@@ -16,14 +16,14 @@ from smiscope_workloads.sizes import FullPath, Sized, Workers
 _FEW_OBJECTS = "lib/cmdline.o lib/sort.o lib/list_sort.o lib/llist.o lib/math/gcd.o kernel/range.o"
 _FEW_OBJECTS_S = 5
 _DEFCONFIG_S = 1_500
-"""A guess, with one job; it sets the estimate and the timeout."""
+"""This guess for one job sets the estimate and the timeout."""
 _MAKE_TARGET = r"^[\w./][\w./+-]*$"
 
 
 class Compile(Sized):
     jobs: Workers = 1
     source: FullPath | None = None
-    """A Linux tree or tarball on the target, in place of the distribution's. It is copied."""
+    """This Linux tree or tarball on the target is copied, and replaces the distribution's."""
     config: str | None = Field(default=None, pattern=_MAKE_TARGET)
     goal: str | None = Field(default=None, pattern=_MAKE_TARGET)
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Integer, memory or floating-point work from stress-ng, or the NBench suite."""
+"""Measures integer, memory or floating-point work from stress-ng, or the NBench suite."""
 
 import re
 import shlex
@@ -34,7 +34,7 @@ class Compute(Timed):
     test: Annotated[Literal["integer", "memory", "float", "nbench"], Lower] = "integer"
     workers: Workers = 1
     folder: FullPath | None = None
-    """Where NBench was built: it holds `nbench` and NNET.DAT."""
+    """NBench was built in this folder, which holds `nbench` and NNET.DAT."""
 
     @model_validator(mode="after")
     def _check_nbench(self) -> Self:

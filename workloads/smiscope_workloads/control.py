@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A periodic real-time task: each cycle must finish its work within a deadline."""
+"""Runs a periodic real-time task, in which each cycle must finish its work by a deadline."""
 
 from collections.abc import Mapping
 from typing import Self
@@ -15,7 +15,7 @@ from smiscope_workloads.programs import GCC, SCHEDULE_HEADER, build_from, schedu
 from smiscope_workloads.shell import between_lines
 from smiscope_workloads.sizes import Timed
 
-_BUSIEST = 0.9
+_MAX_UTILISATION = 0.9
 """Past 95% of a CPU the kernel throttles real-time tasks, or, with throttling off, starves."""
 _WARMUP_CYCLES = 3
 
@@ -26,9 +26,9 @@ class Control(Timed):
 
     period: TimeNs = Field(default=MS)
     work: TimeNs | None = None
-    """Of each cycle. By default a fifth of the period."""
+    """Each cycle does this much work. The default is a fifth of the period."""
     deadline: Deadline | None = None
-    """From a cycle's release. By default the period."""
+    """The deadline counts from a cycle's release. The default is the period."""
     cpu: int | None = Field(default=None, ge=0, lt=8192, strict=True)
     priority: int = Field(default=95, ge=1, le=99, strict=True)
 
@@ -36,10 +36,10 @@ class Control(Timed):
     def _check_times(self) -> Self:
         if not 50 * US <= self.period <= SECOND:
             raise ValueError("period is out of range; set it between 50us and 1s")
-        if self._work_ns > _BUSIEST * self.period:
+        if self._work_ns > _MAX_UTILISATION * self.period:
             raise ValueError(
-                f"work takes over {_BUSIEST:.0%} of the period, which would starve the CPU; "
-                "shorten the work or lengthen the period"
+                f"work takes over {_MAX_UTILISATION:.0%} of the period, which would starve the "
+                "CPU; shorten the work or lengthen the period"
             )
         if self._work_ns >= self.deadline_ns:
             raise ValueError("work fills the whole deadline; shorten it or lengthen the deadline")
@@ -80,7 +80,7 @@ class Control(Timed):
         )
 
     def _cpu_at(self, site: Site) -> int:
-        """Unless the plan names one: the last isolated CPU, or else the last."""
+        """Returns the plan's CPU, or else the last isolated one, or else the last one."""
         facts = site.facts
         online = parse_cpus(facts.online_cpus or f"0-{(facts.cpus or 1) - 1}")
         if self.cpu is None:

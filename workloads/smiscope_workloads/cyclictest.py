@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Wake-up latency of a real-time thread on each CPU, at rest or under stress-ng."""
+"""Measures Wake-up latency of a real-time thread on each CPU, at rest or under stress-ng."""
 
 import itertools
 import math
@@ -27,7 +27,7 @@ from smiscope_workloads.base import Job, Output, Site
 from smiscope_workloads.deadlines import LATENCY_UNITS, MISS_UNITS, Deadline, miss_metrics
 from smiscope_workloads.parsers import cyclictest
 from smiscope_workloads.parsers.latency import ThreadLatencies, pooled
-from smiscope_workloads.parsers.metrics import few
+from smiscope_workloads.parsers.metrics import shorten_list
 from smiscope_workloads.parsers.truncation import missing_data
 from smiscope_workloads.sizes import Timed
 
@@ -105,7 +105,7 @@ class Cyclictest(Timed):
         )
 
     def _placement(self, site: Site) -> tuple[set[int], set[int], list[Notice]]:
-        """The CPUs to measure (none: all), and with `isolate` those for everything else."""
+        """Returns the CPUs to measure (empty for all), and with `isolate` those for other work."""
         facts = site.facts
         isolated = parse_cpus(facts.isolated_cpus) if facts.isolated_cpus else set()
         present = set(range(facts.cpus or 1)) | isolated
@@ -159,7 +159,7 @@ wait "$stress" || true"""
 
     def parse(self, output: Output) -> Reading:
         log = cyclictest.read(output.stdout, interval_us=self.interval / US)
-        threads = [series for test in log.tests for series in test.series]
+        threads = [series for run in log.runs for series in run.series]
         reading = log.reading(by_place=False)
         metrics, late_runs = reading.metrics, None
         counted = pooled(threads) is not None
@@ -183,7 +183,8 @@ wait "$stress" || true"""
         ]
         if short:
             yield missing_data(
-                f"cyclictest measured under {_MIN_COVERED:.0%} of the trial on {few(short)}.",
+                f"cyclictest measured under {_MIN_COVERED:.0%} of the trial on "
+                f"{shorten_list(short)}.",
                 "Raise `seconds`, so that every thread has time to start.",
             )
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What the workloads that keep their latencies share: the key `deadline`, and their metrics."""
+"""Workloads that keep their latencies share the key `deadline` and these metrics."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated
@@ -33,7 +33,7 @@ def samples_of(values_us: Sequence[float], deadline_ns: int | None) -> Samples:
 
 
 def sample_units(deadline_ns: int | None) -> dict[str, Unit]:
-    """The metrics that the analysis makes of a reading's samples."""
+    """Returns the metrics that the analysis makes of a reading's samples."""
     return LATENCY_UNITS | (MISS_UNITS | {LONGEST_RUN: "count"} if deadline_ns else {})
 
 

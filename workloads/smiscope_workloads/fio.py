@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Sequential reads from a file, past the page cache. Nothing of the user's is ever written."""
+"""Measures sequential reads past the page cache. Nothing of the user's is ever written."""
 
 import shlex
 from collections.abc import Mapping
@@ -40,9 +40,9 @@ _LINK = "fio-input"
 class Fio(Timed):
     block_bytes: int = Field(default=131_072, ge=512, le=2**26, multiple_of=512, strict=True)
     file: FullPath | None = None
-    """An existing file to read, in place of one made for the purpose."""
+    """This existing file is read in place of one made for the purpose."""
     raw_device: bool = Field(default=False, strict=True)
-    """Lets `file` be a block device."""
+    """This lets `file` be a block device."""
 
     def units(self) -> Mapping[str, Unit]:
         figures = ("mean", "max", "p50", "p99", "p999", "p9999")
@@ -95,7 +95,7 @@ def _link(path: str) -> str:
 
 
 def _make(name: str) -> str:
-    """Random data, which no layer below can compress or skip."""
+    """Returns a script that writes random data, which no layer below can compress or skip."""
     size = name.removeprefix("fio-")
     write = steps(f"head -c {size} /dev/urandom >fio-new", "sync fio-new", f"mv fio-new {name}")
     return f"[ -f {name} ] || {{ {write}; }}"

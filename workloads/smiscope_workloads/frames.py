@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A frame loop with fixed work, standing in for a game: the time spent at each frame rate."""
+"""Runs a frame loop with fixed work, like a game, and measures the time at each frame rate."""
 
 import re
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from pydantic import Field
 from smiscope_core.model import SECOND, US, Metric, Need, Notice, Reading, SmiscopeError, Unit
 from smiscope_workloads.base import Job, Output, Site
 from smiscope_workloads.parsers.latency import time_metric
-from smiscope_workloads.programs import GCC, build_from, positive
+from smiscope_workloads.programs import GCC, build_from, positive_field
 from smiscope_workloads.shell import between_lines
 from smiscope_workloads.sizes import Timed
 
@@ -24,7 +24,7 @@ class Frames(Timed):
     default_seconds = (3, 60)
 
     pixels: int | None = Field(default=None, ge=1_000, le=2**28, strict=True)
-    """The work in one frame."""
+    """This sets the work in one frame."""
 
     def units(self) -> Mapping[str, Unit]:
         return {
@@ -54,21 +54,21 @@ class Frames(Timed):
         below_30, below_60 = (
             sum(share for fps, share in shares.items() if fps < limit) for limit in (30, 60)
         )
-        rate = positive(text, "frames") * SECOND / positive(text, "elapsed_ns")
+        rate = positive_field(text, "frames") * SECOND / positive_field(text, "elapsed_ns")
         metrics = (
             Metric("frame_rate", rate, "op/s", "higher"),
             Metric("time_below_30fps", float(below_30), "%", "lower"),
             Metric("time_below_60fps", float(below_60), "%", "lower"),
-            time_metric("frame_time_max", positive(text, "longest_ns") / US, "max"),
+            time_metric("frame_time_max", positive_field(text, "longest_ns") / US, "max"),
         )
         return Reading(metrics, (_TOO_HEAVY,) if below_60 > 90 else ())
 
 
 def time_shares(text: str) -> dict[int, float]:
-    """The percentage of the time spent at each frame rate, rounded down to a whole number."""
+    """Returns the percentage of the time spent at each frame rate, which is rounded down."""
     rows = re.findall(r"^([0-9]+) [0-9]+ ([0-9]+)\s*$", text, re.MULTILINE)
     time_ns = {int(fps): int(spent_ns) for fps, spent_ns in rows}
-    elapsed_ns = positive(text, "elapsed_ns")
+    elapsed_ns = positive_field(text, "elapsed_ns")
     if sum(time_ns.values()) != elapsed_ns:
         raise SmiscopeError("The frame times do not add up; the trial's stdout.txt is damaged.")
     return {fps: 100 * spent_ns / elapsed_ns for fps, spent_ns in time_ns.items()}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from smiscope_core.model import US, Metric, Need, Reading, Unit
 from smiscope_core.model.cpus import TAKEN_CPUS
 from smiscope_workloads.base import Job, Output, Site
-from smiscope_workloads.programs import GCC, build_from, positive
+from smiscope_workloads.programs import GCC, build_from, positive_field
 from smiscope_workloads.sizes import Timed
 
 # Loading and unloading msr wait for a kernel thread on each CPU, which may never get to run.
@@ -59,7 +59,7 @@ class Gaps(Timed):
 
 def read_seen(text: str) -> Seen:
     """What gaps.c printed."""
-    elapsed_ns = positive(text, "elapsed_ns")
+    elapsed_ns = positive_field(text, "elapsed_ns")
     rows = re.findall(r"^([0-9]+) ([0-9]+|unknown)\s*$", text, re.MULTILINE)
     smis = [int(change) for _, change in rows] if "\ncounter: msr" in text else None
     return Seen(elapsed_ns, [int(length_ns) for length_ns, _ in rows], smis)

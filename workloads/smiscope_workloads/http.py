@@ -16,7 +16,7 @@ from smiscope_workloads.programs import (
     GCC,
     SCHEDULE_HEADER,
     build_from,
-    positive,
+    positive_field,
     scheduled_latencies,
 )
 from smiscope_workloads.servers import IPROUTE, Port, server_address, with_server
@@ -25,7 +25,7 @@ from smiscope_workloads.sizes import Bytes, Timed
 
 _MAX_REQUESTS = 20_000_000
 """ab keeps 32 bytes for each request, and stops early when it has made this many."""
-_RATE_HELD = 0.98
+_MIN_RATE_SHARE = 0.98
 _UNITS: dict[str, Unit] = {"requests": "op/s", "throughput": "B/s", "failed_requests": "count"}
 
 # Relative paths let the unprivileged workers read the page although $WORK is closed to them.
@@ -56,7 +56,7 @@ class Http(Timed):
     connections: int = Field(default=4, ge=1, le=1_000, strict=True)
     port: Port = 12_880
     rate: float | None = Field(default=None, ge=1, le=500_000, strict=True)
-    """Requests a second. Without it, ApacheBench asks again as each answer comes."""
+    """This is in requests a second. Without it, ApacheBench asks again as each answer comes."""
     deadline: Deadline | None = None
 
     @model_validator(mode="after")
@@ -128,9 +128,9 @@ class Http(Timed):
         return self._parse_scheduled(output) if self.rate else self._parse_ab(output)
 
     def _parse_scheduled(self, output: Output) -> Reading:
-        values_us, answered = scheduled_latencies(output), positive(output.stdout, "answered")
+        values_us, answered = scheduled_latencies(output), positive_field(output.stdout, "answered")
         scheduled_ns, elapsed_ns = (
-            positive(output.stdout, key) for key in ("scheduled_ns", "elapsed_ns")
+            positive_field(output.stdout, key) for key in ("scheduled_ns", "elapsed_ns")
         )
         rate, failed = answered * SECOND / elapsed_ns, len(values_us) - answered
         # The schedule sets both rates, so neither says how the server fares.
@@ -140,7 +140,7 @@ class Http(Timed):
             Metric("failed_requests", failed, "count", "lower", misses=True, among=len(values_us)),
         )
         notices = []
-        if output.baseline and scheduled_ns < _RATE_HELD * elapsed_ns:
+        if output.baseline and scheduled_ns < _MIN_RATE_SHARE * elapsed_ns:
             text = (
                 f"{self.title} cannot hold {self.rate:g} requests a second even without SMIs, so "
                 "its latencies are those of a growing queue."

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Nothing at all, for probes that watch a machine at rest."""
+"""Runs nothing at all, for probes that watch a machine at rest."""
 
 from collections.abc import Mapping
 

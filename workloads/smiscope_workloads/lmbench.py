@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""lmbench's pipe bandwidth, TCP and UDP latency, and process creation."""
+"""Measures lmbench's pipe bandwidth, TCP and UDP latency, and process creation."""
 
 import shlex
 from collections.abc import Mapping

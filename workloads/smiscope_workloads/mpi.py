@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""One MPI operation in a loop, on the target and all its peers: each waits for the slowest."""
+"""Repeats one MPI operation on the target and all its peers. Each waits for the slowest."""
 
 import shlex
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from smiscope_core.model import SECOND, US, Metric, Need, Reading, Unit
 from smiscope_core.model.load import Lower
 from smiscope_workloads.base import Job, Output, Site
 from smiscope_workloads.parsers.latency import time_metric
-from smiscope_workloads.programs import GCC, build_from, positive
+from smiscope_workloads.programs import GCC, build_from, positive_field
 from smiscope_workloads.servers import IPROUTE
 from smiscope_workloads.shell import between_lines
 from smiscope_workloads.sizes import Bytes, Timed
@@ -26,10 +26,10 @@ class Mpi(Timed):
 
     test: Annotated[Literal["ring", "barrier", "allreduce", "alltoall"], Lower] = "allreduce"
     ranks: int | None = Field(default=None, ge=1, le=4_096, strict=True)
-    """On each machine. By default one, or two if there are no peers."""
+    """Each machine runs so many ranks. The default is one, or two if there are no peers."""
     message_bytes: Bytes = 8
     options: tuple[str, ...] = ()
-    """More arguments for mpirun."""
+    """These are more arguments for mpirun."""
 
     def units(self) -> Mapping[str, Unit]:
         return {"rate": "op/s", "latency_max": "us"}
@@ -77,13 +77,13 @@ class Mpi(Timed):
 
     def parse(self, output: Output) -> Reading:
         text = output.stdout
-        rate = positive(text, "operations") * SECOND / positive(text, "elapsed_ns")
-        longest = time_metric("latency_max", positive(text, "longest_ns") / US, "max")
+        rate = positive_field(text, "operations") * SECOND / positive_field(text, "elapsed_ns")
+        longest = time_metric("latency_max", positive_field(text, "longest_ns") / US, "max")
         return Reading((Metric("rate", rate, "op/s", "higher"), replace(longest, closed_loop=True)))
 
 
 def _parameters(site: Site, ranks_each: int) -> dict[str, str]:
-    """Open MPI's settings. They go in the environment, so that `options` can override them."""
+    """Returns Open MPI's settings. They go in the environment, so `options` can override them."""
     parameters: dict[str, str] = {}
     if site.peers:
         # Only the target is known to be able to log in to the peers.

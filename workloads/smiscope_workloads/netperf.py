@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""TCP and UDP, as a stream or as requests and responses. The target sends; a peer receives."""
+"""Measures TCP and UDP streams, or requests and responses. The target sends to a peer."""
 
 import shlex
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from smiscope_workloads.parsers import netperf
 from smiscope_workloads.servers import IPROUTE, Port, server_address, with_server
 from smiscope_workloads.sizes import Bytes, Timed
 
-_LARGEST_DATAGRAM = 65_507
+_MAX_DATAGRAM_BYTES = 65_507
 _USUAL_BYTES = {"tcp_stream": 16_384, "udp_stream": 1_472, "tcp_rr": 1, "udp_rr": 1}
 _COMMON = "PROTOCOL,DIRECTION,ELAPSED_TIME,THROUGHPUT,THROUGHPUT_UNITS,LOCAL_TRANSPORT_RETRANS"
 _STREAM = "LOCAL_SEND_THROUGHPUT,REMOTE_RECV_THROUGHPUT,LOCAL_BYTES_SENT,REMOTE_BYTES_RECVD"
@@ -36,8 +36,10 @@ class Netperf(Timed):
 
     @model_validator(mode="after")
     def _check_message(self) -> Self:
-        if self.test.startswith("udp") and (self.message_bytes or 0) > _LARGEST_DATAGRAM:
-            raise ValueError(f"a UDP message holds {_LARGEST_DATAGRAM} bytes; lower message_bytes")
+        if self.test.startswith("udp") and (self.message_bytes or 0) > _MAX_DATAGRAM_BYTES:
+            raise ValueError(
+                f"a UDP message holds {_MAX_DATAGRAM_BYTES} bytes; lower message_bytes"
+            )
         return self
 
     def units(self) -> Mapping[str, Unit]:

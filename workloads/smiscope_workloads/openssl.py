@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""SHA-512 throughput: pure computation, so it loses exactly the time spent in SMM."""
+"""Measures SHA-512 throughput, which as pure computation loses exactly the time in SMM."""
 
 from collections.abc import Mapping
 

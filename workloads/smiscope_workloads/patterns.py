@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A number that a regular expression finds in a command's output, and what it means."""
+"""Reads the number that a regular expression finds in a command's output, as a metric."""
 
 import math
 import re
@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, model_validator
 
 from smiscope_core.model import Metric, SmiscopeError, Unit
-from smiscope_core.model.errors import choices
+from smiscope_core.model.errors import suggest_choices
 from smiscope_core.model.load import Lower
 from smiscope_workloads.base import Output
 
@@ -32,11 +32,11 @@ Expression = Annotated[str, AfterValidator(_check_pattern)]
 MetricName = Annotated[str, Field(pattern=r"^\S(.*\S)?$", max_length=100)]
 Direction = Annotated[Literal["higher", "lower"], Lower]
 Scale = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-"""What the number is multiplied by to be in its unit."""
+"""The number is multiplied by this to be in its unit."""
 
 
 class Pattern(BaseModel):
-    """A `[[workloads.metrics]]` table."""
+    """This is a `[[workloads.metrics]]` table."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -46,7 +46,7 @@ class Pattern(BaseModel):
     better: Direction
     scale: Scale = 1
     latency: StrictBool | None = None
-    """Whether a time is that of single events. By default its name tells."""
+    """This tells whether a time is that of single events. By default its name tells."""
 
     @model_validator(mode="before")
     @classmethod
@@ -56,8 +56,8 @@ class Pattern(BaseModel):
         lowered = {key.lower(): value for key, value in table.items()}
         for key in lowered.keys() - cls.model_fields.keys():
             raise ValueError(
-                f'unknown key "{key}"; {choices(key, cls.model_fields)}. The workload\'s own keys '
-                "go above [[workloads.metrics]]"
+                f'unknown key "{key}"; {suggest_choices(key, cls.model_fields)}. '
+                "The workload's own keys go above [[workloads.metrics]]"
             )
         return lowered
 

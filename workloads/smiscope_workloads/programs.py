@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The sources that lie beside the workloads, and the output of the C benchmarks among them."""
+"""Builds the C benchmarks that lie beside the workloads, and reads their output."""
 
 import re
 from collections.abc import Sequence
@@ -16,23 +16,23 @@ GCC = Need("gcc", debian="gcc libc6-dev", fedora="gcc")
 
 
 def build_from(name: str, source: str, script: str, *headers: str) -> Build:
-    """A build of files of this package, which does not depend on the kernel."""
+    """Returns a build of files of this package, which does not depend on the kernel."""
     folder = files("smiscope_workloads")
     sources = {file: folder.joinpath(file).read_bytes() for file in (source, *headers)}
     return Build(name, sources, script, for_kernel=False)
 
 
 def scheduled_latencies(output: Output) -> Sequence[float]:
-    """What `save_latencies` of schedule.h wrote, in us."""
-    count = positive(output.stdout, "samples")
+    """Returns what `save_latencies` of schedule.h wrote, in us."""
+    count = positive_field(output.stdout, "samples")
     values_us, _ = read_column(output.file(_LATENCIES), _LATENCIES, "us")
     if len(values_us) != count:
         raise SmiscopeError(f"{_LATENCIES} has {len(values_us):,} of the {count:,} samples.")
     return values_us
 
 
-def positive(text: str, key: str) -> int:
-    """The number in the line `key: N`."""
+def positive_field(text: str, key: str) -> int:
+    """Returns the number in the line `key: N`."""
     found = re.search(rf"^{key}: ([1-9][0-9]*)\r?\n", text, re.MULTILINE)
     if not found:
         raise SmiscopeError(f"The benchmark reported no {key}; see the trial's stdout.txt.")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A server that lives for one trial: on the first peer if there is one, or else on loopback."""
+"""Runs a server for one trial, on the first peer if there is one, or else on loopback."""
 
 import shlex
 from collections.abc import Callable

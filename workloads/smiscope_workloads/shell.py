@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Pieces of POSIX shell that several jobs share."""
+"""These are pieces of POSIX shell that several jobs share."""
 
 import shlex
 from typing import Literal
@@ -53,5 +53,5 @@ def fail(message: str) -> str:
 
 
 def count_of(count: int | Literal["all"]) -> str:
-    """A shell word for a number of workers, where `all` is one for each CPU."""
+    """Returns a shell word for a number of workers, where `all` is one for each CPU."""
     return '"$(nproc)"' if count == "all" else str(count)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Plan keys that several workloads share, above all how much work they do."""
+"""Several workloads share these plan keys, above all for how much work they do."""
 
 from typing import Annotated, ClassVar, Literal, TypeVar
 
@@ -35,7 +35,7 @@ FullPath = Annotated[str, AfterValidator(_check_path)]
 
 
 class Sized(Workload):
-    """A workload with a small size for the emulator and a full size for hardware."""
+    """This workload has a small size for the emulator and a full size for hardware."""
 
     size: Annotated[Literal["small", "full"], Lower] | None = None
 
@@ -45,10 +45,10 @@ class Sized(Workload):
 
 
 class Timed(Sized):
-    """A workload that runs for a set time."""
+    """This workload runs for a set time."""
 
     default_seconds: ClassVar[tuple[int, int]] = (2, 30)
-    """Small and full."""
+    """These are the lengths at the small size and at the full size."""
 
     seconds: Seconds | None = None
 

@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-"""Predictions, as plain functions of numbers."""
+"""This module has predictions, as plain functions of numbers."""

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A model of how SMIs add up over the nodes of a job that synchronises.
+"""This is a model of how SMIs add up over the nodes of a job that synchronises.
 
 Every node does the same step of work and then waits for the slowest. Every node is paused for
 `pause_s` in each `period_s`, at a phase of its own, drawn at random. Messages take no time, and
@@ -16,11 +16,11 @@ from smiscope_core.model import SmiscopeError
 MAX_NODES = 1_000_000
 _PAUSES_FOLLOWED = 160
 _NODES_DRAWN = 2_000
-_FEWEST_CLUSTERS = 4
+_MIN_CLUSTERS = 4
 
 
 def cluster_speed(nodes: int, pause_s: float, period_s: float, step_s: float) -> float:
-    """The job's speed as a share of that without SMIs. The same arguments give the same figure.
+    """Returns the job's speed as a share of that without SMIs. The result is deterministic.
 
     It is 1 - d on one node, about (1 - d) ** nodes for steps far shorter than a pause, and levels
     off on many nodes, once every step waits out a whole pause.
@@ -30,7 +30,7 @@ def cluster_speed(nodes: int, pause_s: float, period_s: float, step_s: float) ->
             f"The model takes 1 to {MAX_NODES:,} nodes, a pause shorter than its period, and a "
             "step above zero."
         )
-    clusters = max(_NODES_DRAWN // nodes, _FEWEST_CLUSTERS)
+    clusters = max(_NODES_DRAWN // nodes, _MIN_CLUSTERS)
     phases = np.sort(np.random.default_rng(nodes).random((clusters, nodes)), axis=1)
     return float(_speeds(phases, pause_s / period_s, step_s / period_s).mean())
 

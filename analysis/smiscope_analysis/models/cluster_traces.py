@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The closed-form model of `cluster`, for nodes that are paused by traces.
+"""This is the closed-form model of `cluster`, for nodes that are paused by traces.
 
 Every node does the same step of work and then waits for the slowest. Messages take no time, and a
 node that has finished its step holds nobody up by being paused until the next one starts.
@@ -17,17 +17,17 @@ from smiscope_core.model import SECOND, PauseTrace, SmiscopeError
 Floats = NDArray[np.float64]
 
 WARMUP = 1 / 8
-"""The share of each draw's time in which the job forgets its arbitrary start."""
+"""This is the share of each draw's time in which the job forgets its arbitrary start."""
 
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """A trace in seconds. Its pauses do not overlap, and the first, which may be empty, is at 0."""
+    """This is a trace in seconds. No pauses overlap, and the first, which may be empty, is at 0."""
 
     starts: Floats
     ends: Floats
     worked: Floats
-    """The time free of pauses before each."""
+    """This is the time free of pauses before each."""
     loop: float
 
     @classmethod
@@ -43,11 +43,11 @@ class Timeline:
 
     @property
     def free(self) -> float:
-        """The work that one loop has room for."""
+        """Returns the work that one loop has room for."""
         return float(self.worked[-1] + self.loop - self.ends[-1])
 
     def quiet_for(self, times: Floats) -> Floats:
-        """The time until the next pause, or at least until the loop's end; 0 within one."""
+        """Returns the time until the next pause or the loop's end, which is 0 within a pause."""
         at = times % self.loop
         place = self.starts.searchsorted(at, "right") - 1
         following = self.starts[np.minimum(place + 1, len(self.starts) - 1)]
@@ -64,29 +64,29 @@ class Timeline:
 
 
 def draw_phases(fleet: Sequence[Timeline], nodes: int, draws: int, seed: int) -> Floats:
-    """A row for each draw. Nodes take the traces in turn, and a node's draws cover its loop."""
-    chance = np.random.default_rng([seed, nodes])
-    strata = chance.permuted(np.tile(np.arange(draws), (nodes, 1)), axis=1).T
+    """Returns a row for each draw. Nodes take traces in turn, and a node's draws cover its loop."""
+    rng = np.random.default_rng([seed, nodes])
+    strata = rng.permuted(np.tile(np.arange(draws), (nodes, 1)), axis=1).T
     loops = np.resize([timeline.loop for timeline in fleet], nodes)
-    return np.asarray((strata + chance.random((draws, nodes))) / draws * loops)
+    return np.asarray((strata + rng.random((draws, nodes))) / draws * loops)
 
 
 @dataclass(frozen=True, eq=False)
 class JobProgress:
-    """How a job got on in each draw of the phases."""
+    """This is how a job progressed in each draw of the phases."""
 
     speeds: Floats
     timed_s: float
-    """The time of each draw that its speed is of."""
+    """Each draw's speed is measured over this time."""
     steps_per_s: float
     delayed_per_s: float
-    """Of those, the steps that a pause may have delayed."""
+    """This is the rate of the steps that a pause may have delayed."""
 
 
 def simulate_steps(
     fleet: Sequence[Timeline], phases: Floats, step_s: float, turns: int
 ) -> JobProgress:
-    """Each turn passes over the steps that meet no pause, and then takes one that may."""
+    """Runs the job. Each turn skips the steps that meet no pause, and then takes one that may."""
     groups = [(line, phases[:, n :: len(fleet)]) for n, line in enumerate(fleet[: phases.shape[1]])]
     times, steps = np.zeros((2, 2 * turns + 1, len(phases)))
     for turn in range(0, 2 * turns, 2):

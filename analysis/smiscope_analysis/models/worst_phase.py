@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What pauses can do to a task at the worst phase, which a few trials may never meet."""
+"""Predicts what pauses do to a task at the worst phase, which a few trials may never meet."""
 
 import math
 
@@ -7,7 +7,7 @@ from smiscope_core.model import US
 
 
 def worst_response(unpaused: float, pause: float, cycle: float) -> float:
-    """The time that a task takes if a pause begins as it is released. All times in one unit.
+    """Returns a task's time if a pause begins as it is released. All times are in one unit.
 
     The least R = unpaused + ceil(R / cycle) * pause, as in Joseph and Pandya's response-time
     analysis, with the pauses as the task of highest priority.
@@ -18,12 +18,12 @@ def worst_response(unpaused: float, pause: float, cycle: float) -> float:
 
 
 def late_cycles(response: float, bound: float, period: float) -> int:
-    """How many releases in a row take over `bound`, if the first takes `response`."""
+    """Returns how many releases in a row take over `bound`, if the first takes `response`."""
     return max(0, math.ceil((response - bound) / period))
 
 
 def locked(period_ns: int, load_period_ns: int, pause_ns: float) -> bool:
-    """Whether pauses meet a task at phases so far apart that some cases never arise.
+    """Returns whether pauses meet a task at phases so far apart that some cases never arise.
 
     Those phases are the multiples of the two periods' greatest common divisor.
     """

@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-"""From raw files to typed data."""
+"""These modules turn raw files into typed data."""

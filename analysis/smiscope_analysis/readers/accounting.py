@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The CPU time of a trial's threads, as the probe `accounting` recorded it."""
+"""Reads the CPU time of a trial's threads, as the probe `accounting` recorded it."""
 
 import re
 
@@ -18,12 +18,11 @@ _FILE = "accounting.txt"
 _FIELDS = ["born", "ended", "utime", "stime", "runtime", "cycles"]
 _THREAD = re.compile(r"^thread \d+ \d+" + r" (\d+)" * len(_FIELDS) + " ", re.MULTILINE)
 _CLOCK = re.compile(r"^clock (\d+) (\d+)\s*$", re.MULTILINE)
-_TROUBLE = re.compile(r"ERROR|transport failures|skipped probes: [1-9]")
+_RECORDS_LOST = re.compile(r"ERROR|transport failures|skipped probes: [1-9]")
 _ACCOUNTS = ("utime_ms", "total_ms", "runtime_ms", "billed_user_ms", "tsc_ms", "ran_ms")
 
 
 def accounts_of(run: Run, stored: StoredTrial) -> dict[str, float] | None:
-    """None if the probe left nothing."""
     if not stored.raw.has(_FILE):
         return None
     return run.cached(
@@ -32,11 +31,11 @@ def accounts_of(run: Run, stored: StoredTrial) -> dict[str, float] | None:
 
 
 def lost_records(raw: RawFiles) -> bool:
-    return bool(_TROUBLE.search(raw.text("accounting.log")))
+    return bool(_RECORDS_LOST.search(raw.text("accounting.log")))
 
 
 def read_accounts(raw: RawFiles, host: Host | None = None) -> dict[str, float]:
-    """The keys of _ACCOUNTS, summed over the threads that lived in the timed window."""
+    """Returns the keys of _ACCOUNTS, summed over the threads that lived in the timed window."""
     text, window = raw.text(_FILE), raw.window()
     clocks = [(int(tsc), int(ns)) for tsc, ns in _CLOCK.findall(text)]
     if window is None or len(clocks) != 2 or clocks[0][1] >= clocks[1][1]:
@@ -75,7 +74,7 @@ def read_accounts(raw: RawFiles, host: Host | None = None) -> dict[str, float]:
 def _paused_shares(
     pauses: Injected, window: Window, lives: NDArray[np.float64]
 ) -> NDArray[np.float64]:
-    """The share of each life, from and to on the TSC, that injected pauses took."""
+    """Returns the share of each lifetime, a start and an end on the TSC, that pauses took."""
     spans = pauses.stalls if len(pauses.stalls.start_tsc) else pauses.smis
     if window.fired is None or len(spans.start_tsc) < window.fired or len(pauses.unlisted.end_tsc):
         return np.full(len(lives), np.nan if window.smm_fraction is None else window.smm_fraction)

@@ -22,7 +22,7 @@ Times = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Scale:
-    """A machine's clocks at two moments, between which they are taken to run evenly."""
+    """This converts between a machine's clocks, taken to run evenly between two readings."""
 
     first: dict[str, int]
     last: dict[str, int]
@@ -40,35 +40,38 @@ class Clocks:
     guest: Scale
     host: Scale
     offsets_ns: tuple[float, float]
-    """How far the host's raw clock was ahead of the guest's, at each meeting."""
+    """The host's raw clock was so far ahead of the guest's at each synchronisation."""
     error_ns: float
-    """The most that those can be off."""
+    """This is the maximum error of those offsets."""
 
     @classmethod
     def of(cls, readings: pd.DataFrame) -> Self:
         """Raises ValueError unless there were two meetings."""
         first, last = (rows for _, rows in readings.groupby("meeting"))
         (low, high), (last_low, last_high) = _bounds(first), _bounds(last)
-        guest, host = (Scale(_sharpest(first, m), _sharpest(last, m)) for m in ("guest", "host"))
+        guest, host = (
+            Scale(_quickest_reading(first, m), _quickest_reading(last, m))
+            for m in ("guest", "host")
+        )
         if min(s.last[clock] - s.first[clock] for s in (guest, host) for clock in s.first) <= 0:
             raise ValueError("a clock stood still or went back")
         error_ns = max(abs(high - low), abs(last_high - last_low)) / 2
         return cls(guest, host, ((low + high) / 2, (last_low + last_high) / 2), error_ns)
 
     def on_guest(self, host_raw_ns: ArrayLike) -> Times:
-        """The guest's raw clock at those moments, to within `error_ns`."""
+        """Returns the guest's raw clock at those moments, to within `error_ns`."""
         times = np.asarray(host_raw_ns, np.float64)
-        meetings = (self.host.first["raw_ns"], self.host.last["raw_ns"])
-        return np.asarray(times - np.interp(times, meetings, self.offsets_ns))
+        sync_times = (self.host.first["raw_ns"], self.host.last["raw_ns"])
+        return np.asarray(times - np.interp(times, sync_times, self.offsets_ns))
 
 
-def _bounds(meeting: pd.DataFrame) -> tuple[int, int]:
-    steps, on_host = np.diff(meeting["raw_ns"]), (meeting["machine"] == "host").to_numpy()[1:]
+def _bounds(sync: pd.DataFrame) -> tuple[int, int]:
+    steps, on_host = np.diff(sync["raw_ns"]), (sync["machine"] == "host").to_numpy()[1:]
     return int((-steps[~on_host]).max()), int(steps[on_host].min())
 
 
-def _sharpest(meeting: pd.DataFrame, machine: str) -> dict[str, int]:
-    own = meeting[meeting["machine"] == machine].nsmallest(1, "reading_ns")
+def _quickest_reading(sync: pd.DataFrame, machine: str) -> dict[str, int]:
+    own = sync[sync["machine"] == machine].nsmallest(1, "reading_ns")
     return {clock: int(own[clock].to_numpy()[0]) for clock in ("tsc", "monotonic_ns", "raw_ns")}
 
 

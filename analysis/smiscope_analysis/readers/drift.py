@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The system clock against the RTC, as the probe `drift` recorded them."""
+"""Reads the system clock against the RTC, as the probe `drift` recorded them."""
 
 from dataclasses import dataclass
 
@@ -8,22 +8,22 @@ from smiscope_core.raw_files import RawFiles
 
 DRIFT_FILE = "drift.txt"
 MAX_CLOCK_DRIFT = 600e-6
-"""How far two sound clocks can part: NTP slews by up to 500 ppm, and a crystal errs by 100."""
-_LONGEST_TICK_NS = 10 * MS
+"""Two sound clocks can drift so far: NTP slews by up to 500 ppm, and a crystal errs by 100."""
+_MAX_TICK_NS = 10 * MS
 
 
 @dataclass(frozen=True)
 class Drift:
     reference_ns: int
-    """The time that passed, by the RTC."""
+    """This is the time that passed, by the RTC."""
     gained_ns: int
-    """By the system clock; negative if it lost time."""
+    """The system clock gained this much. It is negative if the clock lost time."""
     uncertainty_ns: int
     stepped: bool
 
     @property
     def error_ns(self) -> float:
-        """The part of the drift, either way, that a sound clock cannot account for."""
+        """Returns the part of the drift, either way, that a sound clock cannot account for."""
         allowed_ns = self.uncertainty_ns + self.reference_ns * MAX_CLOCK_DRIFT
         return max(abs(self.gained_ns) - allowed_ns, 0)
 
@@ -42,5 +42,5 @@ def read_drift(raw: RawFiles) -> Drift:
     system_ns = (before_ns[1] + after_ns[1] - before_ns[0] - after_ns[0]) // 2
     uncertainty_ns = (sum(after_ns) - sum(before_ns)) // 2
     if "jiffies" in raw.text("outcome.txt"):  # As the clocksource, it moves a tick at a time.
-        uncertainty_ns += _LONGEST_TICK_NS
+        uncertainty_ns += _MAX_TICK_NS
     return Drift(reference_ns, system_ns - reference_ns, uncertainty_ns, len(set(offset_ns)) > 1)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What a guest's host did in a trial, over the guest's timed window and on the guest's clock."""
+"""Reads what a guest's host did in the guest's timed window, and puts it on the guest's clock."""
 
 from dataclasses import dataclass, replace
 
@@ -20,25 +20,25 @@ from smiscope_core.store import StoredTrial
 class Host:
     clocks: Clocks
     window: Window
-    """Its own, which encloses the guest's."""
+    """This is the host's window, which encloses the guest's."""
     events: pd.DataFrame
-    """The pauses that its driver raised and timed, in order, as in `Pauses`."""
+    """These are the pauses that its driver raised and timed, in order, as in `Pauses`."""
 
     @property
     def unlisted_smis(self) -> int | None:
-        """Those that its counter shows beyond `events`: the firmware's own, for example."""
+        """Returns how many SMIs its counter shows beyond `events`, such as the firmware's own."""
         if self.window.smi_count is None:
             return None
         return max(self.window.smi_count - int(self._smis().sum()), 0)
 
-    def placed(self, gaps_ns: tuple[Times, Times] | None = None) -> AlignedPauses:
+    def aligned(self, gaps_ns: tuple[Times, Times] | None = None) -> AlignedPauses:
         columns = (self.events[name].to_numpy(np.float64) for name in ("start_ns", "length_ns"))
         return align_pauses(self.clocks, next(columns), next(columns), gaps_ns)
 
     def over(self, guest: Window) -> Window:
-        """The dose in the guest's window. What has no time of its own counts pro rata."""
+        """Returns the dose in the guest's window. Pauses of unknown time count pro rata."""
         own, (begin_ns, end_ns) = self.window, self._ends(guest)
-        pauses = self.placed()
+        pauses = self.aligned()
         inside = (pauses.start_ns >= begin_ns) & (pauses.start_ns < end_ns)
         ends_ns = np.clip(pauses.start_ns + pauses.length_ns, begin_ns, end_ns)
         paused_ns = (ends_ns - np.clip(pauses.start_ns, begin_ns, end_ns)).sum()
@@ -56,12 +56,12 @@ class Host:
         )
 
     def injected(self, ticks_tsc: Times | None = None) -> Injected:
-        """On the guest's TSC. No pause can hold one of the guest's ticks."""
+        """Returns the pauses on the guest's TSC. No pause can hold one of the guest's ticks."""
         guest, gaps_ns = self.clocks.guest, None
         if ticks_tsc is not None:
             ticks_ns = guest.convert(ticks_tsc, "tsc")
             gaps_ns = ticks_ns[:-1], ticks_ns[1:]
-        pauses = self.placed(gaps_ns)
+        pauses = self.aligned(gaps_ns)
         start, end = (
             np.sort(guest.convert(times_ns, "raw_ns", "tsc").astype(np.int64))
             for times_ns in (pauses.start_ns, pauses.start_ns + pauses.length_ns)
@@ -83,7 +83,7 @@ class Host:
         return raised.to_numpy(np.float64)
 
     def _ends(self, guest: Window) -> Times:
-        """A status of the driver's is on the raw clock; what stands in for it, on the monotonic."""
+        """Returns the ends. The driver's status is on the raw clock, and its stand-in monotonic."""
         times_ns = [int(edge["now_ns"]) for edge in (guest.begin, guest.end)]
         return self.clocks.guest.convert(
             times_ns, "raw_ns" if "tsc" in guest.end else "monotonic_ns"
@@ -99,12 +99,11 @@ def read_host(raw: RawFiles) -> Host:
 
 
 def host_of(stored: StoredTrial) -> Host | None:
-    """None for a machine that raised its own SMIs. Raises SmiscopeError."""
     return read_host(stored.raw_of("injector")) if stored.injector else None
 
 
 def dosed_window(run: Run, stored: StoredTrial) -> tuple[Window | None, float | None]:
-    """The workload's window with the injector's dose, and for a guest its ends' error in ns."""
+    """Returns the workload's window with the injector's dose, and a guest's clock error in ns."""
 
     def read() -> tuple[Window | None, float | None]:
         own = stored.raw.window()

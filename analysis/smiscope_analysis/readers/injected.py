@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The pauses that the driver raised during a trial, on the TSC."""
+"""Reads the pauses that the driver raised during a trial, on the TSC."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ _NEVER = np.iinfo(np.int64).max
 
 @dataclass(frozen=True, eq=False)
 class Spans:
-    """Stretches of time that do not overlap, in order."""
+    """These are spans of time that do not overlap, in order."""
 
     start_tsc: NDArray[np.int64]
     end_tsc: NDArray[np.int64]
@@ -28,7 +28,7 @@ class Spans:
         return Spans(self.start_tsc[long], self.end_tsc[long])
 
     def overlap(self, from_tsc: NDArray[np.int64], to_tsc: NDArray[np.int64]) -> NDArray[np.bool_]:
-        """For each interval, whether any of the stretches reaches into it."""
+        """Returns, for each interval, whether any of the spans reaches into it."""
         return np.asarray(self.begun_by(to_tsc) > np.searchsorted(self.end_tsc, from_tsc))
 
 
@@ -37,13 +37,13 @@ class Injected:
     smis: Spans
     stalls: Spans
     all_smis: bool
-    """Whether the counter confirms that the window had no SMI but those listed."""
+    """This tells whether the counter confirms that the window had no SMI but those listed."""
     unlisted: Spans
-    """Where the driver may have raised pauses that are missing from its list."""
+    """In these spans the driver may have raised pauses that are missing from its list."""
     is_stall: bool
-    """Whether those were stalls, which move no counter."""
+    """This tells whether those were stalls, which move no counter."""
     error_tsc: int = 0
-    """How far each may be from its place, where they were timed on another machine."""
+    """This is the maximum error of a pause's time, if another machine timed it."""
 
 
 def read_injected(raw: RawFiles, window: Window, cycles_per_us: float) -> Injected:
@@ -64,7 +64,7 @@ def read_injected(raw: RawFiles, window: Window, cycles_per_us: float) -> Inject
 
 
 def _holes(seq: NDArray[np.int64], window: Window) -> NDArray[np.bool_]:
-    """Whether pauses are missing before each listed one, and after the last."""
+    """Returns whether pauses are missing before each listed one, and after the last."""
     holes = np.diff(seq, prepend=0, append=(window.at_end("fired") or 0) + 1) > 1
     holes[0] |= bool(window.at_end("dropped"))
     return holes

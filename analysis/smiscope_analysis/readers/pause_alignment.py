@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from smiscope_analysis.readers.clocks import Clocks, Times
 from smiscope_core.model import SECOND, US
 
-_PIECE_NS = 10 * SECOND
+_SEGMENT_NS = 10 * SECOND
 """In this time, two clocks on one crystal part by less than `_EDGE_NS`."""
 _EDGE_NS = 20 * US
 """A pause is timed on one CPU, and the others may run for this long at either end of it."""
@@ -22,14 +22,14 @@ _MAX_VOTES = 200
 
 @dataclass(frozen=True, eq=False)
 class AlignedPauses:
-    """Pauses on the guest's raw clock."""
+    """These are pauses on the guest's raw clock."""
 
     start_ns: Times
     length_ns: Times
     error_ns: Times
 
     def within(self, gap_starts_ns: Times, gap_ends_ns: Times) -> tuple[NDArray[np.intp], ...]:
-        """Every pair of a pause and a gap that may hold it. The gaps are in order, and apart."""
+        """Returns each pair of a pause and a gap that may hold it. Gaps are sorted and disjoint."""
         starts_ns, ends_ns = self._cores()
         first = np.searchsorted(gap_ends_ns, ends_ns - self.error_ns)
         after = np.searchsorted(gap_starts_ns, starts_ns + self.error_ns, side="right")
@@ -40,23 +40,23 @@ class AlignedPauses:
         return pause[fits], gap[fits]
 
     def narrowed(self, gap_starts_ns: Times, gap_ends_ns: Times) -> "AlignedPauses":
-        """For pauses that share one offset and one error. Unchanged if most fit no gap."""
+        """Narrows the error of pauses that share one offset, unless most of them fit no gap."""
         longest = np.argsort(-self.length_ns, kind="stable")[:_MAX_VOTES]
         voters = AlignedPauses(
             self.start_ns[longest], self.length_ns[longest], self.error_ns[longest]
         )
         pause, gap = voters.within(gap_starts_ns, gap_ends_ns)
         starts_ns, ends_ns, error_ns = *voters._cores(), self.error_ns[0]
-        least = np.sort(np.maximum(gap_starts_ns[gap] - starts_ns[pause], -error_ns))
-        most = np.sort(np.minimum(gap_ends_ns[gap] - ends_ns[pause], error_ns))
+        lowest = np.sort(np.maximum(gap_starts_ns[gap] - starts_ns[pause], -error_ns))
+        highest = np.sort(np.minimum(gap_ends_ns[gap] - ends_ns[pause], error_ns))
 
         def votes(shifts_ns: Times) -> NDArray[np.intp]:
-            return np.searchsorted(least, shifts_ns, "right") - np.searchsorted(most, shifts_ns)
+            return np.searchsorted(lowest, shifts_ns, "right") - np.searchsorted(highest, shifts_ns)
 
-        best = votes(least).max(initial=0)
+        best = votes(lowest).max(initial=0)
         if 2 * best <= len(longest):
             return self
-        low, high = least[votes(least) == best][0], most[votes(most) == best][-1]
+        low, high = lowest[votes(lowest) == best][0], highest[votes(highest) == best][-1]
         errors_ns = np.full_like(self.error_ns, (high - low) / 2 + _EDGE_NS)
         return AlignedPauses(self.start_ns + (low + high) / 2, self.length_ns, errors_ns)
 
@@ -68,12 +68,12 @@ class AlignedPauses:
 def align_pauses(
     clocks: Clocks, host_raw_ns: Times, length_ns: Times, gaps_ns: tuple[Times, Times] | None = None
 ) -> AlignedPauses:
-    """The host's pauses, in order. `gaps_ns` are the starts and ends of the guest's gaps."""
+    """Aligns the host's sorted pauses. `gaps_ns` has the starts and ends of the guest's gaps."""
     coarse_ns, errors_ns = clocks.on_guest(host_raw_ns), np.full(len(length_ns), clocks.error_ns)
     if gaps_ns is None or not len(length_ns):
         return AlignedPauses(coarse_ns, length_ns, errors_ns)
     starts_ns, offsets_ns = coarse_ns.copy(), host_raw_ns - coarse_ns
-    cuts = np.flatnonzero(np.diff((host_raw_ns - host_raw_ns[0]) // _PIECE_NS)) + 1
+    cuts = np.flatnonzero(np.diff((host_raw_ns - host_raw_ns[0]) // _SEGMENT_NS)) + 1
     for some in np.split(np.arange(len(length_ns)), cuts):
         # The slope between two meetings is mostly their error, so a piece takes one offset.
         error_ns = errors_ns[some] + np.ptp(offsets_ns[some])

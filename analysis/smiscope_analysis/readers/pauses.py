@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Lists of pauses, and those that the driver raised."""
+"""Reads the list of the pauses that the driver raised."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -16,18 +16,18 @@ _EVENT_COLUMNS = ["seq", "start_ns", "length_ns", "count_delta", "start_tsc"]
 @dataclass(frozen=True, eq=False)
 class Pauses:
     frame: pd.DataFrame
-    """A row for each, with `start_ns`, `length_ns`, `start_tsc`, `cpu`, `label` and `smis`.
+    """Each pause has a row, with `start_ns`, `length_ns`, `start_tsc`, `cpu`, `label` and `smis`.
 
     What was not measured is NA. A source may add columns of its own.
     """
     clock: Literal["monotonic", "raw"]
-    """Whether `start_ns` is CLOCK_MONOTONIC or CLOCK_MONOTONIC_RAW."""
+    """This tells whether `start_ns` is CLOCK_MONOTONIC or CLOCK_MONOTONIC_RAW."""
     complete: bool
-    """False if there were more than are listed."""
+    """It is False if there were more pauses than are listed."""
 
 
 def read_events(raw: RawFiles) -> Pauses:
-    """What the driver raised, labelled `smi`, `stall` or, if the counter stood still, `none`.
+    """Returns the driver's pauses, labelled `smi`, `stall` or, if the counter stood still, `none`.
 
     `seq` counts them from 1. The driver keeps only the newest.
     """

@@ -26,7 +26,7 @@ def read_rimm_table(raw: RawFiles, name: str, columns: tuple[str, ...]) -> pd.Da
 
 
 def read_bins(raw: RawFiles) -> pd.DataFrame:
-    """With `exit_ns`, which is what the Inspector's own steps leave of the SMI."""
+    """Returns the Bins with `exit_ns`, the part of each SMI that is in no step of the Inspector."""
     bins = read_rimm_table(raw, BINS, BIN_COLUMNS)
     return bins.assign(exit_ns=bins["length_ns"] - bins[[f"{s}_ns" for s in STEPS]].sum(axis=1))
 

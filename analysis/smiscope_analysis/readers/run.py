@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A stored run, opened for reading."""
+"""Opens a stored run for reading."""
 
 import os
 from collections.abc import Callable, Hashable, Iterable
@@ -25,19 +25,19 @@ T = TypeVar("T")
 Kind = Literal["plan", "detect", "scan", "import", "rimm", "budget"]
 
 TOLERANCE = 0.05
-"""The loss that a workload is taken to bear, unless the user names another."""
+"""A workload is taken to tolerate this loss, unless the user names another."""
 
 OF_TRIAL = "of a trial"
-"""Begins the keys of `Run.cached` whose values stay true when the run gains trials."""
+"""This begins the keys of `Run.cached` whose values stay true when the run gains trials."""
 
 
 class Run:
-    """One run's raw files, and a memory of what has been worked out from them."""
+    """A Run gives one run's raw files, and caches what has been computed from them."""
 
     def __init__(self, store: Store, tolerance: float = TOLERANCE) -> None:
         self.store = store
         self.tolerance = tolerance
-        self._known: dict[Hashable, Any] = {}
+        self._cache: dict[Hashable, Any] = {}
 
     def __repr__(self) -> str:
         return f"<Run {self.manifest.name!r} in {self.store.folder}>"
@@ -48,12 +48,12 @@ class Run:
 
     @property
     def kind(self) -> Kind:
-        """The command that made it; `plan` stands for `run`."""
+        """Returns the command that made the run, where `plan` stands for `run`."""
         return "budget" if self.manifest.search else self.manifest.kind
 
     @cached_property
     def outcomes(self) -> list[tuple[StoredTrial, Result | None]]:
-        """Every scheduled trial with its result: None if it has not ended, failed if damaged."""
+        """Returns each trial with its result, which is None if unfinished and failed if damaged."""
         return [
             (stored, Result(status="failed", error=damage) if damage else stored.result)
             for stored in self.store.trials()
@@ -62,7 +62,7 @@ class Run:
 
     @cached_property
     def damaged(self) -> dict[int, str]:
-        """By a trial's number, which of its raw files is not as it was stored."""
+        """Maps the number of each damaged trial to a sentence that names the file."""
         return {
             stored.trial.index: damage
             for stored in self.store.trials()
@@ -73,28 +73,28 @@ class Run:
 
     @cached_property
     def finished(self) -> list[StoredTrial]:
-        """The trials that ended well, in the order of the schedule."""
+        """Returns the trials that ended well, in the order of the schedule."""
         return [stored for stored, result in self.outcomes if result and result.status == "ok"]
 
     @cached_property
     def targets(self) -> list[str]:
-        """In the order in which the schedule first names them."""
+        """Returns the targets in the order in which the schedule first names them."""
         return list(dict.fromkeys(trial.target for trial in self.manifest.schedule))
 
     @cached_property
     def workloads(self) -> list[str]:
-        """Their labels, in the plan's order."""
+        """Returns the workloads' labels in the plan's order."""
         planned = (_title(table) for table in self._tables("workloads"))
         return _ordered(planned, (trial.workload for trial in self.manifest.schedule))
 
     @cached_property
     def conditions(self) -> list[str]:
-        """The baseline, then the rest in the plan's order."""
+        """Returns the baseline, then the rest in the plan's order."""
         planned = (BASELINE, *(str(table.get("name")) for table in self._tables("conditions")))
         return _ordered(planned, (trial.condition for trial in self.manifest.schedule))
 
     def conditions_of(self, workload: str) -> list[str]:
-        """Those that the plan has for it."""
+        """Returns the conditions that the plan has for a workload."""
         return [name for name in self.conditions if self.is_planned(workload, name)]
 
     def is_planned(self, workload: str, condition: str) -> bool:
@@ -103,30 +103,30 @@ class Run:
 
     @property
     def probes(self) -> list[str]:
-        """Those that the plan asked for."""
+        """Returns the probes that the plan asked for."""
         return list(self.manifest.plan.get("probes", ())) if self.manifest.kind == "plan" else []
 
     @cached_property
     def limits(self) -> list[Limit]:
-        """Each names its workload."""
+        """Returns the plan's limits, each of which names its workload."""
         return [self.store.parse_table(Limit, t, "The limits") for t in self._tables("limits")]
 
     def reopened(self) -> "Run":
-        """The run as its store now has it, without reading the finished trials again."""
+        """Returns the run as its store now has it, without reading the finished trials again."""
         run = Run(self.store, self.tolerance)
-        run._known = {
+        run._cache = {
             key: value
-            for key, value in self._known.items()
+            for key, value in self._cache.items()
             if isinstance(key, tuple) and key[0] == OF_TRIAL
         }
         return run
 
     def workload_table(self, workload: str) -> dict[str, Any]:
-        """A workload's table in the plan; empty in a run of another kind."""
+        """Returns a workload's table in the plan, which is empty in a run of another kind."""
         return next((t for t in self._tables("workloads") if _title(t) == workload), {})
 
     def condition(self, name: str) -> Condition | None:
-        """What a condition of a plan asked for; None for the baseline."""
+        """Returns what a condition of a plan asked for, or None for the baseline."""
         return self.cached(("condition", name), lambda: self._read_condition(name))
 
     def load(self, condition: str) -> Load | None:
@@ -134,7 +134,7 @@ class Run:
         return found.load if found else None
 
     def loaded(self, condition: str) -> frozenset[Role]:
-        """The roles of the machines that raise a condition's pauses; none for the baseline."""
+        """Returns the roles of the machines that raise a condition's pauses."""
         found = self.condition(condition)
         return found.roles if found else frozenset()
 
@@ -143,30 +143,30 @@ class Run:
         return load.generator if load else None
 
     def stalls(self, condition: str) -> bool:
-        """Whether the kernel, and not an SMI, holds the CPUs under this condition."""
+        """Returns whether the kernel, and not an SMI, holds the CPUs under this condition."""
         load = self.load(condition)
         return load is not None and not load.is_smi
 
     def label(self, condition: str) -> str:
-        """A condition's name for people, which says so when its pauses are not SMIs."""
+        """Returns a condition's display name, which says so if its pauses are not SMIs."""
         return f"{condition} (stall, not an SMI)" if self.stalls(condition) else condition
 
     def describe(self, condition: str) -> str:
-        """What a condition asked for: `100 ms SMIs, 1 a second, on the peers`."""
+        """Returns what a condition asked for, in words."""
         found = self.condition(condition)
         if found is None:
             return "no injected SMIs" if condition == BASELINE else condition
         return describe_condition(found)
 
     def subject(self, target: str, workload: str) -> str:
-        """A workload, and where it ran if that is in doubt."""
+        """Returns a workload's label, with its target if the run has several."""
         return f"{workload} on {target}" if len(self.targets) > 1 else workload
 
     def facts(self, target: str) -> Facts:
         return self.manifest.facts.get(target, Facts())
 
     def source(self, target: str | None = None) -> str:
-        """Where the figures of one target came from, or those of all of them."""
+        """Returns where the figures of one target came from, or those of all of them."""
         if target is None:
             reached = [name for name in self.targets if name in self.manifest.facts]
             return "; ".join(dict.fromkeys(map(self.source, reached or self.targets)))
@@ -176,10 +176,10 @@ class Run:
         return describe_platform(facts)
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """What `compute` returns, worked out once for each key."""
-        if key not in self._known:
-            self._known[key] = compute()
-        return cast("T", self._known[key])
+        """Returns the result of `compute`, which is called once for each key."""
+        if key not in self._cache:
+            self._cache[key] = compute()
+        return cast("T", self._cache[key])
 
     def _read_condition(self, name: str) -> Condition | None:
         table = next((t for t in self._tables("conditions") if t.get("name") == name), {})

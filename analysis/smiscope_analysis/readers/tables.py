@@ -30,7 +30,7 @@ def published_names() -> list[str]:
 
 
 def published(name: str) -> pd.DataFrame:
-    """One published table. Each row names its source."""
+    """Returns one published table. Each row names its source."""
     if name not in published_names():
         raise SmiscopeError(
             f"No published table is called {name!r}; use {', '.join(published_names())}."

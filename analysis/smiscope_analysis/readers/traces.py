@@ -22,7 +22,7 @@ _SOURCES = "Name a run of `smiscope detect`, a log that lists pauses, or a CSV f
 
 
 def read_traces(source: Path | Run, name: str) -> list[PauseTrace]:
-    """One for each machine in it that took pauses. `name` is the path as the user wrote it."""
+    """Returns a trace for each machine that took pauses. `name` is the path as the user gave it."""
     if isinstance(source, Run) or source.is_dir():
         found = list(_of_run(source if isinstance(source, Run) else load(source), name))
     else:
@@ -50,7 +50,6 @@ def read_trace(source: Path | Run, name: str) -> PauseTrace:
 
 
 def stored_trace(run: Run, recording: TraceInfo) -> PauseTrace:
-    """The run's own copy."""
     path = run.store.trace_path(recording)
     trace = run.cached(("trace", recording.sha256), lambda: read_trace(path, str(path)))
     if trace.recording.sha256 != recording.sha256:
@@ -73,11 +72,11 @@ def _of_run(run: Run, name: str) -> Iterator[PauseTrace]:
 
 
 def _of_detection(run: Run, stored: StoredTrial, name: str) -> Iterator[PauseTrace]:
-    watch = gap_log_of(run, stored)
-    if watch is None:
+    gap_log = gap_log_of(run, stored)
+    if gap_log is None:
         return
-    every_gap = takes_every_gap(run, stored.trial.target, watch)
-    pauses = pd.concat(detected_pauses(watch, every_gap))
+    every_gap = takes_every_gap(run, stored.trial.target, gap_log)
+    pauses = pd.concat(detected_pauses(gap_log, every_gap))
     if len(pauses) > MAX_PAUSES:
         raise SmiscopeError(f"{name} {TOO_MANY}: some rows of its report/pauses.csv.")
     notices = []
@@ -93,8 +92,8 @@ def _of_detection(run: Run, stored: StoredTrial, name: str) -> Iterator[PauseTra
                 f"{name} cannot tell SMIs from other gaps, so all of them count.",
             )
         )
-    if watch.dropped:
-        text = f"{name} lacks {counted(watch.dropped, 'gap')} that came too fast to be recorded."
+    if gap_log.dropped:
+        text = f"{name} lacks {counted(gap_log.dropped, 'gap')} that came too fast to be recorded."
         notices.append(
             Notice(
                 "gaps-dropped", text, "Its load is lighter than the machine's.", blocks_pass=True
@@ -102,4 +101,4 @@ def _of_detection(run: Run, stored: StoredTrial, name: str) -> Iterator[PauseTra
         )
     if len(pauses):
         pairs = zip(pauses["start_ns"].tolist(), pauses["length_ns"].tolist(), strict=True)
-        yield PauseTrace.of(name, pairs, watch.elapsed_ns, notices)
+        yield PauseTrace.of(name, pairs, gap_log.elapsed_ns, notices)

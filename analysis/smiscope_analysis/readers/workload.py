@@ -20,7 +20,6 @@ from smiscope_workloads.parsers.latency import Log, ToolRun
 
 
 def workload_of(run: Run, label: str) -> Workload:
-    """With the keys that the run's plan gave it."""
 
     def read() -> Workload:
         table = run.workload_table(label)
@@ -43,12 +42,11 @@ def limits_of(run: Run) -> list[Limit]:
 
 
 def column_options(run: Run) -> ColumnOptions:
-    """How an import's columns of latencies are to be read."""
     return ColumnOptions(**run.manifest.plan.get(COLUMN_TOOL, {}))
 
 
 def workload_reading(run: Run, stored: StoredTrial) -> Reading | None:
-    """None for a trial that has only what the measures find in it. Raises SmiscopeError."""
+    """Returns None for a trial that has only the measures' metrics. Raises SmiscopeError."""
     trial = stored.trial
     if tool_of(run, stored) == COLUMN_TOOL:
         return column_options(run).read(log_text(stored), file_name(run, stored))
@@ -65,7 +63,7 @@ def workload_reading(run: Run, stored: StoredTrial) -> Reading | None:
 
 
 def latency_log_of(run: Run, stored: StoredTrial) -> Log | None:
-    """None if the trial is of something else."""
+    """Returns the latencies of cyclictest or of an imported log, or None for another trial."""
 
     def read() -> Log | None:
         if run.workload_table(stored.trial.workload).get("name") == "cyclictest":
@@ -82,7 +80,7 @@ def tool_runs_of(run: Run, stored: StoredTrial) -> Sequence[ToolRun]:
         log = latency_log_of(run, stored)
     except SmiscopeError:  # The trial's own warning says why.
         return ()
-    return log.tests if log else ()
+    return log.runs if log else ()
 
 
 def during_failure(run: Run, stored: StoredTrial) -> Notice | None:

@@ -42,7 +42,7 @@ def conclusion(comparison: Comparison) -> Verdict | None:
         breach=f"Fail: B is worse than A by more than {limit} in {listed(failed, 3)}."
         if failed
         else None,
-        doubts=(
+        blockers=(
             Notice(d.code, f"No verdict: {d.text}", d.remedy)
             for d in _doubts(comparison, comparison.limit)
         ),

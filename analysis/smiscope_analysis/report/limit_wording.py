@@ -38,7 +38,7 @@ def limits_verdict(run: Run) -> Verdict:
     broken, unsure = ([c for c in checks(run) if c.verdict == word] for word in ("fail", "unsure"))
     return judge(
         breach=told(broken, "Limit broken by") if broken else None,
-        doubts=[Notice("limit-unsure", told(unsure, "No verdict on"), remedy(unsure[0]))]
+        blockers=[Notice("limit-unsure", told(unsure, "No verdict on"), remedy(unsure[0]))]
         if unsure
         else (),
         proof="Every limit was shown to hold." if checks(run) else None,

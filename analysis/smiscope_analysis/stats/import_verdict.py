@@ -18,7 +18,7 @@ def import_verdict(reading: Reading, limit_ns: int | None) -> Verdict | None:
         samples = counted(misses.among or 0, "sample")
         breach = f"{misses.value:,.0f} of {samples} missed the deadline." if misses.value else None
         proof = f"None of {samples} missed the deadline." if misses.among else None
-        verdicts.append(judge(breach=breach, doubts=doubts, proof=proof))
+        verdicts.append(judge(breach=breach, blockers=doubts, proof=proof))
     return worst_verdict(verdicts) if verdicts else None
 
 
@@ -32,7 +32,9 @@ def _judge_largest(metrics: Sequence[Metric], limit_us: float, doubts: list[Noti
     if not judged:
         text = f"The log has no largest latency or gap to set against {limit}."
         return judge(
-            doubts=[Notice("no-maximum", text, "Import a log that has one, such as cyclictest's.")]
+            blockers=[
+                Notice("no-maximum", text, "Import a log that has one, such as cyclictest's.")
+            ]
         )
     doubts = doubts + [d for most in judged for d in _doubts(most, metrics, limit_us, limit)]
     if values := [metric.value for metric in judged if metric.value is not None]:
@@ -41,7 +43,7 @@ def _judge_largest(metrics: Sequence[Metric], limit_us: float, doubts: list[Noti
         proof = f"The largest latency or gap was {largest}, within {limit}."
     else:
         proof = f"No gap reached the tool's threshold, which is within {limit}."
-    return judge(doubts=doubts, proof=proof)
+    return judge(blockers=doubts, proof=proof)
 
 
 def _doubts(

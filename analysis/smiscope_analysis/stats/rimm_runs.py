@@ -65,7 +65,7 @@ def check_verdict(run: Run) -> Verdict:
         breach=f"There {'is' if alerts == 1 else 'are'} {counted(alerts, 'alert')}."
         if alerts
         else None,
-        doubts=(notice for notice in notices if notice and notice.blocks_pass),
+        blockers=(notice for notice in notices if notice and notice.blocks_pass),
         proof="Nothing that was measured had changed." if measured else None,
     )
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The plain data that every layer shares."""
+"""This module has the plain data that every layer shares."""
 
 from smiscope_core.model.condition import Condition, Role
 from smiscope_core.model.errors import MachineLost, Say, SmiscopeError, last_lines

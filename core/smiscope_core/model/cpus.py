@@ -26,7 +26,7 @@ taken_cpus() (
     echo "$found" | cut -d ' ' -f 2 | sort -nu | paste -sd ,
 )
 """
-"""Defines the function `taken_cpus`, which prints such as `2,3`, or nothing.
+"""This shell code defines `taken_cpus`, which prints a list such as `2,3`, or nothing.
 
 Those are the CPUs that a real-time task never yields. No ordinary thread runs there, and whatever
 waits for a kernel thread on one hangs beyond any signal. The setting that allows this depends on
@@ -45,5 +45,4 @@ def parse_cpus(text: str) -> set[int]:
 
 
 def format_cpus(cpus: Iterable[int]) -> str:
-    """With ranges, as short as can be."""
     return str(RangeSet.fromlist(list(map(str, cpus))))

@@ -5,21 +5,21 @@ from smiscope_core.model.metrics import Notice
 from smiscope_core.model.times import MS
 
 GAPS = "gaps.txt"
-"""From the module or the spinner: a header, a line per gap, and `#` lines of totals."""
+"""The module or the spinner writes a header, a line for each gap, and `#` lines of totals."""
 COUNTS = "counts.txt"
-"""Where only counting was done: a header, then seconds since the start and SMIs so far."""
+"""If SMIs were only counted, this has a header, then seconds since the start and SMIs so far."""
 COUNTS_HEADER = "elapsed_s smi_count"
 METHOD = "method.txt"
-"""`key: value` lines: `counter`, `modules`, `traced` (the kinds of call), and the reasons
+"""This has `key: value` lines: `counter`, `modules`, `traced` (the kinds of call), and the reasons
 `no_module`, `no_lengths`, `no_count` and `no_causes`."""
 CALLS, CALL_TOTALS = "calls.csv", "call-totals.csv"
-"""The traced calls in which the counter moved; and the number and time of all of each kind."""
+"""These list the traced calls in which the counter moved, and each kind's number and time."""
 OTHER_CALLS = "other-calls.csv"
-"""The calls that may have raised an SMI all the same, with `smis` as 0 or `unknown`."""
+"""This lists the calls that may have raised an SMI all the same, with `smis` 0 or `unknown`."""
 SPINNER_ONLY = "perf-own"
-"""As `counter` in the totals: it counted only while the spinner had its CPU."""
+"""This `counter` in the totals means that SMIs were counted only while the spinner ran."""
 INJECTION = "injection.txt"
-"""The driver's status at the end, if it raised pauses. events.txt has those of a trace."""
+"""This is the driver's last status, if it raised pauses. events.txt has those of a trace."""
 MIN_DURATION_SHARE = 0.99
 """A measurement that lasts less than this share of the time asked for was cut short."""
 MAX_TIME_SLICE_NS = 20 * MS
@@ -29,9 +29,9 @@ MIN_COVERAGE = 0.95
 UNKNOWN = "unknown"
 
 DURING_OUTPUT = "during.txt"
-"""The end of what the command printed."""
+"""This holds the end of what the `--during` command printed."""
 DURING_STATUS = "during-status.txt"
-"""Its exit status, `running` or `unknown`."""
+"""This holds the command's exit status, `running` or `unknown`."""
 DURING_RUNNING = "running"
 DURING_FAILED = "The command of --during failed"
 
@@ -39,7 +39,7 @@ _SHELL_STATUSES = {"126": ": it cannot be executed", "127": ": a program was not
 
 
 def parse_totals(line: str) -> dict[str, str]:
-    """The `key=value` words of a line of totals."""
+    """Returns the `key=value` words of a line of totals."""
     pairs = (word.partition("=") for word in line.split())
     return {key: value for key, equals, value in pairs if equals}
 

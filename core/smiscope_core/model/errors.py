@@ -7,11 +7,11 @@ from difflib import get_close_matches
 from pydantic import BaseModel, ValidationError
 
 Say = Callable[[str], None]
-"""Reports a step that takes a while."""
+"""This callback reports a step that takes a while."""
 
 
 class SmiscopeError(Exception):
-    """A failure that the user can act on. Its text names the cause and the fix."""
+    """The user can act on this failure. Its text names the cause and the fix."""
 
 
 class MachineLost(SmiscopeError):
@@ -19,31 +19,31 @@ class MachineLost(SmiscopeError):
 
 
 def last_lines(text: str, count: int = 15) -> str:
-    """The end of a program's output, indented for a message."""
+    """Returns the end of a program's output, indented for a message."""
     lines = [line.rstrip()[:300] for line in text[-20_000:].splitlines() if line.strip()]
     return "\n".join(f"  {line}" for line in lines[-count:])
 
 
-def choices(word: str, known: Iterable[str]) -> str:
-    """The fix for a word that is not among the known ones."""
+def suggest_choices(word: str, known: Iterable[str]) -> str:
+    """Returns the fix for a word that is not among the known ones."""
     known = sorted(known)
     close = get_close_matches(word.lower(), known, n=1)
     return (f'did you mean "{close[0]}"? ' if close else "") + f"Choose from: {', '.join(known)}"
 
 
-def explain(error: ValidationError, model: type[BaseModel]) -> list[str]:
+def format_validation_errors(error: ValidationError, model: type[BaseModel]) -> list[str]:
     lines = []
-    for fault in error.errors():
-        key = ".".join(map(str, fault["loc"]))
-        if fault["type"] == "extra_forbidden":
+    for detail in error.errors():
+        key = ".".join(map(str, detail["loc"]))
+        if detail["type"] == "extra_forbidden":
             known = (name for name, field in model.model_fields.items() if field.repr)
-            lines.append(f'unknown key "{key}"; {choices(key, known)}')
-        elif fault["type"] == "missing":
+            lines.append(f'unknown key "{key}"; {suggest_choices(key, known)}')
+        elif detail["type"] == "missing":
             lines.append(f'the key "{key}" is missing; add it')
-        elif fault["type"] == "value_error":
-            message = fault["msg"].removeprefix("Value error, ")
+        elif detail["type"] == "value_error":
+            message = detail["msg"].removeprefix("Value error, ")
             lines.append(f"{key}: {message}" if key else message)
         else:
-            wanted = fault["msg"].removeprefix("Input ")
-            lines.append(f"{key}: {wanted}, not {str(fault['input'])[:60]!r}")
+            wanted = detail["msg"].removeprefix("Input ")
+            lines.append(f"{key}: {wanted}, not {str(detail['input'])[:60]!r}")
     return lines

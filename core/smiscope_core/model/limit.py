@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A `[[limits]]` table: an absolute figure that a metric must keep under every load."""
+"""A `[[limits]]` table is an absolute figure that a metric must keep under every load."""
 
 import math
 from typing import Annotated, Literal, Self
@@ -12,7 +12,7 @@ from smiscope_core.model.times import SECOND, US, parse_time
 Side = Literal["max", "min"]
 
 BITS_LIMIT_NS = 150 * US
-"""The longest SMI that Intel's BIOS Implementation Test Suite passes."""
+"""This is the longest SMI that Intel's BIOS Implementation Test Suite passes."""
 
 _TIME_UNITS_NS = {"us": US, "s": SECOND}
 
@@ -30,7 +30,7 @@ class Limit(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     workload: str | None = None
-    """A label. None: every workload that has the metric."""
+    """This is a workload's label, or None for every workload that has the metric."""
     metric: str
     max: Figure | None = None
     min: Figure | None = None
@@ -42,7 +42,7 @@ class Limit(BaseModel):
         return self
 
     def figures(self, unit: Unit) -> dict[Side, float]:
-        """Its ends in a metric's unit. Raises ValueError, with the fix, if they do not suit it."""
+        """Returns the limits in a metric's unit. Raises ValueError if they do not suit it."""
         written: dict[Side, Figure | None] = {"max": self.max, "min": self.min}
         ends = {side: _in_unit(end, unit) for side, end in written.items() if end is not None}
         if ends.get("min", -math.inf) > ends.get("max", math.inf):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What is read out of a tool's output."""
+"""These types hold what is read out of a tool's output."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ Unit = Literal["us", "s", "B/s", "bit/s", "op/s", "%", "W", "count", "MHz", "ind
 
 @dataclass(frozen=True)
 class Quantile:
-    """The value that `share` (0 to 1) of the samples called `of` do not exceed."""
+    """This is the value that `share` (0 to 1) of the samples called `of` do not exceed."""
 
     of: str
     share: float
@@ -22,15 +22,15 @@ Bound = Literal["lower", "upper"]
 
 @dataclass(frozen=True)
 class Events:
-    """A count, with how far chance moves it. Things that come in a row are one event."""
+    """This is a count with its variance. Things that come in a row are one event."""
 
     count: float
     exposure: float | None
-    """The seconds or attempts in which they were counted, if that is known."""
+    """They were counted in so many seconds or attempts, if that is known."""
     variance: float
     """For independent events, this is the sum of their squared sizes."""
     largest: float = 1
-    """The size of the largest event."""
+    """This is the size of the largest event."""
 
     @classmethod
     def singles(cls, count: float, exposure: float | None) -> Self:
@@ -50,36 +50,36 @@ class Events:
 
 @dataclass(frozen=True)
 class Metric:
-    """One number. `value` is None when it is unknown; `better` when neither way is."""
+    """A Metric is one number. `value` is None if unknown, and `better` if neither way is better."""
 
     name: str
     value: float | None
     unit: Unit
     better: Literal["higher", "lower"] | None = None
     statistic: Statistic = "mean"
-    """How several trials' values become one. A metric's name never decides that."""
+    """This combines several trials' values into one. A metric's name never decides that."""
     latency: bool = False
-    """Whether it is the time that one event took, which says nothing of a workload's speed."""
+    """This marks the time that one event took, which says nothing of a workload's speed."""
     noise: Literal["counting", "tick"] | None = None
-    """What moves it between equal runs, even where a run has one trial to show no spread."""
+    """This moves it between equal runs, even where a run has one trial to show no spread."""
     bound: Bound | None = None
-    """Set if the value only limits the true one, as a quantile from wide buckets does."""
+    """It is set if the value only bounds the true one, as a quantile from wide buckets does."""
     counts_events: bool = False
-    """Whether it counts the events that the others describe. At 0 it is judged in their place."""
+    """This marks the count of the events that the others describe. At 0 it is judged instead."""
     closed_loop: bool = False
-    """A latency from a tool that asks nothing during a pause, and so meets each pause once."""
+    """This marks a latency from a tool that asks nothing during a pause, and so meets each once."""
     misses: bool = False
-    """Whether it counts failures, of which `compare` judges any clear rise."""
+    """This tells whether it counts failures, of which `compare` judges any clear rise."""
     among: int | None = None
-    """For such a count, how many attempts there were."""
+    """For a count of failures, this is the number of attempts."""
     is_event_rate: bool = False
-    """Whether its op/s are of things that happen, such as SMIs, and not of work done."""
+    """This tells whether its op/s are of things that happen, such as SMIs, and not of work done."""
     events: Events | None = None
-    """The count behind it, by which `compare` judges it even from one trial."""
+    """`compare` judges the metric by this count, even from one trial."""
     standard_error: float | None = None
-    """Of a mean, from the samples within one trial."""
+    """This is a mean's standard error, from the samples within one trial."""
     resolution: float = 0
-    """The instrument itself may add so much to it, so a smaller rise shows nothing."""
+    """The instrument itself may add this much, so a smaller rise shows nothing."""
 
     @property
     def shown_unit(self) -> str:
@@ -88,7 +88,7 @@ class Metric:
 
 @dataclass(frozen=True)
 class Samples:
-    """Every latency of a trial, in the order in which they were due."""
+    """These are all latencies of a trial, in the order in which they were due."""
 
     values_us: Sequence[float]
     deadline_us: float | None = None
@@ -96,7 +96,7 @@ class Samples:
 
 @dataclass(frozen=True)
 class Notice:
-    """A warning, and what to do about it."""
+    """A Notice is a warning, with what to do about it."""
 
     code: str
     """This name of the kind of warning stays the same when the text is reworded."""
@@ -117,12 +117,12 @@ def warnings_json(notices: Sequence[Notice]) -> dict[str, list[str]]:
 
 @dataclass(frozen=True)
 class Reading:
-    """The metrics of one output, the main one first, with what was odd about it."""
+    """A Reading has the metrics of one output, with the main one first, and its warnings."""
 
     metrics: tuple[Metric, ...] = ()
     notices: tuple[Notice, ...] = ()
     smi_count: int | None = None
-    """The machine's SMIs as the tool itself counted them, if it did."""
+    """The tool itself counted so many SMIs on the machine, if it counts them."""
     samples: Samples | None = None
     """The analysis turns these into quantiles and deadline misses, which lead the metrics."""
     late_runs: Callable[[float], Events] | None = field(default=None, compare=False)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What a workload or probe wants from a machine: installed programs, and things to compile."""
+"""These types say what a workload or probe needs on a machine: programs, and things to compile."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,17 +7,17 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Need:
-    """A program on the machine, with the packages that bring it."""
+    """This is a program on the machine, with the packages that bring it."""
 
     program: str
-    """A name on PATH, or a path; `*` and `$(uname -r)` are expanded."""
+    """This is a name on PATH, or a path; `*` and `$(uname -r)` are expanded."""
     debian: str
     fedora: str
 
 
 @dataclass(frozen=True)
 class Build:
-    """Something compiled for a machine, once, and then kept in the cache.
+    """A Build is compiled for a machine once, and then kept in the cache.
 
     `script` runs under `sh -e` in a folder that holds `sources`, with $RELEASE and $KDIR naming
     the machine's kernel and its headers. What it leaves in `out/` is the result.
@@ -27,4 +27,4 @@ class Build:
     sources: Mapping[str, bytes]
     script: str
     for_kernel: bool = True
-    """Whether another kernel needs another build."""
+    """This tells whether another kernel needs another build."""

@@ -27,7 +27,7 @@ _CREDENTIAL = re.compile(
                 | (?:://|(?<![\w-])-(?:u|-user)\s+)[^\s:/@]+: ) (?:(?:bearer|basic)\s+)?
        (?: '([^']+)' | "([^"]+)" | ([^\s'";|&]+) )"""
 )
-_SHORTEST_SECRET = 4
+_MIN_SECRET_CHARS = 4
 
 
 def redact_cmdline(cmdline: str) -> str:
@@ -50,14 +50,14 @@ def redact_cmdline(cmdline: str) -> str:
 def redact_command(command: str) -> str:
     """Keeps only the name of the first program, as any argument may be a password."""
     try:
-        words = shlex.split(command)
+        args = shlex.split(command)
     except ValueError:
         return HIDDEN
     assigned = _ASSIGNMENT.match(command.lstrip()) and re.search(r"[`(]", command)
-    program = next((word for word in words if not _ASSIGNMENT.match(word)), "").rstrip(";")
+    program = next((word for word in args if not _ASSIGNMENT.match(word)), "").rstrip(";")
     if assigned or not _PROGRAM.fullmatch(program):
         return HIDDEN
-    return program if len(words) == 1 else f"{program} {HIDDEN}"
+    return program if len(args) == 1 else f"{program} {HIDDEN}"
 
 
 def redact_output(output: bytes, command: str) -> bytes:
@@ -65,6 +65,6 @@ def redact_output(output: bytes, command: str) -> bytes:
     found = {text for groups in _CREDENTIAL.findall(command) for text in groups}
     found |= {text.rpartition("@")[0] for text in found}
     for secret in sorted(found, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
+        if len(secret) >= _MIN_SECRET_CHARS:
             output = output.replace(secret.encode(errors="replace"), HIDDEN.encode())
     return output

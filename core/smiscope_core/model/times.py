@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Times as users write them (`1.43ms`) and as we keep them (whole nanoseconds)."""
+"""Converts between times as users write them (`1.43ms`) and whole nanoseconds."""
 
 import re
 from decimal import Decimal
@@ -24,7 +24,7 @@ _TIME = re.compile(r"\s*([0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})\s*([^\W\d]
 
 
 def parse_time(written: object) -> int:
-    """Nanoseconds in a time such as `150us`. Raises ValueError with the fix."""
+    """Returns the nanoseconds in a time such as `150us`. Raises ValueError with the fix."""
     match = _TIME.fullmatch(str(written).casefold())
     if not match:
         raise ValueError(f'{written!r} is not a time; write one like "150us", "1.43ms" or "8s"')
@@ -40,17 +40,17 @@ def parse_time(written: object) -> int:
 
 
 def format_time(time_ns: int) -> str:
-    """The exact, shortest spelling that both `parse_time` and the driver read."""
+    """Returns the exact, shortest spelling that both `parse_time` and the driver read."""
     unit = next((unit for unit, size in _DRIVER_UNITS.items() if time_ns >= size), "s")
     return f"{(Decimal(time_ns) / _DRIVER_UNITS[unit]).normalize():f}{unit}"
 
 
 def time_in_words(time_ns: int) -> str:
-    """`1.43 ms`."""
+    """Formats a time exactly, with a space before the unit, as in `1.43 ms`."""
     exact = format_time(time_ns)
     digits = exact.rstrip("nums")
     return f"{digits} {exact.removeprefix(digits)}"
 
 
 TimeNs = Annotated[int, BeforeValidator(parse_time), PlainSerializer(format_time, return_type=str)]
-"""A model field that is written with a unit and held in nanoseconds."""
+"""This is a model field that is written with a unit and held in nanoseconds."""

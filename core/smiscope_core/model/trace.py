@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A trace: the pauses of one machine over some time, to be played in a loop."""
+"""A trace lists the pauses of one machine over some time, to be played in a loop."""
 
 import hashlib
 from array import array
@@ -20,7 +20,7 @@ TOO_MANY = f"has over {MAX_PAUSES:,} pauses, the most that a trace holds. Keep a
 
 
 class TraceInfo(BaseModel):
-    """What a manifest says of a trace."""
+    """This is what a manifest says of a trace."""
 
     model_config = ConfigDict(frozen=True, extra="ignore")
 
@@ -39,13 +39,13 @@ class TraceInfo(BaseModel):
 @dataclass(frozen=True)
 class PauseTrace:
     starts_ns: Sequence[int] = field(repr=False)
-    """In order, from the beginning of the loop."""
+    """The starts are in order, and count from the beginning of the loop."""
     lengths_ns: Sequence[int] = field(repr=False)
-    """Of whole pauses, with entering and leaving SMM."""
+    """The lengths include entering and leaving SMM."""
     loop_ns: int
     name: str = field(default="", compare=False)
     notices: tuple[Notice, ...] = field(default=(), compare=False)
-    """What its source leaves in doubt."""
+    """These warn of what its source leaves uncertain."""
 
     @classmethod
     def of(
@@ -55,7 +55,7 @@ class PauseTrace:
         recorded_ns: int | None = None,
         notices: Iterable[Notice] = (),
     ) -> Self:
-        """From starts and lengths in any order.
+        """Makes a trace from starts and lengths in any order.
 
         Without the time `recorded_ns`, the loop keeps their mean spacing. Starts that lie far
         from 0 are by some other clock, and are moved there.
@@ -96,12 +96,12 @@ class PauseTrace:
         )
 
     def for_driver(self) -> bytes:
-        """As /proc/smidriver/trace takes it."""
+        """Returns the trace in the format of /proc/smidriver/trace."""
         lines = map("{}ns {}ns\n".format, self.starts_ns, self.lengths_ns)
         return f"{''.join(lines)}loop {self.loop_ns}ns\n".encode()
 
     def csv_lines(self) -> Iterator[str]:
-        """A file that gives this trace again."""
+        """Yields the lines of a CSV file that gives this trace again."""
         yield "start_us,length_us,recorded_us"
         loop = _in_us(self.loop_ns)
         for start_ns, length_ns in zip(self.starts_ns, self.lengths_ns, strict=True):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The one rule behind every command's verdict: a pass must be proved."""
+"""Every command's verdict follows this one rule: a pass must be proved."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ _BEST_FIRST: tuple[Outcome, ...] = ("pass", "unsure", "fail")
 
 @dataclass(frozen=True)
 class Verdict:
-    """Whether something kept its limit. `unsure` means that the evidence was not enough."""
+    """A Verdict says whether a limit was kept. `unsure` means that the evidence was not enough."""
 
     outcome: Outcome
     reason: str
@@ -26,18 +26,18 @@ class Verdict:
 
     @property
     def headline(self) -> str:
-        """The message after the outcome in capitals, which for `unsure` is NONE."""
+        """Returns the message after the outcome in capitals, which for `unsure` is NONE."""
         return f"{'NONE' if self.outcome == 'unsure' else self.outcome.upper()}. {self.message}"
 
 
 def judge(
-    *, breach: str | None = None, doubts: Iterable[Notice] = (), proof: str | None = None
+    *, breach: str | None = None, blockers: Iterable[Notice] = (), proof: str | None = None
 ) -> Verdict:
-    """Fails on one measurement past the limit, and passes only with a proof and no doubt."""
+    """Fails on one measurement past the limit, and passes only with a proof and no blocker."""
     if breach:
         return Verdict("fail", breach)
-    if doubt := next(iter(doubts), None):
-        return Verdict("unsure", doubt.text, doubt.remedy)
+    if blocker := next(iter(blockers), None):
+        return Verdict("unsure", blocker.text, blocker.remedy)
     if proof:
         return Verdict("pass", proof)
     return Verdict("unsure", "Nothing was measured that could be judged.", "Measure again.")

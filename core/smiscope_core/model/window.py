@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The dose: what the driver delivered between two readings of its status."""
+"""Computes the dose, which is what the driver delivered between two readings of its status."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Self
 
 
 def parse_status(text: str) -> dict[str, str]:
-    """The `key: value` lines of a status file."""
+    """Parses the `key: value` lines of a status file."""
     pairs = (line.partition(":") for line in text.splitlines())
     return {key.strip(): value.strip() for key, colon, value in pairs if colon}
 
@@ -20,21 +20,21 @@ def _change(begin: Mapping[str, str], end: Mapping[str, str], key: str) -> int |
 
 @dataclass(frozen=True)
 class Window:
-    """The timed part of a trial on one machine. None stands for unknown."""
+    """This is the timed part of a trial on one machine. None stands for unknown."""
 
     elapsed_ns: int
     fired: int | None
-    """Pauses that the driver raised: SMIs, or stalls."""
+    """The driver raised so many pauses, which are SMIs or stalls."""
     smm_ns: int | None
-    """Their total length."""
+    """This is their total length."""
     smi_count: int | None
-    """The change in the hardware counter, which includes the firmware's own SMIs."""
+    """This is the change in the hardware counter, which includes the firmware's own SMIs."""
     begin: Mapping[str, str]
     end: Mapping[str, str]
 
     @classmethod
     def between(cls, begin_status: str, end_status: str) -> Self | None:
-        """The window between two status files, or None if either lacks its time."""
+        """Returns the window between two status files, or None if either lacks its time."""
         begin, end = parse_status(begin_status), parse_status(end_status)
         change = partial(_change, begin, end)
         elapsed_ns = change("now_ns")
@@ -46,32 +46,32 @@ class Window:
         return cls(elapsed_ns, change("fired"), change("smm_ns"), change("smi_count"), begin, end)
 
     def change(self, key: str) -> int | None:
-        """How far one of the status's totals rose."""
+        """Returns how far one of the status's totals rose."""
         return _change(self.begin, self.end, key)
 
     def at_end(self, key: str) -> int | None:
-        """One of the status's numbers, as the window ended."""
+        """Returns one of the status's numbers, as the window ended."""
         text = self.end.get(key, "")
         return int(text) if text.isdecimal() else None
 
     @property
     def armed(self) -> bool:
-        """Whether a load ran. If not, the driver's totals belong to an earlier start."""
+        """Returns whether a load ran. If not, the driver's totals belong to an earlier start."""
         return self.begin.get("state") == "running"
 
     @property
     def stalls(self) -> bool:
-        """Whether the pauses were the kernel's, and no SMIs."""
+        """Returns whether the pauses were the kernel's, and no SMIs."""
         return self.end.get("generator") == "stall"
 
     @property
     def length_requested(self) -> bool:
-        """Whether `smm_ns` only repeats the length that was asked for, and was not measured."""
+        """Returns whether `smm_ns` only repeats the requested length, and was not measured."""
         return self.end.get("smm_source") == "requested"
 
     @property
     def tsc_elapsed_ns(self) -> int | None:
-        """The window's length by the TSC, which does not depend on the kernel's timekeeping."""
+        """Returns the window's length by the TSC, which is independent of kernel timekeeping."""
         fields = (self.begin.get("tsc", ""), self.end.get("tsc", ""), self.end.get("tsc_khz", ""))
         if not all(map(str.isdecimal, fields)):
             return None
@@ -80,5 +80,5 @@ class Window:
 
     @property
     def smm_fraction(self) -> float | None:
-        """The share of the window that the driver's pauses took."""
+        """Returns the share of the window that the driver's pauses took."""
         return None if self.smm_ns is None else self.smm_ns / self.elapsed_ns

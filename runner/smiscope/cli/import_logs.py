@@ -160,7 +160,7 @@ def _sources(log: ImportedFile) -> list["Source"]:
     """Of a hwlat log's runs, one after another."""
     from smiscope_analysis.stats.sources.hwlat import split_of  # It loads numpy.
 
-    splits = map(split_of, hwlat.read(log.text).tests)
+    splits = map(split_of, hwlat.read(log.text).runs)
     return [source for found in splits if found for source in found.sources]
 
 

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from smiscope.cli.terminal import warn
 from smiscope_core.model import Load, PauseTrace, Replay, SmiscopeError
-from smiscope_core.model.errors import explain
+from smiscope_core.model.errors import format_validation_errors
 from smiscope_core.model.load import Mix, kind_of
 
 
@@ -27,7 +27,7 @@ def parse_settings(text: str) -> Load:
     try:
         return kind.model_validate(fields)
     except ValidationError as error:
-        raise ValueError("; ".join(explain(error, kind))) from None
+        raise ValueError("; ".join(format_validation_errors(error, kind))) from None
 
 
 def _combined(ctx: click.Context, param: click.Parameter, loads: Sequence[Load]) -> Load | None:

@@ -5,7 +5,7 @@ import click
 
 from smiscope.plan import builtin_plans
 from smiscope_core.model import SmiscopeError
-from smiscope_core.model.errors import choices
+from smiscope_core.model.errors import suggest_choices
 
 
 @click.command()
@@ -19,4 +19,4 @@ def command(name: str | None) -> None:
     elif name.lower() in plans:
         click.echo(plans[name.lower()], nl=False)
     else:
-        raise SmiscopeError(f'There is no built-in plan "{name}"; {choices(name, plans)}')
+        raise SmiscopeError(f'There is no built-in plan "{name}"; {suggest_choices(name, plans)}')

@@ -7,7 +7,7 @@ from dataclasses import replace
 from smiscope.plan.schema import Plan
 from smiscope.probes import PROBE_UNITS
 from smiscope_core.model import Limit, Unit
-from smiscope_core.model.errors import choices
+from smiscope_core.model.errors import suggest_choices
 from smiscope_workloads.base import Workload
 from smiscope_workloads.deadlines import MISSES, implied_limits
 
@@ -19,7 +19,9 @@ def resolve_limit(
     by_title = {workload.title: workload for workload in workloads}
     title = limit.workload and _spelt(limit.workload, list(by_title))
     if limit.workload is not None and title not in by_title:
-        raise ValueError(f'no workload is labelled "{title}"; {choices(str(title), by_title)}')
+        raise ValueError(
+            f'no workload is labelled "{title}"; {suggest_choices(str(title), by_title)}'
+        )
     chosen = [by_title[title]] if title else workloads
     offered = {workload.title: _units(workload, probes) for workload in chosen}
     names = sorted({name for units in offered.values() for name in units})
@@ -27,7 +29,7 @@ def resolve_limit(
     if metric not in names:
         who = f"{title} does not have" if title else "no workload has"
         needs = "it comes with a workload's deadline. " if metric == MISSES else ""
-        raise ValueError(f'{who} the metric "{metric}"; {needs}{choices(metric, names)}')
+        raise ValueError(f'{who} the metric "{metric}"; {needs}{suggest_choices(metric, names)}')
     unit_by_title = {own: units[metric] for own, units in offered.items() if metric in units}
     for unit in unit_by_title.values():
         limit.figures(unit)

@@ -20,7 +20,7 @@ from smiscope.plan.traces import TraceReader, with_traces
 from smiscope.plan.user_files import pack_user_files
 from smiscope_core.model import Limit, Notice, SmiscopeError
 from smiscope_core.model.condition import Condition, table_of
-from smiscope_core.model.errors import choices, explain
+from smiscope_core.model.errors import format_validation_errors, suggest_choices
 from smiscope_workloads import WORKLOADS
 from smiscope_workloads.base import Workload
 
@@ -53,7 +53,9 @@ def read_plan(name: str, read_trace: TraceReader | None = None) -> tuple[Plan, l
     builtin = builtin_plans()
     path = Path(name) if Path(name).is_file() else builtin.get(name.lower(), Path(name))
     if not path.exists() or path.is_dir():
-        raise SmiscopeError(f'"{name}" is no file and no built-in plan; {choices(name, builtin)}')
+        raise SmiscopeError(
+            f'"{name}" is no file and no built-in plan; {suggest_choices(name, builtin)}'
+        )
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(LARGEST_BYTES + 1)
@@ -165,7 +167,7 @@ def _validate(model: type[M], table: Table) -> M:
     try:
         return model.model_validate(table)
     except ValidationError as error:
-        raise _Faults(*explain(error, model)) from None
+        raise _Faults(*format_validation_errors(error, model)) from None
 
 
 def _workload(table: Table) -> list[Workload]:
@@ -173,7 +175,7 @@ def _workload(table: Table) -> list[Workload]:
     name = str(table.get("name", "")).strip().lower()
     if name not in WORKLOADS:
         fault = f'unknown workload "{name}"' if name else 'the key "name" is missing'
-        raise _Faults(f"{fault}; {choices(name, WORKLOADS)}")
+        raise _Faults(f"{fault}; {suggest_choices(name, WORKLOADS)}")
     if "deadline" in table and "deadline" not in WORKLOADS[name].model_fields:
         raise _Faults(
             f"{name} does not keep each latency, so it cannot count deadline misses; put a "
@@ -192,7 +194,7 @@ def _conditions(table: Table, labels: Sequence[str] | None) -> list[Condition]:
     conditions = [_validate(table_of(point), point).condition() for point in points]
     for label in (label for one in conditions[:1] for label in one.workloads or ()):
         if labels is not None and label not in labels:
-            raise _Faults(f'workloads: the plan has no "{label}"; {choices(label, labels)}')
+            raise _Faults(f'workloads: the plan has no "{label}"; {suggest_choices(label, labels)}')
     return conditions
 
 

@@ -11,14 +11,14 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validat
 from smiscope.probes import PROBES
 from smiscope.targets.names import VmTarget, parse_targets
 from smiscope_core.model import Condition, Limit, SmiscopeError
-from smiscope_core.model.errors import choices
+from smiscope_core.model.errors import suggest_choices
 from smiscope_core.model.load import Lower
 from smiscope_workloads.base import Workload
 
 
 def _check_probe(name: str) -> str:
     if name not in PROBES:
-        raise ValueError(f'unknown probe "{name}"; {choices(name, PROBES)}')
+        raise ValueError(f'unknown probe "{name}"; {suggest_choices(name, PROBES)}')
     return name
 
 

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ByteSize, ConfigDict, Field, ValidationError, model_validator
 
 from smiscope_core.model import SmiscopeError
-from smiscope_core.model.errors import choices, explain
+from smiscope_core.model.errors import format_validation_errors, suggest_choices
 from smiscope_core.model.load import Lower
 from smiscope_core.rimm.sealing import MSRS, REGISTERS
 
@@ -55,7 +55,9 @@ class CheckSpec(_Table):
             raise ValueError("give one of start, register, msr and table")
         for word, known in ((self.cpu_register, REGISTERS), (self.msr, MSRS)):
             if word is not None and word not in known:
-                raise ValueError(f'the Inspector does not read "{word}"; {choices(word, known)}')
+                raise ValueError(
+                    f'the Inspector does not read "{word}"; {suggest_choices(word, known)}'
+                )
         if self.end is not None and self.length:
             raise ValueError("give end or length, and not both")
         if self.start is None and (self.end is not None or self.physical or self.density < 100):
@@ -147,7 +149,7 @@ def choose(path: Path | None, only: Sequence[str], *, published: bool) -> Choice
     only = [name.lower() for name in only]
     for name in (*only, *(name for t in triggers for name in (t.after, t.check))):
         if name not in checks:
-            raise SmiscopeError(f'There is no Check "{name}"; {choices(name, checks)}')
+            raise SmiscopeError(f'There is no Check "{name}"; {suggest_choices(name, checks)}')
     chosen = {name: checks[name] for name in only or checks}
     choice = Choice(
         tuple(chosen.values()),
@@ -174,7 +176,9 @@ def _read(path: Path) -> tuple[list[CheckSpec], list[Trigger]]:
         try:
             return kind.model_validate(table)
         except ValidationError as error:
-            raise SmiscopeError(f"{path}{place}: {'; '.join(explain(error, kind))}") from None
+            raise SmiscopeError(
+                f"{path}{place}: {'; '.join(format_validation_errors(error, kind))}"
+            ) from None
 
     head = read(_File, fields, "")
     checks = [read(CheckSpec, t, f", [[checks]] {n}") for n, t in enumerate(head.checks, 1)]

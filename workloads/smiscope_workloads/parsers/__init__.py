@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""One parser for each tool's output, shared by `run` and `import`."""
+"""Each tool's output has one parser, which `run` and `import` share."""
 
 import re
 from collections.abc import Callable
@@ -35,23 +35,23 @@ from smiscope_workloads.parsers.latency import Log
 @dataclass(frozen=True)
 class Parser:
     tool: str
-    """Its module's name, and the workload's in an imported run."""
+    """This is its module's name, and the workload's label in an imported run."""
     signature: re.Pattern[str]
-    """What only this tool prints."""
+    """This matches what only this tool prints."""
     parse: Callable[[str], Reading]
     """Raises SmiscopeError if the text holds no whole result."""
     read_latencies: Callable[[str], Log] | None = None
-    """With it, the report draws the log's latencies."""
+    """If this is set, the report draws the log's latencies."""
     read_traces: Callable[[str, str], list[PauseTrace]] | None = None
-    """Given the text and its name, it returns the pauses that `predict` and a replay play."""
+    """Given the text and its name, this returns the pauses that `predict` and a replay play."""
     title: str = ""
-    """What the help calls it, if that is not `tool`."""
+    """This is what the help calls it, if that is not `tool`."""
     measure: str = ""
-    """The analysis's measure that reads it, if it has one of its own."""
+    """This is the analysis's measure that reads it, if it has one of its own."""
 
     @property
     def origin(self) -> str:
-        """Its metrics' `origin` in an imported run."""
+        """Returns its metrics' `origin` in an imported run."""
         return self.measure or ("latency" if self.read_latencies else "imported")
 
 
@@ -87,4 +87,4 @@ PARSERS = (
     latency_parser("dmesg", dmesg, lists_pauses=True),
     Parser("rdmsr", rdmsr.SIGNATURE, rdmsr.parse, title="rdmsr 0x34"),
 )
-"""Of two tools in one file, the earlier here gives the file its name."""
+"""If a file holds two tools' output, the one that is earlier here names it."""

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The SMI latency test of BITS, the BIOS Implementation Test Suite."""
+"""Parses the SMI latency test of BITS, the BIOS Implementation Test Suite."""
 
 import re
 from collections import Counter
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from smiscope_core.model import Metric, Notice
-from smiscope_workloads.parsers.impossible import checked_log
+from smiscope_workloads.parsers.impossible import validated_log
 from smiscope_workloads.parsers.latency import (
     HISTOGRAM_INCOMPLETE,
     Log,
@@ -15,7 +15,7 @@ from smiscope_workloads.parsers.latency import (
     ToolRun,
     time_metric,
 )
-from smiscope_workloads.parsers.pasted import plain
+from smiscope_workloads.parsers.pasted import strip_markup
 from smiscope_workloads.parsers.truncation import cut_short
 
 SIGNATURE = re.compile(
@@ -38,17 +38,17 @@ _LIMIT_US = 150
 @dataclass(frozen=True)
 class _Bin:
     edge: str
-    """Its upper edge as printed; empty for the last, which has none."""
+    """This is the bin's upper edge as printed. It is empty for the last bin, which has none."""
     mean_us: float
     count: int
 
 
 def read(text: str) -> Log:
-    """`latency_max` and the like, a latency being the time between two readings of the TSC."""
-    text = plain(text)
+    """Reads `latency_max` and the like. A latency is the time between two readings of the TSC."""
+    text = strip_markup(text)
     notices: list[Notice] = []
-    tests = [test for part in _runs(text) if (test := _test(part, notices))]
-    if len(tests) < len(re.findall(r"OS\s+timeouts", text)) or not tests:
+    runs = [run for part in _split_runs(text) if (run := _parse_run(part, notices))]
+    if len(runs) < len(re.findall(r"OS\s+timeouts", text)) or not runs:
         notices.append(
             Notice(
                 "figure-missing",
@@ -56,10 +56,10 @@ def read(text: str) -> Log:
                 "Raise the level of detail in its test menu, and run it again.",
             )
         )
-    return checked_log("BITS", tests, notices)
+    return validated_log("BITS", runs, notices)
 
 
-def _runs(text: str) -> Iterator[str]:
+def _split_runs(text: str) -> Iterator[str]:
     start = 0
     for edge in _EDGE.finditer(text):
         yield text[start : edge.end()]
@@ -72,12 +72,12 @@ def _us(time: str) -> float:
     return int(digits) * _US[time[len(digits) :].lower()]
 
 
-def _test(text: str, notices: list[Notice]) -> ToolRun | None:
+def _parse_run(text: str, notices: list[Notice]) -> ToolRun | None:
     bins = [_Bin(edge.lower(), _us(mean), int(n)) for edge, mean, n in _BIN.findall(text)]
     longest, counted = _LONGEST.search(text), _SMIS.search(text)
     if not bins and not longest:
         return None
-    most = _us(longest[1]) if longest else None
+    maximum = _us(longest[1]) if longest else None
     smi_count = int(counted[1]) if counted and 0 <= int(counted[1]) < 2**31 - 1 else None
     if counted and smi_count is None:
         notices.append(
@@ -85,7 +85,7 @@ def _test(text: str, notices: list[Notice]) -> ToolRun | None:
                 "smi-count-invalid", "The SMI count is negative or wrapped, and counts as unknown."
             )
         )
-    if smi_count == 0 and (most or 0) > _LIMIT_US:
+    if smi_count == 0 and (maximum or 0) > _LIMIT_US:
         notices.append(
             Notice(
                 "gaps-without-smi",
@@ -93,16 +93,18 @@ def _test(text: str, notices: list[Notice]) -> ToolRun | None:
                 "Look for another cause, such as a hypervisor or an emulator.",
             )
         )
-    series = ThreadLatencies("latency", "all", max_us=most)
-    if most is None:
+    series = ThreadLatencies("latency", "all", max_us=maximum)
+    if maximum is None:
         notices.append(cut_short("the line with the maximum is missing"))
-    elif _is_whole(bins, most, text):
+    elif _is_complete(bins, maximum, text):
         histogram: Counter[float] = Counter()
         for one in bins:
-            histogram[min(_us(one.edge), most) if one.edge else most] += one.count
+            histogram[min(_us(one.edge), maximum) if one.edge else maximum] += one.count
         samples = histogram.total()
         mean = sum(one.mean_us * one.count for one in bins) / samples
-        series = ThreadLatencies("latency", "all", samples, None, mean, most, histogram, 0, most)
+        series = ThreadLatencies(
+            "latency", "all", samples, None, mean, maximum, histogram, 0, maximum
+        )
     elif bins:
         notices.append(HISTOGRAM_INCOMPLETE)
     extras = []
@@ -113,10 +115,10 @@ def _test(text: str, notices: list[Notice]) -> ToolRun | None:
     return ToolRun((series,), tuple(extras), smi_count)
 
 
-def _is_whole(bins: list[_Bin], most_us: float, text: str) -> bool:
-    """Whether every bin was read, and the last is the maximum's."""
+def _is_complete(bins: list[_Bin], max_us: float, text: str) -> bool:
+    """Returns whether every bin was read, and the last is the maximum's."""
     if not bins or len(bins) != len(re.findall(r"<\s+t\s", text, re.I)) or not bins[-1].count:
         return False
     return (
-        not bins[-1].edge or _us(bins[-1].edge) / 10 <= most_us <= _us(bins[-1].edge) or most_us < 1
+        not bins[-1].edge or _us(bins[-1].edge) / 10 <= max_us <= _us(bins[-1].edge) or max_us < 1
     )

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A plain column of latencies, as programs write it and as people save it."""
+"""Parses a plain column of latencies, as programs write it and as people save it."""
 
 import itertools
 import math
@@ -15,11 +15,11 @@ from smiscope_workloads.parsers.table import (
     US_IN,
     TextTable,
     cells_of,
+    errors_with_name,
     find_table,
     is_row,
     line_error,
     missing_rows,
-    named,
     read_time,
 )
 from smiscope_workloads.parsers.truncation import missing_data
@@ -52,7 +52,7 @@ def read_column(
     *,
     stored: bool = False,
 ) -> tuple[Sequence[float], list[Notice]]:
-    """The latencies in us, in the file's order. Errors begin with `name` and the line.
+    """Returns the latencies in us, in the file's order. Errors begin with `name` and the line.
 
     `column` is a header or a number from 1. A cell's own unit counts first. `unit` must agree with
     the header's, and `assume` serves, with a warning, where nothing names one. A file that is
@@ -65,7 +65,7 @@ def read_column(
             return bool(wanted)
         return any(_names_latencies(name) or name.casefold() == wanted for name in names)
 
-    with named(name):
+    with errors_with_name(name):
         if text.count("\n") > 2 * MAX_SAMPLES:
             raise SmiscopeError(_TOO_MANY)
         if _JSON.match(text):
@@ -74,23 +74,23 @@ def read_column(
         lines = next(table.chunks(), (0, [""]))[1][:1000]
         rows = [cells_of(line, table.delimiter) for line in lines if is_row(line)]
         rows = [row for row in rows if len(row) >= table.width]
-        place = _place(table, rows, wanted)
-        doubt = _not_samples(table, rows, place)
-        unit = _column_unit(table, place, unit)
-        mark, ambiguity = table.decimal_mark([place]) if lenient or not doubt else (".", None)
-        if (doubt := doubt or ambiguity) and not lenient:
-            raise doubt
-        reader = _Reader(table, place, unit, assume, mark)
+        index = _choose_column(table, rows, wanted)
+        problem = _summary_error(table, rows, index)
+        unit = _column_unit(table, index, unit)
+        mark, ambiguity = table.decimal_mark([index]) if lenient or not problem else (".", None)
+        if (problem := problem or ambiguity) and not lenient:
+            raise problem
+        reader = _Reader(table, index, unit, assume, mark)
         for number, lines in table.chunks():
-            reader.take(number, lines)
+            reader.read_chunk(number, lines)
         if not reader.values_us:
-            raise SmiscopeError(f": column {place + 1} is empty. Choose another.")
+            raise SmiscopeError(f": column {index + 1} is empty. Choose another.")
     notices = missing_rows(name, reader.missing)
     if reader.assumed:
         text = f"{name} names no unit, so its numbers were taken as {assume}."
         notices.append(missing_data(text, "Say so, or correct it, with samples_unit."))
-    if doubt:
-        notices.append(missing_data(f"{name}{doubt}", ""))
+    if problem:
+        notices.append(missing_data(f"{name}{problem}", ""))
     return reader.values_us, notices
 
 
@@ -100,19 +100,19 @@ def _names_latencies(name: str) -> bool:
     return bool(_LATENCY_NAME.search(name if last.casefold().startswith("time") else last))
 
 
-def _place(table: TextTable, rows: Sequence[Sequence[str]], wanted: str | None) -> int:
+def _choose_column(table: TextTable, rows: Sequence[Sequence[str]], wanted: str | None) -> int:
     numbered = [f"{n} ({name})" if name else str(n) for n, name in enumerate(table.names, 1)]
     known = ", ".join(numbered[:20])
     if wanted:
-        for place, (name, header) in enumerate(itertools.zip_longest(table.names, table.header)):
-            if wanted in (name.casefold(), (header or "").casefold(), str(place + 1)):
-                return place
+        for index, (name, header) in enumerate(itertools.zip_longest(table.names, table.header)):
+            if wanted in (name.casefold(), (header or "").casefold(), str(index + 1)):
+                return index
         raise SmiscopeError(f": there is no column {wanted!r}. Choose from {known}.")
-    numeric = {place for row in rows for place, cell in enumerate(row) if CELL.fullmatch(cell)}
-    by_name = {place for place, name in enumerate(table.names) if _LATENCY_NAME.search(name)}
-    for places in (by_name, numeric, set(range(len(table.names)))):
-        if len(places) == 1 and min(places) < len(table.names):
-            return min(places)
+    numeric = {index for row in rows for index, cell in enumerate(row) if CELL.fullmatch(cell)}
+    by_name = {index for index, name in enumerate(table.names) if _LATENCY_NAME.search(name)}
+    for indexes in (by_name, numeric, set(range(len(table.names)))):
+        if len(indexes) == 1 and min(indexes) < len(table.names):
+            return min(indexes)
     raise line_error(
         table.first_line,
         f"several columns could hold the latencies: {known}. Choose one with --column, or in a "
@@ -120,43 +120,43 @@ def _place(table: TextTable, rows: Sequence[Sequence[str]], wanted: str | None) 
     )
 
 
-def _column_unit(table: TextTable, place: int, given: str | None) -> str | None:
-    if given and table.unit(place) not in (None, given):
+def _column_unit(table: TextTable, index: int, given: str | None) -> str | None:
+    if given and table.unit(index) not in (None, given):
         raise SmiscopeError(
-            f": its header, {table.names[place]!r}, says {table.unit(place)}, but the unit was "
+            f": its header, {table.names[index]!r}, says {table.unit(index)}, but the unit was "
             f"given as {given}. Correct one of them."
         )
-    return given or table.unit(place)
+    return given or table.unit(index)
 
 
-def _not_samples(
-    table: TextTable, rows: Sequence[Sequence[str]], place: int
+def _summary_error(
+    table: TextTable, rows: Sequence[Sequence[str]], index: int
 ) -> SmiscopeError | None:
     """Tells why the first rows are those of a summary or a histogram, if they are."""
     remedy = "Give a file with one row for each sample."
-    labels = list(dict.fromkeys(row[0] for row in rows if place and _STATISTIC.search(row[0])))
-    if _STATISTIC.search(table.names[place]):
-        labels = [table.names[place]]
+    labels = list(dict.fromkeys(row[0] for row in rows if index and _STATISTIC.search(row[0])))
+    if _STATISTIC.search(table.names[index]):
+        labels = [table.names[index]]
     elif len(labels) == 1 and not _STATISTIC.fullmatch(labels[0].rstrip(":")):
         labels = []
     if labels:
         return SmiscopeError(f": it is a summary, with figures such as {labels[0]!r}. {remedy}")
-    columns = [[_rough(cell) for cell in cells] for cells in zip(*rows, strict=False)]
+    columns = [[_approximate(cell) for cell in cells] for cells in zip(*rows, strict=False)]
     rising = [all(a < b for a, b in itertools.pairwise(values)) for values in columns]
     for other, (name, values) in enumerate(zip(table.names, columns, strict=False)):
-        if {b - a for a, b in itertools.pairwise(values)} <= {1} or place >= len(columns):
+        if {b - a for a, b in itertools.pairwise(values)} <= {1} or index >= len(columns):
             continue  # It numbers the rows.
         counts = len(rows) >= _MIN_BUCKETS and all(value % 1 == 0 for value in values)
         if name:
-            is_histogram = _COUNT_NAME.search(name) and (other == place or rising[place])
+            is_histogram = _COUNT_NAME.search(name) and (other == index or rising[index])
         else:
-            is_histogram = counts and rising[place] and not rising[other] and len(set(values)) > 2
+            is_histogram = counts and rising[index] and not rising[other] and len(set(values)) > 2
         if is_histogram and len(columns) > 1:
             return SmiscopeError(f": it is a histogram: column {other + 1} has counts. {remedy}")
     return None
 
 
-def _rough(cell: str) -> float:
+def _approximate(cell: str) -> float:
     """Returns a cell's number, well enough to tell whether a column rises."""
     found = re.match(r"[+-]?\d+(?:[.,]\d+)?", cell)
     return float(found[0].replace(",", ".")) if found else math.nan
@@ -165,7 +165,7 @@ def _rough(cell: str) -> float:
 @dataclass
 class _Reader:
     table: TextTable
-    place: int
+    index: int
     unit: str | None
     assume: str | None
     decimal_mark: str
@@ -174,9 +174,11 @@ class _Reader:
     assumed: bool = False
     units_in_cells: bool = False
 
-    def take(self, first: int, lines: list[str]) -> None:
-        for number, cells in () if self._take_plain(lines) else self.table.rows_of(first, lines):
-            if not (time := read_time(number, cells[self.place], self.decimal_mark)):
+    def read_chunk(self, first: int, lines: list[str]) -> None:
+        for number, cells in (
+            () if self._read_bare_numbers(lines) else self.table.rows_of(first, lines)
+        ):
+            if not (time := read_time(number, cells[self.index], self.decimal_mark)):
                 self.missing += 1
             elif (value := float(time[0])) < 0:
                 raise line_error(
@@ -189,8 +191,8 @@ class _Reader:
         if len(self.values_us) > MAX_SAMPLES:
             raise SmiscopeError(_TOO_MANY)
 
-    def _take_plain(self, lines: list[str]) -> bool:
-        """Takes bare numbers ten times as fast, and none unless all are."""
+    def _read_bare_numbers(self, lines: list[str]) -> bool:
+        """Reads a chunk of bare numbers ten times as fast. Returns False if it holds more."""
         table, cells = self.table, list(filter(None, lines))
         if self.decimal_mark != "." or table.delimiter == "|" or not (self.unit or self.assumed):
             return False
@@ -198,7 +200,7 @@ class _Reader:
             rows = [line.split(table.delimiter.strip(" ") or None) for line in cells]
             if set(map(len, rows)) != {len(table.names)} or "#" in "".join(cells):
                 return False
-            cells = [row[self.place] for row in rows]
+            cells = [row[self.index] for row in rows]
         if _NOT_PLAIN.search("\n".join(cells)):
             return False
         with suppress(ValueError):
@@ -218,15 +220,15 @@ class _Reader:
         if self.assume and not (own or self.units_in_cells):
             self.assumed = True
             return self.assume
-        fault = "some numbers have a unit and some have none"
+        cause = "some numbers have a unit and some have none"
         if not (own or self.units_in_cells):
-            fault = f"{digits[:60]} has no unit"
+            cause = f"{digits[:60]} has no unit"
         remedy = f"Give it with --unit, or in a plan with samples_unit: {', '.join(US_IN)}."
-        raise line_error(number, f"{fault}. {remedy}")
+        raise line_error(number, f"{cause}. {remedy}")
 
 
 def _in_us(values: Sequence[float], unit: str) -> Iterator[float]:
-    """To the picosecond, so that 1.1 ms is exactly a deadline of 1100 us."""
+    """Converts to the picosecond, so that 1.1 ms is exactly a deadline of 1100 us."""
     if unit == "ns":
         return (value / 1000 for value in values)
     scale = US_IN[unit]

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""cyclictest and cyclicdeadline: the summary, histogram, spikes, `-v` lines and JSON."""
+"""Parses cyclictest and cyclicdeadline: the summary, histogram, spikes, `-v` lines and JSON."""
 
 import re
 from collections import Counter, defaultdict
@@ -8,18 +8,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from smiscope_core.model import Notice
-from smiscope_workloads.parsers.cyclictest_layout import apart, rejoined
-from smiscope_workloads.parsers.impossible import checked_log
+from smiscope_workloads.parsers.cyclictest_layout import join_wrapped_lines, split_side_by_side
+from smiscope_workloads.parsers.impossible import validated_log
 from smiscope_workloads.parsers.latency import HISTOGRAM_INCOMPLETE, Log, ThreadLatencies, ToolRun
 from smiscope_workloads.parsers.metrics import is_wrapped
-from smiscope_workloads.parsers.pasted import plain
+from smiscope_workloads.parsers.pasted import strip_markup
 from smiscope_workloads.parsers.truncation import (
-    checked_json,
     cut_short,
+    drop_cut_line,
     each_line,
+    json_errors,
     json_objects,
     missing_data,
-    uncut,
 )
 
 SIGNATURE = re.compile(
@@ -27,7 +27,7 @@ SIGNATURE = re.compile(
     r"|^[ \t]*\d+:[ \t]+\d+:[ \t]*\d+(?:[ \t]+\d+)?[ \t]*$|^[ \t]*000\d{3}(?:[ \t]+\d{6,})+\s*$",
     re.M,
 )
-_WHOLE = re.compile(
+_COMPLETE_LINE = re.compile(
     r"(?:Max|SMI):[ \d]{7}\d\s*$|# Thread|number:|(?:#|Latencies:|Overflows:).* 0\d{4}\s*$"
     r"|Break value: \d"  # Only a lower bound, which a cut leaves true.
 )
@@ -58,7 +58,7 @@ _PLAUSIBLE_MIN_US = 500
 
 @dataclass
 class _Output:
-    """What one run printed, in its own unit."""
+    """This is what one run printed, in its own unit."""
 
     nanoseconds: bool | None = None
     summaries: dict[int, re.Match[str]] = field(default_factory=dict)
@@ -69,9 +69,9 @@ class _Output:
     cycles: dict[int, int] = field(default_factory=dict)
     smis: Counter[int] = field(default_factory=Counter)
     wrapped: int = 0
-    """The `-v` lines with an impossible latency."""
+    """So many `-v` lines have an impossible latency."""
     damaged: set[int] = field(default_factory=set)
-    """The threads with a summary that cannot be read."""
+    """These are the threads with a summary that cannot be read."""
     break_value: int | None = None
 
     @property
@@ -96,19 +96,19 @@ class _Output:
 
 
 def read(text: str, *, interval_us: float | None = None) -> Log:
-    """`interval_us` is given where smiscope ran cyclictest itself, and so without `--nsecs`."""
+    """Reads the latencies. `interval_us` is given if smiscope ran the tool, and so never in ns."""
     notices: list[Notice] = []
-    text = plain(text)
-    with checked_json("cyclictest"):
+    text = strip_markup(text)
+    with json_errors("cyclictest"):
         documents = json_objects(text, "resolution_in_ns", notices)
-        tests = [_from_json(document, notices) for document in documents]
-    if not tests:
-        text, cut = uncut(_WRAP.sub(" ", text), _WHOLE, aligned=True)
+        runs = [_from_json(document, notices) for document in documents]
+    if not runs:
+        text, cut = drop_cut_line(_WRAP.sub(" ", text), _COMPLETE_LINE, aligned=True)
         notices += cut
-        for output in _outputs(rejoined(apart(each_line(text)))):
+        for output in _outputs(join_wrapped_lines(split_side_by_side(each_line(text)))):
             output.nanoseconds = False if interval_us else output.nanoseconds
-            tests.append(_from_text(output, notices, interval_us))
-    return checked_log("cyclictest", tests, notices)
+            runs.append(_from_text(output, notices, interval_us))
+    return validated_log("cyclictest", runs, notices)
 
 
 def _outputs(lines: Iterable[str]) -> list[_Output]:
@@ -194,7 +194,7 @@ def _from_text(output: _Output, notices: list[Notice], interval_us: float | None
 
 
 def _unread_threads(output: _Output, notices: list[Notice]) -> Iterator[ThreadLatencies]:
-    """Any of them may hold the maximum."""
+    """Yields the threads whose rows are damaged, as any of them may hold the maximum."""
     seen = output.summaries.keys() | output.damaged
     if seen and len(seen) <= max(seen):
         notices.append(
@@ -218,12 +218,12 @@ def _in_nanoseconds(
         if len(row[7]) >= 8 and widths in ({5}, {8}) and re.search(r" I:\d{1,7} ", row[0]):
             return widths == {8}
     minima = (part.min_us for part in series if part.min_us is not None and part.samples != 0)
-    least = min(minima, default=0)
-    if least >= _PLAUSIBLE_MIN_US:
+    minimum = min(minima, default=0)
+    if minimum >= _PLAUSIBLE_MIN_US:
         notices.append(
             Notice(
                 "unit-assumed",
-                f"The least latency is {least:g}, read as us; cyclictest does not name its unit.",
+                f"The least latency is {minimum:g}, read as us; cyclictest does not name its unit.",
                 "If these are ns, put the line `cyclictest --nsecs` above the output.",
             )
         )
@@ -253,7 +253,7 @@ def _histograms(output: _Output, notices: list[Notice]) -> Iterator[ThreadLatenc
             int(given.get("total", histogram.total())) if buckets or "total" in given else None
         )
         samples = None if overflows is None or counted is None else counted + overflows
-        if overflows is not None and _is_whole(histogram, given):
+        if overflows is not None and _is_complete(histogram, given):
             overflows -= _add_spikes(histogram, output, thread, overflows)
         elif overflows is not None:
             notices.append(HISTOGRAM_INCOMPLETE)
@@ -264,8 +264,8 @@ def _histograms(output: _Output, notices: list[Notice]) -> Iterator[ThreadLatenc
         )
 
 
-def _is_whole(histogram: Counter[float], given: Mapping[str, float]) -> bool:
-    """Whether the rows agree with the footer; people shorten histograms that they post."""
+def _is_complete(histogram: Counter[float], given: Mapping[str, float]) -> bool:
+    """Returns whether the rows agree with the footer, as people shorten what they post."""
     if "total" in given:
         return histogram.total() == given["total"]
     if not histogram.total() and given.get("min", 0) > given.get("max", 0):
@@ -314,9 +314,9 @@ def _from_json(document: Mapping[str, Any], notices: list[Notice]) -> ToolRun:
         samples = int(thread["cycles"]) if "cycles" in thread else None
         # The file has no field for overflows: they are the cycles that no bucket holds.
         overflows = max(samples - sum(histogram.values()), 0) if histogram and samples else None
-        least, mean, most = (thread.get(key) for key in ("min", "avg", "max"))
+        minimum, mean, maximum = (thread.get(key) for key in ("min", "avg", "max"))
         part = ThreadLatencies(
-            "latency", f"thread{number}", samples, least, mean, most, histogram, overflows
+            "latency", f"thread{number}", samples, minimum, mean, maximum, histogram, overflows
         )
         series.append(_scaled(part, per_us))
     if document.get("return_code"):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The kernel's log: the SMM calls that dell_smm_hwmon timed, and NMI handlers that were slow."""
+"""Parses the kernel's log for SMM calls that dell_smm_hwmon timed, and for slow NMI handlers."""
 
 import re
 from collections import defaultdict
@@ -10,10 +10,10 @@ from functools import lru_cache
 from itertools import pairwise
 
 from smiscope_core.model import Notice
-from smiscope_workloads.parsers.impossible import checked_log
+from smiscope_workloads.parsers.impossible import validated_log
 from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun, series_of
 from smiscope_workloads.parsers.metrics import slug
-from smiscope_workloads.parsers.pasted import plain
+from smiscope_workloads.parsers.pasted import strip_markup
 from smiscope_workloads.parsers.truncation import missing_data
 
 _CODE = r"0x([0-9a-f]{4,8})"
@@ -24,7 +24,7 @@ SIGNATURE = re.compile(
     re.I,
 )
 _UPTIME = re.compile(r"\[\s*(\d+\.\d{6})\s*[\]<]|^\d+,\d+,(\d+),[^;]*;")
-"""As dmesg and the console print it, or /dev/kmsg."""
+"""This matches the time stamps of dmesg and the console, or of /dev/kmsg."""
 _DATE = re.compile(r"(\d{4}-\d\d-\d\d|[A-Z][a-z]{2} +\d\d?)[T ](\d\d):(\d\d):(\d\d)(?:[.,](\d+))?")
 _CALLS = {
     "0025": "reads the Fn keys",
@@ -47,16 +47,16 @@ class _Line:
     kind: str
     """It is `gap` for an SMM call, or `nmi`."""
     what: str
-    """The call's code, or the handler's name."""
+    """This is the call's code, or the handler's name."""
     length_us: float
     end_s: float | None
     is_sampled: bool
-    """Whether the kernel logs only some of its kind."""
+    """This tells whether the kernel logs only some of its kind."""
 
 
 def read(text: str) -> Log:
     """Returns `gap_max` and the like for SMM calls, and `nmi_max` and the like for handlers."""
-    lines = list(_lines(plain(text, keep_stamps=True)))
+    lines = list(_lines(strip_markup(text, keep_stamps=True)))
     groups: defaultdict[tuple[str, str], list[_Line]] = defaultdict(list)
     for line in lines:
         groups[line.kind, line.what].append(line)
@@ -66,8 +66,8 @@ def read(text: str) -> Log:
         "have taken more, and longer ones.",
         "`smiscope detect` counts and times all SMIs.",
     )
-    test = ToolRun(series, events=tuple(_events([line for line in lines if line.kind == "gap"])))
-    return checked_log("kernel log", [test], [*_findings(lines), partial])
+    run = ToolRun(series, events=tuple(_events([line for line in lines if line.kind == "gap"])))
+    return validated_log("kernel log", [run], [*_findings(lines), partial])
 
 
 def _lines(text: str) -> Iterator[_Line]:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""fio 2 and 3: JSON, the normal output, and the terse versions."""
+"""Parses fio 2 and 3: JSON, the normal output, and the terse versions."""
 
 import math
 import re
@@ -9,14 +9,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from smiscope_core.model import Metric, Notice, Quantile, Reading
-from smiscope_workloads.parsers.metrics import is_wrapped, join_runs, reading
-from smiscope_workloads.parsers.pasted import plain
+from smiscope_workloads.parsers.metrics import build_reading, is_wrapped, join_runs
+from smiscope_workloads.parsers.pasted import strip_markup
 from smiscope_workloads.parsers.truncation import (
-    checked_json,
+    complete_lines,
     cut_short,
+    json_errors,
     json_objects,
     missing_data,
-    whole_lines,
 )
 
 SIGNATURE = re.compile(
@@ -29,7 +29,7 @@ _QUANTILES = {50.0: "p50", 99.0: "p99", 99.9: "p999", 99.99: "p9999"}
 _SHARES = {name: round(percent / 100, 6) for percent, name in _QUANTILES.items()}
 _US = {"nsec": 1e-3, "usec": 1.0, "msec": 1e3, "sec": 1e6}
 _AMOUNT = r"(\d+(?:\.\d+)?)\s*([kKMGT]?)"
-_WHOLE = re.compile(r"(?:%|msec\)?)\s*$")
+_COMPLETE_LINE = re.compile(r"(?:%|msec\)?)\s*$")
 _JOB = re.compile(r"\s*(.*): \(groupid=(\d+), jobs=\d+\): err=\s*(\d+)(?:.*pid=\s*(\d+))?")
 _TERSE = re.compile(r"\s*(?:2|([345]);fio-[^;]*);([^;]*);(\d+);(\d+)((?:;[\d.]+(?:%(?:=\d+)?)?)+);")
 _GROUP_RATES = re.compile(r"\s*(READ|WRITE|TRIM|MIXED): (?:bw|io)=")
@@ -46,28 +46,28 @@ class _Job:
     group: int
     error: int
     process: str = ""
-    """The same in each report of `--status-interval`; empty if unknown."""
+    """It is the same in each report of `--status-interval`, and empty if unknown."""
     figures: dict[str, float] = field(default_factory=dict)
-    """By metric name."""
+    """The keys are the metrics' names."""
     runtime_ms: dict[str, float] = field(default_factory=dict)
     group_bandwidth: dict[str, float] = field(default_factory=dict)
-    """The group's total by direction, where fio printed it."""
+    """This is the group's total by direction, where fio printed it."""
 
 
 def parse(text: str) -> Reading:
-    """`read_bandwidth`, `read_iops` and `read_latency_...`, and likewise for write, trim and sync.
+    """Returns `read_bandwidth`, `read_iops`, `read_latency_...`, and those of write, trim and sync.
 
     Latencies are completion latencies. With several jobs, each job's metrics start with its name.
     """
-    text = plain(text)
+    text = strip_markup(text)
     notices: list[Notice] = []
-    with checked_json("fio"):
+    with json_errors("fio"):
         runs = [list(_json_jobs(found)) for found in json_objects(text, "fio version", notices)]
     if not runs:
-        lines, cut = whole_lines(text, _WHOLE, closes=True)
+        lines, cut = complete_lines(text, _COMPLETE_LINE, closes=True)
         notices += cut
         runs = _normal_runs(lines, notices) or [list(_terse_jobs(lines))]
-    runs = _final(runs)
+    runs = _last_reports(runs)
     notices += [
         missing_data(
             f"fio's job {job.name} ended with error {job.error}.", "Its figures are partial."
@@ -76,10 +76,10 @@ def parse(text: str) -> Reading:
         for job in run
         if job.error
     ]
-    return reading("fio", join_runs(list(_metrics(run)) for run in runs), notices)
+    return build_reading("fio", join_runs(list(_metrics(run)) for run in runs), notices)
 
 
-def _final(reports: Sequence[list[_Job]]) -> list[list[_Job]]:
+def _last_reports(reports: Sequence[list[_Job]]) -> list[list[_Job]]:
     """`--status-interval` reports the totals so far again and again; the last report counts."""
     kept: list[list[_Job]] = []
     for jobs in filter(None, reports):
@@ -109,7 +109,7 @@ def _json_jobs(document: Mapping[str, Any]) -> Iterator[_Job]:
 
 
 def _start(document: Mapping[str, Any], entry: Mapping[str, Any]) -> str:
-    """When a job began. Before fio 3.36 that has to be worked out, and may be a second off."""
+    """Returns when a job began. Before fio 3.36 that is computed, and may be a second off."""
     if entry.get("job_start"):
         return str(entry["job_start"])
     if "timestamp_ms" not in document or not entry.get("job_runtime"):
@@ -171,7 +171,7 @@ def _normal_runs(lines: Sequence[str], notices: list[Notice]) -> list[list[_Job]
 
 
 def _new_job(line: str, open_job: Sequence[str] | None) -> _Job | None:
-    """The job that a line begins. People also post a job's figures without its heading."""
+    """Returns the job that a line begins. People also post a job's figures without its heading."""
     if head := _JOB.match(line):
         return _Job(head[1], int(head[2]), int(head[3]), (head[4] or "").lstrip("0"))
     if not (rates := _RATES.match(line)):
@@ -267,12 +267,12 @@ def _metrics(jobs: Sequence[_Job]) -> Iterator[Metric]:
         alone = len(groups[job.group]) == 1
         for name, value in (job.figures | totals | job.figures if alone else job.figures).items():
             # A wrapped maximum is in the mean's sum too.
-            spoilt = is_wrapped(job.figures.get(name.removesuffix("mean") + "max", 0))
-            yield _metric(prefix if len(jobs) > 1 else "", name, math.nan if spoilt else value)
+            invalid = is_wrapped(job.figures.get(name.removesuffix("mean") + "max", 0))
+            yield _metric(prefix if len(jobs) > 1 else "", name, math.nan if invalid else value)
 
 
 def _totals(jobs: Sequence[_Job]) -> dict[str, float]:
-    """As fio totals a group: all of its work over its longest run time."""
+    """Totals a group as fio does: all of its work over its longest run time."""
     totals = {}
     for direction in _DIRECTIONS:
         times = [job.runtime_ms.get(direction, 0) for job in jobs]

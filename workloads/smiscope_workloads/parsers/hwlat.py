@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""hwlatdetect, and the trace of the kernel's hwlat tracer."""
+"""Parses hwlatdetect, and the trace of the kernel's hwlat tracer."""
 
 import re
 from collections import Counter
@@ -9,18 +9,18 @@ from itertools import pairwise
 
 from smiscope_core.model import SECOND, US, Metric, Notice, PauseTrace, SmiscopeError
 from smiscope_core.model.trace import MAX_PAUSES, TOO_MANY
-from smiscope_workloads.parsers.impossible import checked_log
+from smiscope_workloads.parsers.impossible import validated_log
 from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun, Tracer
 from smiscope_workloads.parsers.metrics import is_wrapped
 from smiscope_workloads.parsers.period import find_period, is_whole_second
-from smiscope_workloads.parsers.truncation import cut_short, missing_data, uncut
+from smiscope_workloads.parsers.truncation import cut_short, drop_cut_line, missing_data
 
 SIGNATURE = re.compile(
     r"hwlatdetect:\s+test duration|tracer:\s+hwlat|inner/outer\(us\)|,\s+inner:\s*\d"
     r"|Samples\s+exceeding\s+threshold|Max Latency:\s+Below|^[ \t]*\d{10}\.0\d{9}[ \t]+\d",
     re.M,
 )
-_WHOLE = re.compile(
+_COMPLETE_LINE = re.compile(
     r"cpu:\s*\d+\s*$|\.\d{9}(?: (?:nmi-\w+|count):\d+)*\s*$|\]\s*$|us\s*$|\|\s*$|threshold\s*$"
 )
 _START = re.compile(r"(?=hwlatdetect:\s+test\s+duration|tracer:\s+hwlat)")
@@ -47,22 +47,24 @@ _OVERSLEEP = 1.04
 class _Sample:
     time_s: float
     gap_us: float | None
-    """None if it is impossible."""
+    """It is None if the printed length is impossible."""
     cpu: int | None
     count: int | None
-    """All of the window's gaps above the threshold."""
+    """This counts all of the window's gaps above the threshold."""
 
 
 def read(text: str) -> Log:
-    """`gap_max` and the like. A sample is the longest gap of a window, if above the threshold."""
-    text, notices = uncut(text, _WHOLE)
-    tests = [_test(part, notices) for part in _START.split(text)]
-    return checked_log("hwlat", filter(None, tests), notices)
+    """Reads `gap_max` and the like. A sample is a window's longest gap, if over the threshold."""
+    text, notices = drop_cut_line(text, _COMPLETE_LINE)
+    runs = [_parse_run(part, notices) for part in _START.split(text)]
+    return validated_log("hwlat", filter(None, runs), notices)
 
 
 def traces(text: str, name: str) -> list[PauseTrace]:
     """Returns each run's gaps over the time that was watched, with the rest of the time cut out."""
-    parts = [(part, _samples(part)) for part in _START.split(uncut(text, _WHOLE)[0])]
+    parts = [
+        (part, _samples(part)) for part in _START.split(drop_cut_line(text, _COMPLETE_LINE)[0])
+    ]
     parts = [(part, timed) for part, some in parts if (timed := [s for s in some if s.gap_us])]
     return [
         _trace(f"{name} (test {number})" if len(parts) > 1 else name, *part)
@@ -74,7 +76,7 @@ def _trace(name: str, text: str, samples: Sequence[_Sample]) -> PauseTrace:
     width_s = (_number("Sample width:", text) or _DEFAULT_WIDTH_US) / 1e6
     share = min(width_s / _window_s(text), 1)
     lengths_us = [sample.gap_us or 0 for sample in samples]
-    least_us = min(_number("Latency threshold:", text) or _DEFAULT_THRESHOLD_US, *lengths_us)
+    min_us = min(_number("Latency threshold:", text) or _DEFAULT_THRESHOLD_US, *lengths_us)
     unlisted = sum(max((sample.count or 1) - 1, 0) for sample in samples)
     if len(samples) + unlisted > MAX_PAUSES:
         raise SmiscopeError(f"{name} {TOO_MANY}.")
@@ -83,19 +85,19 @@ def _trace(name: str, text: str, samples: Sequence[_Sample]) -> PauseTrace:
         start_ns = round((origin_s + (sample.time_s - origin_s) * share) * SECOND)
         count, length_ns = sample.count or 1, round(length_us * US)
         step_ns = max(round(width_s * SECOND) - length_ns, count) // count
-        other_ns = min(round(least_us * US), step_ns)
+        other_ns = min(round(min_us * US), step_ns)
         pauses.append((start_ns, length_ns))
         pauses += [(start_ns + length_ns + n * step_ns, other_ns) for n in range(1, count)]
-    said = (
+    message = (
         f"{name} is a hwlat log, which lists only each window's longest gap, so the machine may "
         f"have taken more. Its gaps are played over the {share:.0%} of the time that was watched."
     )
     if unlisted:
-        said += f" The {unlisted:,} that it only counts are taken to last {least_us:g} us each."
+        message += f" The {unlisted:,} that it only counts are taken to last {min_us:g} us each."
     # The duration is not that of an excerpt.
     is_whole = len(samples) >= (_recorded(text, []) or 0)
     recorded_ns = round((_duration_s(text, []) or 0) * share * SECOND) if is_whole else None
-    notice = missing_data(said, "Record it with `smiscope detect`.")
+    notice = missing_data(message, "Record it with `smiscope detect`.")
     return PauseTrace.of(name, pauses, recorded_ns, [notice])
 
 
@@ -122,7 +124,7 @@ def _samples(text: str) -> list[_Sample]:
 
 
 def _recorded(text: str, notices: list[Notice]) -> int | None:
-    """The samples that the tool says it took."""
+    """Returns how many samples the tool says that it took."""
     for label in ("Samples recorded:", r"entries-written: \d+/", r"latency: \d+ us, #\d+/"):
         if (recorded := _number(label, text)) is not None:
             return recorded
@@ -133,7 +135,7 @@ def _recorded(text: str, notices: list[Notice]) -> int | None:
     return _number("exceeding threshold:", text)
 
 
-def _test(text: str, notices: list[Notice]) -> ToolRun | None:
+def _parse_run(text: str, notices: list[Notice]) -> ToolRun | None:
     samples, recorded = _samples(text), _recorded(text, notices)
     summary_us = _number("Max Latency:", text) or None
     if recorded is None and not samples and not summary_us:
@@ -150,11 +152,11 @@ def _test(text: str, notices: list[Notice]) -> ToolRun | None:
     )
     extras = [metric for metric in settings if metric.value is not None]
     if len(events) < len(samples):
-        text_of = f"{len(samples) - len(events)} of the gaps are negative or wrapped"
+        problem = f"{len(samples) - len(events)} of the gaps are negative or wrapped"
         notices.append(
             Notice(
                 "lengths-unknown",
-                f"{text_of}, so their lengths are unknown.",
+                f"{problem}, so their lengths are unknown.",
                 "Check the clock source.",
             )
         )
@@ -203,8 +205,8 @@ def _window_s(text: str) -> float:
     return (_number("Sample window:", text) or _DEFAULT_WINDOW_US) / 1e6
 
 
-def _own_beat(samples: Sequence[_Sample], text: str, period_s: float) -> str | None:
-    """The tracer has two beats of its own: its `window`, and its `round` over the CPUs."""
+def _tracer_period(samples: Sequence[_Sample], text: str, period_s: float) -> str | None:
+    """Returns `window` or `round` (over the CPUs) if the period is one of the tracer's own."""
     if is_whole_second(period_s, _window_s(text)):
         return None
     steps = [b.cpu - a.cpu for a, b in pairwise(samples) if a.cpu is not None and b.cpu is not None]
@@ -220,7 +222,7 @@ def _own_beat(samples: Sequence[_Sample], text: str, period_s: float) -> str | N
 
 def _tracer(samples: Sequence[_Sample], text: str) -> Tracer:
     def is_own_beat(times_s: Container[float], period_s: float) -> bool:
-        return bool(_own_beat([s for s in samples if s.time_s in times_s], text, period_s))
+        return bool(_tracer_period([s for s in samples if s.time_s in times_s], text, period_s))
 
     return Tracer(_window_s(text), is_own_beat)
 
@@ -228,7 +230,7 @@ def _tracer(samples: Sequence[_Sample], text: str) -> Tracer:
 def _period(samples: Sequence[_Sample], text: str, notices: list[Notice]) -> Iterator[Metric]:
     stated_us = _number("Sample window:", text)
     period = find_period([sample.time_s for sample in samples], _window_s(text))
-    if not period or (own := _own_beat(samples, text, period.seconds)) == "window":
+    if not period or (own := _tracer_period(samples, text, period.seconds)) == "window":
         notices += _in_every_window(samples, _window_s(text))
         return
     if own == "round":
@@ -268,7 +270,7 @@ def _in_every_window(samples: Sequence[_Sample], window_s: float) -> Iterator[No
 
 
 def _cpu_count(text: str) -> int:
-    """Of the CPUs that the tracer visits; 1 if the log does not say."""
+    """Returns how many CPUs the tracer visits, or 1 if the log does not say."""
     listed = re.search(r"CPU list:[ \t]+([\d,-]+)", text)
     spans = re.findall(r"(\d+)(?:-(\d+))?", listed[1] if listed else "")
     count = sum(int(last or first) - int(first) + 1 for first, last in spans)

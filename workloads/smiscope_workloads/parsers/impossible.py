@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from smiscope_core.model import Notice
 from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun
-from smiscope_workloads.parsers.metrics import few, impossible_figures, is_wrapped
+from smiscope_workloads.parsers.metrics import impossible_figures, is_wrapped, shorten_list
 from smiscope_workloads.parsers.truncation import missing_data
 
 _WORDS = {"min": "minimum", "mean": "mean", "max": "maximum"}
@@ -17,30 +17,34 @@ _EARLY = (
 )
 
 
-def checked_log(
-    tool: str, tests: Iterable[ToolRun], notices: Sequence[Notice], earliest_us: float = 0
+def validated_log(
+    tool: str, runs: Iterable[ToolRun], notices: Sequence[Notice], earliest_us: float = 0
 ) -> Log:
-    """The runs that hold anything, with their impossible figures made unknown.
+    """Returns the runs that hold anything, with their impossible figures made unknown.
 
     `earliest_us` is below zero for a tool whose threads may wake early.
     """
     kept, notes = [], list(notices)
-    for test in (test for test in tests if test.series):
-        series = tuple(_checked(_counted(part, notes), earliest_us) for part in test.series)
-        pairs = zip(test.series, series, strict=True)
-        if dropped := [text for printed, part in pairs for text in _dropped(printed, part)]:
-            early = any(_is_early(part, earliest_us) for part in test.series if part.samples != 0)
+    for run in (run for run in runs if run.series):
+        series = tuple(
+            _validate_figures(_validate_counts(part, notes), earliest_us) for part in run.series
+        )
+        pairs = zip(run.series, series, strict=True)
+        if dropped := [
+            text for printed, part in pairs for text in _describe_invalid(printed, part)
+        ]:
+            early = any(_is_early(part, earliest_us) for part in run.series if part.samples != 0)
             remedy = _EARLY if early and "latency" in series[0].kind else ""
             notes.append(replace(impossible_figures(dropped), remedy=remedy))
         empty = [f"the {part.subject}" for part in series if part.samples == 0]
-        if empty and not test.thresholded:
-            text = f"There are no samples, and so no figures, for {few(empty)}."
+        if empty and not run.thresholded:
+            text = f"There are no samples, and so no figures, for {shorten_list(empty)}."
             notes.append(missing_data(text, "Measure for longer, or on fewer CPUs."))
-        kept.append(replace(test, series=series))
+        kept.append(replace(run, series=series))
     return Log(tool, tuple(kept), tuple(notes), signed=earliest_us < 0)
 
 
-def _counted(part: ThreadLatencies, notices: list[Notice]) -> ThreadLatencies:
+def _validate_counts(part: ThreadLatencies, notices: list[Notice]) -> ThreadLatencies:
     counts = (part.samples or 0, part.overflows or 0, *part.histogram.values())
     if min(counts) >= 0 and max(counts) < _MAX_SAMPLES:
         return part
@@ -57,7 +61,7 @@ def _is_early(part: ThreadLatencies, earliest_us: float) -> bool:
     return any(us < earliest_us or is_wrapped(us) for us in _printed(part).values())
 
 
-def _checked(part: ThreadLatencies, earliest_us: float) -> ThreadLatencies:
+def _validate_figures(part: ThreadLatencies, earliest_us: float) -> ThreadLatencies:
     printed = _printed(part)
     # The tools start the minimum high and the maximum low, and the first sample moves both.
     untouched = part.samples is None and printed.get("min", 0) > 0 >= printed.get("max", 1)
@@ -70,23 +74,25 @@ def _checked(part: ThreadLatencies, earliest_us: float) -> ThreadLatencies:
         {k: us for k, us in printed.items() if k not in invalid}, part.bucket_width_us
     )
     known = {name: us for name, us in printed.items() if name not in invalid}
-    least, mean, most = map(known.get, _WORDS)
-    return replace(part, min_us=least, mean_us=mean, max_us=most, invalid=part.invalid | invalid)
+    minimum, mean, maximum = map(known.get, _WORDS)
+    return replace(
+        part, min_us=minimum, mean_us=mean, max_us=maximum, invalid=part.invalid | invalid
+    )
 
 
 def _contradictions(figures: dict[str, float], bucket_width_us: float) -> set[str]:
-    least, mean, most = map(figures.get, _WORDS)
+    minimum, mean, maximum = map(figures.get, _WORDS)
     rounding = max(bucket_width_us, 1)
-    if least is not None and most is not None and least > most:
+    if minimum is not None and maximum is not None and minimum > maximum:
         if mean is None:
             return {"min", "max"}
-        return {"min"} if mean <= most else {"max"} if mean >= least else set(_WORDS)
-    low = mean is not None and least is not None and mean < least - rounding
-    high = mean is not None and most is not None and mean > most + rounding
+        return {"min"} if mean <= maximum else {"max"} if mean >= minimum else set(_WORDS)
+    low = mean is not None and minimum is not None and mean < minimum - rounding
+    high = mean is not None and maximum is not None and mean > maximum + rounding
     return {"mean"} if low or high else set()
 
 
-def _dropped(printed: ThreadLatencies, part: ThreadLatencies) -> list[str]:
+def _describe_invalid(printed: ThreadLatencies, part: ThreadLatencies) -> list[str]:
     return [
         f"the {_WORDS[name]} {part.subject} ({us:.10g} us)"
         for name, us in _printed(printed).items()

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What the latency tools have in common: latencies by thread or CPU, and their metrics."""
+"""The latency tools share these types: latencies by thread or CPU, and their metrics."""
 
 import itertools
 import math
@@ -21,7 +21,7 @@ from smiscope_core.model import (
     Reading,
     Statistic,
 )
-from smiscope_workloads.parsers.metrics import join_runs, reading
+from smiscope_workloads.parsers.metrics import build_reading, join_runs
 
 QUANTILES = {"p50": 0.5, "p99": 0.99, "p999": 0.999}
 FIGURES = ("p99", "max", "p50", "p999", "mean", "min")
@@ -32,18 +32,18 @@ HISTOGRAM_INCOMPLETE = Notice(
 _MAX_SKIPPED = 2_000_000
 """Past so many distinct skipped wake-ups of one thread, they are not counted."""
 _MIN_SPACINGS = 10
-_SHORTEST_INTERVAL_US = 50
+_MIN_INTERVAL_US = 50
 """A log that does not name its interval is taken to have none shorter than this."""
 
 
 @dataclass(frozen=True)
 class ThreadLatencies:
-    """One thread's or CPU's latencies of one kind. None stands for unknown."""
+    """These are one thread's or CPU's latencies of one kind. None stands for unknown."""
 
     kind: str
-    """The start of its metrics' names."""
+    """This begins the names of its metrics."""
     place: str
-    """Such as `thread0` or `cpu3`."""
+    """This names the thread or CPU, as in `thread0` or `cpu3`."""
     samples: int | None = None
     min_us: float | None = None
     mean_us: float | None = None
@@ -51,21 +51,21 @@ class ThreadLatencies:
     histogram: Mapping[float, int] = field(default_factory=dict)
     """Counts by latency in us."""
     overflows: int | None = None
-    """Samples known only to lie between the histogram's end and the maximum."""
+    """So many samples are known only to lie between the histogram's end and the maximum."""
     bucket_width_us: float = 0
-    """The width of wide buckets, which stand at their upper edge so that no quantile is too low."""
+    """Wide buckets have this width, and stand at their top so that no quantile is too low."""
     bounds: Mapping[str, Bound] = field(default_factory=dict)
-    """Which of `min`, `mean` and `max` only limit the true figure."""
+    """These of `min`, `mean` and `max` only bound the true figure."""
     invalid: frozenset[str] = frozenset()
-    """Which of them the tool printed, but are impossible."""
+    """The tool printed these of them, but they are impossible."""
     skips: bool = False
-    """Whether the tool leaves out the wake-ups that fall due while it is late."""
+    """This tells whether the tool leaves out the wake-ups that fall due while it is late."""
     interval_us: float | None = None
-    """The time between its wake-ups, by which the skipped ones are counted."""
+    """This is the time between its wake-ups, by which the skipped ones are counted."""
 
     @property
     def subject(self) -> str:
-        """`thread latency of cpu3`."""
+        """Returns a text such as `thread latency of cpu3`."""
         kind = self.kind.replace("_", " ").replace("irq", "IRQ")
         return kind if self.place == "all" else f"{kind} of {self.place}"
 
@@ -81,7 +81,7 @@ class ThreadLatencies:
 
     @cached_property
     def skipped(self) -> Counter[float]:
-        """The latencies that the skipped wake-ups would have had.
+        """Returns the latencies that the skipped wake-ups would have had.
 
         Each was due an interval after the one before, and waited until the same moment.
         """
@@ -96,37 +96,37 @@ class ThreadLatencies:
 
     @property
     def hides_wakeups(self) -> bool:
-        """Whether the tool may have skipped wake-ups that `counts` lacks."""
+        """Returns whether the tool may have skipped wake-ups that `counts` lacks."""
         if not self.skips or self.samples == 0:
             return False
         if self.interval_us is None:
-            return (self.max_us or math.inf) > _SHORTEST_INTERVAL_US
+            return (self.max_us or math.inf) > _MIN_INTERVAL_US
         is_late = (self.max_us or math.inf) > self.interval_us
         return is_late and (self.overflows != 0 or not self.skipped)
 
 
 @dataclass(frozen=True)
 class Tracer:
-    """A detector that lists each window's longest gap."""
+    """This is a detector that lists each window's longest gap."""
 
     window_s: float
     is_own_beat: Callable[[Container[float], float], bool]
-    """Whether a period, which the events at these times keep, comes from how it watches."""
+    """This tells whether a period of the events at these times comes from how it watches."""
 
 
 @dataclass(frozen=True)
 class ToolRun:
-    """One run of a tool."""
+    """This is one run of a tool."""
 
     series: tuple[ThreadLatencies, ...]
     extras: tuple[Metric, ...] = ()
     smi_count: int | None = None
     events: tuple[tuple[float, float], ...] = ()
-    """Single latencies whose time is known: seconds from any origin, and us."""
+    """These are the latencies whose time is known, as seconds from any origin and us."""
     thresholded: bool = False
-    """Whether only what exceeds a threshold is a sample, so that having none is a result."""
+    """If set, only what exceeds a threshold is a sample, so that having none is a result."""
     break_us: float | None = None
-    """The latency at which the tool stopped, which its own figures may lack."""
+    """This is the latency at which the tool stopped, which its own figures may lack."""
     tracer: Tracer | None = field(default=None, compare=False)
 
     def extra(self, name: str) -> float | None:
@@ -147,33 +147,33 @@ class ToolRun:
 
 @dataclass(frozen=True)
 class Log:
-    """The runs in one output."""
+    """A Log has the runs in one output of a latency tool."""
 
     tool: str
-    tests: tuple[ToolRun, ...]
+    runs: tuple[ToolRun, ...]
     notices: tuple[Notice, ...] = ()
     signed: bool = False
-    """Whether a latency may be negative."""
+    """This tells whether a latency may be negative."""
 
     def reading(self, *, by_place: bool = True) -> Reading:
-        """Figures over all threads or CPUs, and with `by_place` the maximum of each."""
+        """Returns figures over all threads or CPUs, and with `by_place` the maximum of each."""
         notices = list(self.notices)
-        runs = [list(_metrics(test, notices, by_place)) for test in self.tests]
-        counts = [test.smi_count for test in self.tests if test.smi_count is not None]
-        smi_count = sum(counts) if counts and len(counts) == len(self.tests) else None
-        return reading(self.tool, join_runs(runs), notices, smi_count, signed=self.signed)
+        runs = [list(_metrics(run, notices, by_place)) for run in self.runs]
+        counts = [run.smi_count for run in self.runs if run.smi_count is not None]
+        smi_count = sum(counts) if counts and len(counts) == len(self.runs) else None
+        return build_reading(self.tool, join_runs(runs), notices, smi_count, signed=self.signed)
 
     def traces(self, name: str) -> list[PauseTrace]:
         """Returns a trace of each run, for a tool whose events are pauses and their starts."""
-        tests = [test for test in self.tests if test.events]
+        runs = [run for run in self.runs if run.events]
         return [
             PauseTrace.of(
-                f"{name} (test {number})" if len(tests) > 1 else name,
-                [(round(at_s * SECOND), round(us * US)) for at_s, us in test.events if us > 0],
-                round((test.seconds or 0) * SECOND),
+                f"{name} (test {number})" if len(runs) > 1 else name,
+                [(round(at_s * SECOND), round(us * US)) for at_s, us in run.events if us > 0],
+                round((run.seconds or 0) * SECOND),
                 [replace(n, text=f"{name}: {n.text}") for n in self.notices if n.blocks_pass],
             )
-            for number, test in enumerate(tests, 1)
+            for number, run in enumerate(runs, 1)
         ]
 
 
@@ -185,17 +185,17 @@ def series_of(kind: str, place: str, lengths_us: Sequence[float]) -> ThreadLaten
     return ThreadLatencies(kind, place, len(lengths_us), *figures, Counter(lengths_us), 0)
 
 
-def figures(test: ToolRun, series: Sequence[ThreadLatencies]) -> dict[str, Metric]:
-    """The known figures of a run's series of one kind, by the end of their metrics' names."""
-    if test.series[:1] != tuple(series[:1]):  # The extras and the stop are of its first kind.
-        test = ToolRun(())
-    metrics = _metrics(replace(test, series=tuple(series)), [], by_place=False)
+def figures(run: ToolRun, series: Sequence[ThreadLatencies]) -> dict[str, Metric]:
+    """Returns the known figures of a run's series of one kind, by the end of their names."""
+    if run.series[:1] != tuple(series[:1]):  # The extras and the stop are of its first kind.
+        run = ToolRun(())
+    metrics = _metrics(replace(run, series=tuple(series)), [], by_place=False)
     prefix = f"{series[0].kind}_"
     return {m.name.removeprefix(prefix): m for m in metrics if m.value is not None}
 
 
 def pooled(series: Sequence[ThreadLatencies]) -> Counter[float] | None:
-    """The samples of all threads or CPUs; None unless each of them is accounted for."""
+    """Returns the samples of all threads or CPUs, or None unless all are accounted for."""
     total: Counter[float] = Counter()
     for part in series:
         counts = part.counts()
@@ -206,7 +206,7 @@ def pooled(series: Sequence[ThreadLatencies]) -> Counter[float] | None:
 
 
 def quantile(counts: Mapping[float, int], share: float) -> float:
-    """The least value that `share` of the samples do not exceed."""
+    """Returns the least value that `share` of the samples do not exceed."""
     remaining = math.ceil(round(share * sum(counts.values()), 6))
     for value in sorted(counts):
         remaining -= counts[value]
@@ -227,55 +227,55 @@ def figure_metric(kind: str, figure: str, us: float | None) -> Metric:
     return time_metric(f"{kind}_{figure}", us, cast("Statistic", statistic), judged=figure != "min")
 
 
-def _metrics(test: ToolRun, notices: list[Notice], by_place: bool) -> Iterator[Metric]:
-    for number, (kind, series) in enumerate(test.by_kind().items()):
+def _metrics(run: ToolRun, notices: list[Notice], by_place: bool) -> Iterator[Metric]:
+    for number, (kind, series) in enumerate(run.by_kind().items()):
         counts = pooled(series)
-        most, *others = _extremes(kind, series, counts)
-        yield from [most] if number else _with_break(most, test, notices)
+        maximum, *others = _extremes(kind, series, counts)
+        yield from [maximum] if number else _with_break(maximum, run, notices)
         yield from others
         if counts:
             yield from _quantiles(kind, series, counts, notices)
         if all(part.samples is not None for part in series):
             count = Metric(f"{kind}_samples", sum(part.samples or 0 for part in series), "count")
-            if test.thresholded:
-                events = _arrivals(test, count.value or 0)
+            if run.thresholded:
+                events = _arrivals(run, count.value or 0)
                 count = replace(count, better="lower", counts_events=True, events=events)
             yield count
         if skipped := sum(part.skipped.total() for part in series):
             yield Metric(f"{kind}_skipped", skipped, "count")
-    yield from test.extras
-    if test.smi_count is not None:
-        events = Events.singles(test.smi_count, test.seconds)
-        yield Metric("smis", test.smi_count, "count", "lower", events=events)
-    for series in test.by_kind().values():
+    yield from run.extras
+    if run.smi_count is not None:
+        events = Events.singles(run.smi_count, run.seconds)
+        yield Metric("smis", run.smi_count, "count", "lower", events=events)
+    for series in run.by_kind().values():
         if by_place and len(series) > 1:
             yield from _by_place(series)
 
 
-def _arrivals(test: ToolRun, count: float) -> Events:
+def _arrivals(run: ToolRun, count: float) -> Events:
     """The count of a renewal process varies by the squared relative spread of its spacings."""
-    spacings = [b - a for a, b in itertools.pairwise(sorted(time_s for time_s, _ in test.events))]
-    if len(test.events) != count or len(spacings) < _MIN_SPACINGS or not sum(spacings):
-        return Events.singles(count, test.seconds)
+    spacings = [b - a for a, b in itertools.pairwise(sorted(time_s for time_s, _ in run.events))]
+    if len(run.events) != count or len(spacings) < _MIN_SPACINGS or not sum(spacings):
+        return Events.singles(count, run.seconds)
     mean = sum(spacings) / len(spacings)
     spread = sum((spacing / mean - 1) ** 2 for spacing in spacings) / (len(spacings) - 1)
-    return Events(count, test.seconds, count * spread + 0.25)
+    return Events(count, run.seconds, count * spread + 0.25)
 
 
-def _with_break(printed: Metric, test: ToolRun, notices: list[Notice]) -> Iterator[Metric]:
+def _with_break(printed: Metric, run: ToolRun, notices: list[Notice]) -> Iterator[Metric]:
     """A tool that stops at a limit may leave the latency that stopped it out of its maximum."""
-    spoilt = any("max" in part.invalid for part in test.series)
-    if spoilt or not test.break_us or test.break_us < (printed.value or 0) + 1:
+    invalid = any("max" in part.invalid for part in run.series)
+    if invalid or not run.break_us or run.break_us < (printed.value or 0) + 1:
         yield printed
         return
     notices.append(
         Notice(
             "stopped-at-break-value",
-            f"The tool stopped at a break value of {test.break_us:g} us, which its own figures "
+            f"The tool stopped at a break value of {run.break_us:g} us, which its own figures "
             "leave out. That counts as the maximum.",
         )
     )
-    yield replace(printed, value=test.break_us, bound="lower")
+    yield replace(printed, value=run.break_us, bound="lower")
     if printed.value is not None:
         yield replace(printed, name=f"{printed.name}_before_break", better=None)
 
@@ -334,14 +334,14 @@ def _quantiles(
 ) -> Iterator[Metric]:
     overflows, total = sum(part.overflows or 0 for part in series), counts.total()
     wide = any(part.bucket_width_us for part in series)
-    least_overflow = min((p.max_us or 0 for p in series if p.overflows), default=math.inf)
+    min_overflow = min((p.max_us or 0 for p in series if p.overflows), default=math.inf)
     bounds = []
     for name, share in QUANTILES.items():
         us = quantile(counts, share)
         metric = replace(
             figure_metric(kind, name, us), closed_loop=any(part.hides_wakeups for part in series)
         )
-        if us >= least_overflow or round(share * total, 6) > total - overflows:
+        if us >= min_overflow or round(share * total, 6) > total - overflows:
             bounds.append(metric.name)
         yield replace(metric, bound="upper") if wide or metric.name in bounds else metric
     if wide:

@@ -1,13 +1,13 @@
 # SPDX-License-Identifier: MIT
-"""lmbench: its programs' own lines, the raw results file, and the tables of `make summary`."""
+"""Parses lmbench's own lines, its raw results file, and the tables of `make summary`."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from smiscope_core.model import Metric, Notice, Reading, Unit
-from smiscope_workloads.parsers.metrics import reading, slug
-from smiscope_workloads.parsers.truncation import cut_short, whole_lines
+from smiscope_workloads.parsers.metrics import build_reading, slug
+from smiscope_workloads.parsers.truncation import complete_lines, cut_short
 
 SIGNATURE = re.compile(
     r"\[lmbench\d|L M B E N C H|- (?:smaller|bigger) is better|\d (?:micro|nano)seconds\s*$"
@@ -28,26 +28,24 @@ _LABELLED = re.compile(
 _POINT = re.compile(r"\s*(\d+(?:\.\d+)?)\s+(-?\d+(?:\.\d+)?)(\s+MB/sec)?", re.I)
 _FILES = re.compile(r"\s*(\d+k)\s+\d+\s+(\d+)\s+(\d+)", re.I)
 _TABLE = re.compile(rf"\s*(.{{1,60}}?) (?:- times )?in {_UNIT} - \w+ is better", re.I)
-_WHOLE = re.compile(r"seconds\s*$|/sec\s*$|\]\s*$|directory .*'")
-_WHOLE_POINT = re.compile(rf"{_WHOLE.pattern}|\s\d+\.\d\d\s*$")
+_COMPLETE_LINE = re.compile(r"seconds\s*$|/sec\s*$|\]\s*$|directory .*'")
+_COMPLETE_POINT = re.compile(rf"{_COMPLETE_LINE.pattern}|\s\d+\.\d\d\s*$")
 _TWO_DECIMALS_ABOVE = re.compile(r"(?:\d\.\d\d|bandwidth|aligned)\s*\n.*$")
 """Some curves have two decimals and some three, so only the line above tells a whole point."""
 
 
 @dataclass(frozen=True)
 class _Curve:
-    """A titled list of points."""
-
     name: str
     unit: str
     step: str = "MB"
-    """What the first number of a point counts."""
+    """This is what the first number of a point counts."""
 
 
 def parse(text: str) -> Reading:
-    """Metrics named after lmbench's labels, such as `pipe_bandwidth` and `process_fork_exit`."""
-    whole = _WHOLE_POINT if _TWO_DECIMALS_ABOVE.search(text[-200:]) else _WHOLE
-    lines, notices = whole_lines(text, whole)
+    """Returns metrics named after lmbench's labels, such as `pipe_bandwidth`."""
+    whole = _COMPLETE_POINT if _TWO_DECIMALS_ABOVE.search(text[-200:]) else _COMPLETE_LINE
+    lines, notices = complete_lines(text, whole)
     metrics = [*_labelled(lines), *_curves(lines), *_summary(lines, notices)]
     if lines and _curve(lines[-1], ""):
         notices.append(cut_short("its last title has no points"))
@@ -55,7 +53,7 @@ def parse(text: str) -> Reading:
         notices.append(cut_short("the results file lacks its closing lines"))
     elif "S U M M A R Y" in text and not any("Memory latencies" in line for line in lines):
         notices.append(cut_short("the summary lacks its last table"))
-    return reading("lmbench", metrics, notices)
+    return build_reading("lmbench", metrics, notices)
 
 
 def _metric(name: str, number: float, unit_word: str) -> Metric:
@@ -135,7 +133,7 @@ def _summary(lines: Sequence[str], notices: list[Notice]) -> Iterator[Metric]:
 
 
 def _nearest(word: re.Match[str], spans: Sequence[Span]) -> int:
-    """The column that a word overlaps most."""
+    """Returns the column that a word overlaps most."""
     overlaps = [min(word.end(), end) - max(word.start(), start) for start, end in spans]
     return overlaps.index(max(overlaps))
 
@@ -154,7 +152,7 @@ def _column_names(title: str, headings: Sequence[str], spans: Sequence[Span]) ->
 def _cells(
     line: str, headings: Sequence[str], spans: Sequence[Span], notices: list[Notice]
 ) -> list[tuple[int, float]]:
-    """A row's numbers by column. Cells may be blank, so only their place tells which is which."""
+    """Returns a row's numbers by column. Cells may be blank, so only their place tells."""
     number = re.compile(r"(?<!\S)(\d+\.?\d*)([KM]?)(?!\S)")
     words = list(number.finditer(line.partition("No L")[0], spans[1][1]))
     columns = [_nearest(word, spans) for word in words]

@@ -12,17 +12,18 @@ from smiscope_core.model import Metric, Notice, Quantile, Reading, SmiscopeError
 
 def impossible_figures(figures: Sequence[str]) -> Notice:
     return Notice(
-        "impossible-figures", f"These figures are impossible, and count as unknown: {few(figures)}."
+        "impossible-figures",
+        f"These figures are impossible, and count as unknown: {shorten_list(figures)}.",
     )
 
 
-def few(items: Sequence[str], most: int = 4) -> str:
-    more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + more
+def shorten_list(items: Sequence[str], max_items: int = 4) -> str:
+    more = f" and {len(items) - max_items:,} more" if len(items) > max_items else ""
+    return ", ".join(items[:max_items]) + more
 
 
 def is_wrapped(number: float) -> bool:
-    """Whether a time in us, or a count, is the end of an integer's range or a wrapped negative."""
+    """Returns whether a time in us, or a count, is an integer's limit or a wrapped negative."""
     if number % 1 and number < 2**32 / 1000:  # It was printed in ns.
         return round(number * 1000) == 2**31 - 1 or number > 2**32 / 1000 - 100
     return number == 2**31 - 1 or 2**32 - 10**6 <= number < 2**32 or number >= 10**13
@@ -35,7 +36,7 @@ def _is_possible(value: float, unit: str, signed: bool) -> bool:
 
 
 def slug(words: str) -> str:
-    """A tool's label as part of a metric's name."""
+    """Turns a tool's label into a part of a metric's name."""
     return re.sub(r"[^a-z0-9.]+", "_", words.lower()).strip("_.")
 
 
@@ -43,7 +44,7 @@ def run_suffix(number: int) -> str:
     return f"_run{number}" if number > 1 else ""
 
 
-def of_run(metric: Metric, number: int) -> Metric:
+def with_run_suffix(metric: Metric, number: int) -> Metric:
     """A later run's metric has a name of its own, and so have the samples behind it."""
     statistic = metric.statistic
     if isinstance(statistic, Quantile):
@@ -52,15 +53,15 @@ def of_run(metric: Metric, number: int) -> Metric:
 
 
 def join_runs(runs: Iterable[Sequence[Metric]]) -> list[Metric]:
-    """The metrics of successive runs, those after the first with `_run2` and so on."""
+    """Joins the metrics of successive runs. Those after the first end in `_run2` and so on."""
     return [
-        of_run(metric, number)
+        with_run_suffix(metric, number)
         for number, run in enumerate(filter(None, runs), start=1)
         for metric in run
     ]
 
 
-def reading(
+def build_reading(
     tool: str,
     metrics: Iterable[Metric],
     notices: Iterable[Notice] = (),
@@ -68,7 +69,7 @@ def reading(
     *,
     signed: bool = False,
 ) -> Reading:
-    """A parser's result, in which a name that comes again gets its run's number.
+    """Returns a parser's result, in which a name that comes again gets its run's number.
 
     Impossible values become unknown. Negative ones are among them unless the tool is `signed`.
     """
@@ -76,7 +77,7 @@ def reading(
     named, impossible = [], []
     for read in metrics:
         seen[read.name] += 1
-        metric = of_run(read, seen[read.name])
+        metric = with_run_suffix(read, seen[read.name])
         # Changing a unit leaves noise in a float's last digits.
         value = None if metric.value is None else float(f"{metric.value:.14g}")
         if value is not None and not _is_possible(value, metric.unit, signed):

@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: MIT
-"""NBench, the Linux port of BYTEmark."""
+"""Parses NBench, the Linux port of BYTEmark."""
 
 import re
 
 from smiscope_core.model import Metric, Notice, Reading, Unit
-from smiscope_workloads.parsers.metrics import reading, slug
-from smiscope_workloads.parsers.truncation import cut_short, whole_lines
+from smiscope_workloads.parsers.metrics import build_reading, slug
+from smiscope_workloads.parsers.truncation import complete_lines, cut_short
 
 _TESTS = (
     "NUMERIC SORT|STRING SORT|BITFIELD|FP EMULATION|FOURIER|ASSIGNMENT|IDEA|HUFFMAN|NEURAL NET"
@@ -19,15 +19,17 @@ UNITS: dict[str, Unit] = {
 SIGNATURE = re.compile(rf"BYTEmark\* Native|Iterations/sec\.\s+: Old|^ *(?:{_TESTS})\s+:", re.M)
 _ROW = re.compile(rf"\s*({_TESTS})?\s*:\s*(?:(\d+(?:\.\d+)?(?:e[+-]\d+)?)\s*:)?", re.I)
 _INDEX = re.compile(r"\s*((?:MEMORY|INTEGER|FLOATING-POINT) INDEX)\s*:\s*(\d+\.\d{3})", re.I)
-_WHOLE = re.compile(r"holder\.|INDEX\s*:\s*\d+\.\d{3}|\d\s*:\s*[\d.]+\s*:\s*\d+\.\d\d", re.I)
+_COMPLETE_LINE = re.compile(
+    r"holder\.|INDEX\s*:\s*\d+\.\d{3}|\d\s*:\s*[\d.]+\s*:\s*\d+\.\d\d", re.I
+)
 
 
 def parse(text: str) -> Reading:
-    """Each test's iterations a second, then the indexes.
+    """Returns each test's iterations a second, then the indexes.
 
     Indexes are against an AMD K6/233, and those named `original_...` against a Pentium 90.
     """
-    lines, notices = whole_lines(text, _WHOLE, closes=True)
+    lines, notices = complete_lines(text, _COMPLETE_LINE, closes=True)
     metrics = []
     test, baseline, ended = "", "", True
     for line in lines:
@@ -50,4 +52,4 @@ def parse(text: str) -> Reading:
             ended = not baseline and "FLOATING" in index[1].upper()
     if not ended:
         notices.append(cut_short("NBench's closing indexes are missing"))
-    return reading("NBench", metrics, notices)
+    return build_reading("NBench", metrics, notices)

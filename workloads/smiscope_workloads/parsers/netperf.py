@@ -1,14 +1,14 @@
 # SPDX-License-Identifier: MIT
-"""netperf's classic tables, and the omni output of `-k`, `-o` and `-O`."""
+"""Parses netperf's classic tables, and the omni output of `-k`, `-o` and `-O`."""
 
 import csv
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from smiscope_core.model import Metric, Notice, Quantile, Reading, Statistic, Unit
-from smiscope_workloads.parsers.metrics import join_runs, reading
-from smiscope_workloads.parsers.pasted import plain
-from smiscope_workloads.parsers.truncation import cut_short, whole_lines
+from smiscope_workloads.parsers.metrics import build_reading, join_runs
+from smiscope_workloads.parsers.pasted import strip_markup
+from smiscope_workloads.parsers.truncation import complete_lines, cut_short
 
 SIGNATURE = re.compile(
     r" TEST (?:from|to) \S|^ *bytes\s+bytes\s.*secs|^ *(?:THROUGHPUT|TRANSACTION_RATE|\w+_LATENCY)="
@@ -17,7 +17,7 @@ SIGNATURE = re.compile(
 )
 _BANNER = re.compile(r" TEST (?:from|to) \S")
 _UNITS_LINE = re.compile(r"\s*((?:bytes\s+){2,4})secs\.?(.*)", re.I)
-_WHOLE = re.compile(r"(?:\d\.\d{2,}|\d |/s|^\s*\d+\s+\d+)\s*$")
+_COMPLETE_LINE = re.compile(r"(?:\d\.\d{2,}|\d |/s|^\s*\d+\s+\d+)\s*$")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _KEYS = {
     "throughput": "THROUGHPUT",
@@ -41,7 +41,7 @@ _KEYS = {
     "elapsed time (sec)": "ELAPSED_TIME",
     "protocol": "PROTOCOL",
 }
-"""The output selectors behind the headings of `-o` and `-O`."""
+"""These are the output selectors behind the headings of `-o` and `-O`."""
 _PLAIN: dict[str, tuple[str, Unit]] = {
     "RT_LATENCY": ("round_trip", "us"),
     "MEAN_LATENCY": ("latency_mean", "us"),
@@ -64,13 +64,13 @@ _TAILS: dict[str, Statistic] = {
 }
 
 Fields = dict[str, str]
-"""One test's results by output selector, whichever way they were printed."""
+"""These are one test's results by output selector, whichever way they were printed."""
 
 
 def parse(text: str) -> Reading:
-    """`throughput` (as received) or `transaction_rate`, then whatever else was printed."""
-    lines, notices = whole_lines(text, _WHOLE, closes=True)
-    if notices and (cells := plain(text).rpartition("\n")[2].rpartition(","))[1]:
+    """Returns `throughput` (as received) or `transaction_rate`, then whatever else was printed."""
+    lines, notices = complete_lines(text, _COMPLETE_LINE, closes=True)
+    if notices and (cells := strip_markup(text).rpartition("\n")[2].rpartition(","))[1]:
         lines.append(f"{cells[0]},")  # Of a row of `-o`, only the last cell is in doubt.
         notices = [
             Notice(
@@ -92,7 +92,7 @@ def parse(text: str) -> Reading:
         notices.append(
             Notice("noisy-result", "netperf did not reach the confidence it was asked for.")
         )
-    return reading("netperf", join_runs(runs), notices)
+    return build_reading("netperf", join_runs(runs), notices)
 
 
 def _tests(lines: Sequence[str]) -> list[list[str]]:
@@ -175,7 +175,7 @@ def _comma_separated(lines: Sequence[str]) -> Iterator[Fields]:
 
 
 def _columns(lines: Sequence[str]) -> Iterator[Fields]:
-    """Headings of up to four lines, each starting where its value does."""
+    """Reads tables whose headings take up to four lines, each starting where its value does."""
     if any(_UNITS_LINE.fullmatch(line) for line in lines):
         return
     headings: list[str] = []

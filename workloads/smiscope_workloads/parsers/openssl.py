@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""`openssl speed` from 0.9.8 on: its tables, `-mr` lines and `-multi`."""
+"""Parses `openssl speed` from 0.9.8 on: its tables, `-mr` lines and `-multi`."""
 
 import re
 from collections import defaultdict, deque
@@ -7,15 +7,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from smiscope_core.model import Metric, Notice, Reading
-from smiscope_workloads.parsers.metrics import reading, slug
-from smiscope_workloads.parsers.truncation import cut_short, whole_lines
+from smiscope_workloads.parsers.metrics import build_reading, slug
+from smiscope_workloads.parsers.truncation import complete_lines, cut_short
 
 SIGNATURE = re.compile(
     r"1000s of bytes per second|^ *type\s+\d+ bytes|\+F\d*:\d+:|\+DT:\S|sign/s\s+verify/s|encaps/s"
     r"|\bop\s+op/s|Doing .{1,60} for \d+s on \d+ size|\d\.\d\dk +\d+\.\d\dk\s*$",
     re.M,
 )
-_WHOLE = re.compile(r"(?:\d\.\d\dk|\s0\.00|\d\.\d\d |s\s[\d.\s]*\.\d|\.\d{6}|:\d+\.\d\d|\ds)\s*$")
+_COMPLETE_LINE = re.compile(
+    r"(?:\d\.\d\dk|\s0\.00|\d\.\d\d |s\s[\d.\s]*\.\d|\.\d{6}|:\d+\.\d\d|\ds)\s*$"
+)
 _BYTES_ROW = re.compile(
     r"\s*([A-Za-z]\S*(?: [A-Za-z(]\S*){0,2})((?:\s+(?:\d+\.\d\dk?|infk|-?nank?))+)"
 )
@@ -37,20 +39,20 @@ _KEY_KINDS = {
 
 @dataclass(frozen=True)
 class Timing:
-    """One process's work on one block size."""
+    """This is one process's work on one block size."""
 
     algorithm: str
     block_bytes: int
     operations: int
     seconds: float
-    """By openssl's own clock, which ticks every 10 ms."""
+    """This is by openssl's own clock, which ticks every 10 ms."""
 
 
 def timings(text: str) -> list[Timing]:
-    """What the progress lines on standard error say, with or without `-mr`."""
+    """Returns what the progress lines on standard error say, with or without `-mr`."""
     begun: defaultdict[str, deque[int]] = defaultdict(deque)
     found = []
-    for line in whole_lines(text, _WHOLE)[0]:
+    for line in complete_lines(text, _COMPLETE_LINE)[0]:
         if start := re.search(r"\+DT:(.+):\d+:(\d+)$", line):
             begun[start[1]].append(int(start[2]))
         elif (end := re.search(r"\+R:(\d+):(.+):(\d+\.\d+)$", line)) and begun[end[2]]:
@@ -61,8 +63,8 @@ def timings(text: str) -> list[Timing]:
 
 
 def parse(text: str) -> Reading:
-    """`ALGORITHM_SIZEB` in B/s and `ALGORITHM_OPERATION` in op/s, summed over `-multi`."""
-    lines, notices = whole_lines(text, _WHOLE)
+    """Returns `ALGORITHM_SIZEB` in B/s and `ALGORITHM_OPERATION` in op/s, summed over `-multi`."""
+    lines, notices = complete_lines(text, _COMPLETE_LINE)
     metrics = list(_results(lines, notices))
     if not metrics and not any("Forked child" in line for line in lines):
         metrics = [
@@ -72,7 +74,7 @@ def parse(text: str) -> Reading:
         ]
     if not metrics or not any(map(_is_result, lines)):
         notices.append(cut_short("openssl's closing table is missing"))
-    return reading("openssl speed", metrics, notices)
+    return build_reading("openssl speed", metrics, notices)
 
 
 def _is_result(line: str) -> bool:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""oslat: its table, with a column for each core, and its JSON."""
+"""Parses oslat: its table, with a column for each core, and its JSON."""
 
 import math
 import re
@@ -9,16 +9,21 @@ from itertools import pairwise
 from typing import Any
 
 from smiscope_core.model import Bound, Metric, Notice
-from smiscope_workloads.parsers.impossible import checked_log
+from smiscope_workloads.parsers.impossible import validated_log
 from smiscope_workloads.parsers.latency import HISTOGRAM_INCOMPLETE, Log, ThreadLatencies, ToolRun
-from smiscope_workloads.parsers.truncation import checked_json, cut_short, json_objects, uncut
+from smiscope_workloads.parsers.truncation import (
+    cut_short,
+    drop_cut_line,
+    json_errors,
+    json_objects,
+)
 
 SIGNATURE = re.compile(
     r"\d\s+\(including\s+overflows\)|^\s*(?:\d{3,}|\d+\.\d{3})\s+\(us\):\s+\d|Max-Min:\s+\d"
     r'|"freq":\s*\d+,\s*"min"|Trace threshold \(\d+ us\) triggered',
     re.M | re.I,
 )
-_WHOLE = re.compile(r"[)}!]\s*$")
+_COMPLETE_LINE = re.compile(r"[)}!]\s*$")
 # White space includes line breaks, as mailers wrap these lines.
 _ROW = re.compile(
     r"(?<!\S)(?:(?P<edge>\d+(?:\.\d+)?)\s+\(us\)|(?P<name>Core|Minimum|Average|Maximum|Duration)):"
@@ -30,19 +35,19 @@ _ELIDED = re.compile(r"\.\.|…|\n\s*(?!overflows\)|\(including)\S")
 _STOPPED_AT = re.compile(r"us\)\s+triggered\s+(?:on\s+cpu\s+\d+\s+)?with\s+(\d+(?:\.\d+)?)\s+us")
 
 _Table = dict[str | float, list[float]]
-"""The rows by name, or by their bucket's upper edge in us."""
+"""These are the rows by name, or by their bucket's upper edge in us."""
 
 
 def read(text: str) -> Log:
-    """`latency_max` and the like, a latency being the time that one turn of a busy loop took."""
-    whole, notices = uncut(text, _WHOLE, closes=True)
-    tests = [_from_table(*found, notices) for found in _tables(whole) if _has_figures(found[0])]
-    with checked_json("oslat"):
-        documents = () if tests else json_objects(whole, "num_threads", notices)
-        tests += [_from_json(document) for document in documents]
+    """Reads `latency_max` and the like. A latency is the time of one turn of a busy loop."""
+    whole, notices = drop_cut_line(text, _COMPLETE_LINE, closes=True)
+    runs = [_from_table(*found, notices) for found in _tables(whole) if _has_figures(found[0])]
+    with json_errors("oslat"):
+        documents = () if runs else json_objects(whole, "num_threads", notices)
+        runs += [_from_json(document) for document in documents]
     unknown = (ThreadLatencies("latency", "all"),)
-    tests += [ToolRun(unknown, break_us=float(us)) for us in _STOPPED_AT.findall(whole)[:1]]
-    return checked_log("oslat", tests, notices)
+    runs += [ToolRun(unknown, break_us=float(us)) for us in _STOPPED_AT.findall(whole)[:1]]
+    return validated_log("oslat", runs, notices)
 
 
 def _tables(text: str) -> Iterator[tuple[_Table, bool]]:
@@ -113,7 +118,7 @@ def _from_json(document: Mapping[str, Any]) -> ToolRun:
 
 
 def _step_us(edges_us: Iterable[float]) -> tuple[float, bool]:
-    """The buckets' width, and whether none is left out."""
+    """Returns the buckets' width, and whether none is left out."""
     edges_ns = sorted(round(edge * 1000) for edge in edges_us)
     steps = {b - a for a, b in pairwise(edges_ns)}
     # `--bias` shifts the edges, so the steps between them tell more where there are enough.
@@ -128,17 +133,17 @@ def _core(
     end_us: float | None,
 ) -> ThreadLatencies:
     """`end_us` is the edge of the last bucket, which also takes all that is longer."""
-    least, mean, most = (None if us is None or math.isnan(us) else us for us in figures)
+    minimum, mean, maximum = (None if us is None or math.isnan(us) else us for us in figures)
     bucket_width_us = 0 if step_us in (1, 0.001) else step_us
     overflows = None
-    if counts and end_us is not None and most is not None:
-        overflows = counts.pop(end_us, 0) if most > end_us else 0
-        has_max = overflows or abs(max(counts, default=0) - most) <= step_us
-        has_min = least is None or min(counts, default=end_us) <= least + step_us + 1e-6
+    if counts and end_us is not None and maximum is not None:
+        overflows = counts.pop(end_us, 0) if maximum > end_us else 0
+        has_max = overflows or abs(max(counts, default=0) - maximum) <= step_us
+        has_min = minimum is None or min(counts, default=end_us) <= minimum + step_us + 1e-6
         overflows = overflows if has_max and has_min else None
     histogram: Counter[float] = Counter()
     for edge, count in counts.items():
-        histogram[edge if most is None or most < 0 else min(edge, most)] += count
+        histogram[edge if maximum is None or maximum < 0 else min(edge, maximum)] += count
     samples = None if overflows is None else histogram.total() + overflows
     # oslat takes its mean from the buckets' upper edges.
     bounds: dict[str, Bound] = {"mean": "upper"} if bucket_width_us else {}
@@ -146,9 +151,9 @@ def _core(
         "latency",
         f"cpu{core}",
         samples,
-        least,
+        minimum,
         mean,
-        most,
+        maximum,
         histogram,
         overflows,
         bucket_width_us,

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A table of pauses with the columns `start_us` and `length_us`, such as `detect`'s pauses.csv."""
+"""Parses a table with the columns `start_us` and `length_us`, such as `detect`'s pauses.csv."""
 
 import re
 from collections import defaultdict
@@ -18,10 +18,10 @@ from smiscope_workloads.parsers.table import (
     NoRowsError,
     Row,
     TextTable,
+    errors_with_name,
     find_table,
     line_error,
     missing_rows,
-    named,
     read_time,
 )
 from smiscope_workloads.parsers.truncation import missing_data
@@ -52,7 +52,7 @@ class _Machine:
 
 def read(text: str) -> Log:
     """Returns `gap_max` and the like, of the pauses that were timed."""
-    machines, notices = _machines(text, "The table")
+    machines, notices = _parse_machines(text, "The table")
     notices += [notice for one in machines.values() for notice in one.notices("The table")]
     notices.append(
         missing_data(
@@ -74,8 +74,8 @@ def read(text: str) -> Log:
 
 
 def traces(text: str, name: str) -> list[PauseTrace]:
-    """One trace, or one for each name in a column `target`. Errors begin with `name`."""
-    machines, notices = _machines(text, name)
+    """Returns one trace, or one for each name in a column `target`. Errors begin with `name`."""
+    machines, notices = _parse_machines(text, name)
     return [
         PauseTrace.of(
             f"{name} ({target})" if len(machines) > 1 else name,
@@ -87,22 +87,22 @@ def traces(text: str, name: str) -> list[PauseTrace]:
     ]
 
 
-def _places(names: Sequence[str]) -> dict[str, int]:
+def _find_columns(names: Sequence[str]) -> dict[str, int]:
     """Of two columns with one name, the first counts."""
-    found = [(_NAME.fullmatch(name), place) for place, name in enumerate(names)]
-    return {name[1].lower(): place for name, place in reversed(found) if name}
+    found = [(_NAME.fullmatch(name), index) for index, name in enumerate(names)]
+    return {name[1].lower(): index for name, index in reversed(found) if name}
 
 
 def _is_header(names: Sequence[str]) -> bool:
-    return not names or {"start", "length"} <= _places(names).keys()
+    return not names or {"start", "length"} <= _find_columns(names).keys()
 
 
-def _machines(text: str, name: str) -> tuple[dict[str, _Machine], list[Notice]]:
+def _parse_machines(text: str, name: str) -> tuple[dict[str, _Machine], list[Notice]]:
     machines: defaultdict[str, _Machine] = defaultdict(_Machine)
     missing = zeros = 0
-    with suppress(NoRowsError), named(name):
+    with suppress(NoRowsError), errors_with_name(name):
         table = find_table(text, _is_header)
-        places, time_ns = _places(table.names), _time_reader(table)
+        columns, time_ns = _find_columns(table.names), _time_reader(table)
         for row in table.rows():
             start_ns, length_ns, cells = time_ns(row, "start"), time_ns(row, "length"), row[1]
             if length_ns == 0:
@@ -110,9 +110,9 @@ def _machines(text: str, name: str) -> tuple[dict[str, _Machine], list[Notice]]:
             elif start_ns is None or length_ns is None:
                 missing += 1
             else:
-                one = machines[cells[places["target"]] if "target" in places else ""]
+                one = machines[cells[columns["target"]] if "target" in columns else ""]
                 (one.guessed if "unseen" in cells else one.timed).append((start_ns, length_ns))
-                if one.recorded_ns is None and "recorded" in places:
+                if one.recorded_ns is None and "recorded" in columns:
                     one.recorded_ns = time_ns(row, "recorded")
     notices = missing_rows(name, missing)
     if zeros:
@@ -129,14 +129,14 @@ def _time_reader(table: TextTable) -> Callable[[Row, str], int | None]:
         )
     if sum(line[:1] not in ("", "#") for _, some in table.chunks() for line in some) > MAX_PAUSES:
         raise SmiscopeError(f" {TOO_MANY}.")
-    places = _places(table.names)
-    mark, ambiguity = table.decimal_mark([at for key, at in places.items() if key != "target"])
+    columns = _find_columns(table.names)
+    mark, ambiguity = table.decimal_mark([at for key, at in columns.items() if key != "target"])
     if ambiguity:
         raise ambiguity
-    units = {key: table.unit(place) for key, place in places.items()}
+    units = {key: table.unit(index) for key, index in columns.items()}
 
     def time_ns(row: Row, key: str) -> int | None:
-        number, cell = row[0], row[1][places[key]]
+        number, cell = row[0], row[1][columns[key]]
         if not (time := read_time(number, cell, mark)):
             return None
         if not (unit := time[1] or units[key]):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The period of events that a detector sees only in part of each window, and once at most."""
+"""Finds the period of events that a detector sees only in part of a window, and once at most."""
 
 import math
 from collections.abc import Sequence
@@ -9,32 +9,34 @@ from statistics import median
 
 _CANDIDATES = 20
 _TOLERANCES = (0.01, 0.1)
-"""How far from the beat an event may come, as a share of the period."""
+"""An event may come so far from the beat, as a share of the period."""
 _MAX_BEATS = 5
-"""That one spacing may span, since events go unseen."""
+"""One spacing may span so many periods, since events go unseen."""
 _SECOND_SLACK_S = 3e-4
-_BY_CHANCE = 1e-4
-"""For each candidate, the most that random events may be likely to keep its beat as well."""
+_MAX_P_VALUE = 1e-4
+"""A candidate is rejected if random events are more likely than this to keep its beat as well."""
 
 
 @dataclass(frozen=True)
 class Period:
     seconds: float
     on_beat: int
-    """The spacings that are a whole number of periods."""
+    """So many spacings are a whole number of periods."""
     spacings: int
 
 
 def find_period(times_s: Sequence[float], window_s: float) -> Period | None:
-    """None if the events are irregular or too few, or keep only the beat of the window."""
+    """Returns None if the events are irregular or too few, or keep only the window's beat."""
     # Closer ones are one event, as several CPUs saw it.
     spacings = sorted(b - a for a, b in pairwise(sorted(times_s)) if b - a > window_s / 4)
     guesses = spacings[:: len(spacings) // _CANDIDATES + 1]
     for tolerance in _TOLERANCES:
         # The longest first, as every period also keeps the beat of its fractions.
         for guess in reversed(guesses):
-            if guess > 1.5 * window_s and (found := _kept(spacings, guess, tolerance, window_s)):
-                return _finest(found, spacings, tolerance, window_s)
+            if guess > 1.5 * window_s and (
+                found := _fit_period(spacings, guess, tolerance, window_s)
+            ):
+                return _shortest_period(found, spacings, tolerance, window_s)
     return _whole_second(spacings, window_s)
 
 
@@ -49,12 +51,14 @@ def is_whole_second(period_s: float, window_s: float) -> bool:
 def _whole_second(spacings: Sequence[float], window_s: float) -> Period | None:
     hits = [s for s in spacings if is_whole_second(s, window_s)]
     # Very frequent random events put about a tenth of the spacings there, at the most.
-    if len(hits) < len(spacings) / 2 or _tail(len(hits), len(spacings), 0.1) > _BY_CHANCE:
+    if len(hits) < len(spacings) / 2 or _tail_bound(len(hits), len(spacings), 0.1) > _MAX_P_VALUE:
         return None
     return Period(median(hits), len(hits), len(spacings))
 
 
-def _finest(found: Period, spacings: Sequence[float], share: float, window_s: float) -> Period:
+def _shortest_period(
+    found: Period, spacings: Sequence[float], share: float, window_s: float
+) -> Period:
     """The windows can hide every other event for long; the odd spacings then show the beat."""
     errors = [(s, abs(math.remainder(s, found.seconds))) for s in spacings]
     odd = [s for s, error in errors if error > share * found.seconds]
@@ -69,7 +73,9 @@ def _finest(found: Period, spacings: Sequence[float], share: float, window_s: fl
     return found
 
 
-def _kept(spacings: Sequence[float], guess: float, share: float, window_s: float) -> Period | None:
+def _fit_period(
+    spacings: Sequence[float], guess: float, share: float, window_s: float
+) -> Period | None:
     tolerance = share * guess
     centre = median(s for s in spacings if abs(s - guess) <= tolerance)
     beats = [(s, min(max(round(s / centre), 1), _MAX_BEATS)) for s in spacings]
@@ -81,15 +87,16 @@ def _kept(spacings: Sequence[float], guess: float, share: float, window_s: float
     tests = ((single, 0.5, chance / math.e), (len(hits), 0.75, chance))
     if single < 2 or not any(
         # The spacing that gave the guess always fits, so it is left out.
-        count >= needed * len(spacings) and _tail(count - 1, len(spacings) - 1, p) <= _BY_CHANCE
+        count >= needed * len(spacings)
+        and _tail_bound(count - 1, len(spacings) - 1, p) <= _MAX_P_VALUE
         for count, needed, p in tests
     ):
         return None
     return Period(sum(s for s, _ in hits) / sum(n for _, n in hits), len(hits), len(spacings))
 
 
-def _tail(hits: int, tries: int, chance: float) -> float:
-    """Chernoff's bound on the chance of so many hits or more."""
+def _tail_bound(hits: int, tries: int, chance: float) -> float:
+    """Returns Chernoff's bound on the chance of so many hits or more."""
     if hits <= chance * tries:
         return 1
     cells = ((hits, chance), (tries - hits, 1 - chance))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Readings of MSR_SMI_COUNT by `rdmsr 0x34`, in a session that shows the commands.
+"""Parses readings of MSR_SMI_COUNT by `rdmsr 0x34`, in a session that shows the commands.
 
 The numbers themselves show neither their base nor their CPU, so both come from the command.
 """
@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 
 from smiscope_core.model import Events, Metric, Notice, Reading, SmiscopeError
-from smiscope_workloads.parsers.metrics import reading
-from smiscope_workloads.parsers.pasted import plain
-from smiscope_workloads.parsers.truncation import missing_data, whole_lines
+from smiscope_workloads.parsers.metrics import build_reading
+from smiscope_workloads.parsers.pasted import strip_markup
+from smiscope_workloads.parsers.truncation import complete_lines, missing_data
 
 SIGNATURE = re.compile(r"\brdmsr[ \t][^\n]{0,80}?(?<![\w:])(?:0x0*34|52)(?![\w:])", re.I)
 _COMMAND = re.compile(r"\brdmsr[ \t]+([^;&|#)`\n]*)")
@@ -52,8 +52,10 @@ class _Command:
 def parse(text: str) -> Reading:
     """Returns `smis`, the largest rise on one CPU, and `smis_since_reset`, the last reading."""
     # A last number is whole if it is as long as the one before it.
-    earlier = filter(_VALUE.match, reversed(plain(text[-2000:]).split("\n")[:-1]))
-    lines, notices = whole_lines(text, re.compile(rf"\S.{{{len(next(earlier, '0').strip()) - 1}}}"))
+    earlier = filter(_VALUE.match, reversed(strip_markup(text[-2000:]).split("\n")[:-1]))
+    lines, notices = complete_lines(
+        text, re.compile(rf"\S.{{{len(next(earlier, '0').strip()) - 1}}}")
+    )
     series: defaultdict[str, list[int]] = defaultdict(list)
     for command, values in _readings(lines):
         for place, value in enumerate(values):
@@ -67,25 +69,25 @@ def parse(text: str) -> Reading:
     rises = [[_rise(a, b) for a, b in pairwise(v)] for v in series.values() if len(v) > 1]
     count = max((sum(filter(None, some)) for some in rises), default=None)
     if count is None:
-        doubt = Notice(
+        warning = Notice(
             "single-reading",
             "No CPU was read twice, so the SMIs of no known time were counted.",
             _AGAIN,
         )
     elif not any(map(any, series.values())):
         text = "The counter reads 0, as it also does in a virtual machine, so the count is unknown."
-        doubt, count = (
+        warning, count = (
             Notice("smi-count-ambiguous", text, "`smiscope doctor` shows whether it works."),
             None,
         )
     elif any(None in some for some in rises):
         text = "The counter fell, so a reboot or a suspend reset it, and the count is unknown."
-        doubt = missing_data(text, _AGAIN)
+        warning = missing_data(text, _AGAIN)
     else:
         smis = Metric("smis", count, "count", "lower", events=Events.singles(count, None))
-        return reading("rdmsr", [smis, last], notices, count)
+        return build_reading("rdmsr", [smis, last], notices, count)
     smis = Metric("smis", count or None, "count", "lower", bound="lower")
-    return reading("rdmsr", [smis, last], [*notices, doubt])
+    return build_reading("rdmsr", [smis, last], [*notices, warning])
 
 
 def _rise(before: int, after: int) -> int | None:
@@ -110,12 +112,12 @@ def _readings(lines: Sequence[str]) -> Iterator[tuple[_Command, list[int]]]:
         hosts.add((host := _HOST.match(line)) and (host[1] or host[2]))
         if len(hosts - {None}) > 1:
             raise SmiscopeError("Its readings are of several machines. Save each one's apart.")
-        for command, own in _shared_out(line, commands, values):
+        for command, own in _assign_values(line, commands, values):
             if command:
                 yield command, [_number(value, command.base) for value in own]
 
 
-def _shared_out(
+def _assign_values(
     line: str, commands: Sequence[_Command | None], values: list[str]
 ) -> Iterator[tuple[_Command | None, list[str]]]:
     several = {bool(command and not command.cpu) for command in commands}

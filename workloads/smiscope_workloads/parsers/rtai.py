@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""RTAI's latency and preempt tests: a row for each second, and a histogram that follows them."""
+"""Parses RTAI's latency and preempt tests: a row for each second, and then a histogram."""
 
 import re
 from collections import Counter
@@ -9,16 +9,16 @@ from itertools import pairwise
 from statistics import fmean, median
 
 from smiscope_core.model import US, Metric, Notice
-from smiscope_workloads.parsers.impossible import checked_log
+from smiscope_workloads.parsers.impossible import validated_log
 from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun
-from smiscope_workloads.parsers.truncation import missing_data, uncut
+from smiscope_workloads.parsers.truncation import drop_cut_line, missing_data
 
 # Xenomai 2.0 prints the same tags and whole nanoseconds, under other headings.
 SIGNATURE = re.compile(
     r"RTH\|\s+lat min\|[a-z |]{0,60}?(?:ovl m|overruns|jit fast)"
     r"|\A(?![\s\S]*?(?:RTH|RTS)\s*\|)[\s\S]*?RTD(?:\|\s*-?\d+){6}(?![\d.])"
 )
-_WHOLE = re.compile(r"RTD(?:\|[ \d-]{11}){5,6}$|RTD(?:\|[ \d-]{12}){5}$|EXECTIME")
+_COMPLETE_LINE = re.compile(r"RTD(?:\|[ \d-]{11}){5,6}$|RTD(?:\|[ \d-]{12}){5}$|EXECTIME")
 _PART = re.compile(
     r"(?P<title>RTAI [Tt]estsuite)|RTH\|(?P<head>[^\n]*)|RTD(?P<row>(?:\s*\|\s*-?\d[\d.]*)*)"
     r"|counts *\| *latency\s*\n(?P<histogram>(?:[ \t]*\d+[ \t|]+-?\d+\s*\n)+)"
@@ -34,14 +34,14 @@ _Row = dict[str, int]
 
 def read(text: str) -> Log:
     """Returns `latency_max`, `_mean`, `_min`, `overruns`, and from a histogram the quantiles."""
-    text, notices = uncut(text, _WHOLE)
+    text, notices = drop_cut_line(text, _COMPLETE_LINE)
     stated = _SECONDS.search(text)
     row_s = int(stated[1]) if stated else 1
-    tests = [_test(*run, row_s, notices) for run in _runs(text, notices) if run[0]]
-    return checked_log("RTAI", tests, notices, _EARLIEST_US)
+    runs = [_parse_run(*run, row_s, notices) for run in _split_runs(text, notices) if run[0]]
+    return validated_log("RTAI", runs, notices, _EARLIEST_US)
 
 
-def _runs(text: str, notices: list[Notice]) -> Iterator[tuple[list[_Row], str]]:
+def _split_runs(text: str, notices: list[Notice]) -> Iterator[tuple[list[_Row], str]]:
     """Yields each run's rows and histogram. A run also ends where its overall maximum falls."""
     names: Sequence[str] = _USUAL
     rows: list[_Row] = []
@@ -72,20 +72,24 @@ def _row(names: Sequence[str], text: str) -> _Row | None:
     if len(cells) != len(names) or "." in text:
         return None
     row = dict(zip(names, map(int, cells), strict=True))
-    least, most = row["lat min"], row["lat max"]
-    return row if row.get("ovl min", least) <= least <= most <= row.get("ovl max", most) else None
+    minimum, maximum = row["lat min"], row["lat max"]
+    return (
+        row
+        if row.get("ovl min", minimum) <= minimum <= maximum <= row.get("ovl max", maximum)
+        else None
+    )
 
 
-def _test(rows: list[_Row], histogram: str, row_s: int, notices: list[Notice]) -> ToolRun:
+def _parse_run(rows: list[_Row], histogram: str, row_s: int, notices: list[Notice]) -> ToolRun:
     if rows[-2:-1] == rows[-1:]:  # It prints its last row again when it is stopped.
         rows = rows[:-1]
-    least = min(row.get("ovl min", row["lat min"]) for row in rows) / US
-    most = max(row.get("ovl max", row["lat max"]) for row in rows) / US
+    minimum = min(row.get("ovl min", row["lat min"]) for row in rows) / US
+    maximum = max(row.get("ovl max", row["lat max"]) for row in rows) / US
     mean = fmean(row["lat avg"] for row in rows) / US
-    if least < 0:
-        text = f"RTAI sets its timer early, so latencies go down to {least:g} us. They are kept."
+    if minimum < 0:
+        text = f"RTAI sets its timer early, so latencies go down to {minimum:g} us. They are kept."
         notices.append(Notice("negative-latencies", text))
-    series = ThreadLatencies("latency", "all", None, least, mean, most)
+    series = ThreadLatencies("latency", "all", None, minimum, mean, maximum)
     if histogram:
         series = _with_histogram(series, histogram, notices)
     extras = []

@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: MIT
-"""rteval's text report, with cyclictest or timerlat as its measurement."""
+"""Parses rteval's text report, with cyclictest or timerlat as its measurement."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from smiscope_core.model import Metric, Notice
-from smiscope_workloads.parsers.impossible import checked_log
+from smiscope_workloads.parsers.impossible import validated_log
 from smiscope_workloads.parsers.latency import (
     Log,
     ThreadLatencies,
@@ -16,7 +16,7 @@ from smiscope_workloads.parsers.latency import (
     time_metric,
 )
 from smiscope_workloads.parsers.metrics import impossible_figures
-from smiscope_workloads.parsers.pasted import plain
+from smiscope_workloads.parsers.pasted import strip_markup
 from smiscope_workloads.parsers.truncation import cut_short, missing_data
 
 SIGNATURE = re.compile(r"rteval\s+\(v\d|Mean\s+Absolute\s+Dev:\s+[\d.]+\s*us", re.I)
@@ -30,25 +30,29 @@ _NEAR_THE_END = 0.9
 
 
 def read(text: str) -> Log:
-    """The system's `latency_max`, `_mean`, `_min` and `_p50`, and each core's maximum."""
-    text = plain(text)
+    """Reads the system's `latency_max`, `_mean`, `_min` and `_p50`, and each core's maximum."""
+    text = strip_markup(text)
     notices: list[Notice] = []
     if not text.endswith("\n") and not re.search(r"(?:us|=|[$#>])\s*$", text[-100:]):
         notices.append(cut_short("its last line is not whole"))
     if not re.search(r"Statistics:|hit stop tracing|Run aborted", text, re.I):
         notices.append(cut_short("rteval's report has no statistics"))
-    return checked_log("rteval", [_test(part, notices) for part in _measurements(text)], notices)
+    return validated_log(
+        "rteval", [_parse_run(part, notices) for part in _measurements(text)], notices
+    )
 
 
 def _measurements(text: str) -> Iterator[str]:
-    """Each with the lines above it, which hold its command."""
-    held = ""
+    """Yields each measurement with the lines above it, which hold its command."""
+    pending = ""
     for part in _START.split(text):
-        if re.search(r"Samples:", held, re.I) or (_STOPPED_AT.search(held) and "Started" in part):
-            yield held
-            held = ""
-        held += part
-    yield held
+        if re.search(r"Samples:", pending, re.I) or (
+            _STOPPED_AT.search(pending) and "Started" in part
+        ):
+            yield pending
+            pending = ""
+        pending += part
+    yield pending
 
 
 def _figure(label: str, text: str) -> float | None:
@@ -58,13 +62,13 @@ def _figure(label: str, text: str) -> float | None:
 
 def _statistics(place: str, text: str) -> ThreadLatencies:
     samples = re.search(r"Samples:\s+(\d+)\s", text, re.I)
-    least, mean, most = (_figure(label, text) for label in ("Min", "Mean", "Max"))
+    minimum, mean, maximum = (_figure(label, text) for label in ("Min", "Mean", "Max"))
     return ThreadLatencies(
-        "latency", place, int(samples[1]) if samples else None, least, mean, most
+        "latency", place, int(samples[1]) if samples else None, minimum, mean, maximum
     )
 
 
-def _test(text: str, notices: list[Notice]) -> ToolRun:
+def _parse_run(text: str, notices: list[Notice]) -> ToolRun:
     head, *rest = _CORE.split(text)
     cores = [_statistics(f"cpu{n}", part) for n, part in zip(rest[::2], rest[1::2], strict=True)]
     system = _statistics("all", head)
@@ -74,17 +78,17 @@ def _test(text: str, notices: list[Notice]) -> ToolRun:
         notices.append(missing_data(f"rteval's run was aborted: {cause}.", "Run it again."))
     extras: list[Metric] = []
     if system.samples is not None or system.max_us is not None:
-        series = [_limited(system, text, notices)]
+        series = [_mark_clipped_max(system, text, notices)]
         extras += _median(system, _figure("Median", head), notices)
-        checked = checked_log("rteval", [ToolRun(tuple(cores))], [])
+        checked = validated_log("rteval", [ToolRun(tuple(cores))], [])
         notices += checked.notices
         extras += [
             time_metric(f"{core.place}_latency_max", core.max_us, "max", judged=False)
-            for test in checked.tests
-            for core in test.series
+            for run in checked.runs
+            for core in run.series
         ]
     elif cores:
-        series = [_limited(core, text, notices) for core in cores]
+        series = [_mark_clipped_max(core, text, notices) for core in cores]
         if not re.search(r"={20}", rest[-1]):
             notices.append(cut_short("the figures are those of the listed cores alone"))
     else:
@@ -98,7 +102,7 @@ def _test(text: str, notices: list[Notice]) -> ToolRun:
     return ToolRun(tuple(series), tuple(extras), break_us=max(stops, default=None))
 
 
-def _limited(part: ThreadLatencies, text: str, notices: list[Notice]) -> ThreadLatencies:
+def _mark_clipped_max(part: ThreadLatencies, text: str, notices: list[Notice]) -> ThreadLatencies:
     """Older versions read the maximum from cyclictest's histogram, and lose what overflows it."""
     size = _HISTOGRAM_SIZE.search(text)
     if not size or not _NEAR_THE_END * int(size[1]) <= (part.max_us or 0) < int(size[1]):

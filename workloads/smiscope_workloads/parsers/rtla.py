@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""rtla timerlat, osnoise and hwnoise, as `top` and as `hist`."""
+"""Parses rtla timerlat, osnoise and hwnoise, as `top` and as `hist`."""
 
 import math
 import re
@@ -8,16 +8,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from smiscope_core.model import Bound, Metric, Notice
-from smiscope_workloads.parsers.impossible import checked_log
+from smiscope_workloads.parsers.impossible import validated_log
 from smiscope_workloads.parsers.latency import HISTOGRAM_INCOMPLETE, Log, ThreadLatencies, ToolRun
 from smiscope_workloads.parsers.metrics import impossible_figures, is_wrapped, slug
-from smiscope_workloads.parsers.truncation import cut_short, whole_lines
+from smiscope_workloads.parsers.truncation import complete_lines, cut_short
 
 SIGNATURE = re.compile(
     r"RTLA\s+\w+\s+histogram|\b(?:IRQ|Thr|Usr|CPU)-\d{3}\s|IRQ\s+Timer\s+Latency|CPU\s+Aval"
     r"|CPU\s+COUNT\s+\||hit stop tracing, analyzing"
 )
-_WHOLE = re.compile(r"ALL #.*\|.*[ \d]{9}\d\s*$|\|(?: [ \d-]{8}[\d-]){4}\s*$")
+_COMPLETE_LINE = re.compile(r"ALL #.*\|.*[ \d]{9}\d\s*$|\|(?: [ \d-]{8}[\d-]){4}\s*$")
 _KINDS = {"thr": "thread_latency", "irq": "irq_latency", "usr": "user_latency", "cpu": "noise"}
 _COLUMN = re.compile(r"\b(IRQ|Thr|Usr|CPU)-(\d{3,})\b", re.I)
 _DURATION = re.compile(r"\b(\d+)\s+(\d\d):(\d\d):(\d\d)\b")
@@ -31,7 +31,7 @@ _SHARE = re.compile(
     r"(?:\(exit from idle\)\s+)?(\d+\.\d+)\s*us",
     re.M,
 )
-"""A part of the latency that stopped it, in the auto-analysis."""
+"""This matches a part of the latency that stopped rtla, in its auto-analysis."""
 _IRQ_LATENCY = re.compile(r"IRQ latency(?: from idle)?:\s+(\d+\.\d+)\s*us")
 _NOISE_COUNTS = ("hw", "nmi", "irq", "softirq", "thread")
 
@@ -46,21 +46,21 @@ class _Table:
 
 
 def read(text: str) -> Log:
-    """`thread_latency_...`, `irq_latency_...` and `user_latency_...`, or `noise_...`."""
-    lines, notices = whole_lines(text, _WHOLE, aligned=True)
-    tests = []
-    for table in _final(_tables(_unwrapped(lines)), cleared="\x1bc" in text):
+    """Reads `thread_latency_...`, `irq_latency_...` and `user_latency_...`, or `noise_...`."""
+    lines, notices = complete_lines(text, _COMPLETE_LINE, aligned=True)
+    runs = []
+    for table in _last_reports(_tables(_join_wrapped_lines(lines)), cleared="\x1bc" in text):
         build = {"hist": _histogram, "timer": _timer_top, "noise": _noise_top}[table.style]
-        tests.append(build(table, notices))
-    if stops := _STOPPED_AT.findall("\n".join(lines)) if len(tests) < 2 else ():
+        runs.append(build(table, notices))
+    if stops := _STOPPED_AT.findall("\n".join(lines)) if len(runs) < 2 else ():
         # `--aa-only` prints the analysis of the stop without a table.
-        test = tests[0] if tests else ToolRun((ThreadLatencies("thread_latency", "all"),))
-        test = replace(test, break_us=max(map(float, stops)))
-        tests = [_with_analysis(test, "\n".join(lines), notices)]
-    return checked_log("rtla", tests, notices)
+        run = runs[0] if runs else ToolRun((ThreadLatencies("thread_latency", "all"),))
+        run = replace(run, break_us=max(map(float, stops)))
+        runs = [_with_analysis(run, "\n".join(lines), notices)]
+    return validated_log("rtla", runs, notices)
 
 
-def _with_analysis(test: ToolRun, text: str, notices: list[Notice]) -> ToolRun:
+def _with_analysis(run: ToolRun, text: str, notices: list[Notice]) -> ToolRun:
     """Adds the auto-analysis of the longest stop, as `spike_blocking_thread` and the like."""
     blocks = text.split("hit stop tracing")
     block = max(blocks, key=lambda one: max(map(float, _STOPPED_AT.findall(one)), default=0))
@@ -74,14 +74,14 @@ def _with_analysis(test: ToolRun, text: str, notices: list[Notice]) -> ToolRun:
                 "spike-breakdown", f"The largest parts of the spike were: {', '.join(parts)}.{who}"
             )
         )
-    series = test.series
-    if (irqs := _IRQ_LATENCY.findall(text)) and "irq_latency" not in test.by_kind():
-        most = max(map(float, irqs))
-        series += (ThreadLatencies("irq_latency", "all", max_us=most, bounds={"max": "lower"}),)
-    return replace(test, series=series, extras=(*test.extras, *extras))
+    series = run.series
+    if (irqs := _IRQ_LATENCY.findall(text)) and "irq_latency" not in run.by_kind():
+        maximum = max(map(float, irqs))
+        series += (ThreadLatencies("irq_latency", "all", max_us=maximum, bounds={"max": "lower"}),)
+    return replace(run, series=series, extras=(*run.extras, *extras))
 
 
-def _unwrapped(lines: Sequence[str]) -> list[str]:
+def _join_wrapped_lines(lines: Sequence[str]) -> list[str]:
     """Mailers wrap long lines. A row goes on until it has the cells that its heading names."""
     joined: list[str] = []
     heading, style, width = -1, None, 0
@@ -108,7 +108,7 @@ def _continues_heading(style: str, line: str) -> bool:
 
 
 def _width(style: str, heading: str) -> int:
-    """The words in a whole row."""
+    """Returns the number of words in a whole row."""
     if style == "timer":
         return 2 + 5 * heading.count("|")
     if style == "noise":
@@ -152,7 +152,7 @@ def _tables(lines: Sequence[str]) -> list[_Table]:
     return tables
 
 
-def _final(tables: Sequence[_Table], cleared: bool) -> list[_Table]:
+def _last_reports(tables: Sequence[_Table], cleared: bool) -> list[_Table]:
     """Without `-q`, top prints its table again every second, after clearing the screen."""
     kept: list[_Table] = []
     refreshing = False
@@ -189,10 +189,10 @@ def _timer_top(table: _Table, notices: list[Notice]) -> ToolRun:
         for kind, cells in zip(kinds, groups, strict=False):
             if len(cells) < 4:
                 continue
-            least, mean, most = (_us(cell, table.per_us) for cell in cells[1:4])
-            empty = cells[3] == "-" or (most == 0 and is_wrapped(least or 0))
+            minimum, mean, maximum = (_us(cell, table.per_us) for cell in cells[1:4])
+            empty = cells[3] == "-" or (maximum == 0 and is_wrapped(minimum or 0))
             samples = 0 if empty else count or None
-            series.append(ThreadLatencies(kind, place, samples, least, mean, most))
+            series.append(ThreadLatencies(kind, place, samples, minimum, mean, maximum))
     if unlisted := list(_unlisted(table, kinds, series)):
         notices.append(
             Notice(
@@ -208,15 +208,17 @@ def _unlisted(
     """People shorten the table, and keep its last row. That row's mean overflows in long runs."""
     total = next((row for row in table.rows if re.match(r"\s*ALL\s+#", row, re.I)), "")
     for kind, cells in zip(kinds, map(str.split, total.split("|")[1:]), strict=False):
-        least, _, most = (_us(cell, table.per_us) for cell in (cells if len(cells) == 3 else "---"))
-        if (most or 0) > max((p.max_us or 0 for p in listed if p.kind == kind), default=0):
+        minimum, _, maximum = (
+            _us(cell, table.per_us) for cell in (cells if len(cells) == 3 else "---")
+        )
+        if (maximum or 0) > max((p.max_us or 0 for p in listed if p.kind == kind), default=0):
             yield ThreadLatencies(
-                kind, "unlisted", None, least, None, most, invalid=frozenset({"mean"})
+                kind, "unlisted", None, minimum, None, maximum, invalid=frozenset({"mean"})
             )
 
 
 def _noise_top(table: _Table, notices: list[Notice]) -> ToolRun:
-    """The columns: run time, noise, % available, most in a period, longest, then the counts."""
+    """The columns are run time, noise, % available, maximum in a period, longest, and counts."""
     counted = _counted(table.heading)
     series = []
     columns: defaultdict[str, list[float]] = defaultdict(list)
@@ -280,7 +282,7 @@ def _column(
     per_us: int,
     notices: list[Notice],
 ) -> ThreadLatencies:
-    least, mean, most = (_us(given.get(key), per_us) for key in ("min", "avg", "max"))
+    minimum, mean, maximum = (_us(given.get(key), per_us) for key in ("min", "avg", "max"))
     overflows = int(given["over"]) if given.get("over", "").isdecimal() else None
     samples = int(given["count"]) if given.get("count", "").isdecimal() else None
     if overflows is not None and samples and samples != sum(counts.values()) + overflows:
@@ -288,20 +290,20 @@ def _column(
         overflows = None
     width = math.gcd(*counts)
     # With only the row 0, nothing shows how wide it is but the maximum.
-    bucket_width_us = (width - 1) / per_us if width else most or 0
+    bucket_width_us = (width - 1) / per_us if width else maximum or 0
     # osnoise takes its closing rows from the buckets' lower edges, and timerlat from the samples.
     floored = part.kind == "noise" and width > 1
-    ceiling = math.inf if floored or most is None or most < 0 else most
+    ceiling = math.inf if floored or maximum is None or maximum < 0 else maximum
     histogram: Counter[float] = Counter()
     for index, count in counts.items():
         histogram[min(round(index / per_us + bucket_width_us, 3), ceiling)] += count
     bounds: dict[str, Bound] = dict.fromkeys(("min", "mean", "max") if floored else (), "lower")
     if floored:
-        least = least or None  # "At least 0" says nothing.
-    if most is None and overflows == 0:
-        most = max(+histogram, default=None)
+        minimum = minimum or None  # "At least 0" says nothing.
+    if maximum is None and overflows == 0:
+        maximum = max(+histogram, default=None)
         bounds = {"max": "upper"} if bucket_width_us else {}
-    figures = samples, least, mean, most, +histogram, overflows, bucket_width_us, bounds
+    figures = samples, minimum, mean, maximum, +histogram, overflows, bucket_width_us, bounds
     return ThreadLatencies(part.kind, part.place, *figures)
 
 

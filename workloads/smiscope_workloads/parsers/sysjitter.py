@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: MIT
-"""sysjitter: its summary, with a column for each core, and the lists that `--raw` writes."""
+"""Parses sysjitter: its summary, with a column for each core, and the lists that `--raw` writes."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from smiscope_core.model import SECOND, US, Metric, Notice
-from smiscope_workloads.parsers.impossible import checked_log
+from smiscope_workloads.parsers.impossible import validated_log
 from smiscope_workloads.parsers.latency import (
     Log,
     ThreadLatencies,
@@ -14,10 +14,10 @@ from smiscope_workloads.parsers.latency import (
     figure_metric,
     series_of,
 )
-from smiscope_workloads.parsers.truncation import cut_short, missing_data, uncut
+from smiscope_workloads.parsers.truncation import cut_short, drop_cut_line, missing_data
 
 SIGNATURE = re.compile(r"int_(?:max|min|median)\(ns\):\s+\d|int_n_per_sec:|n_interruptions: \d")
-_WHOLE = re.compile(r"int_total\(%\):.*\.\d{3}$|^[ \d]{16}(?: [ \d]{10}){2,3}$")
+_COMPLETE_LINE = re.compile(r"int_total\(%\):.*\.\d{3}$|^[ \d]{16}(?: [ \d]{10}){2,3}$")
 _ROW = re.compile(
     r"(?<!\S)(core_i|int_n|(?:threshold|runtime|int_\w+)\((?:ns|%)\)):((?:\s+\d+(?:\.\d+)?(?!\S))+)"
 )
@@ -30,10 +30,10 @@ _Table = dict[str, list[float]]
 
 def read(text: str) -> Log:
     """Returns `noise_max` and the like, noise being any interruption above the threshold."""
-    text, notices = uncut(text, _WHOLE, closes=True)
-    tests = [_summary(table, notices) for table in _tables(text) if table]
-    tests += [_raw(part, notices) for part in _RAW_START.split(text)[1:]]
-    return checked_log("sysjitter", tests, notices)
+    text, notices = drop_cut_line(text, _COMPLETE_LINE, closes=True)
+    runs = [_summary(table, notices) for table in _tables(text) if table]
+    runs += [_raw(part, notices) for part in _RAW_START.split(text)[1:]]
+    return validated_log("sysjitter", runs, notices)
 
 
 def _tables(text: str) -> Iterator[_Table]:
@@ -56,9 +56,9 @@ def _summary(table: _Table, notices: list[Notice]) -> ToolRun:
     series = []
     for column, core in enumerate(cores):
         keys = ("int_min(ns)", "int_mean(ns)", "int_max(ns)")
-        least, mean, most = (rows[key][column] / US if key in rows else None for key in keys)
+        minimum, mean, maximum = (rows[key][column] / US if key in rows else None for key in keys)
         count = int(rows["int_n"][column]) if "int_n" in rows else None
-        series.append(ThreadLatencies("noise", f"cpu{core:.0f}", count, least, mean, most))
+        series.append(ThreadLatencies("noise", f"cpu{core:.0f}", count, minimum, mean, maximum))
     return ToolRun(tuple(series), tuple(_extras(rows, len(cores))), thresholded=True)
 
 

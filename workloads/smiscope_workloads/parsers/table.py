@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
-"""A table of times as programs write it and people save it: its header, delimiter and numbers.
+"""Finds the header, delimiter and numbers of a table of times, as people really save it.
 
-Errors begin with a comma or a colon, so that `named` can put the file's name before them.
+Errors begin with a comma or a colon, so that the file's name can go before them.
 """
 
 import csv
@@ -14,62 +14,62 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from smiscope_core.model import Notice, SmiscopeError
-from smiscope_workloads.parsers.pasted import normalised
+from smiscope_workloads.parsers.pasted import normalise_text
 from smiscope_workloads.parsers.truncation import line_chunks, missing_data
 
 US_IN = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}
-"""The units that a user may name."""
+"""These are the units that a user may name."""
 UNIT = r"(?:[nuµμm]?s(?:ecs?)?|(?:nano|micro|milli)?seconds?)"
 _NUMBER = r"[+-]?(?:[1-9][0-9]{0,2}(?: [0-9]{3})+(?![0-9])|\.?[0-9])[0-9.,]*(?:e[+-]?[0-9]+)?"
 CELL = re.compile(rf"({_NUMBER})\s*({UNIT})?", re.I)
-"""A number and its unit, if it has one."""
+"""This matches a number and its unit, if it has one."""
 
 _MISSING = re.compile(r"|-|[+-]?nan|<?n/?a>?|null|none|#N/A|#(?:DIV/0|VALUE|NUM|REF)!", re.I)
 _GROUPED = {
     ",": re.compile(r"[+-]?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]*)?"),
     ".": re.compile(r"[+-]?[1-9][0-9]{0,2}(?:\.[0-9]{3})+(?:,[0-9]*)?"),
 }
-"""A number with that mark between its thousands."""
+"""Each pattern matches a number with that mark between its thousands."""
 _OTHER_MARK = {",": ".", ".": ","}
 _SPACED_UNIT = re.compile(rf"(?<=[0-9]) +(?={UNIT}\b)|(?<=\S) +(?=[(\[]{UNIT}[)\]])", re.I)
 _HEADER_UNIT = re.compile(rf"(?:^|[\s_(\[/,-])({UNIT})[)\]]?$", re.I)
 _UNIT_CELL = re.compile(rf"[(\[]?(?:{UNIT}|-)?[)\]]?", re.I)
-_SPOILT_NUMBER = re.compile(r"[+-]?\.?[0-9][^\s:/-]*|[+-]?inf\w*", re.I)
+_MALFORMED_NUMBER = re.compile(r"[+-]?\.?[0-9][^\s:/-]*|[+-]?inf\w*", re.I)
 _NO_ROW = re.compile(
     r'[\t ,;"|]*$|[|:+= -]*--[|:+= -]*$|```|(?:\$|\S+@\S+.*[$#%]|PS .*>|[A-Z]:\\.*>)(?:\s|$)'
 )
-"""A spreadsheet's empty row, a rule, a fence or a prompt."""
+"""This matches a spreadsheet's empty row, a rule, a fence or a prompt."""
 _COMMENT = re.compile(r"#(?!N/A|(?:DIV/0|VALUE|NUM|REF)!)")
 _QUOTING = re.compile(r"[ \t]*(?:> ?)+")
 _BROKEN_ROW = re.compile(
     r'(?<![^\n,;\t])"(?:[^"\n]|"")*+\n((?:[^"]|""){0,4000}+)"(?![^\n,;\t])(?:[^\n"]|"[^"]*")*+'
 )
-"""A quoted cell that holds a line break, and the rest of its row."""
+"""This matches a quoted cell that holds a line break, and the rest of its row."""
 _HEAD_LINES, _MAX_TITLE_LINES, _MAX_TITLE_ROWS = 1000, 200, 5
 
 Row = tuple[int, list[str]]
-"""A line's number from 0, and its cells."""
+"""This is a line's number from 0, and its cells."""
 IsHeader = Callable[[Sequence[str]], bool]
 _Shape = tuple[str | None, int]
-"""A delimiter and a number of cells."""
+"""This is a delimiter and a number of cells."""
 
 
 @dataclass(frozen=True)
 class TextTable:
     text: str
     first_line: int
-    """The line after the header, from 0."""
+    """This is the line after the header, from 0."""
     delimiter: str | None
     """It is None for a single column, and a space stands for any white space."""
     width: int
-    """The cells of most rows. No row may have fewer."""
+    """Most rows have so many cells. No row may have fewer."""
     names: list[str]
-    """The columns' names, which are empty if there is no header."""
+    """These are the columns' names, which are empty if there is no header."""
     header: list[str]
-    """The header's cells as they stand, which files that were joined repeat."""
+    """These are the header's cells as they stand, which files that were joined repeat."""
 
-    def unit(self, place: int) -> str | None:
-        found = _HEADER_UNIT.search(self.names[place])
+    def unit(self, column: int) -> str | None:
+        found = _HEADER_UNIT.search(self.names[column])
         return _short_unit(found[1]) if found else None
 
     def chunks(self) -> Iterator[tuple[int, list[str]]]:
@@ -80,47 +80,47 @@ class TextTable:
         return (row for first, lines in self.chunks() for row in self.rows_of(first, lines))
 
     def rows_of(self, first: int, lines: Sequence[str]) -> Iterator[Row]:
-        most = len(self.names)
+        max_cells = len(self.names)
         for number, line in enumerate(lines, first):
             if not line[:1].isdigit() and not is_row(line):
                 continue
             if (cells := cells_of(line, self.delimiter)) == self.header:
                 continue
-            if len(cells) < self.width or any(cells[most:]):
+            if len(cells) < self.width or any(cells[max_cells:]):
                 raise line_error(
                     number,
-                    f"{_quoted(line)} does not have the table's {most} cells, but {len(cells)}. If "
-                    "it is no row, put # before it. If its numbers hold commas, save it with a "
-                    "decimal point and no separator between thousands.",
+                    f"{_quoted(line)} does not have the table's {max_cells} cells, but "
+                    f"{len(cells)}. If it is no row, put # before it. If its numbers hold commas, "
+                    "save it with a decimal point and no separator between thousands.",
                 )
-            yield number, cells + [""] * (most - len(cells))
+            yield number, cells + [""] * (max_cells - len(cells))
 
-    def decimal_mark(self, places: Sequence[int]) -> tuple[str, SmiscopeError | None]:
+    def decimal_mark(self, columns: Sequence[int]) -> tuple[str, SmiscopeError | None]:
         """The first number that can be read only one way decides. If none does, it says why."""
-        doubt = None
+        ambiguity = None
         has_commas = "," in self.text and (self.delimiter != "," or '"' in self.text)
         for number, cells in self.rows() if has_commas or self.delimiter == ";" else ():
-            for found in filter(None, (CELL.fullmatch(cells[place]) for place in places)):
+            for found in filter(None, (CELL.fullmatch(cells[column]) for column in columns)):
                 digits, marks = found[1], re.findall("[.,]", found[1])
                 if len(marks) > 1:
                     return _OTHER_MARK[marks[0]], None
                 if marks and not _GROUPED[marks[0]].fullmatch(digits):
                     return marks[0], None
                 # Semicolons are the sign of a locale in which a point may part thousands.
-                if not doubt and (marks == [","] or (marks and self.delimiter == ";")):
-                    doubt = line_error(
+                if not ambiguity and (marks == [","] or (marks and self.delimiter == ";")):
+                    ambiguity = line_error(
                         number,
                         f"{digits} may be {digits.replace(',', '.')} or "
                         f"{digits.replace(marks[0], '')}, and no other line tells. Save it with "
                         "commas between the columns, a decimal point and no other separator.",
                     )
-        return ".", doubt
+        return ".", ambiguity
 
 
 def find_table(text: str, is_header: IsHeader) -> TextTable:
-    """Finds the layout of `normalised` text. `is_header` knows the names that the caller seeks."""
-    text = _unquoted(normalised(text))
-    text = _BROKEN_ROW.sub(_on_one_line, text) if '"' in text else text
+    """Cleans the text and finds its layout. `is_header` knows the names that the caller seeks."""
+    text = _strip_quoting(normalise_text(text))
+    text = _BROKEN_ROW.sub(_join_broken_row, text) if '"' in text else text
     head = itertools.chain.from_iterable(lines for _, lines in line_chunks(text))
     lines = [line.strip(" ") for line in itertools.islice(head, _HEAD_LINES)]
     rows = {number: line for number, line in enumerate(lines) if is_row(line)}
@@ -136,12 +136,12 @@ def find_table(text: str, is_header: IsHeader) -> TextTable:
     shape = Counter(reversed(shapes.values())).most_common(1)[0][0]
     first = next(n for n in shapes if shapes[n] == shape or CELL.fullmatch(rows[n]))
     body = [rows[n] for n in shapes if n >= first]
-    delimiter, width = _settled(shape, body, lines[:first], is_header)
+    delimiter, width = _resolve_delimiter(shape, body, lines[:first], is_header)
     at, names = _header(lines, first, (delimiter, width), is_header)
     start = at + 1 if names else first
     above = [n for n in rows if n < (at if names else first)]
-    if spoilt := [n for n in above if _SPOILT_NUMBER.fullmatch(rows[n]) and not names]:
-        raise not_a_number(spoilt[0], rows[spoilt[0]])
+    if malformed := [n for n in above if _MALFORMED_NUMBER.fullmatch(rows[n]) and not names]:
+        raise not_a_number(malformed[0], rows[malformed[0]])
     if len(above) > _MAX_TITLE_LINES:
         raise not_a_number(above[0], rows[above[0]])
     header, below = names, next((n for n in rows if n >= start), start)
@@ -183,7 +183,7 @@ def missing_rows(name: str, count: int) -> list[Notice]:
 
 
 @contextmanager
-def named(name: str) -> Iterator[None]:
+def errors_with_name(name: str) -> Iterator[None]:
     try:
         yield
     except SmiscopeError as error:
@@ -238,7 +238,7 @@ def _short_unit(word: str) -> str:
     return {"n": "ns", "m": "ms", "s": "s"}[word[0]]
 
 
-def _unquoted(text: str) -> str:
+def _strip_quoting(text: str) -> str:
     """Removes only what most lines begin with, since `>1000` may also stand for an overflow."""
     lines = [line for line in text[:10_000].split("\n") if line.strip()]
     marks = Counter(found[0].rstrip() for found in map(_QUOTING.match, lines) if found)
@@ -248,7 +248,7 @@ def _unquoted(text: str) -> str:
     return text
 
 
-def _on_one_line(row: re.Match[str]) -> str:
+def _join_broken_row(row: re.Match[str]) -> str:
     """Keeps the later lines' numbers. Stray quotation marks around whole rows join nothing."""
     if any((_shape(line) or (" ", 0))[0] != " " for line in row[1].split("\n") if line):
         return row[0]
@@ -269,7 +269,7 @@ def _shape(line: str) -> _Shape | None:
     return ("|", 1) if any(CELL.fullmatch(c) or _MISSING.fullmatch(c) for c in values) else None
 
 
-def _settled(
+def _resolve_delimiter(
     shape: _Shape, body: Sequence[str], above: Sequence[str], is_header: IsHeader
 ) -> _Shape:
     """`1,5` and `1 500` are two cells or one number. The header and the other rows decide."""
@@ -305,7 +305,7 @@ def _names(line: str, shape: _Shape) -> list[str]:
     line = line.lstrip("# ") if _COMMENT.match(line) else line
     names = cells_of(line.replace("|", " ") if delimiter == " " else line, delimiter)
     fits = len(names) == width or (len(names) > 1 and delimiter != " ")
-    fits = fits and not _SPOILT_NUMBER.fullmatch(line)
+    fits = fits and not _MALFORMED_NUMBER.fullmatch(line)
     return names if fits and any(names) and not any(map(CELL.fullmatch, names)) else []
 
 

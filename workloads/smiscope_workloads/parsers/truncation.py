@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What all parsers share: a cut last line, impossible numbers, and several runs in a file."""
+"""Reads a tool's output that may be cut off, and warns of what may be missing."""
 
 import json
 import re
@@ -10,11 +10,11 @@ from typing import Any
 from pydantic_core import from_json
 
 from smiscope_core.model import Notice, SmiscopeError
-from smiscope_workloads.parsers.pasted import plain
+from smiscope_workloads.parsers.pasted import strip_markup
 
 _OBJECT = re.compile(r'\{\s*"')
 _CLOSING = re.compile(r"(?:[@:\]~].*[$#>]|^\$|</\w+>|```)\s*$")
-"""A last line that is a prompt or closes a pasted block, and so is no sign of a cut."""
+"""This matches a last line that is a prompt or closes a pasted block, and so shows no cut."""
 
 
 def line_chunks(text: str, skipped: int = 0) -> Iterator[tuple[int, list[str]]]:
@@ -34,16 +34,16 @@ def each_line(text: str) -> Iterator[str]:
         yield from filter(None, map(str.rstrip, lines))
 
 
-def uncut(
+def drop_cut_line(
     text: str, whole: re.Pattern[str], *, aligned: bool = False, closes: bool = False
 ) -> tuple[str, list[Notice]]:
-    """Plain text, less a last line that may have been cut.
+    """Returns plain text without a last line that may have been cut.
 
     A file that was cut and one that was saved without its last line break look alike, so such a
     line counts only if it has the shape `whole` or, in a table that is `aligned` to the right, is
     laid out like the line above it. `closes` is for formats that show their own end.
     """
-    text = plain(text)
+    text = strip_markup(text)
     start = text.rfind("\n") + 1
     last = text[start:]
     if not last or _CLOSING.search(last[-1000:]):
@@ -51,8 +51,8 @@ def uncut(
     above = text[max(start - 2 * len(last) - 10, 0) : start].rstrip().rpartition("\n")[2]
     fits = aligned and "  " in last and _layout(last) == _layout(above)
     if fits or last.isspace() or whole.search(last[-1000:]):
-        doubt = "The last line has no line break. If the file was cut off, results are missing."
-        return text, [] if closes else [Notice("output-cut-short", doubt)]
+        warning = "The last line has no line break. If the file was cut off, results are missing."
+        return text, [] if closes else [Notice("output-cut-short", warning)]
     cut = missing_data(
         f"The file seems cut off: its last line, ending {last.strip()[-30:]!r}, was left out.",
         "If that line is whole, add a line break after it.",
@@ -64,16 +64,16 @@ def _layout(line: str) -> tuple[int, int]:
     return len(line.rstrip()), len(line.split())
 
 
-def whole_lines(
+def complete_lines(
     text: str, whole: re.Pattern[str], *, aligned: bool = False, closes: bool = False
 ) -> tuple[list[str], list[Notice]]:
-    """The lines of `uncut`."""
-    text, notices = uncut(text, whole, aligned=aligned, closes=closes)
+    """Returns the lines of `drop_cut_line`."""
+    text, notices = drop_cut_line(text, whole, aligned=aligned, closes=closes)
     return list(each_line(text)), notices
 
 
 def json_objects(text: str, key: str, notices: list[Notice]) -> Iterator[dict[str, Any]]:
-    """The JSON objects with that key among other output; of a cut one, what is whole."""
+    """Yields the JSON objects that have that key. Of a cut one, it yields what is whole."""
     position = 0 if f'"{key}"' in text else len(text)
     while start := _OBJECT.search(text, position):
         try:
@@ -89,8 +89,8 @@ def json_objects(text: str, key: str, notices: list[Notice]) -> Iterator[dict[st
 
 
 @contextmanager
-def checked_json(tool: str) -> Iterator[None]:
-    """Around code that takes a tool's JSON to have the types that the tool gives it."""
+def json_errors(tool: str) -> Iterator[None]:
+    """Guards code that takes a tool's JSON to have the types that the tool gives it."""
     try:
         yield
     except (TypeError, AttributeError, ValueError, RecursionError, OverflowError) as error:

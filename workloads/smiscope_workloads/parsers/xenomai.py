@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Xenomai's `latency`, versions 2 and 3: its rows for each second, histogram and summary."""
+"""Parses Xenomai's `latency`, versions 2 and 3: its rows for each second, histogram and summary."""
 
 import re
 from collections import Counter
@@ -8,10 +8,10 @@ from dataclasses import replace
 from statistics import fmean
 
 from smiscope_core.model import Metric, Notice
-from smiscope_workloads.parsers.impossible import checked_log
+from smiscope_workloads.parsers.impossible import validated_log
 from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun
 from smiscope_workloads.parsers.metrics import is_wrapped
-from smiscope_workloads.parsers.pasted import plain
+from smiscope_workloads.parsers.pasted import strip_markup
 from smiscope_workloads.parsers.truncation import cut_short, missing_data
 
 # RTAI prints the same tags, with whole nanoseconds in other columns.
@@ -37,23 +37,23 @@ _NS = r"(-?\d+)"
 _IN_NS = re.compile(
     rf"(RT[DS]){_BAR}{_NS}{_BAR}{_NS}{_BAR}{_NS}{_BAR}(\d+){_BAR}(?:{_NS}{_BAR}{_NS}\b(?!\.)|(?=\d+:))"
 )
-"""The rows of version 2.0."""
+"""This matches the rows of version 2.0."""
 _LATMUS = re.compile(r"latmus|warming up on CPU|priority\s+\d+,\s+CPU\d")
 """Xenomai 4's program prints the same rows."""
 _MAX_LEAD_US = 100
 """No calibration sets a timer earlier than this."""
 _UNTOUCHED_US = 10_000
-"""Where the minimum starts, and less that the maximum."""
+"""The minimum starts at this value, and the maximum at its negative."""
 
 
 def read(text: str) -> Log:
-    """`latency_max`, `_mean`, `_min`, `overruns`, and from a histogram `_p50` and the like."""
+    """Reads `latency_max`, `_mean`, `_min`, `overruns`, and from a histogram the quantiles."""
     notices: list[Notice] = []
-    text = plain(text)
+    text = strip_markup(text)
     text = text if "ovl min" in text else _IN_NS.sub(_in_us, text)  # That heading is RTAI's.
     is_latmus = bool(_LATMUS.search(text))
-    tests = [_test(part, is_latmus, notices) for part in _runs(text)]
-    return checked_log("Xenomai latency", filter(None, tests), notices, -_UNTOUCHED_US + 1)
+    runs = [_parse_run(part, is_latmus, notices) for part in _split_runs(text)]
+    return validated_log("Xenomai latency", filter(None, runs), notices, -_UNTOUCHED_US + 1)
 
 
 def _in_us(row: re.Match[str]) -> str:
@@ -62,8 +62,8 @@ def _in_us(row: re.Match[str]) -> str:
     return "|".join([tag, *times[:3], cells[3], "|".join(filter(None, times[4:]))])
 
 
-def _runs(text: str) -> Iterator[str]:
-    """A run ends with its summary or, if it was killed, where the clock starts again."""
+def _split_runs(text: str) -> Iterator[str]:
+    """Yields the runs. One ends with its summary or, if killed, where the clock starts again."""
     start = 0
     for edge in _EDGE.finditer(text):
         if edge["end"] or _SECOND.search(text, start, edge.start()):
@@ -72,14 +72,14 @@ def _runs(text: str) -> Iterator[str]:
     yield text[start:]
 
 
-def _test(text: str, is_latmus: bool, notices: list[Notice]) -> ToolRun | None:
+def _parse_run(text: str, is_latmus: bool, notices: list[Notice]) -> ToolRun | None:
     rows, summary = _SECOND.findall(text), _SUMMARY.search(text)
     if damaged := len(re.findall(r"RTD\s*\|\s*-?\d+\.", text, re.I)) - len(rows):
         notices.append(
             missing_data(f"Rows that are damaged or cut off were left out: {damaged:,}.")
         )
     if summary:
-        least, mean, most = map(float, summary.groups()[:3])
+        minimum, mean, maximum = map(float, summary.groups()[:3])
         overruns, switches, *clock = summary.groups()[3:]
     elif rows:
         notices.append(
@@ -88,15 +88,15 @@ def _test(text: str, is_latmus: bool, notices: list[Notice]) -> ToolRun | None:
                 "mean is that of the listed seconds"
             )
         )
-        least, most = min(float(row[5]) for row in rows), max(float(row[6]) for row in rows)
+        minimum, maximum = min(float(row[5]) for row in rows), max(float(row[6]) for row in rows)
         mean = fmean(float(row[1]) for row in rows)
         overruns, switches, clock = rows[-1][3], rows[-1][4], []
     else:
         if re.search(r"HS[DS]\s*\|", text):
             notices.append(cut_short("a histogram lacks its summary (RTS)"))
         return None
-    if -_UNTOUCHED_US < least < 0:
-        notices.append(_early(least, is_latmus))
+    if -_UNTOUCHED_US < minimum < 0:
+        notices.append(_early_notice(minimum, is_latmus))
     if int(switches or 0):
         notices.append(
             Notice(
@@ -106,8 +106,8 @@ def _test(text: str, is_latmus: bool, notices: list[Notice]) -> ToolRun | None:
         )
     counted = _SAMPLES.search(text)
     samples = int(counted[1]) if counted else None
-    series = ThreadLatencies("latency", "all", samples, least, mean, most)
-    if least == _UNTOUCHED_US and most > 0:
+    series = ThreadLatencies("latency", "all", samples, minimum, mean, maximum)
+    if minimum == _UNTOUCHED_US and maximum > 0:
         series = replace(series, min_us=None)
     extras = [Metric("overruns", int(overruns), "count", "lower")]
     extras += [Metric("mode_switches", int(switches), "count", "lower")] if switches else []
@@ -117,17 +117,17 @@ def _test(text: str, is_latmus: bool, notices: list[Notice]) -> ToolRun | None:
     maxima = enumerate(float(row[2]) for row in rows)
     events = tuple((float(at), us) for at, us in maxima if us >= 0 and not is_wrapped(us))
     return ToolRun(
-        (_with_histogram(series, least, most, text, notices),), tuple(extras), None, events
+        (_with_histogram(series, minimum, maximum, text, notices),), tuple(extras), None, events
     )
 
 
-def _early(least_us: float, is_latmus: bool) -> Notice:
-    text = f"Some latencies are negative, down to {least_us:g} us, as Xenomai sets its timer early."
+def _early_notice(min_us: float, is_latmus: bool) -> Notice:
+    text = f"Some latencies are negative, down to {min_us:g} us, as Xenomai sets its timer early."
     tuner = "`latmus -t`" if is_latmus else "autotune, or /proc/xenomai/latency"
     remedy = f"Calibrate it with {tuner}."
-    if least_us > -1:
+    if min_us > -1:
         remedy = f"So little does no harm; it is calibrated with {tuner}."
-    elif least_us < -_MAX_LEAD_US:
+    elif min_us < -_MAX_LEAD_US:
         remedy = f"Check the clock, above all in a guest, before you calibrate it with {tuner}."
     return Notice(
         "negative-latencies",
@@ -137,23 +137,23 @@ def _early(least_us: float, is_latmus: bool) -> Notice:
 
 
 def _with_histogram(
-    series: ThreadLatencies, least: float, most: float, text: str, notices: list[Notice]
+    series: ThreadLatencies, minimum: float, maximum: float, text: str, notices: list[Notice]
 ) -> ThreadLatencies:
     """The histogram `avg` has every sample, without its sign.
 
     It names neither its buckets' width nor its end, so the extremes must bear both out.
     """
     counts = {int(index): int(count) for index, count in _BUCKET.findall(text)}
-    if not counts or most <= 0:
+    if not counts or maximum <= 0:
         return series
     width, size = (re.search(_OPTION.format(letter), text) for letter in "BH")
     width_us = max(int(width[1]), 1) / 1000 if width else 1
     total, top = sum(counts.values()), max(counts)
-    beyond = max(most, -least) / width_us - top
+    beyond = max(maximum, -minimum) / width_us - top
     overflowed = beyond >= 1 and (top + 1 == int(size[1]) if size else (top + 1) % 50 == 0)
     # The warm-up and the last second are in the extremes or the histogram, but not in both.
     fits = (overflowed or -1 <= beyond < 2) and (
-        least < 0 or abs(least / width_us - min(counts)) < 2
+        minimum < 0 or abs(minimum / width_us - min(counts)) < 2
     )
     if not fits or series.samples not in (None, total):
         notices.append(
@@ -167,7 +167,7 @@ def _with_histogram(
     overflows = counts.pop(top) if overflowed else 0
     histogram: Counter[float] = Counter()
     for index, count in counts.items():
-        histogram[min(round((index + 1) * width_us, 3), most)] += count
+        histogram[min(round((index + 1) * width_us, 3), maximum)] += count
     return replace(
         series, samples=total, histogram=histogram, overflows=overflows, bucket_width_us=width_us
     )

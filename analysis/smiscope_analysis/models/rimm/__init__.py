@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-"""RIMM-SIM: models of EPA-RIMM's queue, and of how soon it sees a change."""
+"""These are the models of RIMM-SIM: EPA-RIMM's queue, and how soon it sees a change."""

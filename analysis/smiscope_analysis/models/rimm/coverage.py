@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""How soon a change is seen, if one range is checked again and again within a pause budget."""
+"""Predicts how soon a change is seen, if one range is checked repeatedly in a pause budget."""
 
 import math
 from dataclasses import dataclass
@@ -11,26 +11,26 @@ from smiscope_core.model import SECOND, US
 from smiscope_core.rimm.tasks import CostModel
 
 TURBOT = CostModel(per_byte_ns=135_300 / 4096, per_bin_ns=260 * US)
-"""From Delgado 2020: SHA-256 on a MinnowBoard Turbot (table 4.5), and the shortest SMI of the
-prototype (table 2.1), which we take for the fixed cost of each."""
+"""These costs are from Delgado 2020: SHA-256 on a MinnowBoard Turbot (table 4.5), and the
+prototype's shortest SMI (table 2.1), which we take for the fixed cost of each."""
 EMPIRICAL_LIMIT_NS = 1500 * US
-"""The dissertation's other limit on one SMI, beside that of BITS (table 2.1)."""
+"""The dissertation gives this limit on one SMI, as well as that of BITS (table 2.1)."""
 
 
 @dataclass(frozen=True)
 class CoverageModel:
     length_bytes: int
     budget_ns: int
-    """The longest SMI."""
+    """No SMI may be longer than this."""
     share: float
-    """The most of the time that SMIs may take."""
+    """SMIs may take at most this share of the time."""
     costs: CostModel = TURBOT
     passes_per_second: float | None = None
-    """How often a pass is asked for. By default, as soon as the last has ended."""
+    """Passes are requested at this rate. By default, each starts when the last has ended."""
 
     @property
     def task_bytes(self) -> int:
-        """Each Bin has one Task, which wastes least. With 0, nothing fits the budget."""
+        """Returns the size of a Bin's only Task, as one wastes least, or 0 if nothing fits."""
         room_ns = self.budget_ns - self.costs.per_bin_ns
         whole = self.costs.task_ns(self.length_bytes) <= room_ns
         return self.length_bytes if whole else self.costs.longest_bytes(room_ns)
@@ -49,7 +49,7 @@ class CoverageModel:
 
     @property
     def hashing_share(self) -> float:
-        """Of each SMI."""
+        """Returns the share of each SMI that is spent on hashing."""
         return self.costs.per_byte_ns * self.task_bytes / self.smi_ns
 
     @property
@@ -62,15 +62,15 @@ class CoverageModel:
 
     @property
     def revisit_s(self) -> float:
-        """From one reading of a byte to the next: the longest that a lasting change goes unseen."""
+        """Returns the time between two readings of a byte, for which a change can go unseen."""
         return max(self.pass_s, 1 / self.passes_per_second if self.passes_per_second else 0)
 
     def chance_seen(self, lasting_s: float) -> float:
-        """For a change within one Task, made without knowing the schedule."""
+        """Returns the chance of seeing a change within one Task, made blind to the schedule."""
         return min(lasting_s / self.revisit_s, 1)
 
     def share_seen(self, lasting_s: float, changes: int) -> tuple[float, float]:
-        """The range in which the share seen of so many changes lies, 95 times in 100."""
+        """Returns the range that holds the share of changes seen, with a probability of 95%."""
         at_most = bdtr(np.arange(changes + 1), changes, self.chance_seen(lasting_s))
         low, high = np.searchsorted(at_most, (0.025, 0.975))
         return float(low) / changes, float(high) / changes

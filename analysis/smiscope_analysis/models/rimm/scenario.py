@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The inputs of one simulation, and the Checks that arrive in it."""
+"""This module has the inputs of one simulation, and the Checks that arrive in it."""
 
 import math
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from smiscope_core.rimm.queue import Policy
 from smiscope_core.rimm.tasks import Task, cut_by_time
 
 Arrival = tuple[tuple[Task, ...], int]
-"""A Check's Tasks and its priority."""
+"""An arrival is a Check's Tasks and its priority."""
 
 
 @dataclass(frozen=True)
@@ -42,11 +42,11 @@ class Scenario:
     tasks_per_check: int = 5
     sizes: Literal["uniform", "normal", "fixed"] = "uniform"
     task_size_ns: int | None = None
-    """The largest Task. By default the Bin's size."""
+    """This is the cost of the largest Task. By default it is the Bin's size."""
     checks: tuple[NamedCheck, ...] = ()
-    """If there are any, they arrive in turn, in place of random ones."""
+    """If there are any Checks here, they arrive in turn, in place of random ones."""
     priority: int | None = None
-    """By default each Check draws one."""
+    """By default, each Check draws its priority at random."""
     max_priority: int = 10
     lowest_priority: bool = False
     duration_ns: int = 60 * SECOND
@@ -69,32 +69,32 @@ class Scenario:
 
     @property
     def arrivals(self) -> int:
-        """The first comes at time 0."""
+        """Returns the number of Checks that arrive. The first comes at time 0."""
         return math.ceil(self.checks_per_second * self.duration_ns / SECOND)
 
     @property
     def bins(self) -> int:
-        """The first goes after one period."""
+        """Returns the number of Bins. The first is sent after one period."""
         return math.floor(self.bins_per_second * self.duration_ns / SECOND)
 
     @property
     def task_counts(self) -> list[int]:
-        """Of each kind of Check."""
+        """Returns the number of Tasks in each kind of Check."""
         named = [-(-check.cost_ns // self.largest_task_ns) for check in self.checks]
         return named or [self.tasks_per_check]
 
     @property
     def tasks(self) -> int:
-        """How many arrive, in whole turns of the named Checks."""
+        """Returns how many Tasks arrive, counted in whole rounds of the named Checks."""
         counts = self.task_counts
         return -(-self.arrivals // len(counts)) * sum(counts)
 
 
 def arrivals(
-    scenario: Scenario, size_ranks: NDArray[np.float64], chance: np.random.Generator
+    scenario: Scenario, size_ranks: NDArray[np.float64], rng: np.random.Generator
 ) -> Iterator[Arrival]:
-    """A Check for each rank, which is its size's place in the distribution, from 0 to 1."""
-    drawn = chance.integers(1, scenario.max_priority + 1, len(size_ranks)).tolist()
+    """Returns a Check for each rank, which is its size's place in the distribution, from 0 to 1."""
+    drawn = rng.integers(1, scenario.max_priority + 1, len(size_ranks)).tolist()
 
     def priority(own: int | None, random: int) -> int:
         return 1 if scenario.lowest_priority else own or scenario.priority or random
@@ -114,7 +114,7 @@ def arrivals(
 
 
 def _costs_ns(scenario: Scenario, ranks: NDArray[np.float64]) -> NDArray[np.int64]:
-    """Whole microseconds, from 1 to the largest."""
+    """Returns costs that are whole microseconds, from 1 to the largest."""
     if scenario.sizes == "fixed":
         return np.full(len(ranks), scenario.largest_task_ns)
     largest = scenario.largest_task_ns // US

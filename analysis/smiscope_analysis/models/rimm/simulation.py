@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""One run of the Backend Manager's queue. Sending a Bin takes no time."""
+"""This is one run of the Backend Manager's queue. Sending a Bin takes no time."""
 
 import math
 from array import array
@@ -23,7 +23,7 @@ _SATURATING_TASKS_PER_CHECK = 20
 
 @dataclass(frozen=True)
 class Outputs:
-    """Those of the dissertation's table 9.2. NaN stands for a figure of nothing."""
+    """These are the outputs of the dissertation's table 9.2. A figure without samples is NaN."""
 
     checks_arrived: int
     checks_done: int
@@ -35,20 +35,20 @@ class Outputs:
     most_work_us: float
     filled_percent: float
     check_time_s: float
-    """From a Check's arrival to its last Task, of those that were finished."""
+    """This is the mean time from a finished Check's arrival to its last Task."""
     mean_wait_s: float
     longest_wait_s: float
-    """Both of the Tasks that were done."""
+    """Both waits are of the Tasks that were done."""
     waiting_tasks: int
     oldest_age_s: float
     cumulative_age_s: float
-    """All three of the Tasks that are left at the end."""
+    """These three describe the Tasks that are left at the end."""
 
 
 def simulate(
     scenario: Scenario, seed: int, on_bin: Callable[[float, list[Packed]], None] | None = None
 ) -> Outputs:
-    """`on_bin` is told each Bin's time in seconds, and its Tasks."""
+    """Runs the scenario, and calls `on_bin` with each Bin's time in seconds and its Tasks."""
     left, done_check, done_s, work_ns = array("q"), array("q"), array("d"), array("q")
     for time_s, packed in _bins(scenario, seed, left):
         done_check.extend([one.arrival for one in packed])
@@ -69,29 +69,31 @@ def simulate(
         tasks_done=len(checks),
         bins_done=len(work_us),
         tasks_per_bin=len(checks) / len(work_us) if len(work_us) else math.nan,
-        work_per_bin_us=_of(np.mean, work_us),
-        least_work_us=_of(np.min, work_us),
-        most_work_us=_of(np.max, work_us),
-        filled_percent=100 * _of(np.mean, work_us) * US / scenario.bin_ns,
-        check_time_s=_of(np.mean, longest_s[waiting == 0]),
-        mean_wait_s=_of(np.mean, waits_s),
-        longest_wait_s=_of(np.max, waits_s),
+        work_per_bin_us=_or_nan(np.mean, work_us),
+        least_work_us=_or_nan(np.min, work_us),
+        most_work_us=_or_nan(np.max, work_us),
+        filled_percent=100 * _or_nan(np.mean, work_us) * US / scenario.bin_ns,
+        check_time_s=_or_nan(np.mean, longest_s[waiting == 0]),
+        mean_wait_s=_or_nan(np.mean, waits_s),
+        longest_wait_s=_or_nan(np.max, waits_s),
         waiting_tasks=int(waiting.sum()),
         oldest_age_s=float(ages_s[waiting > 0].max(initial=0)),
         cumulative_age_s=float((ages_s * waiting).sum()),
     )
 
 
-def _of(figure: Callable[[NDArray[np.float64]], np.floating], values: NDArray[np.float64]) -> float:
+def _or_nan(
+    figure: Callable[[NDArray[np.float64]], np.floating], values: NDArray[np.float64]
+) -> float:
     return float(figure(values)) if len(values) else math.nan
 
 
 def _bins(
     scenario: Scenario, seed: int, task_counts: "array[int]"
 ) -> Iterator[tuple[float, list[Packed]]]:
-    """Notes each arrival's number of Tasks in `task_counts`. At a tie the Check comes first."""
-    chance = np.random.default_rng(seed)
-    coming = arrivals(scenario, chance.random(scenario.arrivals), chance)
+    """Yields the Bins, and adds each Check's size to `task_counts`. At a tie the Check is first."""
+    rng = np.random.default_rng(seed)
+    coming = arrivals(scenario, rng.random(scenario.arrivals), rng)
     queue, bins_per_s = Queue(scenario.scheduling), float(scenario.bins_per_second)
     checks, bins = (scenario.checks_per_second / scenario.bins_per_second).as_integer_ratio()
     for number in range(1, scenario.bins + 1):
@@ -121,8 +123,8 @@ def _bins_per_check(scenario: Scenario) -> float:
     few = tasks if scenario.checks or scenario.sizes == "fixed" else _SATURATING_TASKS_PER_CHECK
     short = replace(scenario, tasks_per_check=min(tasks, few))
     count = -(-_SATURATING_TASKS // sum(short.task_counts)) * len(short.task_counts)
-    chance, queue, bins = np.random.default_rng(0), Queue(short.scheduling), 0.0
-    coming = arrivals(short, chance.permutation(np.arange(count) + 0.5) / count, chance)
+    rng, queue, bins = np.random.default_rng(0), Queue(short.scheduling), 0.0
+    coming = arrivals(short, rng.permutation(np.arange(count) + 0.5) / count, rng)
     backlog_ns = 0
     while True:
         while (len(queue) < _BACKLOG_TASKS or backlog_ns < 2 * short.bin_ns) and (

@@ -27,7 +27,7 @@ UNSEEN = "unseen"
 ROWS_AT_ONCE = 50_000
 _BYTES_AT_ONCE = 2 << 20
 _NUMBERS = {"cpu": "i2", "start_ns": "i8", "length_ns": "i8", "smis": "i4", "nmis": "i4"}
-_WORDS = {
+_CATEGORIES = {
     "label": ["smi", "smi+nmi", "nmi", "other", "unknown", UNSEEN],
     "timed_by": ["watcher", "generator", "spinner"],
 }
@@ -37,30 +37,30 @@ _Columns = dict[str, NDArray[Any]]
 
 @dataclass(frozen=True)
 class Matching:
-    """How a host's SMIs met its guest's gaps."""
+    """This tells how well a host's SMIs match its guest's gaps."""
 
     counted: bool
-    """Whether the host has a counter. If not, only the SMIs that it raised are known."""
+    """This tells whether the host has a counter. If not, only the SMIs that it raised are known."""
     timed: int
     met: int
-    """Those of `timed` for which the guest has a gap."""
+    """The guest has a gap for so many of the `timed` SMIs."""
     long: int
     long_met: int
-    """The same two, of the long SMIs alone."""
+    """These two are `timed` and `met` for the long SMIs alone."""
     gap_max_ns: int
-    """The longest of those gaps."""
+    """This is the longest gap that matches an SMI."""
     error_ns: float
-    """Of an SMI's place on the guest's clock."""
+    """This is the error of an SMI's time on the guest's clock."""
 
 
 @dataclass(frozen=True, eq=False)
 class GapLog:
-    """What the gap detector reported. Its totals include gaps whose records were dropped."""
+    """This is a gap detector's output. Its totals include the gaps whose records were dropped."""
 
     gaps: pd.DataFrame
-    """A row per pause of the machine, in order of time. It may be large: see `chunks`."""
+    """There is a row for each pause, in order of time. It may be large, so see `chunks`."""
     spinner_counter: str | None
-    """None if the module watched."""
+    """It is None if the kernel module watched."""
     cpus: str
     started_ns: int
     elapsed_ns: int
@@ -71,18 +71,18 @@ class GapLog:
     smi_max_ns: int
     other_max_ns: int
     unwatched_max_ns: int | None = None
-    """The longest time for which other tasks kept the spinner from its CPU."""
+    """This is the longest time for which other tasks kept the spinner from its CPU."""
     matching: Matching | None = None
-    """Set where the SMIs are those of a guest's host."""
+    """It is set if the SMIs are those of a guest's host."""
 
     @property
     def is_smi(self) -> NDArray[np.bool_]:
-        """Which gaps held an SMI, and were timed."""
+        """Returns a mask of the gaps that held an SMI and were timed."""
         return self.labelled("smi") | self.labelled("smi+nmi")
 
     @property
     def is_other(self) -> NDArray[np.bool_]:
-        """Those in which no SMI was counted."""
+        """Returns a mask of the gaps in which no SMI was counted."""
         return np.asarray(self.column("smis") == 0)
 
     @property
@@ -97,7 +97,7 @@ class GapLog:
         return self.gaps[name].to_numpy()
 
     def chunks(self) -> Iterator[pd.DataFrame]:
-        """For work that would copy the whole of `gaps`. There is at least one."""
+        """Yields at least one slice of `gaps`, for work that would otherwise copy all of it."""
         for first in range(0, max(len(self.gaps), 1), ROWS_AT_ONCE):
             yield self.gaps.iloc[first : first + ROWS_AT_ONCE]
 
@@ -141,7 +141,7 @@ def coverage_notices(coverage: float, unwatched_us: float, limit_us: float = 0) 
 
 
 def read_gaps(source: Path | bytes) -> tuple[pd.DataFrame, dict[str, str]]:
-    """A row for each pause in order of time, and the last totals. Raises ValueError or KeyError.
+    """Returns a row for each pause, and the last totals. Raises ValueError or KeyError.
 
     A stream that broke off counts up to its last totals.
     """
@@ -149,13 +149,13 @@ def read_gaps(source: Path | bytes) -> tuple[pd.DataFrame, dict[str, str]]:
     if (columns["start_ns"][1:] < columns["start_ns"][:-1]).any():
         _keep(columns, columns["start_ns"].argsort(kind="stable"))
     if len(columns["cpu"]) and np.ptp(columns["cpu"]):
-        _keep(columns, _one_account_each(_frame(columns)))
+        _keep(columns, _one_record_each(_frame(columns)))
     return _frame(columns), totals
 
 
 def _records(source: Path | bytes) -> tuple[_Columns, dict[str, str]]:
     room = sum(chunk.count(b"\n") for chunk in _chunks(source))
-    kinds = _NUMBERS | dict.fromkeys(_WORDS, "i1")
+    kinds = _NUMBERS | dict.fromkeys(_CATEGORIES, "i1")
     columns = {name: np.empty(room, kind) for name, kind in kinds.items()}
     header, totals, filled, whole = b"", b"", 0, 0
     for chunk in _chunks(source):
@@ -165,9 +165,9 @@ def _records(source: Path | bytes) -> tuple[_Columns, dict[str, str]]:
             sep=" ",
             comment="#",
             usecols=list(kinds),
-            dtype={name: "category" if name in _WORDS else "int64" for name in kinds},
+            dtype={name: "category" if name in _CATEGORIES else "int64" for name in kinds},
         )
-        for name, words in _WORDS.items():
+        for name, words in _CATEGORIES.items():
             rows[name] = rows[name].cat.set_categories(words).cat.codes
         for name, column in columns.items():
             column[filled : filled + len(rows)] = rows[name]
@@ -181,7 +181,7 @@ def _records(source: Path | bytes) -> tuple[_Columns, dict[str, str]]:
 
 
 def _chunks(source: Path | bytes) -> Iterator[bytes]:
-    """Of whole lines."""
+    """Yields the file in chunks of whole lines."""
     with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
         while chunk := file.read(_BYTES_AT_ONCE) + file.readline():
             yield chunk[: chunk.rfind(b"\n") + 1]
@@ -195,26 +195,26 @@ def _keep(columns: _Columns, rows: NDArray[Any]) -> None:
 def _frame(columns: Mapping[str, NDArray[Any]]) -> pd.DataFrame:
     words = {
         name: pd.Categorical.from_codes(columns[name], pd.Index(kinds))
-        for name, kinds in _WORDS.items()
+        for name, kinds in _CATEGORIES.items()
     }
     return pd.DataFrame({**columns, **words}, copy=False)
 
 
-def _one_account_each(records: pd.DataFrame) -> NDArray[np.bool_]:
-    """Which of the records, in order of time, to keep."""
+def _one_record_each(records: pd.DataFrame) -> NDArray[np.bool_]:
+    """Returns a mask that keeps one CPU's record of each pause. The records are in time order."""
     totals = pd.concat(
-        _accounts(some).groupby("cpu")[["smis", "timed"]].sum() for some in _stretches(records)
+        _accounts(some).groupby("cpu")[["smis", "timed"]].sum() for some in _slices(records)
     )
     leader = totals.groupby("cpu").sum().nlargest(1, ["smis", "timed"]).index[0]
     kept = np.zeros(len(records), dtype=bool)
-    for some in _stretches(records):
+    for some in _slices(records):
         for part in (some[some["smis"] > 0], some[some["smis"] == 0]):
-            kept[_best_accounts(part, leader)] = True
+            kept[_best_records(part, leader)] = True
     return kept
 
 
-def _stretches(records: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    """Cut between pauses."""
+def _slices(records: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """Yields slices of the records that never split a pause."""
     first = 0
     while first < len(records):
         some = records.iloc[first : first + ROWS_AT_ONCE]
@@ -247,15 +247,19 @@ def _accounts(records: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _best_accounts(records: pd.DataFrame, leader: int) -> NDArray[np.intp]:
-    """Of records that overlap, the places of those of the CPU that timed the most.
+def _best_records(records: pd.DataFrame, leader: int) -> NDArray[np.intp]:
+    """Among records that overlap, returns the positions of those of the CPU that timed the most.
 
     `leader`, the CPU with the largest total, says how many SMIs each pause held. Another may take
     a broadcast SMI late, as a virtual CPU does, and its record must not become a second SMI.
     """
     accounts = _accounts(records)
     sums = accounts.groupby(["pause", "cpu"], as_index=False).sum()
-    held = sums["smis"].where(sums["cpu"] == leader, 0).groupby(sums["pause"]).transform("sum")
-    best = sums[sums["smis"] == held].sort_values(["pause", "timed", "separate", "length_ns"])
+    leader_smis = (
+        sums["smis"].where(sums["cpu"] == leader, 0).groupby(sums["pause"]).transform("sum")
+    )
+    best = sums[sums["smis"] == leader_smis].sort_values(
+        ["pause", "timed", "separate", "length_ns"]
+    )
     winners = best.drop_duplicates("pause", keep="last").set_index("pause")["cpu"]
     return np.asarray(records.index[records["cpu"] == accounts["pause"].map(winners)], np.intp)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Matchings the gaps that `detect` saw in a guest into its host's SMIs and the rest."""
+"""Sorts the gaps that `detect` saw in a guest into its host's SMIs and the rest."""
 
 from dataclasses import replace
 
@@ -15,12 +15,12 @@ from smiscope_core.raw_files import RawFiles
 LONG_NS = 1 * MS
 """A guest seldom has a gap this long, by chance, just where its host paused."""
 _SLACK_NS = 50 * US
-"""Between the host's two clocks."""
+"""The host's two clocks may differ by this much."""
 _COLUMNS = ["start_ns", "length_ns", "label", "smis", "timed_by"]
 
 
 def with_host_smis(guest: GapLog, raw: RawFiles) -> GapLog:
-    """The host's SMIs, as the host timed them, take the place of the gaps that hold them."""
+    """Replaces the gaps that hold the host's SMIs by those SMIs, as the host timed them."""
     host, own = read_host(raw), read_gap_log(raw)
     own = own if own and own.smi_count is not None else None
     smis, scale = _smis(host, own), host.clocks.guest
@@ -28,17 +28,17 @@ def with_host_smis(guest: GapLog, raw: RawFiles) -> GapLog:
     gaps_ns = starts_ns, np.maximum.accumulate(starts_ns + guest.column("length_ns"))
     timed = smis["label"] != UNSEEN
     host_ns, lengths_ns = smis.loc[timed, ["start_ns", "length_ns"]].to_numpy(float).T
-    placed = align_pauses(host.clocks, host_ns, lengths_ns, gaps_ns)
+    aligned = align_pauses(host.clocks, host_ns, lengths_ns, gaps_ns)
 
     smis["start_ns"] = host.clocks.on_guest(smis["start_ns"])
-    smis.loc[timed, "start_ns"] = placed.start_ns
+    smis.loc[timed, "start_ns"] = aligned.start_ns
     smis["start_ns"] = scale.convert(smis["start_ns"], "raw_ns", "monotonic_ns")
     inside = smis["start_ns"].between(guest.started_ns, guest.started_ns + guest.elapsed_ns)
 
-    pause, gap = placed.within(*gaps_ns)
+    pause, gap = aligned.within(*gaps_ns)
     alone = np.bincount(pause)[pause] == 1
-    met = np.isin(np.arange(len(placed.start_ns)), pause)[inside[timed]]
-    long = placed.length_ns[inside[timed]] >= LONG_NS
+    met = np.isin(np.arange(len(aligned.start_ns)), pause)[inside[timed]]
+    long = aligned.length_ns[inside[timed]] >= LONG_NS
     counted, listed = (own.smi_count if own else host.window.smi_count), smis["smis"].sum()
     unlisted = None if counted is None else max(counted - listed, 0)
     # Any gap may hold an SMI of which the host knows no time.
@@ -64,13 +64,13 @@ def with_host_smis(guest: GapLog, raw: RawFiles) -> GapLog:
             long=int(long.sum()),
             long_met=int((met & long).sum()),
             gap_max_ns=int(guest.column("length_ns")[gap[alone]].max(initial=0)),
-            error_ns=float(placed.error_ns.max(initial=0)) or host.clocks.error_ns,
+            error_ns=float(aligned.error_ns.max(initial=0)) or host.clocks.error_ns,
         ),
     )
 
 
 def _smis(host: Host, own: GapLog | None) -> pd.DataFrame:
-    """On the host's raw clock, in order. The generator's account of an SMI is the closer one."""
+    """Returns the SMIs in order on the host's raw clock, preferring the generator's records."""
     raised = host.events[host.events["label"] == "smi"].assign(timed_by="generator")
     smis = raised.fillna({"smis": 1})[_COLUMNS].astype(
         {"start_ns": float, "length_ns": float, "smis": int}

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The pauses that a `detect` run stands for: its pauses.csv, and what a replay of it plays."""
+"""Lists the pauses of a `detect` run, for its pauses.csv and for a replay."""
 
 import re
 from collections.abc import Iterator
@@ -11,29 +11,29 @@ from smiscope_analysis.readers.detect.gap_log import UNSEEN, GapLog
 from smiscope_analysis.readers.run import Run
 
 
-def takes_every_gap(run: Run, target: str, watch: GapLog) -> bool:
-    """Whether any gap may be an SMI that was not counted, or is an injected stall."""
-    if watch.spinner_counter:
+def takes_every_gap(run: Run, target: str, gap_log: GapLog) -> bool:
+    """Returns whether any gap may be an SMI that was not counted, or is an injected stall."""
+    if gap_log.spinner_counter:
         return False  # Most of its gaps are interrupts.
     stalls = re.match("generator=stall", run.manifest.plan.get("inject") or "")
     blind = run.facts(target).in_guest and target not in run.manifest.injectors
-    return watch.smi_count is None or blind or bool(stalls)
+    return gap_log.smi_count is None or blind or bool(stalls)
 
 
-def detected_pauses(watch: GapLog, every_gap: bool) -> Iterator[pd.DataFrame]:
-    """`start_ns` from the measurement's start, `length_ns`, `label` and `cpu`, piece by piece.
+def detected_pauses(gap_log: GapLog, every_gap: bool) -> Iterator[pd.DataFrame]:
+    """Yields chunks with `start_ns` from the measurement's start, `length_ns`, `label` and `cpu`.
 
     Unseen SMIs are spread evenly over the time in which they fell, at the median of the timed
     ones, so that the list has the machine's whole dose. With none timed, they are left out.
     """
-    lengths_ns = watch.column("length_ns")[watch.is_smi & (watch.column("smis") == 1)]
+    lengths_ns = gap_log.column("length_ns")[gap_log.is_smi & (gap_log.column("smis") == 1)]
     usual_ns = len(lengths_ns) and np.quantile(
         lengths_ns, 0.5, method="lower", overwrite_input=True
     )
     del lengths_ns
-    for gaps in watch.chunks():
+    for gaps in gap_log.chunks():
         pauses = _pauses(gaps, every_gap, int(usual_ns))
-        yield pauses.assign(start_ns=(pauses["start_ns"] - watch.started_ns).clip(lower=0))
+        yield pauses.assign(start_ns=(pauses["start_ns"] - gap_log.started_ns).clip(lower=0))
 
 
 def _pauses(gaps: pd.DataFrame, every_gap: bool, usual_ns: int) -> pd.DataFrame:

@@ -29,13 +29,15 @@ UNCOUNTED = -1
 
 def gap_log_of(run: Run, stored: StoredTrial) -> GapLog | None:
     def read() -> GapLog | None:
-        watch, result = read_gap_log(stored.raw), stored.result
-        if watch and stored.injector and result and result.status == "ok":
-            return with_host_smis(watch, stored.raw_of("injector"))
-        blind = watch and watch.smi_count == 0 and run.facts(stored.trial.target).in_guest
-        if watch and (blind or missed_injected_smis(stored.raw, watch.smi_count, watch.elapsed_ns)):
-            return replace(watch, smi_count=None)
-        return watch
+        gap_log, result = read_gap_log(stored.raw), stored.result
+        if gap_log and stored.injector and result and result.status == "ok":
+            return with_host_smis(gap_log, stored.raw_of("injector"))
+        blind = gap_log and gap_log.smi_count == 0 and run.facts(stored.trial.target).in_guest
+        if gap_log and (
+            blind or missed_injected_smis(stored.raw, gap_log.smi_count, gap_log.elapsed_ns)
+        ):
+            return replace(gap_log, smi_count=None)
+        return gap_log
 
     if stored.trial.index in run.damaged:
         return None
@@ -61,7 +63,7 @@ def missed_injected_smis(raw: RawFiles, smi_count: int | None, elapsed_ns: int) 
 
 
 def read_counts(raw: RawFiles) -> pd.DataFrame | None:
-    """The columns `elapsed_ns` and `smi_count`; None if nothing was counted this way."""
+    """Returns the columns `elapsed_ns` and `smi_count`, or None if this method was not used."""
     if not raw.has(COUNTS):
         return None
     dtypes = {"elapsed_s": "float64", "smi_count": "int64"}
@@ -75,14 +77,14 @@ def read_calls(raw: RawFiles) -> tuple[pd.DataFrame, pd.DataFrame] | None:
     if not (raw.has(CALLS) and raw.has(CALL_TOTALS)):
         return None
 
-    def read(name: str, words: Sequence[str], numbers: Sequence[str]) -> pd.DataFrame:
-        dtypes = dict.fromkeys(words, "str") | dict.fromkeys(numbers, "int64")
+    def read(name: str, texts: Sequence[str], numbers: Sequence[str]) -> pd.DataFrame:
+        dtypes = dict.fromkeys(texts, "str") | dict.fromkeys(numbers, "int64")
         return read_table(raw, name, usecols=list(dtypes), dtype=dtypes, na_filter=False)
 
-    words, times = ("kind", "what", "process"), ("start_ns", "length_ns")
-    calls = read(CALLS, words, (*times, "smis"))
+    texts, times = ("kind", "what", "process"), ("start_ns", "length_ns")
+    calls = read(CALLS, texts, (*times, "smis"))
     if raw.has(OTHER_CALLS):
-        others = read(OTHER_CALLS, (*words, "smis"), times)
+        others = read(OTHER_CALLS, (*texts, "smis"), times)
         others["smis"] = np.where(others["smis"] == UNKNOWN, UNCOUNTED, 0)
         calls = pd.concat([calls, others], ignore_index=True)
     return calls, read(CALL_TOTALS, ("kind", "what"), ("calls", "time_ns"))

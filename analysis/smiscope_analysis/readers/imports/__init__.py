@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-"""Other tools' logs: `files` recognises and reads them, and `runs` keeps them as a run."""
+"""These modules import other tools' logs: `files` reads them, and `runs` stores them as a run."""

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""From a file to the readings of the tools whose output it holds."""
+"""Recognises the tools whose output a file holds, and returns their readings."""
 
 import re
 from contextlib import suppress
@@ -14,11 +14,11 @@ from smiscope_core.model import Notice, Reading, SmiscopeError
 from smiscope_workloads.deadlines import samples_of
 from smiscope_workloads.parsers import PARSERS, Parser, latency_parser
 from smiscope_workloads.parsers.column import read_column
-from smiscope_workloads.parsers.pasted import normalised, plain
+from smiscope_workloads.parsers.pasted import normalise_text, strip_markup
 
 MAX_FILE_BYTES = 512 * 2**20
 COLUMN_TOOL = "latency"
-"""Stands for the tool of a plain column of latencies, which nothing in the file announces."""
+"""This stands for the tool of a plain column of latencies, which has no signature."""
 
 _NOT_TEXT = re.compile("[\\x01-\\x06\\ue000-\\uf8ff\\ufffd]")
 
@@ -32,12 +32,12 @@ _FORMAT_HINT = (
     "add --as latency."
 )
 _SEARCHED_CHARS = 500_000
-"""At each end of a file, for signs of a tool."""
+"""So many characters at each end of a file are searched for a tool's signature."""
 
 
 @dataclass(frozen=True)
 class ColumnOptions:
-    """How to read a plain column of latencies."""
+    """These options say how to read a plain column of latencies."""
 
     unit: str | None = None
     column: str | None = None
@@ -50,20 +50,18 @@ class ColumnOptions:
 
 @dataclass(frozen=True)
 class ImportedFile:
-    """A file that was read."""
-
     name: str
-    """Without its folder."""
+    """The name is without its folder."""
     text: str
     readings: dict[str, Reading]
-    """By tool. There are several when, say, turbostat ran a benchmark."""
+    """There is a reading for each tool, and so several if, say, turbostat ran a benchmark."""
 
     @property
     def tool(self) -> str:
         return next(iter(self.readings))
 
     def combined(self) -> Reading:
-        """The first tool's reading, with the others' metrics under their tools' names."""
+        """Returns the first tool's reading, with the others' metrics under their tools' names."""
         (_, first), *others = self.readings.items()
         if not others:
             return first
@@ -134,7 +132,7 @@ def _text(stream: BinaryIO) -> str:
     while chunk := stream.read(2**20):  # One large read would ask for all of the limit's memory.
         data += chunk
         _check_size(len(data))
-    text = normalised(webencodings.decode(data, "utf-8")[0])
+    text = normalise_text(webencodings.decode(data, "utf-8")[0])
     if not text or text.isspace():
         raise SmiscopeError(
             "It is empty. Several of these tools write to standard error; save that with `2>&1`."
@@ -146,7 +144,7 @@ def _text(stream: BinaryIO) -> str:
 
 
 def read_text(text: str) -> dict[str, Reading]:
-    """The reading of each tool that has a whole result in the text."""
+    """Returns the reading of each tool that has a whole result in the text."""
     readings, errors = {}, {}
     for parser in formats_in(text):
         try:
@@ -169,5 +167,5 @@ def read_text(text: str) -> dict[str, Reading]:
 def formats_in(text: str) -> list[Parser]:
     if len(text) > 2 * _SEARCHED_CHARS:
         text = f"{text[:_SEARCHED_CHARS]}\n{text[-_SEARCHED_CHARS:]}"
-    ends = plain(text)
+    ends = strip_markup(text)
     return [parser for parser in FORMATS.values() if parser.signature.search(ends)]

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The gaps.txt of the module or the spinner, without the run that it came from.
+"""Reads the gaps.txt of the module or the spinner, without the run that it came from.
 
 The list of formats must load without pandas, so its reader is imported only when it is needed.
 """
@@ -16,7 +16,7 @@ from smiscope_core.model.detection import (
 )
 from smiscope_core.model.trace import MAX_PAUSES
 from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun, time_metric
-from smiscope_workloads.parsers.pasted import plain
+from smiscope_workloads.parsers.pasted import strip_markup
 from smiscope_workloads.parsers.truncation import cut_short, missing_data
 
 if TYPE_CHECKING:
@@ -31,48 +31,48 @@ def read(text: str) -> Log:
 
     from smiscope_analysis.readers.detect.gap_log import coverage_notices
 
-    watch, notices = _watch(plain(text))
-    unseen = watch.labelled("unseen")
-    lengths_us = watch.column("length_ns")[~unseen] / US
+    gap_log, notices = _parse(strip_markup(text))
+    unseen = gap_log.labelled("unseen")
+    lengths_us = gap_log.column("length_ns")[~unseen] / US
     # The totals also cover the gaps whose records were dropped.
-    most_us = max(lengths_us.max(initial=0), watch.smi_max_ns / US, watch.other_max_ns / US)
-    series = ThreadLatencies("gap", "all", len(lengths_us), max_us=float(most_us) or None)
-    if watch.dropped or (most_us and most_us not in lengths_us):
+    max_us = max(lengths_us.max(initial=0), gap_log.smi_max_ns / US, gap_log.other_max_ns / US)
+    series = ThreadLatencies("gap", "all", len(lengths_us), max_us=float(max_us) or None)
+    if gap_log.dropped or (max_us and max_us not in lengths_us):
         series = replace(series, samples=None)
         notices.append(
             Notice("gaps-not-listed", "Not every gap is listed, so there are no quantiles.")
         )
-    elif most_us:
+    elif max_us:
         values, counts = np.unique(lengths_us, return_counts=True)
         histogram = dict(zip(values.tolist(), counts.tolist(), strict=True))
-        least_us, mean_us = float(values[0]), float(lengths_us.mean())
-        series = replace(series, min_us=least_us, mean_us=mean_us, histogram=histogram, overflows=0)
+        min_us, mean_us = float(values[0]), float(lengths_us.mean())
+        series = replace(series, min_us=min_us, mean_us=mean_us, histogram=histogram, overflows=0)
     extras = [
-        Metric("threshold", watch.threshold_ns / US, "us"),
-        Metric("duration", watch.elapsed_ns / SECOND, "s"),
+        Metric("threshold", gap_log.threshold_ns / US, "us"),
+        Metric("duration", gap_log.elapsed_ns / SECOND, "s"),
     ]
-    if watch.smi_max_ns:
-        extras.append(time_metric("smi_max", watch.smi_max_ns / US, "max", judged=False))
+    if gap_log.smi_max_ns:
+        extras.append(time_metric("smi_max", gap_log.smi_max_ns / US, "max", judged=False))
     if unseen.any():
-        window_us = int(watch.column("length_ns")[unseen].max()) / US
+        window_us = int(gap_log.column("length_ns")[unseen].max()) / US
         extras.append(replace(time_metric("unseen_max", window_us, "max"), bound="upper"))
-        extras.append(Metric("smis_unseen", int(watch.column("smis")[unseen].sum()), "count"))
+        extras.append(Metric("smis_unseen", int(gap_log.column("smis")[unseen].sum()), "count"))
     events = []
     if len(lengths_us) <= MAX_PAUSES:
-        starts_s = watch.column("start_ns")[~unseen] / SECOND
+        starts_s = gap_log.column("start_ns")[~unseen] / SECOND
         events = list(zip(starts_s.tolist(), lengths_us.tolist(), strict=True))
-    smi_count = None if watch.spinner_counter == SPINNER_ONLY else watch.smi_count
-    test = ToolRun((series,), tuple(extras), smi_count, tuple(events), thresholded=True)
-    if unrecorded := watch.unrecorded_smis:
+    smi_count = None if gap_log.spinner_counter == SPINNER_ONLY else gap_log.smi_count
+    run = ToolRun((series,), tuple(extras), smi_count, tuple(events), thresholded=True)
+    if unrecorded := gap_log.unrecorded_smis:
         text = f"{counted(unrecorded, 'SMI')} left no record, and may have been of any length."
         notices.append(missing_data(text, "Measure again, with a higher threshold."))
-    coverage = watch.watched_ns / max(watch.elapsed_ns, 1)
-    for notice in coverage_notices(coverage, (watch.unwatched_max_ns or 0) / US):
+    coverage = gap_log.watched_ns / max(gap_log.elapsed_ns, 1)
+    for notice in coverage_notices(coverage, (gap_log.unwatched_max_ns or 0) / US):
         notices.append(missing_data(notice.text, "Measure again on an idle CPU."))
-    return Log("gap detector", (test,), tuple(notices))
+    return Log("gap detector", (run,), tuple(notices))
 
 
-def _watch(text: str) -> tuple["GapLog", list[Notice]]:
+def _parse(text: str) -> tuple["GapLog", list[Notice]]:
     from smiscope_analysis.readers.detect.gap_log import parse_gap_log
 
     header = SIGNATURE.search(text)
@@ -92,7 +92,7 @@ def _watch(text: str) -> tuple["GapLog", list[Notice]]:
         notices.append(missing_data(text, "`smiscope report` judges the run that it came from."))
     try:
         # Records count only up to the last totals, and a later one may be the longest.
-        watch = parse_gap_log(f"{whole}{totals}\n".encode())
+        gap_log = parse_gap_log(f"{whole}{totals}\n".encode())
     except (ValueError, KeyError, OverflowError) as error:
         raise SmiscopeError(f"It is damaged ({error}). Use it as it was written.") from None
-    return watch, notices
+    return gap_log, notices

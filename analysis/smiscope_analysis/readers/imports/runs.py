@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Imported logs as a run: a trial for each file and tool, files of one tool being replicates."""
+"""Stores imported logs as a run, with a trial for each file and tool. These are replicates."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from smiscope_core.store import Store, StoredTrial
 
 TARGET = "imported"
 LOG = "log.txt"
-"""The raw file: the log's text in UTF-8."""
+"""This raw file holds the log's text in UTF-8."""
 
 
 def save_run(
@@ -42,12 +42,12 @@ def save_run(
 
 
 def tool_of(run: Run, stored: StoredTrial) -> str | None:
-    """The tool whose log a trial is; None in a run that was not imported."""
+    """Returns the tool that wrote a trial's log, or None in a run that was not imported."""
     return stored.trial.workload if run.manifest.kind == "import" else None
 
 
 def file_name(run: Run, stored: StoredTrial) -> str:
-    """The name of a trial's file, with the trial's number where two files share one."""
+    """Returns the name of a trial's file, with the trial's number where two files share one."""
     names, index = run.manifest.plan.get("files", []), stored.trial.index
     if len(names) < index:
         return f"log {index}"

@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-"""The traces of the probes `ticks` and `ticks-ftrace`."""
+"""Reads the traces of the probes `ticks` and `ticks-ftrace`."""

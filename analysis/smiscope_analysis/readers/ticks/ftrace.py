@@ -23,7 +23,7 @@ _KINDS = {"tick": Kind.TICK, "jiffies": Kind.JIFFIES, "stop": Kind.STOP, "restar
 
 
 def read(layout: Mapping[str, str], files: Iterable[tuple[int, bytes]]) -> TickTrace:
-    """From the fields of ticks-ftrace.txt, and each CPU's pages."""
+    """Reads a trace from the fields of ticks-ftrace.txt and each CPU's pages."""
     try:
         kinds = np.zeros(1 << 16, dtype=np.uint8)
         for name, kind in _KINDS.items():

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A trial's tick trace, with what is needed to judge it: clock rates, the window and the pauses."""
+"""Reads a trial's tick trace, with the clock rates, window and pauses by which it is judged."""
 
 import re
 from collections.abc import Mapping
@@ -26,14 +26,13 @@ class TickRecording:
     cycles_per_us: float
     begin_tsc: int
     end_tsc: int
-    """The timed window."""
     stopped_cpus: frozenset[int]
-    """Those whose tick was stopped at the end. It settles the CPUs that never changed."""
+    """These CPUs' ticks were stopped at the end. That settles the CPUs that never changed."""
     pauses: Injected
     has_counter: bool
-    """Whether the SMI counts in the trace can be believed."""
+    """This tells whether the SMI counts in the trace can be believed."""
     smi_count: int | None
-    """The window's SMIs, as the driver counted them."""
+    """The driver counted so many SMIs in the window."""
     timer_hangs: int | None = None
 
     @property
@@ -44,12 +43,12 @@ class TickRecording:
         return (tsc > self.begin_tsc) & (tsc <= self.end_tsc)
 
     def seconds(self, tsc: NDArray[np.int64]) -> NDArray[np.float64]:
-        """Since the window began."""
+        """Converts TSC values to seconds since the window began."""
         return (tsc - self.begin_tsc) / (self.cycles_per_us * 1e6)
 
 
 def tracers_of(raw: RawFiles) -> list[str]:
-    """Those that recorded the trial, the one that sees more first."""
+    """Returns the tracers that recorded the trial, with the one that sees more first."""
     return [name for name in ("SystemTap", "ftrace") if raw.has(f"ticks-{name.lower()}.txt")]
 
 
@@ -67,7 +66,7 @@ def read_recording(
     window = raw.window()
     if window is None:
         raise SmiscopeError("The trial has no timed window to take ticks from; repeat it.")
-    begin_tsc, end_tsc, cycles_per_us = _place(window, trace)
+    begin_tsc, end_tsc, cycles_per_us = _window_on_tsc(window, trace)
     stopped = frozenset(map(int, re.findall(r"[0-9]+", about.get("stopped", ""))))
     if host:
         # A guest's counter, if it has one, is not its host's.
@@ -75,7 +74,9 @@ def read_recording(
         pauses, has_counter = host.injected(max(ticks, key=len).astype(np.float64)), False
     else:
         pauses = read_injected(raw, window, cycles_per_us)
-        has_counter = _counts(trace) and (window.smi_count is not None or "tsc" not in window.end)
+        has_counter = _has_counter(trace) and (
+            window.smi_count is not None or "tsc" not in window.end
+        )
     return TickRecording(
         tracer=tracer,
         trace=trace,
@@ -105,11 +106,11 @@ def _read_ftrace(raw: RawFiles, layout: Mapping[str, str]) -> TickTrace:
     return ftrace.read(layout, files)
 
 
-def _place(window: Window, trace: TickTrace) -> tuple[int, int, float]:
-    """The window's ends on the TSC, and the TSC's cycles in a microsecond."""
-    told = window.begin.get("tsc", ""), window.end.get("tsc", ""), window.end.get("tsc_khz", "")
-    if all(text.isdecimal() and int(text) for text in told):
-        return int(told[0]), int(told[1]), int(told[2]) / 1000
+def _window_on_tsc(window: Window, trace: TickTrace) -> tuple[int, int, float]:
+    """Returns the window's ends on the TSC, and the TSC's cycles in a microsecond."""
+    fields = window.begin.get("tsc", ""), window.end.get("tsc", ""), window.end.get("tsc_khz", "")
+    if all(text.isdecimal() and int(text) for text in fields):
+        return int(fields[0]), int(fields[1]), int(fields[2]) / 1000
     first, last = trace.begin, trace.end
     if not (first and last and first.tsc < last.tsc and first.monotonic_ns < last.monotonic_ns):
         raise SmiscopeError(
@@ -123,8 +124,8 @@ def _place(window: Window, trace: TickTrace) -> tuple[int, int, float]:
     return begin_tsc, begin_tsc + round(window.elapsed_ns * cycles_per_ns), cycles_per_ns * 1000
 
 
-def _counts(trace: TickTrace) -> bool:
-    """A counter that is absent reads as -1, and one that is not emulated as 0."""
+def _has_counter(trace: TickTrace) -> bool:
+    """Returns whether the counter works. An absent one reads as -1, and an unemulated one as 0."""
     highest = 0
     for events in trace.cpus.values():
         counts = events.value[np.isin(events.kind, (Kind.TICK, Kind.STOP, Kind.RESTART))]
@@ -135,7 +136,7 @@ def _counts(trace: TickTrace) -> bool:
 
 
 def _find_hz(trace: TickTrace, cycles_per_us: float) -> int:
-    """For a kernel whose configuration could not be read: the rate at which jiffies rose."""
+    """Returns the rate at which jiffies rose, for a kernel whose configuration is unknown."""
     steps, cycles = 0, 0
     for events in trace.cpus.values():
         places = np.flatnonzero(events.kind == Kind.JIFFIES)

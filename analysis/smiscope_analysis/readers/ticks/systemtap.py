@@ -11,9 +11,9 @@ from smiscope_analysis.readers.ticks.trace import Kind, Stamp, TickEvents, TickT
 
 MAGIC = b"TCK1"
 HEAD = struct.Struct("<4sHHQ")
-"""Magic, CPU, the block's records, and that CPU's records before the block."""
+"""A block's head has the magic, the CPU, its number of records, and that CPU's earlier number."""
 RECORD = struct.Struct("<qq")
-"""The TSC, and `value << 8 | kind`."""
+"""A record has the TSC, and `value << 8 | kind`."""
 
 
 def read(data: bytes) -> TickTrace:
@@ -35,7 +35,7 @@ def read(data: bytes) -> TickTrace:
 
 
 def _blocks(data: bytes) -> Iterator[tuple[int, int, memoryview]]:
-    """The blocks that arrived whole: those that end in a copy of their head."""
+    """Yields the blocks that arrived whole: those that end in a copy of their head."""
     view = memoryview(data)
     start = data.find(MAGIC)
     while 0 <= start <= len(data) - HEAD.size:

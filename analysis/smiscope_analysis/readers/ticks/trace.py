@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What both tracers record, once read."""
+"""These types hold what both tracers record."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,22 +19,22 @@ class Kind(IntEnum):
     BEGIN = 5
     END = 6
     LOST = 255
-    """Stands where records are missing, so that the hole is not taken for a gap."""
+    """This marks missing records, so that the hole is not taken for a gap."""
 
 
 @dataclass(frozen=True, eq=False)
 class TickEvents:
-    """One CPU's events, oldest first."""
+    """These are one CPU's events, oldest first."""
 
     tsc: NDArray[np.int64]
     kind: NDArray[np.uint8]
     value: NDArray[np.int64]
-    """Jiffies for JIFFIES. For TICK, STOP and RESTART the SMI count, or -1 without one."""
+    """It is jiffies for JIFFIES. For TICK, STOP and RESTART it is the SMI count, or else -1."""
 
 
 @dataclass(frozen=True)
 class Stamp:
-    """One moment on two clocks."""
+    """This is one moment on two clocks."""
 
     tsc: int
     monotonic_ns: int
@@ -42,12 +42,10 @@ class Stamp:
 
 @dataclass(frozen=True, eq=False)
 class TickTrace:
-    """One trial's recording."""
-
     cpus: Mapping[int, TickEvents]
     begin: Stamp | None
     end: Stamp | None
     lost: int
-    """Records known to be missing."""
+    """So many records are known to be missing."""
     complete: bool
-    """Whether it runs to the tracer's own end."""
+    """This tells whether it runs to the tracer's own end."""

@@ -59,14 +59,14 @@ def budget_verdict(budget: Budget) -> Verdict:
     step = _ending(budget)
     if not (step and step.obstacle):
         return judge(
-            doubts=[
+            blockers=[
                 Notice("search-unfinished", "The search is unfinished.", "Go on with --resume.")
             ]
         )
     if step.obstacle.verdict == "fail":
         return judge(breach=f"{budget.workload} has no budget: {_why(step)}.")
     text = f"No verdict on {budget.workload}: {_why(step)}."
-    return judge(doubts=[Notice("limit-unsure", text, remedy(step.obstacle))])
+    return judge(blockers=[Notice("limit-unsure", text, remedy(step.obstacle))])
 
 
 def section(run: Run) -> Section | None:

@@ -30,7 +30,7 @@ def detect_verdict(run: Run, stored: StoredTrial, result: Result) -> Verdict:
     if summary.host and summary.host.elsewhere:
         text = f"The guest does not seem to run on {summary.host.name}."
         return judge(
-            doubts=[Notice("guest-on-another-host", text, "Name its own host with --injector.")]
+            blockers=[Notice("guest-on-another-host", text, "Name its own host with --injector.")]
         )
     verdicts = []
     if summary.max_rate_per_s is None or not run.manifest.plan.get("count_only"):
@@ -48,7 +48,7 @@ def detect_verdict(run: Run, stored: StoredTrial, result: Result) -> Verdict:
         else list(shortfalls(run, stored))
     )
     doubts += [Notice("limit-unsure", said, worst.remedy)] if worst.outcome == "unsure" else []
-    return judge(doubts=doubts, proof=said)
+    return judge(blockers=doubts, proof=said)
 
 
 def _judge_rate(summary: Summary, events: Events | None, most: float) -> Verdict:
@@ -56,7 +56,7 @@ def _judge_rate(summary: Summary, events: Events | None, most: float) -> Verdict
     if not (events and events.exposure):
         text = f"Without a count, {limit} cannot be judged."
         return judge(
-            doubts=[Notice("no-smi-counter", text, "`smiscope doctor` says how to get one.")]
+            blockers=[Notice("no-smi-counter", text, "`smiscope doctor` says how to get one.")]
         )
     rate_per_s = events.count / events.exposure
     rate = f"SMIs came {number(rate_per_s)} times a second"
@@ -75,14 +75,14 @@ def _judge_rate(summary: Summary, events: Events | None, most: float) -> Verdict
         longer = f"{math.ceil(seconds):,} s or more" if seconds < math.inf else "longer"
         text = f"{rate}, but the true rate may be {number(high, 3)}, over {limit}."
         doubts.append(Notice("rate-unsure", text, f"Measure for {longer}."))
-    return judge(doubts=[*doubts, *_coverage_doubts(summary)], proof=f"{rate}, within {limit}.")
+    return judge(blockers=[*doubts, *_coverage_doubts(summary)], proof=f"{rate}, within {limit}.")
 
 
 def _judge_lengths(run: Run, stored: StoredTrial, summary: Summary) -> Verdict:
     if summary.coverage is None:
         text = f"Lengths were not measured: {summary.no_lengths or 'there is no data.'}"
         return judge(
-            doubts=[
+            blockers=[
                 Notice("lengths-unknown", text, "With --count-only, --max-rate gives a verdict.")
             ]
         )
@@ -95,7 +95,7 @@ def _judge_lengths(run: Run, stored: StoredTrial, summary: Summary) -> Verdict:
     breach = _breach(summary, limit)
     if breach and summary.cpus_take_turns:
         return _judge_despite_turns(run, stored, summary, limit)
-    return judge(breach=breach, doubts=doubts, proof=_proof(summary, limit))
+    return judge(breach=breach, blockers=doubts, proof=_proof(summary, limit))
 
 
 def _judge_despite_turns(run: Run, stored: StoredTrial, summary: Summary, limit: str) -> Verdict:
@@ -109,7 +109,7 @@ def _judge_despite_turns(run: Run, stored: StoredTrial, summary: Summary, limit:
         f"The longest {what} took at most {span(gap_us)}, against {limit}, but the emulated CPUs "
         "take turns, which may account for the excess."
     )
-    return judge(doubts=[Notice("emulated-cpus-take-turns", text, TURNS_REMEDY)])
+    return judge(blockers=[Notice("emulated-cpus-take-turns", text, TURNS_REMEDY)])
 
 
 def _is_uncounted(summary: Summary) -> bool:

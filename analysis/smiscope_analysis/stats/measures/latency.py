@@ -20,7 +20,7 @@ def samples(run: Run, stored: StoredTrial) -> dict[str, Distribution]:
     log = latency_log_of(run, stored)
     return {
         kind + run_suffix(number): found
-        for number, test in enumerate(log.tests if log else (), 1)
+        for number, test in enumerate(log.runs if log else (), 1)
         for kind, series in test.by_kind().items()
         if (found := distribution_of(series))
     }

@@ -16,7 +16,7 @@ from smiscope.rimm.channel import MAX_BINS
 from smiscope.rimm.checks import choose
 from smiscope.targets import Machine, Target, connect
 from smiscope_core.model import SECOND, Periodic, Trial, format_time
-from smiscope_core.model.errors import explain
+from smiscope_core.model.errors import format_validation_errors
 from smiscope_core.store import Store, default_folder
 
 _TARGET = "vm:firmware=rimm"
@@ -94,7 +94,7 @@ def check(
     try:
         pace = Periodic.model_validate({"generator": "integrity", **times})
     except ValidationError as error:
-        reasons = "; ".join(explain(error, Periodic))
+        reasons = "; ".join(format_validation_errors(error, Periodic))
         raise click.UsageError(f"--bin and --period: {reasons}") from None
     if watch_ns and not during and watch_ns / SECOND * pace.rate_hz > MAX_BINS:
         raise click.UsageError(

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from smiscope.targets.vm.kernels import check_kernel
 from smiscope_core.model import SECOND, SmiscopeError, TimeNs
-from smiscope_core.model.errors import explain
+from smiscope_core.model.errors import format_validation_errors
 from smiscope_core.model.load import Lower
 
 
@@ -53,4 +53,6 @@ def parse_options(text: str) -> VmOptions:
     try:
         return VmOptions.model_validate(fields)
     except ValidationError as error:
-        raise SmiscopeError(f"vm:{text}: {'; '.join(explain(error, VmOptions))}") from None
+        raise SmiscopeError(
+            f"vm:{text}: {'; '.join(format_validation_errors(error, VmOptions))}"
+        ) from None

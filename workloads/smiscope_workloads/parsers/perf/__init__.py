@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""`perf stat` with the event `msr/smi/`, or with `--smi-cost`."""
+"""Parses `perf stat` with the event `msr/smi/`, or with `--smi-cost`."""
 
 import re
 from collections import Counter
@@ -8,9 +8,9 @@ from dataclasses import replace
 from statistics import fmean
 
 from smiscope_core.model import Events, Metric, Notice, Reading
-from smiscope_workloads.parsers.metrics import impossible_figures, join_runs, reading
+from smiscope_workloads.parsers.metrics import build_reading, impossible_figures, join_runs
 from smiscope_workloads.parsers.perf.rows import PerfRun, runs_of
-from smiscope_workloads.parsers.truncation import whole_lines
+from smiscope_workloads.parsers.truncation import complete_lines
 
 SIGNATURE = re.compile(
     r"[\d>][ \t\",;|:]{1,40}msr/(?:smi|event=0x0*4)/|\"event\" ?: ?\"(?:msr/)?smi\b"
@@ -18,19 +18,19 @@ SIGNATURE = re.compile(
     r"|^[ \t]*(?:[\d.]+ +)?(?:CPU\d+ +)?\d[\d,.]* {4,}smi\b[ \t]*(?:$|[#(])",
     re.M | re.I,
 )
-_WHOLE = re.compile(r"(?:smi/|elapsed|user|sys|[)},;]|SMI#|smi_num)\s*$")
+_COMPLETE_LINE = re.compile(r"(?:smi/|elapsed|user|sys|[)},;]|SMI#|smi_num)\s*$")
 _EACH_CPU = "Run `perf stat -a -A -e msr/smi/`, which keeps the CPUs apart."
 
 
 def parse(text: str) -> Reading:
-    """`smis` where a single CPU's count is known; else `smis_all_cpus` or `smis_in_task`."""
-    lines, notices = whole_lines(text, _WHOLE, closes=True)
+    """Returns `smis` if a single CPU's count is known, else `smis_all_cpus` or `smis_in_task`."""
+    lines, notices = complete_lines(text, _COMPLETE_LINE, closes=True)
     runs = runs_of(lines)
     counts = [_machine_count(run) for run in runs]
     metrics = [list(_metrics(run, n, notices)) for run, n in zip(runs, counts, strict=True)]
     known = [n for run, n in zip(runs, counts, strict=True) if n is not None and not run.repeated]
     smi_count = sum(known) if known and len(known) == len(runs) else None
-    return reading("perf stat", join_runs(metrics), notices, smi_count)
+    return build_reading("perf stat", join_runs(metrics), notices, smi_count)
 
 
 def _totals(run: PerfRun) -> Counter[str]:
@@ -58,7 +58,7 @@ def _machine_count(run: PerfRun) -> int | None:
 
 
 def _metrics(run: PerfRun, count: int | None, notices: list[Notice]) -> Iterator[Metric]:
-    notices += _doubts(run, count)
+    notices += _warnings(run, count)
     totals = _totals(run)
     if not _lists_cpus(run):
         name = "smis_in_task" if run.scope == "task" else "smis_all_cpus"
@@ -85,7 +85,7 @@ def _metrics(run: PerfRun, count: int | None, notices: list[Notice]) -> Iterator
             )
 
 
-def _doubts(run: PerfRun, count: int | None) -> Iterator[Notice]:
+def _warnings(run: PerfRun, count: int | None) -> Iterator[Notice]:
     unknown = [row.printed for row in run.rows.values() if row.count is None]
     if "<not supported>" in unknown:
         yield Notice(

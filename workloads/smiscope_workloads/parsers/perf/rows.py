@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The rows of `perf stat` that concern SMIs, as text, CSV or JSON, sorted into runs."""
+"""Parses the rows of `perf stat` that concern SMIs, as text, CSV or JSON, sorted into runs."""
 
 import json
 import re
@@ -37,10 +37,10 @@ _WITH_VALUE = re.compile(
 class Row:
     time_s: float | None
     place: str
-    """A CPU, core, socket or thread; empty for a total."""
+    """This is a CPU, core, socket or thread. It is empty for a total."""
     one_cpu: bool
     count: int | None
-    """None if perf gave none, or an impossible one."""
+    """It is None if perf gave no count, or an impossible one."""
     printed: str
 
 
@@ -50,11 +50,11 @@ class PerfRun:
     repeated: bool = False
     """With `-r`, each count is a rounded mean."""
     scaled: bool = False
-    """Whether a counter ran only part of the time, and perf made up for the rest."""
+    """This tells whether a counter ran only part of the time, and perf made up for the rest."""
     titled: bool = False
     rows: dict[tuple[float | None, str], Row] = field(default_factory=dict)
     cycles: list[float] = field(default_factory=list)
-    """The shares of `--smi-cost`, in %."""
+    """These are the shares of `--smi-cost`, in %."""
     elapsed_s: float | None = None
 
     @property
@@ -71,7 +71,7 @@ def runs_of(lines: Iterable[str]) -> list[PerfRun]:
         if title := _TITLE.search(line):
             scope = _titled_scope(title[1])
             runs.append(PerfRun(scope, bool(re.search(r"\(\d+ runs\)", line)), titled=True))
-        elif found := _ROW.fullmatch(_spaced(line)):
+        elif found := _ROW.fullmatch(_from_csv(line)):
             run = _add(runs, found, found["count"])
             run.repeated |= bool(re.match(r"\s+[\d.]+%\s|.*\+-", found["rest"]))
             run.scaled |= bool(re.search(r"[(\[]\s*\d\d?[.,]\d+%[)\]]", found["rest"]))
@@ -98,14 +98,14 @@ def _decimal(text: str) -> float:
     return float(text.replace(",", "."))
 
 
-def _spaced(line: str) -> str:
-    """A row of `-x` with blanks for its separator."""
+def _from_csv(line: str) -> str:
+    """Replaces the separator in a row of `-x` by blanks."""
     separated = _CSV.search(line)
     return line.replace('"', "").replace(separated[1], "  ") if separated else line
 
 
 def _from_json(line: str) -> str:
-    """A row of `-j` as text."""
+    """Converts a row of `-j` to text."""
     with suppress(ValueError, KeyError, TypeError):
         row = json.loads(line)
         group = next((row[key] for key in ("core", "die", "socket", "node") if key in row), "")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""turbostat from 2013 to today, read by column name."""
+"""Parses turbostat from 2013 to today, read by column name."""
 
 import re
 
@@ -13,7 +13,7 @@ SIGNATURE = re.compile(
 
 
 def parse(text: str) -> Reading:
-    """Means over the intervals: `busy`, `cpu_c6`, `pkg_pc6`, `pkg_power`, `bzy_mhz` and so on."""
+    """Returns the intervals' means: `busy`, `cpu_c6`, `pkg_pc6`, `pkg_power` and so on."""
     # The runner imports every parser, and is not to wait for numpy.
     from smiscope_workloads.parsers.turbostat import intervals
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""turbostat's column headings since 2013, and what each holds."""
+"""Recognises turbostat's column headings since 2013, and joins rows that a mailer wrapped."""
 
 import re
 from collections.abc import Sequence
@@ -52,8 +52,8 @@ def _known(heading: str) -> Column | None:
     return None
 
 
-def header(line: str) -> tuple[Column, ...]:
-    """The columns that a line names; none if it is not a header. `--add` makes unknown ones."""
+def parse_header(line: str) -> tuple[Column, ...]:
+    """Returns the columns that a line names, if it is a header. `--add` makes unknown ones."""
     line = re.sub(r"(count|MSR) (0x)", r"\1_\2", line, flags=re.I)  # The old options -c and -m.
     words = [part for word in line.split() for part in _FUSED.split(word)]
     if not all(len(word) < 40 and _WORD.fullmatch(word) for word in words):
@@ -66,7 +66,7 @@ def header(line: str) -> tuple[Column, ...]:
 
 
 def fits(columns: Sequence[Column], cells: Sequence[str]) -> bool:
-    """Whether cells can be the first columns' own, as their decimal points show."""
+    """Returns whether cells can be the first columns' own, as their decimal points show."""
     points = {"place": False, "%": True, "W": True, "MHz": False, "count": False, "smi": False}
     return len(cells) <= len(columns) and all(
         points.get(column.kind, "." in cell) == ("." in cell)
@@ -75,8 +75,8 @@ def fits(columns: Sequence[Column], cells: Sequence[str]) -> bool:
     )
 
 
-def unwrapped(columns: Sequence[Column], lines: Sequence[str]) -> list[str]:
-    """Empty if a line could be a CPU's short row as well as the rest of the row above."""
+def join_wrapped_rows(columns: Sequence[Column], lines: Sequence[str]) -> list[str]:
+    """Joins wrapped rows. Returns none if a line could be a short row or the rest of a row."""
     rows: list[list[str]] = []
     # A row reaches at least its first figure with decimals.
     shortest = next((at + 1 for at, column in enumerate(columns) if column.kind == "%"), 1)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A turbostat log as arrays, with an entry for each interval."""
+"""Reads a turbostat log into arrays, with an entry for each interval."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,21 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from smiscope_core.model import Events, Metric, Notice, Reading, SmiscopeError
-from smiscope_workloads.parsers.metrics import impossible_figures, reading
-from smiscope_workloads.parsers.pasted import plain
-from smiscope_workloads.parsers.truncation import cut_short, each_line, uncut
+from smiscope_workloads.parsers.metrics import build_reading, impossible_figures
+from smiscope_workloads.parsers.pasted import strip_markup
+from smiscope_workloads.parsers.truncation import cut_short, drop_cut_line, each_line
 from smiscope_workloads.parsers.turbostat.columns import Column
 from smiscope_workloads.parsers.turbostat.table import Reader, TurbostatTable
 
-_WHOLE = re.compile(r"(?:\.\d\d|\d\s|sec|\.\.\.)\s*$")
+_COMPLETE_LINE = re.compile(r"(?:\.\d\d|\d\s|sec|\.\.\.)\s*$")
 _SEPARATOR = re.compile(r'(?:%|MHz|Watt|SMI)[" ]?([,;|]).{0,2000}\n(?:[-:| ]+\n)?.{0,200}\d[" ]?\1')
-"""Of a table that has been through a spreadsheet, or is set in Markdown."""
+"""This finds the separator of a table that has been through a spreadsheet, or is in Markdown."""
 _PREAMBLE_CHARS = 1_000_000
 _MIN_SPREAD = 10
 """Fewer intervals say too little of how a count varies."""
 _MAX_RUNS = 50
-"""That get metrics of their own."""
-_LARGEST = {"%": 110, "W": 2e4, "J": 1e11, "MHz": 2e4, "count": 2**31 - 2, "smi": 2**31 - 2}
+"""At most so many runs get metrics of their own."""
+_MAX_VALUES = {"%": 110, "W": 2e4, "J": 1e11, "MHz": 2e4, "count": 2**31 - 2, "smi": 2**31 - 2}
 """Counters are read one after another, so a share can come out a little over 100%."""
 _SUMMED_SHARES = ("totl_c0", "pkg_throttled", "ram_throttled")
 
@@ -32,16 +32,16 @@ Floats = NDArray[np.float64]
 
 @dataclass(frozen=True, eq=False)
 class Intervals:
-    """A log, with an entry for each interval in every array. NaN stands for unknown."""
+    """Every array has an entry for each interval of the log. NaN stands for unknown."""
 
     columns: Mapping[str, Column]
     values: Mapping[str, Floats]
-    """By column name: the whole machine's figure."""
+    """This maps a column's name to the whole machine's figures."""
     seconds: Floats
     smis: Floats
-    """The machine's SMIs, a broadcast counting once."""
+    """These are the machine's SMIs, where a broadcast counts once."""
     runs: NDArray[np.int_]
-    """Rises where turbostat was started again."""
+    """This rises where turbostat was started again."""
     notices: tuple[Notice, ...] = ()
 
     def __len__(self) -> int:
@@ -53,7 +53,7 @@ class Intervals:
         return replace(self, values=values, seconds=seconds, smis=smis, runs=runs)
 
     def by_run(self) -> list["Intervals"]:
-        """Empty for one run, and for a loop that started turbostat for each interval."""
+        """Returns nothing for one run, or for a loop that started turbostat for each interval."""
         runs = np.unique(self.runs)
         return [self.only(self.runs == run) for run in runs] if 1 < len(runs) <= _MAX_RUNS else []
 
@@ -65,7 +65,7 @@ class Intervals:
         return int(known.sum()) if whole else None
 
     def metrics(self) -> Iterator[Metric]:
-        """Residencies, watts and frequencies as means, and counts as totals."""
+        """Yields residencies, watts and frequencies as means, and counts as totals."""
         for kind in ("%", "W", "MHz"):
             for name in (name for name, column in self.columns.items() if column.kind == kind):
                 mean = time_mean(self.values[name], self.seconds)
@@ -94,7 +94,7 @@ class Intervals:
 
 
 def time_mean(values: Floats, seconds: Floats) -> float:
-    """The mean over intervals, weighted by their lengths where the log tells them."""
+    """Returns the mean over intervals, weighted by their lengths if the log tells them."""
     weights = np.ones(len(values))
     if (seconds > 0).any():
         weights = np.where(seconds > 0, seconds, np.median(seconds[seconds > 0]))
@@ -109,11 +109,11 @@ def summarise(log: Intervals) -> Reading:
         for metric in run.metrics()
         if metric.value is not None
     )
-    return reading("turbostat", [*log.metrics(), *own], log.notices, log.smi_count)
+    return build_reading("turbostat", [*log.metrics(), *own], log.notices, log.smi_count)
 
 
 def read(text: str) -> Intervals:
-    text, notices = _table_text(plain(text))
+    text, notices = _table_text(strip_markup(text))
     reader = Reader()
     reader.read(each_line(text))
     notices += reader.notices
@@ -144,7 +144,7 @@ def read(text: str) -> Intervals:
 
 
 def _runs(tables: Sequence[TurbostatTable], notices: list[Notice]) -> NDArray[np.int_]:
-    """Other columns mean another run, too."""
+    """Returns each interval's run. A change of columns also begins a run."""
     runs = np.concatenate([np.array(table.runs) + number for number, table in enumerate(tables)])
     if (count := len(np.unique(runs))) > 1:
         own = "Each one's own metrics end in _run1, _run2 and so on; the others"
@@ -165,7 +165,7 @@ def _drop_impossible(
     """A counter that wraps or is reset, as by a suspend, gives a huge or negative difference."""
     dropped = []
     for name, column in columns.items():
-        largest = _LARGEST.get("MHz" if column.kind == "GHz" else column.kind)
+        largest = _MAX_VALUES.get("MHz" if column.kind == "GHz" else column.kind)
         if largest is None:
             continue
         limit = np.full(len(seconds), 1e6 if name in _SUMMED_SHARES else largest)
@@ -180,15 +180,15 @@ def _drop_impossible(
 
 
 def _table_text(text: str) -> tuple[str, list[Notice]]:
-    """The text with blanks between its cells, and without a last cell that may have been cut."""
+    """Returns the text with blanks between cells, and without a last cell that may be cut."""
     if separator := _SEPARATOR.search(text[:_PREAMBLE_CHARS]):
         text = re.sub(r"(?m)^[-:| ]*--[-:| ]*$", "", text)
         text = text.replace(separator[1], " ").replace('"', "")
     *above, last = text[-_PREAMBLE_CHARS:].split("\n")
     if not re.match(r"\s*[-\d]", last) or last.endswith("sec"):
-        return text, uncut(last, _WHOLE, closes=True)[1]
+        return text, drop_cut_line(last, _COMPLETE_LINE, closes=True)[1]
     *_, cell = cells = last.split()
-    if not _WHOLE.search(last):
+    if not _COMPLETE_LINE.search(last):
         return text[: text.rindex(cell)], [
             Notice(
                 "output-cut-short",
@@ -258,7 +258,7 @@ def _machine_smis(
     preamble: str,
     notices: list[Notice],
 ) -> Floats:
-    """Takes over the SMI column, leaving `smis_all_cpus` where only sums over CPUs are known."""
+    """Takes over the SMI column, leaving `smis_all_cpus` if only sums over CPUs are known."""
     by_cpu = np.concatenate([np.frombuffer(table.smis) for table in tables])
     unknown = np.full(len(by_cpu), np.nan)
     if columns.pop("smi", None) is None:
@@ -293,7 +293,7 @@ def _machine_smis(
 
 
 def _is_amd(names: Sequence[str], preamble: str) -> bool:
-    """With `--quiet` the columns tell.
+    """Returns whether the CPU is AMD's. With `--quiet` only the columns tell.
 
     Only AMD meters each core, which puts CorWatt first, and has a C2 but no residency counters.
     """

@@ -18,11 +18,16 @@ import numpy as np
 
 from smiscope_core.model import Notice, SmiscopeError
 from smiscope_workloads.parsers.truncation import cut_short
-from smiscope_workloads.parsers.turbostat.columns import Column, fits, header, unwrapped
+from smiscope_workloads.parsers.turbostat.columns import (
+    Column,
+    fits,
+    join_wrapped_rows,
+    parse_header,
+)
 
 _ELAPSED = re.compile(r"\s*(\d+\.\d+)\s+sec")
 _STARTS = re.compile(r"turbostat(?:\s+(?:version|v\d|-)|$)|[$#%]\s.*turbostat\s")
-"""Its first line, or the command that starts it."""
+"""This matches turbostat's first line, or the command that starts it."""
 _NUMBERS = re.compile(r"[-\d.\s]+")
 _WRAPPED = re.compile(r"-\d+|\d{10,}")
 _ROW_START = frozenset("-0123456789")
@@ -31,20 +36,20 @@ _BATCH_ROWS = 4096
 
 Cells = list[str]
 _Block = tuple[int, tuple[Column, ...], list[str], bool]
-"""A header's run, columns and rows, and whether it ran over several lines."""
+"""A block has a header's run, columns and rows, and whether the header was wrapped."""
 
 
 @dataclass
 class TurbostatTable:
-    """Successive intervals with the same columns."""
+    """These are successive intervals with the same columns."""
 
     columns: tuple[Column, ...]
     values: "array[float]" = field(default_factory=lambda: array("d"))
-    """The summaries, row after row."""
+    """These are the summaries, row after row."""
     smis: "array[float]" = field(default_factory=lambda: array("d"))
-    """How far each interval raised the largest per-CPU total; NaN without rows for CPUs."""
+    """Each interval raised the largest per-CPU total by this. It is NaN without rows for CPUs."""
     runs: "array[int]" = field(default_factory=lambda: array("l"))
-    """Which start of turbostat each interval belongs to."""
+    """This tells which start of turbostat each interval belongs to."""
 
 
 def _number(cell: str) -> float:
@@ -70,23 +75,23 @@ class Reader:
         self.tables: list[TurbostatTable] = []
         self.notices: dict[Notice, None] = {}
         self.elapsed_s: list[float] = []
-        """What each run with a command says that the command took."""
-        self._header = lru_cache(maxsize=64)(header)
+        """Each run with a command says that the command took so long."""
+        self._header = lru_cache(maxsize=64)(parse_header)
         self._totals: dict[str, int] = {}
         self._largest = 0
         self._last: tuple[Sequence[Column], Cells, list[str]] | None = None
-        """The latest interval: its columns, summary and CPUs' rows."""
+        """This is the latest interval: its columns, summary and CPUs' rows."""
         self._fewer_cpus = False
-        self._orphans: set[int] = set()
-        """The lengths of lines of numbers that were under no header."""
+        self._headerless_widths: set[int] = set()
+        """These are the lengths of the lines of numbers that were under no header."""
         self._lists_cpus: bool | None = None
         self._undecided: list[tuple[int, Sequence[str]]] = []
-        """Unlabelled blocks that do not show whether their rows are CPUs or intervals."""
+        """These unlabelled blocks do not show whether their rows are CPUs or intervals."""
         self._place: int | None = None
         self._smi: int | None = None
         self._run = 0
-        self._misfits: list[str] = []
-        """What is wrong with each summary that does not fit its header."""
+        self._bad_summaries: list[str] = []
+        """These say what is wrong with each summary that does not fit its header."""
 
     def read(self, lines: Iterable[str]) -> None:
         for run, columns, rows, wrapped in self._blocks(lines):
@@ -98,13 +103,13 @@ class Reader:
                 self._warn(cut_short("a header of turbostat has no rows"))
         self._decide(len(self._undecided) > 1)
         self.tables = [table for table in self.tables if table.smis]
-        if self._misfits:
+        if self._bad_summaries:
             remedy = "Restore the header or the line breaks."
-            if len(self._misfits) == sum(len(table.smis) for table in self.tables):
-                raise SmiscopeError(f"{self._misfits[0]} {remedy}")
-            left_out = f"Such summary rows were left out: {len(self._misfits):,} in all."
-            self._warn(Notice("rows-left-out", f"{self._misfits[0]} {left_out}", remedy))
-        if self.tables and len(self.tables[0].columns) in self._orphans:
+            if len(self._bad_summaries) == sum(len(table.smis) for table in self.tables):
+                raise SmiscopeError(f"{self._bad_summaries[0]} {remedy}")
+            left_out = f"Such summary rows were left out: {len(self._bad_summaries):,} in all."
+            self._warn(Notice("rows-left-out", f"{self._bad_summaries[0]} {left_out}", remedy))
+        if self.tables and len(self.tables[0].columns) in self._headerless_widths:
             self._warn(Notice("rows-left-out", "Rows that stand under no header were left out."))
         if self._last and (self._fewer_cpus or _lacks_cpus(*self._last)):
             self._warn(
@@ -127,10 +132,10 @@ class Reader:
                 self.elapsed_s.append(float(elapsed[1]))
                 ended = True
             elif line.lstrip()[0] in _ROW_START and "--" not in line:
-                if columns and (not interrupted or _belongs(line, rows, columns)):
+                if columns and (not interrupted or _is_table_row(line, rows, columns)):
                     rows.append(line)
                 elif _NUMBERS.fullmatch(line):
-                    self._orphans.add(len(line.split()))
+                    self._headerless_widths.add(len(line.split()))
             elif not (named := self._header(line)):
                 interrupted = True
                 ended = ended or bool(_STARTS.search(line[:300]))
@@ -145,7 +150,7 @@ class Reader:
     def _read_block(self, columns: tuple[Column, ...], rows: Sequence[str], wrapped: bool) -> None:
         if not self.tables or self.tables[-1].columns != columns:
             self._begin(columns)
-        if wrapped and (whole := unwrapped(columns, rows)):
+        if wrapped and (whole := join_wrapped_rows(columns, rows)):
             self._warn(Notice("lines-joined", "The lines are wrapped, and were joined again."))
             rows, wrapped = whole, False
         if wrapped:
@@ -214,7 +219,7 @@ class Reader:
         self._undecided = []
 
     def _add_summaries(self, rows: Sequence[str]) -> None:
-        """At once if the rows are whole and all numbers; a long log has little else."""
+        """Adds the rows at once if they are whole and all numbers, as most of a long log is."""
         table = self.tables[-1]
         with suppress(ValueError):
             values = np.loadtxt(rows, comments=None, ndmin=2)
@@ -277,7 +282,7 @@ class Reader:
         table = self.tables[-1]
         missing = len(table.columns) - len(cells)
         if missing < 0 or (missing and not fits(table.columns, cells)):
-            self._misfits.append(
+            self._bad_summaries.append(
                 f"turbostat's header names {len(table.columns)} columns, but the row "
                 f"{' '.join(cells)[:60]!r} has {len(cells)}."
             )
@@ -289,7 +294,7 @@ class Reader:
 
 
 def _lacks_cpus(columns: Sequence[Column], summary: Cells, rows: Iterable[str]) -> bool:
-    """Whether an interval's counts add up to less than its summary says."""
+    """Returns whether an interval's counts add up to less than its summary says."""
     by_column = zip_longest(*(row.split() for row in rows), fillvalue="0")
     return any(
         sum(map(_number, cells)) < _number(total)
@@ -298,8 +303,8 @@ def _lacks_cpus(columns: Sequence[Column], summary: Cells, rows: Iterable[str]) 
     )
 
 
-def _belongs(line: str, rows: Sequence[str], columns: Sequence[Column]) -> bool:
-    """Whether a line after some other output is turbostat's again."""
+def _is_table_row(line: str, rows: Sequence[str], columns: Sequence[Column]) -> bool:
+    """Returns whether a line after some other output is turbostat's again."""
     cells = line.split()
     if not min(len(columns), 5) <= len(cells) <= len(columns):
         return False
@@ -310,7 +315,7 @@ def _belongs(line: str, rows: Sequence[str], columns: Sequence[Column]) -> bool:
 
 
 def _is_one_interval(columns: Sequence[Column], rows: Sequence[str]) -> bool | None:
-    """Whether the first of some unlabelled rows sums up the others; None if they do not show."""
+    """Returns whether the first unlabelled row sums up the others, or None if they do not show."""
     if len(rows) > _MAX_CPUS:
         return False
     whole = [cells for cells in map(str.split, rows) if fits(columns, cells)]
@@ -335,7 +340,7 @@ def _is_one_interval(columns: Sequence[Column], rows: Sequence[str]) -> bool | N
 
 
 def _summarised(columns: Sequence[Column], rows: Iterable[str]) -> Cells:
-    """A summary as turbostat makes it: counts and watts added up, the rest averaged."""
+    """Makes a summary as turbostat does: counts and watts are added up, and the rest averaged."""
     summary = []
     by_column = zip_longest(*(row.split() for row in rows))
     for column, cells in zip(columns, by_column, strict=False):
