@@ -107,7 +107,7 @@ def test_a_broadcast_smi_is_one_smi_timed_by_whichever_cpu_saw_it(seen):
         for beat, cpus in enumerate(seen)
         for cpu, saw in enumerate(cpus)
     ]
-    merged, _ = read_gaps(stream(gaps).encode())
+    merged, _ = read_gaps(stream(gaps))
     assert list(merged["label"]) == ["smi" if any(cpus) else "unseen" for cpus in seen]
 
 

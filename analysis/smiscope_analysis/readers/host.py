@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from smiscope_analysis.readers.clocks import Clocks, Times, read_clocks
-from smiscope_analysis.readers.injected import Injected, Spans
+from smiscope_analysis.readers.injected import Injected, Spans, read_events
 from smiscope_analysis.readers.pause_alignment import AlignedPauses, align_pauses
-from smiscope_analysis.readers.pauses import read_events
 from smiscope_analysis.readers.run import OF_TRIAL, Run
 from smiscope_core.model import SmiscopeError, Window
 from smiscope_core.raw_files import RawFiles
@@ -22,7 +21,7 @@ class Host:
     window: Window
     """This is the host's window, which encloses the guest's."""
     events: pd.DataFrame
-    """These are the pauses that its driver raised and timed, in order, as in `Pauses`."""
+    """These are the pauses that its driver raised and timed, in order, from `read_events`."""
 
     @property
     def unlisted_smis(self) -> int | None:
@@ -94,7 +93,7 @@ def read_host(raw: RawFiles) -> Host:
     window = raw.window()
     if window is None:
         raise SmiscopeError("Its host's timed window is missing; restore it from a copy.")
-    events = read_events(raw).frame.dropna(subset=["start_ns", "length_ns"])
+    events = read_events(raw).dropna(subset=["start_ns", "length_ns"])
     return Host(read_clocks(raw), window, events[events["length_ns"] > 0].sort_values("start_ns"))
 
 

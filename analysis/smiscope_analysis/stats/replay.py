@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from smiscope_analysis.readers.pauses import event_table
+from smiscope_analysis.readers.injected import event_table
 from smiscope_analysis.readers.run import OF_TRIAL, Run
 from smiscope_analysis.readers.traces import stored_trace
 from smiscope_analysis.stats.distribution import Distribution

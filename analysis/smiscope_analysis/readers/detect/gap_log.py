@@ -110,7 +110,7 @@ def read_gap_log(raw: RawFiles) -> GapLog | None:
         raise damaged_file(raw, GAPS, error) from error
 
 
-def parse_gap_log(source: Path | bytes) -> GapLog:
+def parse_gap_log(source: Path | str) -> GapLog:
     """Raises ValueError or KeyError if the file is damaged."""
     gaps, totals = read_gaps(source)
     return GapLog(
@@ -140,7 +140,7 @@ def coverage_notices(coverage: float, unwatched_us: float, limit_us: float = 0) 
         yield Notice("unwatched-stretch", text, remedy)
 
 
-def read_gaps(source: Path | bytes) -> tuple[pd.DataFrame, dict[str, str]]:
+def read_gaps(source: Path | str) -> tuple[pd.DataFrame, dict[str, str]]:
     """Returns a row for each pause, and the last totals. Raises ValueError or KeyError.
 
     A stream that broke off counts up to its last totals.
@@ -153,7 +153,7 @@ def read_gaps(source: Path | bytes) -> tuple[pd.DataFrame, dict[str, str]]:
     return _frame(columns), totals
 
 
-def _records(source: Path | bytes) -> tuple[_Columns, dict[str, str]]:
+def _records(source: Path | str) -> tuple[_Columns, dict[str, str]]:
     room = sum(chunk.count(b"\n") for chunk in _chunks(source))
     kinds = _NUMBERS | dict.fromkeys(_CATEGORIES, "i1")
     columns = {name: np.empty(room, kind) for name, kind in kinds.items()}
@@ -180,9 +180,16 @@ def _records(source: Path | bytes) -> tuple[_Columns, dict[str, str]]:
     return {name: column[:whole] for name, column in columns.items()}, parse_totals(totals.decode())
 
 
-def _chunks(source: Path | bytes) -> Iterator[bytes]:
-    """Yields the file in chunks of whole lines."""
-    with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
+def _chunks(source: Path | str) -> Iterator[bytes]:
+    """Yields a file, or a text that ends with a newline, in chunks of whole lines."""
+    if isinstance(source, str):
+        start = 0
+        while start < len(source):
+            end = source.find("\n", start + _BYTES_AT_ONCE) + 1 or len(source)
+            yield source[start:end].encode()
+            start = end
+        return
+    with source.open("rb") as file:
         while chunk := file.read(_BYTES_AT_ONCE) + file.readline():
             yield chunk[: chunk.rfind(b"\n") + 1]
 

@@ -92,7 +92,7 @@ def _parse(text: str) -> tuple["GapLog", list[Notice]]:
         notices.append(missing_data(text, "`smiscope report` judges the run that it came from."))
     try:
         # Records count only up to the last totals, and a later one may be the longest.
-        gap_log = parse_gap_log(f"{whole}{totals}\n".encode())
+        gap_log = parse_gap_log(f"{whole}{totals}\n" if after else whole)
     except (ValueError, KeyError, OverflowError) as error:
         raise SmiscopeError(f"It is damaged ({error}). Use it as it was written.") from None
     return gap_log, notices

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from smiscope_analysis.readers.pauses import read_events
+from smiscope_analysis.readers.injected import read_events
 from smiscope_analysis.readers.run import Run
 from smiscope_core.model import US, Metric, Reading, SmiscopeError
 from smiscope_core.raw_files import EVENTS_FILE
@@ -14,7 +14,7 @@ from smiscope_core.store import StoredTrial
 
 
 def measure(run: Run, stored: StoredTrial) -> Reading:
-    pauses = read_events(stored.raw).frame
+    pauses = read_events(stored.raw)
     if pauses.empty:
         raise SmiscopeError(f"{EVENTS_FILE} lists no SMI of {stored.trial.condition}; scan again.")
     lengths_us = pauses["length_ns"].astype(float) / US
