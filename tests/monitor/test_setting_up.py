@@ -14,7 +14,7 @@ from smiscope.cli import main
 def monitor(tmp_path, monkeypatch):
     """Runs the command in an empty folder, without reaching any machine."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("smiscope.cli.monitor._run", lambda *_: None)
+    monkeypatch.setattr("smiscope.monitor.watcher.Monitor.run", lambda *_: None)
     return lambda *words: CliRunner().invoke(main, ["monitor", *words])
 
 

@@ -13,16 +13,16 @@ import pytest
 from click.testing import CliRunner
 
 from smiscope.cli import main
-from smiscope.rimm import costs, during, runs
+from smiscope.rimm import costs, runs
 from smiscope.rimm.backend import Backend
 from smiscope.rimm.channel import carry
 from smiscope.rimm.checks import choose
 from smiscope.rimm.kernel import read_features, read_symbols
 from smiscope.session import Permits, authorise, open_session
 from smiscope.session.driver import CONTROL
+from smiscope.session.during import finish_during, run_during_script
 from smiscope.targets import connect_group, parse_targets
 from smiscope.targets.files import send_archive
-from smiscope.targets.shell import by_standard_input
 from smiscope.targets.vm import firmware
 from smiscope_analysis import effects, load, tables
 from smiscope_analysis.readers.rimm import read_bins, rimm_files
@@ -204,9 +204,9 @@ def test_a_watch_passes_only_if_it_took_place(vm, tmp_path, command, verdict, re
 @pytest.mark.vm(NEHALEM)
 def test_ending_the_command_adds_no_undo_step(vm):
     with open_session(vm(NEHALEM), print) as session:
-        session.held.run(*by_standard_input(during.start_script(session, "true")))
+        session.shell.run(run_during_script(session, "true"), private=True)
         before = session.shell.run(f"ls {session.work}/undo").text
-        assert during.finish(session, "true").status == "0"
+        assert finish_during(session, "true").status == "0"
         assert session.shell.run(f"ls {session.work}/undo").text == before != ""
 
 

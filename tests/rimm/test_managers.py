@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from smiscope.cli import main
+from smiscope.rimm.backend import key_for, key_path
 from smiscope.rimm.channel import receipts
 from smiscope.rimm.checks import CheckSpec, choose
 from smiscope.rimm.kernel import Symbols
-from smiscope.rimm.keys import key_for, key_path
 from smiscope.rimm.pieces import decompose, pack
 from smiscope_core.model import US, SmiscopeError
 from smiscope_core.rimm.sealing import MAX_TASKS, TaskStatus, open_results

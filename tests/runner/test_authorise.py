@@ -84,8 +84,7 @@ def servers(monkeypatch, tmp_path):
         return nullcontext(Machine(target.name, reached[-1], target.name))
 
     def open_session(machine, say, *_, **__):
-        session = Session(machine, SimpleNamespace(poll=lambda: None), say)
-        session.held = machine.shell
+        session = Session(machine, SimpleNamespace(poll=lambda: None), say, locked=False)
         return nullcontext(session)
 
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))

@@ -92,6 +92,6 @@ def test_monitor_starts_where_the_limit_on_open_files_cannot_be_raised(tmp_path,
 
     monkeypatch.setattr(resource, "getrlimit", lambda _: (32, resource.RLIM_INFINITY))
     monkeypatch.setattr(resource, "setrlimit", refuse)
-    monkeypatch.setattr("smiscope.cli.monitor._run", lambda *_: None)
+    monkeypatch.setattr("smiscope.monitor.watcher.Monitor.run", lambda *_: None)
     CliRunner().invoke(main, ["monitor", "--textfile", str(tmp_path / "smi.prom")])
     assert "smiscope_target_up" in (tmp_path / "smi.prom").read_text()

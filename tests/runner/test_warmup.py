@@ -77,14 +77,14 @@ def test_a_command_of_unknown_length_is_left_alone_and_meets_a_traces_longest_pa
         limits = [{{ workload = "command", metric = "elapsed", max = "5s" }}]
         conditions = [{{ name = "rare", generator = "delay", trace = "{tmp_path}/t.csv" }}]
     """
-    quiet_s, carry_out = [], trial.Testbed.carry_out
+    quiet_s, run_scripts = [], trial.Testbed.run_scripts
 
     def noting(self, job, timeout_s, quiet, *rest):
         if job.expected_s is None:
             quiet_s.append(quiet)
-        carry_out(self, job, timeout_s, quiet, *rest)
+        run_scripts(self, job, timeout_s, quiet, *rest)
 
-    monkeypatch.setattr(trial.Testbed, "carry_out", noting)
+    monkeypatch.setattr(trial.Testbed, "run_scripts", noting)
     trials = Store.open(run_plan(plan, vm())).trials()
     first, *later = (stored for stored in trials if stored.trial.workload == "command")
     assert (first.trial.condition, first.raw.window().smi_count) == ("rare", 0)

@@ -4,12 +4,11 @@
 import pytest
 
 import smiscope_analysis as sa
-from smiscope.rimm import during as rimm_during
 from smiscope.session import open_session
 from smiscope.session.driver import read_status
-from smiscope.session.during import MAX_OUTPUT_BYTES
+from smiscope.session.during import MAX_OUTPUT_BYTES, run_during_script
 from smiscope.session.lock import WORK
-from smiscope.targets.shell import NeedsRoot, by_standard_input, ending
+from smiscope.targets.shell import NeedsRoot, ending
 from smiscope_core.store import Store
 from support.cli import wait_for
 from support.detections import detect_on
@@ -84,11 +83,8 @@ def test_a_mistyped_command_gives_no_pass(vm, tmp_path):
 def test_the_command_of_rimm_check_ends_when_the_client_goes(vm):
     guest = vm()
     with open_session(guest, print) as session:
-        script, text = by_standard_input(rimm_during.start_script(session, ESCAPING))
-        process = session.held.spawn(script)
+        process = session.shell.spawn_private(run_during_script(session, ESCAPING))
         with process, ending(process):
-            process.stdin.write(text)
-            process.stdin.flush()
             wait_for(lambda: len(sleepers(guest)) == 4, within_s=120)
     assert sleepers(guest) == []
 

@@ -57,6 +57,8 @@ class Job:
     With None the command itself runs, and with an empty string there is no such pass.
     """
     notices: tuple[Notice, ...] = ()
+    reads_msr: bool = False
+    """If this is set, the target loads the module msr for the run, where that is safe."""
     warmup_s: float | None = 1
     """`warmup` takes roughly this long, if it is a script. It is None if that is not known."""
 

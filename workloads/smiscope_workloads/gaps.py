@@ -6,15 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from smiscope_core.model import US, Metric, Need, Reading, Unit
-from smiscope_core.model.cpus import TAKEN_CPUS
 from smiscope_workloads.base import Job, Output, Site
 from smiscope_workloads.programs import GCC, build_from, positive_field
 from smiscope_workloads.sizes import Timed
-
-# Loading and unloading msr wait for a kernel thread on each CPU, which may never get to run.
-_LOAD_MSR = f"""{TAKEN_CPUS}
-[ -e /sys/class/msr ] || [ -n "$(taken_cpus)" ] || ! modprobe -q msr || loaded_msr=yes"""
-_UNLOAD_MSR = '[ -z "${loaded_msr:-}" ] || [ -n "$(taken_cpus)" ] || modprobe -r msr'
 
 
 @dataclass(frozen=True)
@@ -40,8 +34,7 @@ class Gaps(Timed):
         return Job(
             f'"$WORK/gaps/gaps" {seconds}',
             expected_s=seconds,
-            before=_LOAD_MSR,
-            after=_UNLOAD_MSR,
+            reads_msr=True,
             builds=(build_from("gaps", "gaps.c", "gcc -O2 -o out/gaps gaps.c"),),
             warmup="true",
         )

@@ -1,19 +1,11 @@
 # SPDX-License-Identifier: MIT
 """`smiscope monitor`."""
 
-import io
 import re
 import sys
-import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import click
-from prometheus_client import CollectorRegistry, generate_latest, start_http_server
 
 from smiscope.cli import options
 from smiscope.cli.consent import Consent
@@ -22,19 +14,17 @@ from smiscope.cli.terminal import say, warn
 from smiscope.cli.values import positive_time
 from smiscope.monitor import EXAMPLES
 from smiscope.monitor.account import Account
+from smiscope.monitor.export import serving, textfile_writer
 from smiscope.monitor.metrics import registry_of
 from smiscope.monitor.unit import systemd_unit
 from smiscope.monitor.watcher import Monitor
 from smiscope.session import Permits
 from smiscope.targets import Target
 from smiscope.targets.open_files import allow_hosts
-from smiscope.targets.shell import interrupted
-from smiscope_core.model import MS, SECOND, Load, SmiscopeError
+from smiscope_core.model import MS, SECOND, Load
 
 _USUAL_ADDRESS = ("127.0.0.1", 9946)
 _MAX_TARGETS = 1024
-_OURS = b"# HELP smiscope_"
-_LAST_READING_S = 5
 
 
 def _address(written: str) -> tuple[str, int]:
@@ -124,105 +114,20 @@ def command(
         raise click.UsageError(f"One monitor takes {_MAX_TARGETS:,} hosts. Start several.")
     allow_hosts(len(targets))
     accounts = {target.name: Account() for target in targets}
-    registry, changed = registry_of(accounts), threading.Event()
+    registry = registry_of(accounts)
     permits = Permits(Consent(yes), allow_chipset, allow_codes, allow_heavy)
     monitor = Monitor(
         accounts,
         interval_ns / SECOND,
         lambda target, text: say(f"{target}: {text}"),
-        changed.set,
         inject=inject,
         permits=permits,
         duration_ns=duration_ns,
     )
-    with _serving(registry, listen or (None if textfile else _USUAL_ADDRESS)):
-        save = _saver(registry, textfile)
+    with serving(registry, listen or (None if textfile else _USUAL_ADDRESS), say):
+        save = textfile_writer(registry, textfile, say)
         try:
-            _run(monitor, targets, changed, save)
+            monitor.run(targets, save)
         finally:
             save()
     sys.exit(0 if all(account.read_at_s for account in accounts.values()) else 1)
-
-
-@contextmanager
-def _serving(registry: CollectorRegistry, address: tuple[str, int] | None) -> Iterator[None]:
-    if address is None:
-        yield
-        return
-    host, port = address
-    try:
-        server, _ = start_http_server(port, host, registry)
-    except OSError as error:
-        raise SmiscopeError(
-            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another with --listen."
-        ) from None
-    say(f"Serving http://{f'[{host}]' if ':' in host else host}:{server.server_port}/metrics")
-    with server:
-        try:
-            yield
-        finally:
-            server.shutdown()
-
-
-def _saver(registry: CollectorRegistry, path: Path | None) -> Callable[[], None]:
-    """Only its first failure is fatal, as a disk that is full for a while must not end it."""
-    failures: list[str | None] = []
-
-    def save() -> None:
-        failure = None
-        try:
-            if path:
-                _write_for_all(path, generate_latest(registry))
-        except OSError as error:
-            failure = f"Cannot write {path}: {error.strerror}. Check its folder, and the disk."
-        if failure and not failures:
-            raise SmiscopeError(failure)
-        if failure and failure != failures[0]:
-            say(failure)
-        failures[:] = [failure]
-
-    if path and path.exists():
-        with path.open("rb") if path.is_file() else io.BytesIO(b"?") as file:
-            if file.read(len(_OURS)) not in (b"", _OURS):
-                raise SmiscopeError(f"{path} holds something else. Name a file for smiscope alone.")
-    if path and not path.name.endswith(".prom"):
-        raise SmiscopeError(f"node_exporter reads only files that end in .prom. Write {path}.prom.")
-    save()
-    return save
-
-
-def _write_for_all(path: Path, content: bytes) -> None:
-    """Replaces the file atomically. Whatever the umask, node_exporter's own user can read it."""
-    with TemporaryDirectory(prefix=".smiscope-", dir=path.parent) as folder:
-        draft = Path(folder, "draft")
-        draft.write_bytes(content)
-        draft.chmod(0o644)
-        draft.replace(path)
-
-
-def _run(
-    monitor: Monitor, targets: Sequence[Target], changed: threading.Event, save: Callable[[], None]
-) -> None:
-    """The duration counts from the first news of a machine, so that a boot takes none of it."""
-    give_up = threading.Event()
-    with ThreadPoolExecutor(len(targets), initializer=interrupted.set, initargs=(give_up,)) as pool:
-        watchers = [pool.submit(monitor.watch, target) for target in targets]
-        for watcher in watchers:
-            watcher.add_done_callback(lambda _: changed.set())
-        try:
-            with suppress(KeyboardInterrupt):
-                changed.wait()
-                end_s = time.monotonic() + (monitor.duration_ns or float("inf")) / SECOND
-                while (left_s := end_s - time.monotonic()) > 0:
-                    if any(watcher.done() for watcher in watchers):
-                        break
-                    time.sleep(min(left_s, 0.1))  # for the other machines' readings
-                    save()
-                    time.sleep(max(min(left_s, monitor.interval_s) - 0.1, 0))
-            monitor.stop.set()
-            done, _ = wait(watchers, _LAST_READING_S, FIRST_EXCEPTION)
-            for watcher in done:
-                watcher.result()
-        finally:
-            monitor.stop.set()
-            give_up.set()

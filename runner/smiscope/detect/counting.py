@@ -2,19 +2,16 @@
 """Counts SMIs by the agent, with no module and next to no load."""
 
 import math
-import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from smiscope.agent.counter import COUNTERS, CounterReading
-from smiscope.detect.request import Progress, Request
-from smiscope.detect.streaming import detect_script, save_during, stream_lines
-from smiscope.session import Session
+from smiscope.detect.request import Progress
+from smiscope.detect.streaming import Measurement
 from smiscope_core.model import SECOND, Notice, SmiscopeError
 from smiscope_core.model.cpus import format_cpus, parse_cpus
 from smiscope_core.model.detection import COUNTS, COUNTS_HEADER, UNKNOWN
-from smiscope_core.raw_files import RawFiles
 
 _MAX_STEPS = 3600
 """The counter is read once a second, or less often in a measurement of over an hour."""
@@ -54,23 +51,17 @@ class Totals:
         )
 
 
-def count(
-    session: Session,
-    request: Request,
-    raw: RawFiles,
-    stop: threading.Event,
-    progress: Callable[[Progress], None],
-    found: dict[str, str],
-) -> Iterator[Notice]:
-    """Writes a line for each reading, and leaves the counter in `found` as the spinner names it."""
+def count(measurement: Measurement) -> Iterator[Notice]:
+    """Writes a line for each reading of the counter."""
+    request, found = measurement.request, measurement.totals
     steps = max(1, min(round(request.duration_ns / SECOND), _MAX_STEPS))
     step_ns = math.ceil(request.duration_ns / steps)
-    cpus = asked_cpus(request.cpus, parse_cpus(session.facts.online_cpus or "0"))
+    cpus = asked_cpus(request.cpus, parse_cpus(measurement.session.facts.online_cpus or "0"))
     times = (f"--duration={request.duration_ns}ns", f"--interval={step_ns}ns")
-    script = detect_script(session, request, ("count", f"--cpus={format_cpus(cpus)}", *times))
-    said, totals, last_cpu = bytearray(), Totals(), max(cpus)
-    batches = stream_lines(session.shell, script, stop, every_s=step_ns / SECOND, complaints=said)
-    with raw.path(COUNTS).open("w", buffering=1) as file:
+    args = ("count", f"--cpus={format_cpus(cpus)}", *times)
+    batches = measurement.lines(args, every_s=step_ns / SECOND)
+    totals, last_cpu = Totals(), max(cpus)
+    with measurement.raw.path(COUNTS).open("w", buffering=1) as file:
         file.write(f"{COUNTS_HEADER}\n")
         for line in (line for batch in batches for line in batch.decode().splitlines()):
             totals.add(reading := CounterReading.parse(line))
@@ -80,8 +71,8 @@ def count(
             file.write(f"{so_far.elapsed_ns / SECOND:.3f} {so_far.smi_count or 0}\n")
             found["counter"], found["perf_errno"] = best.counter, str(best.perf_errno)
             found["smi_count"] = UNKNOWN if so_far.smi_count is None else str(so_far.smi_count)
-            progress(so_far)
-    yield from save_during(session, request, said, raw)
+            measurement.progress(so_far)
+    yield from measurement.save_during()
     if totals.has_hole:
         yield Notice(
             "count-partial",

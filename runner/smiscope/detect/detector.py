@@ -2,13 +2,12 @@
 """Measures with a gap detector: the driver's, or the agent's spinner."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from smiscope.detect.request import Progress, Request
-from smiscope.detect.streaming import Handshake, detect_script, save_during, steal_of, stream_lines
+from smiscope.detect.streaming import Measurement
 from smiscope.session import Session
-from smiscope.session.realtime import taken_cpus
 from smiscope_core.model import Notice
 from smiscope_core.model.cpus import parse_cpus
 from smiscope_core.model.detection import (
@@ -18,54 +17,40 @@ from smiscope_core.model.detection import (
     UNKNOWN,
     parse_totals,
 )
-from smiscope_core.raw_files import RawFiles
 
 MAX_BYTES = 256 << 20
 """About five million gaps."""
 
 
-def by_module(session: Session, request: Request) -> str:
-    """Returns the script that prints the gaps."""
+def watch_args(session: Session, request: Request, taken: set[int]) -> tuple[str, ...]:
+    """Returns the arguments of detect.sh for the module's detector."""
     # The module's own choice may be a real-time task's CPU, which it must not disturb.
-    if not request.cpus and (taken := taken_cpus(session)):
+    if taken and not request.cpus:
         free = parse_cpus(session.facts.online_cpus or "0") - taken
         request = replace(request, cpus=str(min(free))) if free else request
-    return detect_script(session, request, ("watch", request.detector_args(session.facts)))
+    return "watch", request.detector_args(session.facts)
 
 
-def watch(
-    session: Session,
-    request: Request,
-    raw: RawFiles,
-    stop: threading.Event,
-    progress: Callable[[Progress], None],
-    script: str,
-    totals: dict[str, str],
-    handshake: Handshake | None = None,
-) -> Iterator[Notice]:
-    """Writes the gaps as they come, so that a lost link or machine loses little.
-
-    It leaves the last line of totals in `totals`, with the steal time.
-    """
-    full, said = threading.Event(), bytearray()
+def watch(measurement: Measurement, args: Sequence[str]) -> Iterator[Notice]:
+    """Writes the gaps as they come, so that a lost link or machine loses little."""
+    request, raw, totals = measurement.request, measurement.raw, measurement.totals
+    full = threading.Event()
     try:
         with raw.path(GAPS).open("wb", buffering=0) as file:
-            for lines in stream_lines(
-                session.shell, script, stop, full, complaints=said, handshake=handshake
-            ):
+            for lines in measurement.lines(args, full):
                 file.write(lines)
                 if (last := lines.rfind(b"# ")) >= 0:
                     totals |= parse_totals(lines[last : lines.index(b"\n", last)].decode())
-                progress(_progress(totals) if totals else Progress(0, None))
+                measurement.progress(_progress(totals) if totals else Progress(0, None))
                 if file.tell() > MAX_BYTES:
                     full.set()
     finally:
         if not totals:
             raw.path(GAPS).unlink(missing_ok=True)
-    totals |= steal_of(said)
-    yield from save_during(session, request, said, raw)
+    totals |= measurement.steal()
+    yield from measurement.save_during()
     if request.during and totals and raw.path(DURING_OUTPUT).stat().st_size:
-        session.say(
+        measurement.session.say(
             f"The detector kept CPU {totals['cpus']} busy, so any latency or speed that --during "
             "measured there includes the detector's own time. --count-only disturbs nothing"
         )
@@ -76,7 +61,7 @@ def watch(
             "Raise --threshold, watch fewer CPUs, or use --count-only.",
         )
     elif (
-        not stop.is_set()
+        not measurement.stop.is_set()
         and _progress(totals).elapsed_ns < MIN_DURATION_SHARE * request.duration_ns
     ):
         yield Notice(

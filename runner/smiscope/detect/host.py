@@ -2,16 +2,19 @@
 """A guest's host during `detect`: it raises any load, and counts and times its own SMIs."""
 
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from subprocess import Popen
 
 from smiscope.detect import spinner
 from smiscope.detect.request import Request
+from smiscope.detect.streaming import Handshake, detect_script
 from smiscope.probes.base import Instrument
-from smiscope.run.hosting import RunningScript, clock_sync_script, hosting, running_script
+from smiscope.run.clock_sync import RunningScript, clock_sync_script, host_trial, running_script
+from smiscope.run.loads import Injector
 from smiscope.run.script import END_TRIAL, TRIAL_FOLDER, Steps
 from smiscope.session import Permits, Session, authorise
+from smiscope.session.modules import taken_cpus
 from smiscope.targets.files import fetch
 from smiscope_core.model import SECOND, MachineLost, SmiscopeError, last_lines
 from smiscope_core.model.detection import GAPS
@@ -23,15 +26,16 @@ _COUNTING = (
     "  load the module smidriver, which taints the kernel until the next boot, on the host to "
     "count its SMIs, and in the guest to time its gaps with interrupts off"
 )
+# A host that cannot run the spinner goes on without it.
 _START_SPINNER = """mkfifo "$WORK/spinning"
 sh -c {script} < "$WORK/spinning" > {gaps} &
 spinner=$!
 exec 8> "$WORK/spinning"
-until [ -s {gaps} ]; do kill -0 $spinner; sleep 0.05; done"""
+until [ -s {gaps} ]; do kill -0 $spinner || {{ rm -f {gaps}; break; }}; sleep 0.05; done"""
 _STOP_SPINNER = 'exec 8>&-; [ -z "${spinner:-}" ] || wait $spinner'
 
 
-def prepare(host: Session, request: Request, permits: Permits) -> Steps:
+def prepare(host: Session, injector: Injector, request: Request, permits: Permits) -> Steps:
     """Passes the safety gate. Without a load, a host that cannot take the module will do."""
     seconds, load = request.duration_ns / SECOND, request.inject
     try:
@@ -41,42 +45,40 @@ def prepare(host: Session, request: Request, permits: Permits) -> Steps:
     except SmiscopeError as error:
         if load or isinstance(error, MachineLost):
             raise
-    host.held.run(host.undo_later(END_TRIAL))
+    host.shell.run(host.undo_later(END_TRIAL))
     instruments = []
     # On one CPU it would take half of the guest's time. Xen hides the counter from dom0.
     if (host.facts.cpus or 1) > 1 and not host.facts.in_guest:
         alone = Request(
             request.duration_ns + _SPARE_S * SECOND, threshold_ns=SECOND, limit_ns=SECOND
         )
-        with suppress(spinner.CannotSpin):
-            script = shlex.quote(spinner.by_spinner(host, alone)[0])
-            start = _START_SPINNER.format(script=script, gaps=GAPS)
+        with suppress(spinner.NoFreeCpu):
+            script = detect_script(host, spinner.spin_args(host, alone, taken_cpus(host))[0])
+            start = _START_SPINNER.format(script=shlex.quote(script), gaps=GAPS)
             instruments.append(Instrument(start, _STOP_SPINNER))
-    return Steps(None, seconds + _SPARE_S, "", "", load, instruments, load_s=1.05 * seconds + 10)
+    return Steps(None, seconds + _SPARE_S, "", "", injector.prepare(load, seconds), instruments)
 
 
 @contextmanager
-def beside(
-    host: Session, steps: Steps, guest: Session, raw: RawFiles
-) -> Iterator[Callable[[Popen[bytes]], None]]:
-    """Gives what greets the guest's script, which must begin with a `clock_sync_script`."""
+def measuring(host: Session, steps: Steps, guest: Session, raw: RawFiles) -> Iterator[Handshake]:
+    """Runs the host's trial around the guest's script, and yields the handshake with that."""
     begun = True
-    with hosting(host, steps) as met:
+    with host_trial(host, steps) as synced:
 
         def handshake(process: Popen[bytes]) -> None:
             nonlocal begun
             script = RunningScript(guest.shell, process)
-            if script.read_line() and not (begun := met.begin(script)):
+            if script.read_line() and not (begun := synced.begin(script)):
                 raise _NotBegun
 
         with suppress(_NotBegun):
             yield handshake
-            met.disarm()
+            synced.disarm()
             with running_script(guest.shell, clock_sync_script()) as script:
                 if script.read_line():
-                    met.end(script)
-    fetch(host.held, TRIAL_FOLDER, raw.folder)
-    met.save(raw)
+                    synced.end(script)
+    fetch(host.shell, TRIAL_FOLDER, raw.folder)
+    synced.save(raw)
     if not begun or raw.window() is None:
         said = last_lines(raw.text("script-errors.txt")) or "It printed nothing."
         raise SmiscopeError(f"The measurement on {host.machine.name} failed. {said}")

@@ -13,8 +13,6 @@ WINDOW_NS = (100 * US, 100 * MS)
 THRESHOLD_NS = (2 * US, SECOND)
 """Each is the least and the most that may be asked for."""
 
-_INJECTION_MARGIN_NS = 10 * SECOND
-
 
 @dataclass(frozen=True)
 class Request:
@@ -50,13 +48,6 @@ class Request:
             # The reader's time is taken from the watcher, so it wakes less often.
             words += " interval=3s"
         return f"{words} cpus={self.cpus}" if self.cpus else words
-
-    def generator_args(self, *, with_detector: bool = False) -> str:
-        """The injection, which ends by itself soon after the measurement; empty for none."""
-        if self.inject is None:
-            return ""
-        timeout_ns = round(1.05 * self.duration_ns) + _INJECTION_MARGIN_NS
-        return self.inject.driver_args(timeout_ns, with_detector=with_detector)
 
     def record(self) -> dict[str, object]:
         """As the run's manifest keeps it."""

@@ -1,38 +1,28 @@
 # SPDX-License-Identifier: MIT
 """Sets up the agent's spinner, which times gaps where the module cannot be had."""
 
-from smiscope import agent
 from smiscope.detect.counting import asked_cpus
 from smiscope.detect.request import Request
-from smiscope.detect.streaming import detect_script
 from smiscope.session import Session
-from smiscope.session.realtime import taken_cpus
-from smiscope_core.model import Notice, SmiscopeError, last_lines
+from smiscope_core.model import Notice, SmiscopeError
 from smiscope_core.model.cpus import format_cpus, parse_cpus
 
-_SURVEY = """unpack_agent
-sed -n 's/^Cpus_allowed_list:[[:space:]]*/allowed /p' /proc/self/status
+_SURVEY = """sed -n 's/^Cpus_allowed_list:[[:space:]]*/allowed /p' /proc/self/status
 echo tickless $(grep -s '^[0-9]' /sys/devices/system/cpu/nohz_full)"""
 
 
-class CannotSpin(SmiscopeError):
-    """The spinner cannot run on this machine."""
+class NoFreeCpu(SmiscopeError):
+    """The spinner cannot run on this machine, but counting may still work."""
 
 
-class NoFreeCpu(CannotSpin):
-    """The agent runs, so counting may still work."""
-
-
-def by_spinner(session: Session, request: Request) -> tuple[str, list[Notice]]:
-    """The script that prints the gaps, and a warning if it leaves out a CPU that was asked for."""
-    facts = session.facts
-    done = session.shell.run(f"{agent.prelude()}\n{_SURVEY}", check=False)
-    if done.status:
-        raise CannotSpin(last_lines(done.stderr, 1))
-    lists = {words[0]: _cpus(*words[1:]) for words in map(str.split, done.text.splitlines())}
+def spin_args(
+    session: Session, request: Request, taken: set[int]
+) -> tuple[tuple[str, ...], list[Notice]]:
+    """Returns the arguments of detect.sh, and a warning if they leave out a requested CPU."""
+    facts, lines = session.facts, session.shell.run(_SURVEY).text.splitlines()
+    lists = {name: _cpus(*cpus) for name, *cpus in map(str.split, lines)}
     online = parse_cpus(facts.online_cpus or "0")
-    free = online - taken_cpus(session)
-    if not free:
+    if not (free := online - taken):
         raise NoFreeCpu("Real-time tasks hold every CPU, so the spinner would never run.")
     usable = free & lists.get("allowed", online) or free
     usual = {max(usable - _cpus(facts.isolated_cpus) - lists["tickless"] or usable)}
@@ -49,15 +39,15 @@ def by_spinner(session: Session, request: Request) -> tuple[str, list[Notice]]:
                 blocks_pass=True,
             )
         )
-    # On one CPU, the reader's time is taken from the spinner.
-    arguments = (
+    args = (
         "spin",
         f"--cpus={format_cpus(chosen)}",
         f"--duration={request.duration_ns}ns",
         f"--threshold={request.least_gap_ns}ns",
+        # On one CPU, the reader's time is taken from the spinner, so it wakes less often.
         f"--interval={3 if len(free) == 1 else 1}s",
     )
-    return detect_script(session, request, arguments), notices
+    return args, notices
 
 
 def _cpus(text: str | None = None) -> set[int]:

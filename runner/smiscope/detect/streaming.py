@@ -8,12 +8,15 @@ import shlex
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from subprocess import Popen
 
 from smiscope import agent
-from smiscope.detect.request import Request
+from smiscope.detect.request import Progress, Request
+from smiscope.run.clock_sync import clock_sync_script
 from smiscope.session import Session
+from smiscope.session.driver import CONTROL, command_script
 from smiscope.session.during import during_functions, read_during, without_reports
 from smiscope.targets import Shell
 from smiscope.targets.shell import ending, raise_if_interrupted
@@ -23,70 +26,94 @@ from smiscope_core.raw_files import RawFiles
 QUIET_S = 300.0
 """A machine that is silent for this much longer than expected is given up."""
 _POLL_S = 0.25
+_DETECTOR = "/proc/smidriver/detector"
 _STEAL = re.compile(rb"steal:([ 0-9=]*)\n")
 
 Handshake = Callable[[Popen[bytes]], None]
 
 
-def script_text(name: str, arguments: Sequence[str], prelude: str = "") -> str:
+def script_text(name: str, args: Sequence[str], prelude: str = "") -> str:
     text = (Path(__file__).parent / name).read_text("utf-8")
-    return f"set -- {shlex.join(arguments)}\n{prelude}\n{text}"
+    return f"set -- {shlex.join(args)}\n{prelude}\n{text}"
 
 
-def detect_script(session: Session, request: Request, arguments: Sequence[str]) -> str:
-    """Returns detect.sh with the request's load and command. `arguments` begin with the mode."""
-    by_module = arguments[0] == "watch"
-    load = request.generator_args(with_detector=by_module)
-    prelude = during_functions(session, request.during)
-    if not by_module:
+def detect_script(
+    session: Session, args: Sequence[str], start_load: str = "", during: str | None = None
+) -> str:
+    """Returns detect.sh. `args` are `watch` and the detector's settings, or the agent's own."""
+    starts, prelude = {CONTROL: start_load}, during_functions(session, during)
+    if args[0] == "watch":
+        starts[_DETECTOR] = command_script(f"start {args[1]}", _DETECTOR, _DETECTOR)
+    else:
         prelude += f"\n{agent.prelude()}"
-        arguments = (*arguments, *agent.counter_options(session.facts))
-    return script_text("detect.sh", (load, *arguments), prelude)
+        args = (*args, *agent.counter_options(session.facts))
+    body = (f'{start}\nstarted="{file} $started"\n' for file, start in starts.items() if start)
+    return script_text("detect.sh", args, f"{prelude}\nstart_driver() {{\n:\n{''.join(body)}}}")
+
+
+@dataclass
+class Measurement:
+    """This is one run of detect.sh, with the request's load and `--during` command."""
+
+    session: Session
+    request: Request
+    raw: RawFiles
+    stop: threading.Event
+    progress: Callable[[Progress], None]
+    start_load: str
+    handshake: Handshake | None
+    """A guest has this, and its script then begins by synchronising its clock."""
+    totals: dict[str, str] = field(default_factory=dict)
+    """These are the newest totals, by the spinner's names for them."""
+    stderr: bytearray = field(default_factory=bytearray)
+
+    def lines(
+        self, args: Sequence[str], *stops: threading.Event, every_s: float = 1.0
+    ) -> Iterator[bytes]:
+        script = detect_script(self.session, args, self.start_load, self.request.during)
+        if self.handshake:
+            script = f"{clock_sync_script()} || exit\n{script}"
+        stops = (self.stop, *stops)
+        return stream_lines(self.session.shell, script, stops, every_s, self.stderr, self.handshake)
+
+    def steal(self) -> dict[str, str]:
+        """Returns each CPU's steal time at the start and the end, as /proc/stat has it."""
+        found = [ticks.decode().strip() for ticks in _STEAL.findall(self.stderr)]
+        return {"steal_begin": found[0], "steal_end": found[-1]} if len(found) > 1 else {}
+
+    def save_during(self) -> list[Notice]:
+        """Stores what became of the `--during` command, and returns the warnings about it."""
+        if not self.request.during:
+            return []
+        during = read_during(_STEAL.sub(b"", self.stderr), self.request.during)
+        return during.save(self.raw, self.session.say)
 
 
 def stream_lines(
     shell: Shell,
     script: str,
-    *stops: threading.Event,
-    every_s: float = 1.0,
-    complaints: bytearray,
+    stops: Sequence[threading.Event],
+    every_s: float,
+    stderr: bytearray,
     handshake: Handshake | None = None,
 ) -> Generator[bytes, None, None]:
-    """Yields runs of whole lines, and adds standard error to `complaints`.
+    """Yields runs of whole lines, and adds standard error to `stderr`.
 
-    Any of `stops` asks the script to finish. `handshake` has the first word with it.
+    Any of `stops` asks the script to finish. `handshake` talks to it before that.
     """
     with shell.spawn_private(script) as process, ending(process):
         if handshake:
             handshake(process)
-        yield from _follow(process, stops, complaints, every_s + QUIET_S)
+        yield from _follow(process, stops, stderr, every_s + QUIET_S)
         status = shell.wait(process)
     if status:
-        cause = last_lines(_own_words(complaints)) or f"Exit status {status}."
+        text = without_reports(_STEAL.sub(b"", stderr)).decode(errors="replace")
+        cause = last_lines(text) or f"Exit status {status}."
         raise SmiscopeError(f"The measurement on {shell.name} failed. {cause}")
 
 
-def _own_words(complaints: bytearray) -> str:
-    return without_reports(_STEAL.sub(b"", complaints)).decode(errors="replace")
-
-
-def steal_of(complaints: bytearray) -> dict[str, str]:
-    """For method.txt: each CPU's steal time at the start and the end, as /proc/stat has it."""
-    found = [words.decode().strip() for words in _STEAL.findall(complaints)]
-    return {"steal_begin": found[0], "steal_end": found[-1]} if len(found) > 1 else {}
-
-
-def save_during(
-    session: Session, request: Request, complaints: bytearray, raw: RawFiles
-) -> list[Notice]:
-    """Stores what became of the `--during` command, and returns the warnings about it."""
-    if not request.during:
-        return []
-    return read_during(_STEAL.sub(b"", complaints), request.during).save(raw, session.say)
-
-
 def _follow(
-    process: Popen[bytes], stops: Sequence[threading.Event], complaints: bytearray, quiet_s: float
+    process: Popen[bytes], stops: Sequence[threading.Event], stderr: bytearray, quiet_s: float
 ) -> Iterator[bytes]:
     assert process.stdin and process.stdout and process.stderr  # noqa: PT018
     rest, heard = b"", time.monotonic()
@@ -106,7 +133,7 @@ def _follow(
                 if not chunk:
                     pipes.unregister(pipe.fileobj)
                 elif pipe.fileobj is process.stderr:
-                    complaints += chunk
+                    stderr += chunk
                 else:
                     lines, newline, rest = (rest + chunk).rpartition(b"\n")
                     yield lines + newline

@@ -12,9 +12,8 @@ from smiscope.detect import counting, detector, host, spinner
 from smiscope.detect.causes import TraceOutcome, tracing
 from smiscope.detect.consent import NOT_AGREED, agree_to_changes
 from smiscope.detect.request import Request, Supervisor
-from smiscope.detect.streaming import Handshake
-from smiscope.rimm.load import BinFeeder
-from smiscope.run.hosting import clock_sync_script
+from smiscope.detect.streaming import Handshake, Measurement
+from smiscope.run.loads import Injector
 from smiscope.session import Session, open_session
 from smiscope.session.driver import (
     EVENTS,
@@ -25,8 +24,7 @@ from smiscope.session.driver import (
     locked_down,
     read_status,
 )
-from smiscope.session.msr import load_msr_module, needs_msr_module
-from smiscope.session.realtime import taken_cpus
+from smiscope.session.modules import load_msr_module, needs_msr_module, taken_cpus
 from smiscope.targets import Machine, Target, connect, fan_out
 from smiscope.targets.connection import connect_as_able, with_host
 from smiscope.targets.machine import showing_consoles
@@ -95,9 +93,11 @@ class _Method:
     """How a machine is measured."""
 
     agreed: bool
-    """Whether the user allows modules and kprobes."""
-    script: str | None = None
-    """That prints the gaps; None where SMIs can only be counted."""
+    """This tells whether the user allows modules and kprobes."""
+    taken: set[int] = field(default_factory=set)
+    """These are the CPUs on which a real-time task polls, just before the measurement."""
+    args: tuple[str, ...] = ()
+    """These are for detect.sh, and are empty where SMIs can only be counted."""
     facts: dict[str, str | None] = field(default_factory=dict)
     """For method.txt."""
     notices: list[Notice] = field(default_factory=list)
@@ -112,28 +112,30 @@ def measure(
     with showing_consoles(machine), ExitStack() as stack:
         session = stack.enter_context(open_session(machine, say, lock=machine.as_root))
         store.record_facts(machine.name, session.facts)
-        beside: AbstractContextManager[Handshake | None] = nullcontext()
-        load, bins = request.inject, BinFeeder(session)
+        injector, load = Injector(session), request.inject
+        on_host: AbstractContextManager[Handshake | None] = nullcontext()
         if machine.host:
-            injector = stack.enter_context(open_session(machine.host, say))
-            store.record_facts(machine.host.name, injector.facts)
-            steps = host.prepare(injector, request, supervisor.permits)
-            beside = host.beside(injector, steps, session, stored.raw_of("injector"))
-            request, bins = replace(request, inject=None), BinFeeder(injector)
+            outer = stack.enter_context(open_session(machine.host, say))
+            store.record_facts(machine.host.name, outer.facts)
+            injector = Injector(outer)
+            steps = host.prepare(outer, injector, request, supervisor.permits)
+            on_host = host.measuring(outer, steps, session, stored.raw_of("injector"))
+            request = replace(request, inject=None)
         method = _choose(session, request, supervisor)
-        if machine.host:
-            if not method.script:
-                raise SmiscopeError(f"No gaps can be timed there: {method.facts['no_lengths']}")
-            method.script = f"{clock_sync_script()} || exit\n{method.script}"
+        if machine.host and not method.args:
+            raise SmiscopeError(f"No gaps can be timed there: {method.facts['no_lengths']}")
         if supervisor.stop.is_set():
             raise SmiscopeError(_NOT_STARTED)
-        bins.supply(load, request.duration_ns / SECOND)
+        seconds, by_module = request.duration_ns / SECOND, method.args[:1] == ("watch",)
+        start = injector.prepare(load, seconds, with_detector=by_module) if request.inject else ""
+        progress = partial(supervisor.progress, machine.name)
+        parts = (session, request, stored.raw, supervisor.stop, progress, start)
         method.facts["modules"] = " ".join(loaded_modules(session.shell))
         stored.start()
         _write_status(stored, METHOD, method.facts)
         try:
-            with _causes(session, request, stored, method) as causes, beside as handshake:
-                _observe(session, request, stored, supervisor, method, handshake)
+            with _causes(session, request, stored, method) as causes, on_host as handshake:
+                _observe(Measurement(*parts, handshake), method)
             method.facts |= {
                 "no_causes": causes.no_causes,
                 "traced": " ".join(sorted(causes.kinds)),
@@ -142,7 +144,7 @@ def measure(
             _write_status(stored, METHOD, method.facts)
         try:
             _read_driver(session, request, stored, method)
-            method.notices += bins.collect(stored.raw_of("injector"))
+            method.notices += injector.collect(stored.raw_of("injector"))
             _say_if_event_is_held(session, method)
         except SmiscopeError as error:
             # The measurement is whole, and lacks only the proof that a load was delivered.
@@ -160,28 +162,27 @@ def measure(
 def _choose(session: Session, request: Request, supervisor: Supervisor) -> _Method:
     wants_msr = not request.without_module and needs_msr_module(session)
     method = _Method(agree_to_changes(session, request, supervisor.permits, wants_msr))
+    no_module: str | None = "--without-module was given."
+    if not (request.count_only or request.without_module):
+        no_module = _load(session, method.agreed)
+    # The question and the module's build can take minutes, so this comes after both.
+    if not request.count_only or (wants_msr and method.agreed):
+        method.taken = taken_cpus(session)
+    if not no_module:
+        method.args = detector.watch_args(session, request, method.taken)
+        return method
     if request.count_only:
         method.facts["no_lengths"] = "--count-only was given."
-    elif request.without_module:
-        _use_spinner(session, request, method, "--without-module was given.")
-    elif no_module := _load(session, method.agreed):
-        _use_spinner(session, request, method, no_module)
     else:
-        method.script = detector.by_module(session, request)
-        return method
+        try:
+            method.args, method.notices = spinner.spin_args(session, request, method.taken)
+            method.facts["no_module"] = no_module
+        except spinner.NoFreeCpu as error:
+            session.say("Nor can the spinner run, so SMIs will only be counted")
+            method.facts["no_lengths"] = f"{no_module} {error}"
     if wants_msr:
-        method.no_msr = load_msr_module(session) if method.agreed else _MSR_NOT_AGREED
+        method.no_msr = load_msr_module(session, method.taken) if method.agreed else _MSR_NOT_AGREED
     return method
-
-
-def _use_spinner(session: Session, request: Request, method: _Method, no_module: str) -> None:
-    try:
-        method.script, method.notices = spinner.by_spinner(session, request)
-    except spinner.NoFreeCpu as error:
-        session.say("Nor can the spinner run, so SMIs will only be counted")
-        method.facts["no_lengths"] = f"{no_module} {error}"
-    else:
-        method.facts["no_module"] = no_module
 
 
 def _load(session: Session, agreed: bool) -> str | None:
@@ -213,25 +214,16 @@ def _causes(
         return nullcontext(TraceOutcome())
     if session.machine.as_root and not method.agreed:
         return nullcontext(TraceOutcome(NOT_AGREED))
-    return tracing(session, stored.raw)
+    return tracing(session, stored.raw, method.taken)
 
 
-def _observe(
-    session: Session,
-    request: Request,
-    stored: StoredTrial,
-    supervisor: Supervisor,
-    method: _Method,
-    handshake: Handshake | None,
-) -> None:
-    progress = partial(supervisor.progress, session.machine.name)
-    arguments = (session, request, stored.raw, supervisor.stop, progress)
-    totals: dict[str, str] = {}
+def _observe(measurement: Measurement, method: _Method) -> None:
+    session, totals = measurement.session, measurement.totals
     try:
-        if method.script:
-            method.notices += detector.watch(*arguments, method.script, totals, handshake)
+        if method.args:
+            method.notices += detector.watch(measurement, method.args)
         else:
-            method.notices += counting.count(*arguments, totals)
+            method.notices += counting.count(measurement)
     finally:
         method.facts |= _agent_counter(session, totals, method.no_msr)
     if session.facts.in_guest:
@@ -268,6 +260,8 @@ def _read_driver(session: Session, request: Request, stored: StoredTrial, method
         _write_status(stored, METHOD, method.facts | _counter_of(status))
     if request.inject or status.get("state") == "running":
         _write_status(stored, INJECTION, status)
+    if request.inject and not status:
+        raise SmiscopeError("It is no longer loaded, or the machine did not answer.")
     method.notices += _generator_notices(request, status)
     if request.inject and request.inject.recording:
         stored.raw.path(EVENTS_FILE).write_bytes(session.shell.run(f"cat {EVENTS}").stdout)
@@ -278,8 +272,6 @@ def _generator_notices(request: Request, status: Mapping[str, str]) -> list[Noti
         return [
             Notice("driver-injecting", f"smidriver was itself injecting: {status.get('settings')}.")
         ]
-    if request.inject and not status:
-        raise SmiscopeError("It is no longer loaded, or the machine did not answer.")
     if request.inject and status.get("stopped_by") not in ("stop", "timeout", None):
         text = f"The injection ended early ({status['stopped_by']})."
         return [

@@ -6,7 +6,9 @@ import os
 import select
 import shlex
 import threading
-from collections.abc import Callable, Iterator, MutableMapping
+import time
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -15,19 +17,19 @@ from subprocess import Popen
 from smiscope import agent
 from smiscope.agent.counter import COUNTERS, CounterReading, explain_no_count
 from smiscope.monitor.account import Account
-from smiscope.rimm.load import BinFeeder
+from smiscope.run.loads import Injector
 from smiscope.session import Permits, authorise, open_session
-from smiscope.session.driver import CONTROL
 from smiscope.session.facts import gather_facts
 from smiscope.targets import Machine, Target, connect
 from smiscope.targets.connection import connect_as_able
-from smiscope.targets.shell import ending, raise_if_interrupted
+from smiscope.targets.shell import ending, interrupted, raise_if_interrupted
 from smiscope_core.model import SECOND, Load, MachineLost, SmiscopeError, last_lines
 from smiscope_core.model.cpus import parse_cpus
 
 _ANSWER_WITHIN_S = 75
 _RETRY_S = (1, 2, 5, 10, 30)
-_DAY_NS = 86_400 * SECOND
+_DAY_S = 86_400
+_LAST_READING_S = 5
 _COUNT = """unpack_agent
 cat /proc/sys/kernel/random/boot_id
 exec "$agent" count --on-input {options}"""
@@ -39,12 +41,42 @@ class Monitor:
     """By target."""
     interval_s: float
     say: Callable[[str, str], None]
-    changed: Callable[[], None] = lambda: None
+    changed: threading.Event = field(default_factory=threading.Event)
     stop: threading.Event = field(default_factory=threading.Event)
     inject: Load | None = None
     permits: Permits | None = None
     duration_ns: int | None = None
     agent_options: tuple[str, ...] = ()
+
+    def run(self, targets: Sequence[Target], save: Callable[[], None]) -> None:
+        """Watches every target, and calls `save` after each round of readings.
+
+        The duration counts from the first news of a machine, so that a boot takes none of it.
+        """
+        give_up = threading.Event()
+        with ThreadPoolExecutor(
+            len(targets), initializer=interrupted.set, initargs=(give_up,)
+        ) as pool:
+            watchers = [pool.submit(self.watch, target) for target in targets]
+            for watcher in watchers:
+                watcher.add_done_callback(lambda _: self.changed.set())
+            try:
+                with suppress(KeyboardInterrupt):
+                    self.changed.wait()
+                    end_s = time.monotonic() + (self.duration_ns or float("inf")) / SECOND
+                    while (left_s := end_s - time.monotonic()) > 0:
+                        if any(watcher.done() for watcher in watchers):
+                            break
+                        time.sleep(min(left_s, 0.1))  # for the other machines' readings
+                        save()
+                        time.sleep(max(min(left_s, self.interval_s) - 0.1, 0))
+                self.stop.set()
+                done, _ = wait(watchers, _LAST_READING_S, FIRST_EXCEPTION)
+                for watcher in done:
+                    watcher.result()
+            finally:
+                self.stop.set()
+                give_up.set()
 
     def watch(self, target: Target) -> None:
         """Until `stop`. With an injection it raises if the machine is lost: we may be the cause."""
@@ -69,7 +101,7 @@ class Monitor:
 
     def _set(self, name: str, account: Account) -> None:
         self.accounts[name] = account
-        self.changed()
+        self.changed.set()
 
     @contextmanager
     def _reach(self, target: Target) -> Iterator[Machine]:
@@ -80,12 +112,10 @@ class Monitor:
             return
         with connect(target, say) as machine, open_session(machine, say) as session:
             authorise(session, {"--inject": self.inject}, self.permits)
-            BinFeeder(session).supply(self.inject, (self.duration_ns or _DAY_NS) / SECOND)
+            seconds = self.duration_ns / SECOND if self.duration_ns else _DAY_S
             # The exact clock runs far ahead of ours.
-            exact = session.facts.clock == "exact"
-            lasts_ns = 300 * _DAY_NS if exact else self.duration_ns or _DAY_NS
-            words = self.inject.driver_args(round(1.05 * lasts_ns) + 60 * SECOND)
-            machine.shell.run(f"echo start {words} > {CONTROL}")
+            max_s = 300 * _DAY_S if session.facts.clock == "exact" else seconds
+            session.shell.run(Injector(session).prepare(self.inject, max_s, seconds))
             yield machine
 
     def _follow(self, machine: Machine, login: int) -> Iterator[str]:
@@ -99,7 +129,7 @@ class Monitor:
             stack.enter_context(ending(process))
             boot_id = _answer(process, name, b"").strip()
             self.accounts[name] = self.accounts[name].reached(boot_id, facts.platform)
-            guest = "; a guest cannot count its host's SMIs" * facts.in_guest
+            guest = "; a guest cannot count its host's SMIs" if facts.in_guest else ""
             while True:
                 stopping = self.stop.is_set()
                 now = CounterReading.parse(_answer(process, name, b"\n"), boot_id, login)

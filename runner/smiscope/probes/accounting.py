@@ -1,9 +1,8 @@
 # SPDX-License-Identifier: MIT
 """Records each thread's CPU time three ways: by ticks, by the scheduler and by the TSC."""
 
-from smiscope.probes._recorder import recorder
 from smiscope.probes._systemtap import staprun_command
-from smiscope.probes.base import Instrument
+from smiscope.probes.base import Instrument, recorder
 from smiscope.session import Session
 from smiscope_core.model import MachineLost, SmiscopeError
 

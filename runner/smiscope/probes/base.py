@@ -18,3 +18,36 @@ class Instrument:
     stop: str
     """Runs after the driver is disarmed, even if the trial failed or `start` never ran."""
     notices: tuple[Notice, ...] = ()
+
+
+def recorder(name: str, command: str, before_stop: str = ":") -> Instrument:
+    """`command` prints `recording` once it is, and finishes its files when it gets SIGTERM.
+
+    Its errors go to NAME.log. `before_stop` is shell that runs just before it is stopped.
+    Two probes that ask for the same recorder share one.
+    """
+    pid = f"{name.replace('-', '_')}_pid"
+    start = f"""
+if [ -z "${{{pid}:-}}" ]; then
+    mkfifo {name}.ready
+    {command} </dev/null >{name}.ready 2>{name}.log &
+    {pid}=$!
+    read -r recorder_said <{name}.ready || :
+    rm {name}.ready
+    if [ "$recorder_said" != recording ]; then
+        echo "The recorder {name} did not start:" >&2
+        cat {name}.log >&2
+        exit 1
+    fi
+fi
+"""
+    stop = f"""
+if [ -n "${{{pid}:-}}" ]; then
+    {before_stop}
+    kill "${pid}" 2>/dev/null || :
+    wait "${pid}" 2>/dev/null || :
+    {pid}=
+    [ -s {name}.log ] || rm -f {name}.log
+fi
+"""
+    return Instrument(start, stop)

@@ -4,9 +4,8 @@
 import shlex
 from dataclasses import replace
 
-from smiscope.probes._recorder import recorder
 from smiscope.probes._systemtap import staprun_command
-from smiscope.probes.base import Instrument
+from smiscope.probes.base import Instrument, recorder
 from smiscope.session import Session
 from smiscope.targets.files import send
 from smiscope_core.assets import read_sources
@@ -41,7 +40,7 @@ def prepare(session: Session) -> Instrument:
 def prepare_ftrace(session: Session) -> Instrument:
     """It needs no compiler and no module."""
     folder = f"{session.work}/ticks-ftrace"
-    send(session.held, read_sources("stap-scripts", "ftrace-ticks"), folder)
+    send(session.shell, read_sources("stap-scripts", "ftrace-ticks"), folder)
     return _instrument("ftrace", f"sh {shlex.quote(folder)}/ftrace-ticks")
 
 

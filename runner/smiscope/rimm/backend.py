@@ -1,18 +1,25 @@
 # SPDX-License-Identifier: MIT
 """The Backend Manager: seals Bins, verifies their Results, and learns what they cost."""
 
+import hashlib
 import itertools
+import os
+import secrets
+import tempfile
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from smiscope.rimm.channel import Receipt, carry
-from smiscope.rimm.keys import key_for, key_path
 from smiscope.session import Session
 from smiscope.session.driver import read_status
+from smiscope_core.cache import state_folder
 from smiscope_core.model import Periodic, SmiscopeError
 from smiscope_core.model.detection import parse_totals
 from smiscope_core.rimm.sealing import (
+    KEY_BYTES,
     Answer,
     BinStatus,
     Command,
@@ -57,6 +64,24 @@ class Outcome:
 def _hashed(order: Order) -> int:
     sampled = order.command in (Command.VIRTUAL, Command.PHYSICAL)
     return order.length_bytes * (order.operand if sampled else 100) // 100
+
+
+def key_path(boot_id: str) -> Path:
+    return state_folder() / "rimm" / f"{hashlib.sha256(boot_id.encode()).hexdigest()[:32]}.key"
+
+
+def key_for(boot_id: str) -> bytes:
+    """Returns the key for one boot of a machine, which is drawn on the client and kept there.
+
+    Only this user can read the file. Of two clients that make it at once, one wins.
+    """
+    path = key_path(boot_id)
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent) as draft, suppress(FileExistsError):
+        draft.write(secrets.token_bytes(KEY_BYTES))
+        draft.flush()
+        os.link(draft.name, path)
+    return path.read_bytes()
 
 
 class Backend:

@@ -6,22 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from smiscope.session import Session
-from smiscope.session.driver import CONTROL, STATUS
-from smiscope.session.held import STOP_HOLDING
-from smiscope.targets.shell import QUIET_S, by_standard_input
-from smiscope_core.model import SECOND, Periodic, SmiscopeError, last_lines
+from smiscope.session.driver import CONTROL, STATUS, start_script
+from smiscope.session.guard import RELEASE_GUARD
+from smiscope.targets.shell import QUIET_S
+from smiscope_core.model import Periodic, SmiscopeError, last_lines
 from smiscope_core.model.rimm import STEPS
 
 BINS = "/proc/smidriver/bins"
 MAX_BINS = 200_000
 """At a time. The module takes 64 MiB."""
 _RECEIPT = struct.Struct(f"<IIQ{len(STEPS)}Q")
-_SEND = """cat > {bins} || exit
-echo start {words} 2> /dev/null > {control} || {{ sed -n 's/^error: //p' {status} >&2; exit 1; }}
-{meanwhile}
-while read -r _ state < {status} && [ "$state" != stopped ]; do sleep {step_s:.3f}; done
-cat {bins}
-"""
 
 
 @dataclass(frozen=True)
@@ -56,21 +50,22 @@ def receipts(stream: bytes) -> Iterator[Receipt]:
 def carry(
     session: Session, messages: Sequence[bytes], pace: Periodic, meanwhile: str | None = None
 ) -> list[Receipt]:
-    """One SMI for each message, at the load's pace.
+    """Raises one SMI for each message, at the load's pace.
 
-    `meanwhile` is shell that gives up the session's pass, and whose end ends the SMIs early.
+    `meanwhile` is shell that releases the guard, and whose end stops the SMIs early.
     """
     seconds = (len(messages) + 1) / pace.rate_hz
-    places = {"bins": BINS, "control": CONTROL, "status": STATUS}
-    script = _SEND.format(
-        words=pace.driver_args(round(3 * seconds + 10) * SECOND),
-        meanwhile=f"{meanwhile}\necho stop > {CONTROL}" if meanwhile else STOP_HOLDING,
-        step_s=min(max(seconds / 4, 0.01), 1),
-        **places,
+    step_s = min(max(seconds / 4, 0.01), 1)
+    until = f"{meanwhile}\necho stop > {CONTROL}" if meanwhile else RELEASE_GUARD
+    script = f"""cat > {BINS} || exit
+{start_script(pace, 3 * seconds)}
+{until}
+while read -r _ state < {STATUS} && [ "$state" != stopped ]; do sleep {step_s:.3f}; done
+cat {BINS}"""
+    quiet_s, private = QUIET_S + 3 * seconds, bool(meanwhile)
+    done = session.shell.run(
+        script, framed(messages), private=private, check=False, quiet_s=quiet_s
     )
-    script, text = by_standard_input(script) if meanwhile else (script, b"")
-    stdin = text + framed(messages)
-    done = session.held.run(script, stdin, check=False, quiet_s=QUIET_S + 3 * seconds)
     if done.status:
         raise SmiscopeError(f"{session.machine.name} took no Bins: {last_lines(done.stderr, 3)}")
     return list(receipts(done.stdout))

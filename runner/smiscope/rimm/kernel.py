@@ -73,7 +73,7 @@ class Copy:
         self._segments = list(_segments(head))
         self._kept = [one for one in dict.fromkeys(ranges) if self._live(one)]
         copies = (f"{self._live(one)} > {self._path(one)}" for one in self._kept)
-        session.held.run("\n".join([":", *copies]), check=False)
+        session.shell.run("\n".join([":", *copies]), check=False)
 
     def then_and_now(self, piece: range) -> tuple[bytes, bytes] | None:
         whole = next(

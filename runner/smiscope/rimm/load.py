@@ -38,7 +38,7 @@ class BinFeeder:
 
     @cached_property
     def _symbols(self) -> Symbols:
-        return read_symbols(self.session.shell, only_text=True)
+        return read_symbols(self.session.unguarded, only_text=True)
 
     def supply(self, load: Load | None, seconds: float) -> None:
         """Leaves enough Bins with the module for twice that long, as far as it takes them."""

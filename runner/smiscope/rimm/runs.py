@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from smiscope.rimm import costs, during
+from smiscope.rimm import costs
 from smiscope.rimm.backend import Backend
 from smiscope.rimm.checks import CheckSpec, Choice
 from smiscope.rimm.diagnosis import Diagnosis, Overrun, Progress
@@ -14,9 +14,9 @@ from smiscope.rimm.kernel import Copy, Symbols, read_features, read_symbols
 from smiscope.rimm.pieces import Piece, decompose, measurable, memory_of
 from smiscope.rimm.watch import watch
 from smiscope.session import Permits, Session, authorise, open_session
+from smiscope.session.during import finish_during, run_during_script
 from smiscope.targets import Machine
 from smiscope.targets.machine import showing_consoles
-from smiscope.targets.shell import by_standard_input
 from smiscope_core.model import Notice, Periodic, Result, Say, rimm
 from smiscope_core.model.redaction import redact_command
 from smiscope_core.raw_files import RawFiles
@@ -87,7 +87,7 @@ def check(
         notices += _meanwhile(backend.session, diagnosis, request)
         outcomes = diagnosis.measure(choice)
         alerts = list(diagnosis.alerts(symbols, copy))
-        suspect = during.finish(backend.session, request.during) if request.during else None
+        suspect = finish_during(backend.session, request.during) if request.during else None
 
     stored.start()
     notices += suspect.save(stored.raw, say) if suspect else []
@@ -149,13 +149,13 @@ def _provision(
 
 def _meanwhile(session: Session, diagnosis: Diagnosis, request: RimmRequest) -> Iterator[Notice]:
     """Runs the command and the watch that were asked for between the two passes."""
-    script = request.during and during.start_script(session, request.during)
+    script = request.during and run_during_script(session, request.during)
     if request.watch_ns:
         session.say("Measuring again and again")
         yield from watch(diagnosis, request.watch_ns, script)
     elif script:
         session.say(f"Running {redact_command(request.during or '')}")
-        session.held.run(*by_standard_input(script))
+        session.shell.run(script, private=True)
 
 
 def write_table(

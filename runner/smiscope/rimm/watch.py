@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from smiscope.rimm.channel import MAX_BINS
 from smiscope.rimm.diagnosis import Diagnosis
-from smiscope.session.held import STOP_HOLDING
+from smiscope.session.guard import RELEASE_GUARD
 from smiscope_core.model import SECOND, Notice
 
 _MAX_LOST_SHARE = 0.01
@@ -30,7 +30,7 @@ def watch(diagnosis: Diagnosis, watch_ns: int, script: str | None) -> Iterator[N
         start_s, end_s = map(float, session.shell.run(f"cat {times}").text.split())
         seconds = min(end_s - start_s - _UPTIME_STEP_S, bins / rate_hz)
     else:
-        watched = diagnosis.watch(f"{STOP_HOLDING}; sleep {seconds:.3f}", bins)
+        watched = diagnosis.watch(f"{RELEASE_GUARD}; sleep {seconds:.3f}", bins)
 
     due = math.floor(seconds * rate_hz)
     if script and watched.bins == bins:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from random import Random
 
-from smiscope.run.hosting import clock_sync_script
+from smiscope.run.clock_sync import clock_sync_script
 from smiscope.run.roles import TrialMachine, workload_machine
 from smiscope.run.trial import Testbed
 from smiscope.targets.shell import QUIET_S
@@ -36,10 +36,10 @@ def check_guest_runs_on_host(
     seconds = min(2.2 * (load.period_ns or SECOND / load.rate_hz) / SECOND, _MAX_S)
     job = Job(f"{{ sleep {seconds:.3f}; echo '?'; }} | {clock_sync_script()}", seconds)
     pair = replace(testbed, members=[guest, host], instruments=())
-    host.bins.supply(load, seconds)
+    starts = pair.prepare_loads({host: load.for_trial(Random(0))}, 120, seconds)
     with tempfile.TemporaryDirectory() as scratch:
         places = {guest: RawFiles(Path(scratch, "guest")), host: RawFiles(Path(scratch, "host"))}
-        pair.carry_out(job, 120, QUIET_S + 10 * seconds, {host: load.for_trial(Random(0))}, places)
+        pair.run_scripts(job, 120, QUIET_S + 10 * seconds, starts, places)
         window, answer = places[host].window(), places[guest].text(STDOUT).split()
     # The host's window is the wider, so its first or last pause may have missed the guest's.
     if not (window and window.smm_ns and window.fired and window.fired > 1 and len(answer) > 4):

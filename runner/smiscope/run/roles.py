@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from smiscope.rimm.load import BinFeeder
+from smiscope.run.loads import Injector
 from smiscope.session import Session
 from smiscope_core.model import Role
 from smiscope_core.raw_files import RawFiles
@@ -20,8 +20,8 @@ class TrialMachine:
     """0 for the target and its host; a peer's place in the manifest, from 1."""
 
     @cached_property
-    def bins(self) -> BinFeeder:
-        return BinFeeder(self.session)
+    def injector(self) -> Injector:
+        return Injector(self.session)
 
     @property
     def name(self) -> str:

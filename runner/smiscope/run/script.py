@@ -2,16 +2,14 @@
 """Writes the one shell script that is a trial on one machine."""
 
 import hashlib
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from smiscope.probes.base import Instrument
-from smiscope.session.held import STOP_HOLDING
+from smiscope.session.guard import RELEASE_GUARD
 from smiscope.session.lock import WORK
 from smiscope.session.processes import mark_processes
-from smiscope_core.model import SECOND, Load
 
 TRIAL_FOLDER = f"{WORK}/trial"
 
@@ -36,22 +34,21 @@ class Steps:
     timeout_s: float
     before: str = ""
     after: str = ""
-    load: Load | None = None
+    start_load: str = ""
+    """This is from `Injector.prepare`, and is empty for the baseline."""
     instruments: Sequence[Instrument] = ()
-    load_s: float | None = None
-    """When the load stops by itself, if that is before `timeout_s`."""
 
 
 def setup_script(setup: str, mark: int) -> str:
     """A job's `setup`, for the session's `held` shell. `end_processes` ends one cut short."""
-    return f"{mark_processes(mark)}\n{STOP_HOLDING}\nset -e; export WORK={WORK}; cd $WORK\n{setup}"
+    return f"{mark_processes(mark)}\n{RELEASE_GUARD}\nset -e; export WORK={WORK}; cd $WORK\n{setup}"
 
 
-def trial_script(steps: Steps, mark: int, meeting: str = "") -> str:
+def trial_script(steps: Steps, mark: int, clock_sync: str = "") -> str:
     """Runs the steps and leaves the raw files in TRIAL_FOLDER. `mark` is for `end_processes`.
 
     It is for the session's `held` shell, and holds the machine until END_TRIAL can find it.
-    A guest and its host run `meeting` on both sides of the timed window.
+    A guest and its host run `clock_sync` on both sides of the timed window.
     """
     command = _WAIT_AS_PEER if steps.command is None else f"exec {_OFF_THE_LINK}\n{steps.command}"
     job = (
@@ -62,16 +59,15 @@ def trial_script(steps: Steps, mark: int, meeting: str = "") -> str:
         "start_probes": "\n".join(instrument.start for instrument in steps.instruments),
         "stop_probes": "\n".join(instrument.stop for instrument in reversed(steps.instruments)),
         "before": steps.before,
+        "start_load": steps.start_load,
         "after": steps.after,
     }
     trial = "".join(
         f"{name}() {{\n:\n{body}\n}} {_OFF_THE_LINK}\n" for name, body in functions.items()
     )
-    trial += f"meet() {{\n:\n{meeting}\n}} <&4 >&3\nMEETS={'yes' * bool(meeting)}\n"
-    # With a timeout, so that the driver stops even if this script is killed.
-    load_ns = round((steps.load_s or steps.timeout_s) + 15) * SECOND
-    settings = steps.load.driver_args(load_ns) if steps.load else ""
-    trial += f"SETTINGS={shlex.quote(settings)} TIMEOUT_S={steps.timeout_s:.3f}\n"
+    trial += f"sync_clocks() {{\n:\n{clock_sync}\n}} <&4 >&3\n"
+    trial += f"HAS_LOAD={bool(steps.start_load):d} SYNCS_CLOCKS={bool(clock_sync):d}\n"
+    trial += f"TIMEOUT_S={steps.timeout_s:.3f}\n"
     # The lock is `flock`'s alone (-o), so it is free once the trial's shell has finished.
     return f"""export WORK={WORK} TRIAL={TRIAL_FOLDER}
 [ -d $WORK/undo ] && rm -rf $TRIAL $WORK/job-ended && mkdir $TRIAL && cd $TRIAL || exit
@@ -79,7 +75,7 @@ def trial_script(steps: Steps, mark: int, meeting: str = "") -> str:
 {_write_file("$WORK/trial.sh", trial + _text("trial.sh"))}
 exec 3>&1 4<&0 < /dev/null > /dev/null 2> script-errors.txt
 {mark_processes(mark)}
-flock -o $WORK/trial.lock sh -c 'echo $$ > $WORK/trial.pid; {STOP_HOLDING}
+flock -o $WORK/trial.lock sh -c 'echo $$ > $WORK/trial.pid; {RELEASE_GUARD}
   exec timeout -k 60 {steps.timeout_s + _UNTIMED_S:.0f} sh $WORK/trial.sh'
 read -r pid < $WORK/trial.pid && rm $WORK/trial.pid
 kill -KILL "-$pid" 2> /dev/null

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """Checks that locked machines can run a plan, and loads what it needs."""
 
+import re
+import shlex
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,12 +15,14 @@ from smiscope.run.roles import TrialMachine, host_among, workload_machine
 from smiscope.run.script import END_TRIAL
 from smiscope.run.trial import UNKNOWN_JOB_S, Testbed, stretch_of
 from smiscope.session import Permits, Session, authorise
-from smiscope.session.network import addresses
+from smiscope.session.modules import taken_cpus
 from smiscope.session.processes import end_processes
-from smiscope.session.realtime import taken_cpus
+from smiscope.targets import Machine
 from smiscope_core.model import Load, MachineLost, Notice, SmiscopeError
 from smiscope_core.model.cpus import format_cpus
 from smiscope_workloads.base import Site
+
+_ROUTE = 'address=$(getent ahostsv4 {peer}) || address={peer}; ip route get "${{address%% *}}"'
 
 
 def set_up(
@@ -29,7 +33,7 @@ def set_up(
         _require_every_cpu(target)
     site = Site(target.facts)
     if peers := [member.session.machine for member in members if "peer" in member.roles]:
-        site = Site(target.facts, *addresses(target.machine, peers))
+        site = Site(target.facts, *_addresses(target.machine, peers))
     for member in members:
         session = member.session
         loads = {c.name: c.load for c in plan.conditions if c.roles & member.roles}
@@ -44,7 +48,7 @@ def set_up(
                 Notice("no-smi-counter", f"SMIs on {member.name} will not be counted.", str(error))
             )
         steps = (end_processes(session.mark), END_TRIAL)
-        session.held.run(" && ".join(map(session.undo_later, steps)))
+        session.shell.run(" && ".join(map(session.undo_later, steps)))
     testbed = Testbed(members, site, [PROBES[name](target) for name in _probes_of(plan)])
     if host is None:
         return testbed
@@ -79,3 +83,18 @@ def _require_every_cpu(session: Session) -> None:
             "where a probe would wait for it for ever. Stop that task, or take the probes out of "
             "the plan."
         )
+
+
+def _addresses(target: Machine, peers: Sequence[Machine]) -> tuple[str, tuple[str, ...]]:
+    """Returns the target's address for its first peer, and the peers' for the target."""
+    routes = []
+    for peer in peers:
+        answer = target.shell.run(_ROUTE.format(peer=shlex.quote(peer.address)), check=False)
+        route = re.match(r"(?:local )?(\S+) .* src (\S+)", answer.text)
+        if route is None:
+            raise SmiscopeError(
+                f"{target.name} has no route to {peer.address}. Name the peer by an address or a "
+                "name that the target knows too."
+            )
+        routes.append(route.groups())
+    return routes[0][1], tuple(theirs for theirs, _ in routes)

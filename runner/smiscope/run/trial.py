@@ -1,24 +1,23 @@
 # SPDX-License-Identifier: MIT
 """A target and its peers, made ready for a plan, and one trial on them."""
 
-import subprocess
 import tempfile
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from smiscope.probes.base import Instrument
-from smiscope.run.hosting import HostTrial, clock_sync_script, hosting, running_script
+from smiscope.run.clock_sync import HostTrial, clock_sync_script, host_trial, running_script
 from smiscope.run.outcome import trial_result
 from smiscope.run.roles import TrialMachine, host_among, workload_machine
 from smiscope.run.script import TRIAL_FOLDER, Steps, setup_script, trial_script
 from smiscope.session import Session
-from smiscope.session.replay import hand_over
+from smiscope.session.modules import load_msr_module, taken_cpus
 from smiscope.targets.files import fetch, send_archive
-from smiscope.targets.shell import QUIET_S, by_standard_input, ending
+from smiscope.targets.shell import QUIET_S
 from smiscope_core.model import SECOND, Load, MachineLost, Notice, Result, SmiscopeError
 from smiscope_core.raw_files import RawFiles
 from smiscope_workloads.base import Job, Site, Workload
@@ -70,16 +69,18 @@ class Testbed:
         target = workload_machine(self.members).session
         job = workload.job(self.site)
         peers = [member.session for member in self.members if "peer" in member.roles]
-        for session in [target, *peers * workload.uses_peers]:
+        for session in [target, *peers] if workload.uses_peers else [target]:
             session.require(workload.needs())
             for build in job.builds:
                 session.deliver(build)
         if user_files:
-            send_archive(target.held, user_files, f"{target.work}/{workload.user_files_folder}")
+            send_archive(target.shell, user_files, f"{target.work}/{workload.user_files_folder}")
         doing = "Setting up" if job.warmup == "" else "Warming up"
         target.say(f"{doing} {workload.title} on {target.machine.name}")
+        if job.reads_msr:
+            load_msr_module(target, taken_cpus(target))
         if job.setup:
-            target.held.run(setup_script(job.setup, target.mark))
+            target.shell.run(setup_script(job.setup, target.mark), private=True)
         slowdown = _EXACT_CLOCK_SLOWDOWN if target.facts.clock == "exact" else 1
         wall_s = job.expected_s and job.expected_s * slowdown
         prepared = PreparedWorkload(workload, job, wall_s, job.expected_s)
@@ -115,69 +116,79 @@ class Testbed:
             for seconds in (prepared.wall_s, prepared.window_s)
         )
         try:
-            for member in self.members:
-                member.bins.supply(loads.get(member), window_s * stretch)
+            starts = self.prepare_loads(loads, timeout_s, window_s * stretch)
         except MachineLost:
             raise
         except SmiscopeError as error:
             return Result(status="failed", error=str(error))
-        self.carry_out(job, timeout_s, QUIET_S + 2 * wall_s * stretch, loads, places)
+        self.run_scripts(job, timeout_s, QUIET_S + 2 * wall_s * stretch, starts, places)
         notices = [*self.notices, *job.notices, *(n for i in self.instruments for n in i.notices)]
-        notices += (n for member in self.members for n in member.bins.collect(places[member]))
+        notices += (n for member in self.members for n in member.injector.collect(places[member]))
         files = {member.name: places[member] for member in (target, *others)}
         return trial_result(prepared.workload, files, timeout_s, notices)
 
-    def carry_out(
+    def prepare_loads(
+        self, loads: Mapping[TrialMachine, Load], timeout_s: float, expected_s: float
+    ) -> dict[TrialMachine, str]:
+        """Returns the shell that starts each machine's load."""
+        return {
+            m: m.injector.prepare(loads.get(m), _timeout_of(m, timeout_s), expected_s)
+            for m in self.members
+        }
+
+    def run_scripts(
         self,
         job: Job,
         timeout_s: float,
         quiet_s: float,
-        loads: Mapping[TrialMachine, Load],
+        starts: Mapping[TrialMachine, str],
         places: Mapping[TrialMachine, RawFiles],
     ) -> None:
         """Runs each machine's script and fetches its files. Nothing is sent for `quiet_s`."""
-        target, host, met = workload_machine(self.members), host_among(self.members), None
+        target, host, synced = workload_machine(self.members), host_among(self.members), None
         self.require_locks()
-        for member, load in loads.items():
-            hand_over(member.session, load)
-
         with ExitStack() as stack:
             for peer in (member for member in self.members if "peer" in member.roles):
-                steps = Steps(
-                    None, timeout_s + 600, job.peer_before, job.peer_after, loads.get(peer)
-                )
-                _start_peer(stack, peer.session, steps)
+                peer_s = _timeout_of(peer, timeout_s)
+                steps = Steps(None, peer_s, job.peer_before, job.peer_after, starts[peer])
+                stack.enter_context(_peer_trial(peer.session, steps))
             steps = Steps(
-                job.command, timeout_s, job.before, job.after, loads.get(target), self.instruments
+                job.command, timeout_s, job.before, job.after, starts[target], self.instruments
             )
             if host:
-                host_steps = Steps(None, timeout_s + 60, load=loads.get(host))
-                met = self._as_guest(target.session, steps, host.session, host_steps, quiet_s)
+                host_steps = Steps(None, _timeout_of(host, timeout_s), start_load=starts[host])
+                synced = self._as_guest(target.session, steps, host.session, host_steps, quiet_s)
             else:
-                script, text = by_standard_input(trial_script(steps, target.session.mark))
-                target.session.held.run(script, text, quiet_s=quiet_s, watch=self.require_locks)
+                shell, script = target.session.shell, trial_script(steps, target.session.mark)
+                shell.run(script, private=True, quiet_s=quiet_s, watch=self.require_locks)
 
         for member in self.members:
             member.session.require_lock()
-            if member is not host or met:
-                fetch(member.session.held, TRIAL_FOLDER, places[member].folder)
-        if host and met:
-            met.save(places[host])
+            if member is not host or synced:
+                fetch(member.session.shell, TRIAL_FOLDER, places[member].folder)
+        if host and synced:
+            synced.save(places[host])
 
     def _as_guest(
         self, guest: Session, steps: Steps, host: Session, host_steps: Steps, quiet_s: float
     ) -> HostTrial | None:
-        """None if the guest failed before its host was called on."""
-        with running_script(
-            guest.held, trial_script(steps, guest.mark, clock_sync_script())
-        ) as script:
+        """Returns None if the guest failed before its host's trial began."""
+        text = trial_script(steps, guest.mark, clock_sync_script())
+        with running_script(guest.shell, text) as script:
             if not script.read_line(quiet_s, self.require_locks):
                 return None
-            with hosting(host, host_steps) as met:
-                if met.begin(script) and script.read_line(quiet_s, self.require_locks):
-                    met.disarm()
-                    met.end(script)
-        return met
+            with host_trial(host, host_steps) as synced:
+                if synced.begin(script) and script.read_line(quiet_s, self.require_locks):
+                    synced.disarm()
+                    synced.end(script)
+        return synced
+
+
+def _timeout_of(member: TrialMachine, timeout_s: float) -> float:
+    """A host's window encloses the workload's, and a peer's encloses its untimed steps too."""
+    if "workload" in member.roles:
+        return timeout_s
+    return timeout_s + (600 if "peer" in member.roles else 60)
 
 
 def stretch_of(loads: Iterable[Load]) -> float:
@@ -185,18 +196,10 @@ def stretch_of(loads: Iterable[Load]) -> float:
     return 1 / (1 - min(sum(load.share for load in loads), 0.99))
 
 
-def _start_peer(stack: ExitStack, peer: Session, steps: Steps) -> None:
-    """Returns once the peer is armed, or has failed. Leaving the stack ends its trial."""
-    process = peer.held.spawn(trial_script(steps, peer.mark), stderr=subprocess.DEVNULL)
-    stack.enter_context(process)
-    stack.enter_context(ending(process))
-    armed = peer.held.read_line(process)
-
-    def release(error: type[BaseException] | None, *_: object) -> None:
-        assert process.stdin
-        if error is None:
-            with suppress(BrokenPipeError), process.stdin:  # `wait` tells if the peer is lost
-                process.stdin.write(b"done\n" if armed else b"")
-            peer.held.wait(process)
-
-    stack.push(release)
+@contextmanager
+def _peer_trial(peer: Session, steps: Steps) -> Iterator[None]:
+    """The block begins once the peer is armed or has failed, and its end ends the peer's trial."""
+    with running_script(peer.shell, trial_script(steps, peer.mark)) as script:
+        script.read_line()
+        yield
+        script.resume()

@@ -1,7 +1,7 @@
 #!/bin/sh
 # SPDX-License-Identifier: MIT
 # One trial. script.py puts before this text: the functions start_probes, stop_probes, before,
-# after and meet, and the variables SETTINGS (empty for the baseline), TIMEOUT_S and MEETS.
+# after, start_load and sync_clocks, and the variables TIMEOUT_S, HAS_LOAD and SYNCS_CLOCKS.
 # How it went is left in outcome.txt; this shell's standard error is script-errors.txt.
 control=/proc/smidriver/control
 clocksource=/sys/devices/system/clocksource/clocksource0/current_clocksource
@@ -81,15 +81,13 @@ before
 set +a
 cd "$TRIAL"
 
+# Stored runs call the stage of clock synchronisation `meeting`.
 stage=meeting
-meet
-if [ -n "$SETTINGS" ]; then
+sync_clocks
+if [ "$HAS_LOAD" = 1 ]; then
 	stage=arming
 	armed=yes
-	echo "start $SETTINGS" 2> /dev/null > $control || {
-		sed -n 's/^error: //p' /proc/smidriver/status >&2
-		exit 1
-	}
+	start_load
 fi
 
 stage=workload
@@ -97,8 +95,8 @@ timeout -k 10 "$TIMEOUT_S" sh "$WORK/job.sh" < /dev/null >> stdout.txt 2>> stder
 job=$!
 wait $job
 
-if [ -n "$MEETS" ]; then
+if [ "$SYNCS_CLOCKS" = 1 ]; then
 	[ -z "$armed" ] || echo stop > $control
 	stage=meeting
-	meet
+	sync_clocks
 fi

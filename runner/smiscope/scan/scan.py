@@ -8,7 +8,7 @@ from pathlib import Path
 from smiscope.scan.suspects import Suspects
 from smiscope.session import Permits, Session, authorise, open_session
 from smiscope.session.authorise import Confirm
-from smiscope.session.driver import CONTROL, EVENTS, STATUS
+from smiscope.session.driver import EVENTS, command_script
 from smiscope.session.lock import CutOff, Fate
 from smiscope.targets import Machine
 from smiscope_core.model import Facts, MachineLost, Periodic, Result, Say, Trial
@@ -20,16 +20,6 @@ _RISK = (
     "A code means whatever the firmware's maker chose. An unknown one can hang the machine, cut "
     "its power, change firmware settings, or erase the flash so that it never boots again."
 )
-
-# The pause keeps a hang that comes a little later from being blamed on the next code.
-_TRY = f"""sync
-for turn in $(seq {{repeats}}); do
-    echo 'once generator=blackbox code={{code}}' 2> /dev/null > {CONTROL} ||
-        {{{{ sed -n 's/^error: //p' {STATUS} >&2; exit 1; }}}}
-    tail -n +$((turn > 1 ? 2 : 1)) {EVENTS} || exit
-done
-sleep 0.2
-"""
 
 
 def parse_codes(written: str) -> tuple[int, ...]:
@@ -118,9 +108,16 @@ def _try_each(store: Store, session: Session, suspects: Suspects, retry: bool) -
 
 
 def _try(session: Session, stored: StoredTrial, repeats: int) -> Result:
-    done = session.held.run(_TRY.format(repeats=repeats, code=stored.trial.condition), check=False)
+    # The sleep keeps a hang that comes a little later from being blamed on the next code.
+    script = f"""sync
+for turn in $(seq {repeats}); do
+    {command_script(f"once generator=blackbox code={stored.trial.condition}")}
+    tail -n +$((turn > 1 ? 2 : 1)) {EVENTS} || exit
+done
+sleep 0.2"""
+    done = session.shell.run(script, check=False)
     session.require_lock()  # A machine that reset itself may be answering again.
     if done.status:
-        return Result(status="failed", error=f"Refused: {done.stderr.strip()}")
+        return Result(status="failed", error=done.stderr.strip() or "The driver refused it.")
     stored.raw.path(EVENTS_FILE).write_bytes(done.stdout)
     return Result()

@@ -4,9 +4,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from smiscope.session.driver import load_driver, loaded_modules, refusal
+from smiscope.session.driver import load_driver, loaded_modules, refusal, upload_trace
 from smiscope.session.lock import Session
-from smiscope.session.replay import hand_over
 from smiscope_core.model import Facts, Load, SmiscopeError
 from smiscope_core.model.records import XEN_DOM0
 
@@ -71,7 +70,7 @@ def authorise(
     for name, load in loads.items():
         if why := refusal(status, load):
             raise SmiscopeError(f'{machine} cannot take "{name}" ({load.generator}): {why}')
-        hand_over(session, load)
+        upload_trace(session, load)
 
 
 def _rival_drivers(session: Session, loads: Mapping[str, Load]) -> str | None:

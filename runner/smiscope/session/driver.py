@@ -1,15 +1,17 @@
 # SPDX-License-Identifier: MIT
-"""Gets the kernel module loaded on a locked machine, and asks it what it can do."""
+"""Loads the kernel module on a locked machine, and gives it commands."""
 
+import math
 import shlex
 from collections.abc import Mapping, Sequence
 
 from smiscope.session.lock import Session
+from smiscope.session.modules import unload_script
 from smiscope.session.needs import install_advice, module_needs
-from smiscope.session.realtime import unload_script
 from smiscope.targets import Shell
 from smiscope.targets.builder import driver_build
 from smiscope_core.model import (
+    SECOND,
     Facts,
     MachineLost,
     SmiscopeError,
@@ -20,6 +22,7 @@ from smiscope_core.model import (
 from smiscope_core.model.load import MAX_SHARE_PERCENT, Load
 
 CONTROL, STATUS, EVENTS = (f"/proc/smidriver/{name}" for name in ("control", "status", "events"))
+_TRACE = "/proc/smidriver/trace"
 
 # These mirror smi-driver/events.c.
 _USUAL_EVENTS, _MAX_EVENTS = 16_384, 4_000_000
@@ -66,7 +69,7 @@ def load_driver(
             raise SmiscopeError(
                 f"smidriver is already raising SMIs on {name}. Stop it: echo stop > {CONTROL}"
             )
-        session.held.run(session.undo_later(f"echo stop > {CONTROL}"))
+        session.shell.run(session.undo_later(f"echo stop > {CONTROL}"))
         return status
 
     parameters = ["max_duration=64s", f"max_share={MAX_SHARE_PERCENT}"] if allow_heavy else []
@@ -79,9 +82,9 @@ def load_driver(
     stop = f"[ ! -e {CONTROL} ] || echo stop > {CONTROL}"
     unload = session.undo_later(f"{stop}\n{unload_script('smidriver')}")
     load = shlex.join([*_load_command(session), *parameters])
-    done = session.held.run(f"{unload} && {load} && cat {STATUS}", check=False)
+    done = session.shell.run(f"{unload} && {load} && cat {STATUS}", check=False)
     if done.status:
-        log = session.shell.run("dmesg | tail -n 3", check=False).text
+        log = session.unguarded.run("dmesg | tail -n 3", check=False).text
         fix = SIGNING_FIX if locked_down(session.facts) else "`smiscope doctor` may say why."
         raise SmiscopeError(
             f"Cannot load smidriver on {name}:\n{last_lines(done.stderr + log)}\n{fix}"
@@ -118,3 +121,39 @@ def refusal(status: Mapping[str, str], load: Load) -> str | None:
             "smidriver is loaded already."
         )
     return None
+
+
+def upload_trace(session: Session, load: Load | None) -> None:
+    """Raises no pause. The driver keeps one trace, so this comes before each use of another."""
+    if not (load and load.pauses) or session.trace == load.recording:
+        return
+    session.trace = None
+    if session.shell.run(f"cat > {_TRACE}", load.pauses.for_driver(), check=False).status:
+        status = read_status(session.shell)
+        why, fix = status.get("error", "none"), ""
+        if "trace_pauses" not in status or why == "none":
+            why = "the loaded smidriver takes none. Install this version's, or unload it"
+        elif int(status["max_share"]) < MAX_SHARE_PERCENT:
+            fix = " --allow-heavy lifts the caps on time, unless smidriver is loaded already."
+        # Our list has a line for each pause, but the user's file may not.
+        why = why.partition(": ")[2] if why.startswith("line ") else why
+        raise SmiscopeError(
+            f"{session.machine.name} refuses the trace of {load.pauses.name}: {why}.{fix}"
+        )
+    session.trace = load.recording
+
+
+def command_script(command: str, control: str = CONTROL, status: str = STATUS) -> str:
+    """Returns shell that gives the driver a command, and exits with the reason if it is refused."""
+    reason = f"sed -n 's/^error: /The driver refused: /p' {status} >&2"
+    return f"echo {shlex.quote(command)} 2> /dev/null > {control} || {{ {reason}; exit 1; }}"
+
+
+def start_script(load: Load, max_s: float, *, with_detector: bool = False) -> str:
+    """Returns shell that starts a load which is needed for up to `max_s` seconds.
+
+    The driver stops soon after that, even if the script is killed. The margin covers the steps
+    around a measurement on a slow machine, and the difference between the clocks that time it.
+    """
+    timeout_ns = math.ceil(1.05 * max_s + 60) * SECOND
+    return command_script(f"start {load.driver_args(timeout_ns, with_detector=with_detector)}")

@@ -7,7 +7,8 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from smiscope.session.lock import Session
+from smiscope.session.guard import RELEASE_GUARD
+from smiscope.session.lock import WORK, Session
 from smiscope.session.processes import end_processes, mark_processes
 from smiscope_core.model import Notice, Say, last_lines
 from smiscope_core.model.detection import (
@@ -18,8 +19,10 @@ from smiscope_core.model.detection import (
 )
 from smiscope_core.model.redaction import redact_output
 from smiscope_core.raw_files import RawFiles
+from smiscope_workloads.shell import private_shell
 
 MAX_OUTPUT_BYTES = 1 << 20
+_ENDED, _LEADER, _REPORTS = (f"{WORK}/during-{name}" for name in ("ended", "leader", "reports"))
 _REPORT = re.compile(rb"during (status|output) ([\w+/=]*)\n")
 
 
@@ -52,26 +55,40 @@ class During:
 
 
 def during_functions(session: Session, command: str | None) -> str:
-    """Returns shell that defines `start_during` and `stop_during`.
+    """Returns shell that defines `start_during` and `stop_during`, for a private script.
 
-    They report on standard error, which `read_during` reads. If the script that calls them is
-    killed, a locked machine still ends the command as it tidies up.
+    They report on standard error, which `read_during` parses. If the script that calls them is
+    killed, a locked machine still ends the command as it cleans up.
     """
     if not command:
         return "start_during() { :; }; stop_during() { :; }"
-    if session.machine.as_root:
-        session.held.run(session.undo_later(end_processes(session.mark)))
-    return during_definitions(session, command)
-
-
-def during_definitions(session: Session, command: str = ":") -> str:
-    """Returns that shell without an undo step, for a later script that stops the command."""
     ending = end_processes(session.mark)
-    runner = f"{mark_processes(session.mark)}; {command}"
+    undo = f"{session.undo_later(ending)} || exit" if session.machine.as_root else ""
+    runner = private_shell(f"{mark_processes(session.mark)}; {command}")
     return (
-        f"during_script={shlex.quote(runner)} during_bytes={MAX_OUTPUT_BYTES}\n"
+        f"{undo}\nduring_command={shlex.quote(runner)} during_bytes={MAX_OUTPUT_BYTES}\n"
         f"end_marked() {{\n{ending}}}\n{Path(__file__).with_name('during.sh').read_text('utf-8')}"
     )
+
+
+def run_during_script(session: Session, command: str) -> str:
+    """Returns shell that waits for the command, whose processes last until `finish_during`.
+
+    It marks itself before it releases the guard, so that the cleanup finds all that it starts.
+    """
+    return f"""{during_functions(session, command)}
+{mark_processes(session.mark)}
+{RELEASE_GUARD}
+mkfifo {_ENDED} && start_during {_ENDED} 2>> {_REPORTS} || exit
+echo $during_leader > {_LEADER}
+cat {_ENDED}"""
+
+
+def finish_during(session: Session, command: str) -> During:
+    """Ends whatever `run_during_script` left running, and returns what became of the command."""
+    stop = f"read -r during_leader < {_LEADER}; stop_during 2>> {_REPORTS}; cat {_REPORTS}"
+    done = session.shell.run(f"{during_functions(session, ':')}\n{stop}")
+    return read_during(done.stdout, command)
 
 
 def read_during(stderr: bytes, command: str) -> During:

@@ -1,6 +1,6 @@
 #!/bin/sh
 # SPDX-License-Identifier: MIT
-# The functions that run a --during command. during.py defines $during_script, $during_bytes and
+# The functions that run a --during command. during.py defines $during_command, $during_bytes and
 # end_marked before this text.
 during_leader=''
 
@@ -9,10 +9,10 @@ during_leader=''
 # its output is kept in memory. Ending `cat` gets that reported, whoever still has the pipe open.
 start_during() {
 	# shellcheck disable=SC2016 # The inner shell expands these.
-	DURING=${during_script:?} setsid sh -c 'trap : TERM
-		{ sh -c "eval \"unset DURING; \$DURING\"" 2>&1 8>&-; echo "during status $?" >&2; } 8> "$1" |
-			cat | { trap "" TERM; echo "during output $(tail -c "$2" | base64 -w 0)" >&2; }
-		' sh "${1:-/dev/null}" "${during_bytes:?}" < /dev/null > /dev/null 3<&- 7<&- &
+	printf '%s\n' "run() { ${during_command:?}; }" 'trap : TERM
+		{ run < /dev/null 2>&1 8>&-; echo "during status $?" >&2; } 8> "$1" |
+			cat | { trap "" TERM; echo "during output $(tail -c "$2" | base64 -w 0)" >&2; }' |
+		setsid sh -s "${1:-/dev/null}" "${during_bytes:?}" > /dev/null 3<&- 7<&- &
 	during_leader=$!
 }
 

@@ -12,9 +12,9 @@ from enum import Enum
 from pathlib import Path
 
 from smiscope.session.facts import gather_facts
-from smiscope.session.held import PASSES, HeldShell
+from smiscope.session.guard import GUARD_FILE, GuardedShell
 from smiscope.session.needs import install_advice, missing
-from smiscope.targets import Machine, Shell
+from smiscope.targets import Machine
 from smiscope.targets.files import send_archive
 from smiscope.targets.shell import ending
 from smiscope_core.model import Build, MachineLost, Need, Say, SmiscopeError, TraceInfo, last_lines
@@ -46,7 +46,7 @@ class CutOff(MachineLost):
 
 
 class Session:
-    """A locked machine."""
+    """This is a machine that smiscope has locked, or, without root, only connected to."""
 
     work = WORK
 
@@ -56,29 +56,32 @@ class Session:
         holder: subprocess.Popen[bytes],
         say: Say,
         boot_id: str = "",
-        mark: int | None = None,
+        mark: int = 0,
+        *,
+        locked: bool = True,
     ) -> None:
         self.machine = machine
-        self.shell = machine.shell
+        self.shell = GuardedShell(machine.shell, mark) if locked else machine.shell
+        """This raises MachineLost, and runs nothing, once the machine has begun to clean up."""
+        self.unguarded = machine.shell
+        """This is only for reading: for a long time, or after the lock is lost."""
         self.say = say
         self.facts = gather_facts(machine.shell)
-        self.mark = mark or _new_mark()
+        self.mark = mark
         """A number that tells this session's processes from all others."""
-        self.held: Shell = HeldShell(machine.shell, self.mark)
-        """For scripts that use the folder, or that change what an undo step must change back."""
         self.trace: TraceInfo | None = None
         """The one that the driver has been handed."""
         self._holder = holder
         self.boot_id = boot_id
         self._delivered: dict[str, Build] = {}
-        self._undo_steps = 0
+        self._undo_steps: dict[str, int] = {}
 
     def require_lock(self) -> None:
         if self._holder.poll() is not None:
             raise MachineLost(f"The connection to {self.machine.name} was lost.")
 
     def require_room(self) -> None:
-        done = self.held.run(_WRITE_TEST, check=False)
+        done = self.shell.run(_WRITE_TEST, check=False)
         self.require_lock()
         if done.status:
             raise SmiscopeError(
@@ -93,25 +96,27 @@ class Session:
     def find_fate(self) -> Fate:
         """Asks the machine, over a new connection if need be."""
         try:
-            now = self.shell.run("cat /proc/sys/kernel/random/boot_id", timeout_s=_LOOK_WITHIN_S)
+            now = self.unguarded.run(
+                "cat /proc/sys/kernel/random/boot_id", timeout_s=_LOOK_WITHIN_S
+            )
         except SmiscopeError:
             return Fate.UNREACHABLE
         return Fate.SAME_BOOT if now.text.strip() == self.boot_id else Fate.RESTARTED
 
     def undo_later(self, script: str) -> str:
-        """Shell that registers `script` to run when the machine is let go, newest first.
+        """Returns shell that registers `script` to run once at cleanup, newest first.
 
-        Run it through `held`, in one script with any change that comes after it at once.
+        Run it in one script with the change that it undoes, before that change.
         """
-        self._undo_steps += 1
-        return f"printf %s {shlex.quote(script)} > {WORK}/undo/{self._undo_steps:06d}"
+        number = self._undo_steps.setdefault(script, len(self._undo_steps) + 1)
+        return f"printf %s {shlex.quote(script)} > {WORK}/undo/{number:06d}"
 
     def deliver(self, build: Build) -> str:
         """Compiles the build unless it is cached, and returns its folder on the machine."""
         folder = f"{WORK}/{build.name}"
         if self._delivered.get(build.name) != build:
             archive = self.machine.builder.archive(build, self.say)
-            send_archive(self.held, archive.read_bytes(), folder)
+            send_archive(self.shell, archive.read_bytes(), folder)
             self._delivered[build.name] = build
         return folder
 
@@ -133,8 +138,10 @@ def open_session(
     """
     script = Path(__file__).with_name("lock.sh").read_text() if lock else _ONLY_HOLD
     owner = shlex.quote(owner or uuid.uuid4().hex)
-    mark = _new_mark()
-    holder = machine.shell.spawn(f"OWNER={owner} WORK={WORK} PASSES={PASSES} MARK={mark}\n{script}")
+    mark = 2**30 + secrets.randbits(30)
+    holder = machine.shell.spawn(
+        f"OWNER={owner} WORK={WORK} GUARD_FILE={GUARD_FILE} MARK={mark}\n{script}"
+    )
     with holder, ending(holder):
         assert holder.stdin
         answer = machine.shell.read_line(holder)
@@ -142,7 +149,7 @@ def open_session(
             raise _refusal(machine, answer + holder.communicate()[1].decode(errors="replace"))
         session = None
         try:
-            session = Session(machine, holder, say, boot_id=answer.split()[1], mark=mark)
+            session = Session(machine, holder, say, answer.split()[1], mark, locked=lock)
             yield session
         except MachineLost as error:
             fate = session.find_fate() if session and session.is_cut_off() else None
@@ -163,10 +170,6 @@ def _say_what_was_left(holder: subprocess.Popen[bytes], say: Say) -> None:
     os.set_blocking(holder.stdout.fileno(), False)
     for line in (holder.stdout.read() or b"").decode(errors="replace").splitlines():
         say(line)
-
-
-def _new_mark() -> int:
-    return 2**30 + secrets.randbits(30)
 
 
 def _refusal(machine: Machine, said: str) -> SmiscopeError:

@@ -1,8 +1,8 @@
 #!/bin/sh
 # SPDX-License-Identifier: MIT
 # Locks the machine for $OWNER until standard input closes, then runs $WORK/undo/* from last to
-# first. The machine tidies up by itself, so it does not matter how the client went away.
-# The file $PASSES$MARK admits the session's scripts; held.py says how.
+# first. The machine cleans up by itself, so it does not matter how the client went away.
+# The file $GUARD_FILE$MARK admits the session's scripts; guard.py says how.
 set -u
 lock=/run/smiscope.lock
 
@@ -21,9 +21,9 @@ echo "$OWNER $$" > $lock
 
 # undo report|quietly
 undo() {
-	for pass in "$PASSES"*; do
-		if [ ! -e "$pass" ] || ! command exec 7< "$pass"; then continue; fi
-		rm -f "$pass"
+	for guard in "$GUARD_FILE"*; do
+		if [ ! -e "$guard" ] || ! command exec 7< "$guard"; then continue; fi
+		rm -f "$guard"
 		# Not for ever: a script may be waiting for input from a dead link.
 		flock -w 20 7
 		exec 7<&-
@@ -43,6 +43,6 @@ trap 'trap "" HUP INT TERM PIPE; undo report' EXIT
 trap exit HUP INT TERM PIPE
 umask 022
 # Only root may enter: the folder holds users' commands, their output and copies of the kernel.
-mkdir -m 700 "$WORK" && mkdir "$WORK/undo" && : > "$WORK/$boot" && : > "$PASSES$MARK" || exit
+mkdir -m 700 "$WORK" && mkdir "$WORK/undo" && : > "$WORK/$boot" && : > "$GUARD_FILE$MARK" || exit
 echo "locked $boot"
 read -r _

@@ -39,7 +39,7 @@ def raise_if_interrupted() -> None:
         raise KeyboardInterrupt
 
 
-def by_standard_input(script: str) -> tuple[str, bytes]:
+def _by_standard_input(script: str) -> tuple[str, bytes]:
     """Returns a short script that runs `script`, and the input that it must be given first.
 
     Arguments show in `ps` and in sudo's log, and standard input does not. The braces keep a text
@@ -123,7 +123,7 @@ class Shell(ABC):
         self, script: str, stderr: Stream = subprocess.PIPE
     ) -> subprocess.Popen[bytes]:
         """Starts a script that may hold a secret. The rest of standard input is the script's."""
-        loader, text = by_standard_input(script)
+        loader, text = _by_standard_input(script)
         process = self.spawn(loader, stderr=stderr)
         assert process.stdin
         with suppress(BrokenPipeError):  # Its exit status tells why it has ended.
@@ -195,17 +195,22 @@ class Shell(ABC):
         script: str,
         stdin: bytes = b"",
         *,
+        private: bool = False,
         check: bool = True,
         timeout_s: float | None = None,
         quiet_s: float = QUIET_S,
         output: IO[bytes] | None = None,
         watch: Callable[[], None] = lambda: None,
     ) -> Done:
-        """Runs a script to its end. With `output`, standard output goes to that file."""
+        """Runs a script to its end. With `output`, standard output goes to that file.
+
+        A `private` script may hold a secret, as for `spawn_private`.
+        """
+        script, text = _by_standard_input(script) if private else (script, b"")
         with ExitStack() as stack:
             # Files, not pipes: a daemon that the script leaves would hold a pipe open.
             given, printed, complaints = (stack.enter_context(TemporaryFile()) for _ in range(3))
-            given.write(stdin)
+            given.write(text + stdin)
             given.seek(0)
             process = self.spawn(script, given, output or printed, complaints)
             status = self.wait(stack.enter_context(ending(process)), timeout_s, quiet_s, watch)

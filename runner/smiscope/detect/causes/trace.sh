@@ -72,7 +72,8 @@ record() {
 }
 
 unpack_agent
-# The recording tidies up by itself, even after this shell has been ended.
-exec 3<&0
+# The recording cleans up by itself, even after this shell has been ended, so it closes descriptor 6,
+# the guard of session/guard.py.
+exec 3<&0 6<&-
 record "$@" &
 wait $!

@@ -15,7 +15,6 @@ from smiscope.detect.causes.pairing import Call, CallPairing, Hit
 from smiscope.detect.causes.points import PATH_PARTS, POINTS, TracePoint
 from smiscope.detect.streaming import QUIET_S, script_text, stream_lines
 from smiscope.session import Session
-from smiscope.session.realtime import taken_cpus
 from smiscope.targets.shell import interrupted, raise_if_interrupted
 from smiscope_core.model import MS, Notice, SmiscopeError, last_lines
 from smiscope_core.model.cpus import TAKEN_CPUS
@@ -39,9 +38,12 @@ class TraceOutcome:
 
 
 @contextmanager
-def tracing(session: Session, raw: RawFiles) -> Iterator[TraceOutcome]:
-    """The outcome is whole once the block has ended. A failure costs only the causes."""
-    if why := _obstacle(session):
+def tracing(session: Session, raw: RawFiles, taken: set[int]) -> Iterator[TraceOutcome]:
+    """The outcome is complete once the block has ended. A failure costs only the causes.
+
+    `taken` has the CPUs on which a real-time task polls.
+    """
+    if why := _obstacle(session, taken):
         yield TraceOutcome(why)
         return
     present = set(session.shell.run(_PRESENT, check=False).text.split())
@@ -65,10 +67,10 @@ def tracing(session: Session, raw: RawFiles) -> Iterator[TraceOutcome]:
             give_up.set()
 
 
-def _obstacle(session: Session) -> str | None:
+def _obstacle(session: Session, taken: set[int]) -> str | None:
     if not session.machine.as_root:
         return "tracing the kernel's calls needs root."
-    if taken_cpus(session):
+    if taken:
         return "a real-time task never leaves its CPU, and removing a probe could wait for it."
     return None
 
@@ -95,7 +97,7 @@ class _Recorder:
         script = script_text("causes/trace.sh", (options, *probes), prelude)
         said = bytearray()
         stops = (stop, self._failed)
-        lines = stream_lines(session.shell, script, *stops, every_s=math.inf, complaints=said)
+        lines = stream_lines(session.shell, script, stops, math.inf, said)
         try:
             with closing(lines):
                 self._write(self._calls(lines), raw)

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: MIT
-"""Keeps a host's script in step with its guest's, and sets their clocks against each other.
+"""Keeps a host's script in step with its guest's, and synchronises their clocks.
 
-The scripts meet before the guest's timed window and after it. At a meeting each runs the agent's
-`clock`, and the client reads the two in turn. Nothing is sent between the meetings.
+The scripts synchronise before the guest's timed window and after it. Each then runs the agent's
+`clock`, and the client reads the two in turn. Nothing is sent in between.
 """
 
 import subprocess
@@ -21,7 +21,7 @@ _ROUNDS = 8
 
 
 def clock_sync_script() -> str:
-    """Shell that meets the client on standard input and output."""
+    """Returns shell that tells the client the time, over standard input and output."""
     return f'(\n{agent.prelude()}\nunpack_agent\nexec "$agent" clock\n)'
 
 
@@ -42,7 +42,7 @@ class RunningScript:
             self.process.stdin.write(byte)
             self.process.stdin.flush()
 
-    def go_on(self) -> None:
+    def resume(self) -> None:
         self.send(b"\n")
 
 
@@ -64,40 +64,40 @@ class HostTrial:
 
     script: RunningScript
     readings: list[str] = field(default_factory=list)
-    meetings: int = 0
+    syncs: int = 0
 
     def begin(self, guest: RunningScript) -> bool:
-        """With the guest at its meeting, arms the host and then lets the guest go on."""
-        if not (self.script.read_line() and self._meet(guest) and self.script.read_line()):
+        """Synchronises with the waiting guest, arms the host, and then lets the guest resume."""
+        if not (self.script.read_line() and self._sync(guest) and self.script.read_line()):
             return False
-        guest.go_on()
+        guest.resume()
         return True
 
     def disarm(self) -> None:
-        self.script.go_on()
+        self.script.resume()
 
     def end(self, guest: RunningScript) -> None:
-        """After `disarm`, with the guest at its second meeting."""
-        if self.script.read_line() and self._meet(guest):
-            guest.go_on()
+        """Synchronises with the waiting guest for the second time, after `disarm`."""
+        if self.script.read_line() and self._sync(guest):
+            guest.resume()
 
     def save(self, raw: RawFiles) -> None:
         raw.path(CLOCKS).write_text("".join([f"{CLOCKS_HEADER}\n", *self.readings]))
 
-    def _meet(self, guest: RunningScript) -> bool:
-        self.meetings += 1
+    def _sync(self, guest: RunningScript) -> bool:
+        self.syncs += 1
         for name, asked in [("guest", guest), ("host", self.script)] * _ROUNDS + [("guest", guest)]:
             asked.send(b"?")
             if not (answer := asked.read_line()):
                 return False
-            self.readings.append(f"{self.meetings} {name} {answer}")
-        self.script.go_on()
+            self.readings.append(f"{self.syncs} {name} {answer}")
+        self.script.resume()
         return True
 
 
 @contextmanager
-def hosting(session: Session, steps: Steps) -> Iterator[HostTrial]:
+def host_trial(session: Session, steps: Steps) -> Iterator[HostTrial]:
     """However the block is left, the load stops."""
     script = trial_script(steps, session.mark, clock_sync_script())
-    with running_script(session.held, script) as started:
+    with running_script(session.shell, script) as started:
         yield HostTrial(started)
