@@ -27,7 +27,7 @@ def run(tmp_path):
     def run(files, facts=HARDWARE, **asked):
         files = {GAPS: files} if isinstance(files, str) else files
         asked = {"duration_ns": 10 * SECOND, "count_only": COUNTS in files} | asked
-        options = Request(**asked).record()
+        options = Request(**asked).options().stored()
         return load(
             simple_run(tmp_path, "detect", [("detect", files)], options=options, facts=facts)
         )

@@ -19,6 +19,7 @@ from smiscope_core.model import (
     Role,
 )
 from smiscope_core.model.condition import table_of
+from smiscope_core.model.options import DetectOptions, ImportOptions
 from smiscope_core.store import Store, StoredTrial
 
 T = TypeVar("T")
@@ -50,6 +51,14 @@ class Run:
     def kind(self) -> Kind:
         """Returns the command that made the run, where `plan` stands for `run`."""
         return "budget" if self.manifest.search else self.manifest.kind
+
+    @cached_property
+    def detect_options(self) -> DetectOptions:
+        return DetectOptions.of(self.manifest)
+
+    @cached_property
+    def import_options(self) -> ImportOptions:
+        return ImportOptions.of(self.manifest)
 
     @cached_property
     def outcomes(self) -> list[tuple[StoredTrial, Result | None]]:

@@ -85,7 +85,7 @@ def _of_detection(run: Run, stored: StoredTrial, name: str) -> Iterator[PauseTra
         notices.append(
             Notice("lengths-guessed", f"{text}; each is given the median length of the rest.")
         )
-    if every_gap and not run.manifest.plan.get("inject"):
+    if every_gap and not run.detect_options.inject:
         notices.append(
             Notice(
                 "gaps-taken-for-smis",

@@ -42,7 +42,7 @@ def limits_of(run: Run) -> list[Limit]:
 
 
 def column_options(run: Run) -> ColumnOptions:
-    return ColumnOptions(**run.manifest.plan.get(COLUMN_TOOL, {}))
+    return ColumnOptions(**run.import_options.latency or {})
 
 
 def workload_reading(run: Run, stored: StoredTrial) -> Reading | None:
@@ -88,7 +88,7 @@ def during_failure(run: Run, stored: StoredTrial) -> Notice | None:
     if status := stored.raw.text(DURING_STATUS).strip():
         return during_notice(None if status == "unknown" else status)
     # A run without that file has only the warning.
-    notices = stored.result.notices if stored.result and run.manifest.plan.get("during") else ()
+    notices = stored.result.notices if stored.result and run.detect_options.during else ()
     return next(
         (replace(n, blocks_pass=True) for n in notices if n.text.startswith(DURING_FAILED)), None
     )

@@ -14,7 +14,6 @@ from smiscope_analysis.readers.traces import stored_trace
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_core.model import SECOND, US, Replay, SmiscopeError, TraceInfo, parse_status
 from smiscope_core.model.detection import INJECTION
-from smiscope_core.model.load import Mix
 from smiscope_core.raw_files import RawFiles
 from smiscope_core.store import StoredTrial
 
@@ -81,13 +80,7 @@ def replay_of(run: Run, stored: StoredTrial) -> Replay | None:
     if run.kind != "detect":
         load = run.load(stored.trial.condition)
         return load if isinstance(load, Replay) else None
-    keys = run.manifest.plan.get("replay") or {}
-    kind = Mix if "sources" in keys else Replay
-    try:
-        known = {key: keys[key] for key in kind.model_fields if keys.get(key) is not None}
-        return kind.model_validate(known) if known else None
-    except ValueError as error:
-        raise SmiscopeError(f"{run.store.folder} has a damaged manifest.json. {error}") from None
+    return run.detect_options.replay
 
 
 def played_by(run: Run, trials: Sequence[StoredTrial]) -> Played | None:

@@ -15,7 +15,8 @@ from smiscope_analysis.readers.rimm import (
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.readers.workload import during_failure
 from smiscope_analysis.text import counted
-from smiscope_core.model import US, Verdict, judge, parse_time, rimm
+from smiscope_core.model import US, Verdict, judge, rimm
+from smiscope_core.model.options import RimmOptions
 
 ALL_STEPS = (*rimm.STEPS, "exit")
 
@@ -71,7 +72,7 @@ def check_verdict(run: Run) -> Verdict:
 
 
 def _check(run: Run) -> dict[str, Any]:
-    raw, budget_ns = rimm_files(run), parse_time(run.manifest.plan["bin"])
+    raw, budget_ns = rimm_files(run), RimmOptions.of(run.manifest).bin
     bins = read_bins(raw)
     checks = read_rimm_table(raw, rimm.CHECKS, rimm.CHECK_COLUMNS)
     alerts = read_rimm_table(raw, rimm.ALERTS, rimm.ALERT_COLUMNS)

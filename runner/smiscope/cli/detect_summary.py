@@ -54,7 +54,7 @@ def _print_answer(run: Run, answer: HostAnswer) -> None:
     grid = Grid.grid(padding=(0, 2))
     grid.add_column(style="bold", no_wrap=True)
     grid.add_column(overflow="fold")
-    if injected := run.manifest.plan.get("inject"):
+    if injected := run.detect_options.inject:
         grid.add_row("Injected", Text(printable(injected)))
     for heading, text in describe(answer.summary, answer.verdict):
         style = f"bold {STYLES[answer.verdict.outcome]}" if heading == "Verdict" else ""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from smiscope.session import Permits
 from smiscope_core.model import BITS_LIMIT_NS, MS, SECOND, US, Facts, Load, format_time
+from smiscope_core.model.options import DetectOptions
 
 DURATION_NS = (100 * MS, 31 * 86_400 * SECOND)
 WINDOW_NS = (100 * US, 100 * MS)
@@ -49,21 +50,22 @@ class Request:
             words += " interval=3s"
         return f"{words} cpus={self.cpus}" if self.cpus else words
 
-    def record(self) -> dict[str, object]:
-        """As the run's manifest keeps it."""
-        newer = ("without_module", "max_rate", "during", "no_causes")
-        given = {k: v for k in newer if (v := getattr(self, k)) is not None and v is not False}
-        if self.inject and self.inject.recording:
-            given["replay"] = self.inject.model_dump(mode="json")
-        return {
-            "duration": format_time(self.duration_ns),
-            "limit": format_time(self.limit_ns),
-            "window": self.window_ns and format_time(self.window_ns),
-            "threshold": format_time(self.threshold_ns),
-            "cpus": self.cpus,
-            "count_only": self.count_only,
-            "inject": self.inject and self.inject.consent_text(),
-        } | given
+    def options(self) -> DetectOptions:
+        """Returns what the run's manifest keeps of the request."""
+        return DetectOptions(
+            duration=self.duration_ns,
+            limit=self.limit_ns,
+            window=self.window_ns,
+            threshold=self.threshold_ns,
+            cpus=self.cpus,
+            count_only=self.count_only,
+            inject=self.inject and self.inject.consent_text(),
+            without_module=self.without_module,
+            max_rate=self.max_rate,
+            during=self.during,
+            no_causes=self.no_causes,
+            replay=self.inject if self.inject and self.inject.recording else None,
+        )
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,13 @@ def create_run(
     trials = [Trial(index=n, target=name, workload="detect") for n, name in enumerate(names, 1)]
     loads = [request.inject] if request.inject else []
     return Store.create(
-        folder, "detect", "detect", request.record(), trials, loads=loads, injectors=injectors
+        folder,
+        "detect",
+        "detect",
+        request.options().stored(),
+        trials,
+        loads=loads,
+        injectors=injectors,
     )
 
 

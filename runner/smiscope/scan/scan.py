@@ -13,6 +13,7 @@ from smiscope.session.lock import CutOff, Fate
 from smiscope.targets import Machine
 from smiscope_core.model import Facts, MachineLost, Periodic, Result, Say, Trial
 from smiscope_core.model.load import parse_code
+from smiscope_core.model.options import ScanOptions
 from smiscope_core.raw_files import EVENTS_FILE
 from smiscope_core.store import Store, StoredTrial
 
@@ -38,8 +39,8 @@ def parse_codes(written: str) -> tuple[int, ...]:
 
 def open_scan(folder: Path, target: str, codes: Sequence[int], repeats: int) -> Store:
     """A new run, or the unfinished one that the same command left in `folder`."""
-    names = [f"{code:#04x}" for code in codes]
-    options = {"target": target, "codes": names, "repeats": repeats}
+    names = tuple(f"{code:#04x}" for code in codes)
+    options = ScanOptions(target=target, codes=names, repeats=repeats).stored()
     if Store.exists(folder):
         store = Store.open(folder)
         if store.manifest.plan == options and not all(s.result for s in store.trials()):
@@ -53,7 +54,8 @@ def open_scan(folder: Path, target: str, codes: Sequence[int], repeats: int) -> 
 
 def scan(store: Store, machine: Machine, confirm: Confirm, say: Say, *, retry: bool) -> None:
     """Tries the codes that the run still lacks. To list a code is to allow it."""
-    names, repeats = store.manifest.plan["codes"], store.manifest.plan["repeats"]
+    options = ScanOptions.of(store.manifest)
+    names, repeats = options.codes, options.repeats
     loads = {
         name: Periodic.from_args(f"generator=blackbox period=1s code={name}") for name in names
     }
@@ -67,7 +69,7 @@ def scan(store: Store, machine: Machine, confirm: Confirm, say: Say, *, retry: b
             authorise(session, loads, Permits(confirm_risk, codes=tuple(map(parse_code, names))))
             store.record_facts(machine.name, session.facts)
             suspects = Suspects(machine.name, session.facts)
-            _try_each(store, session, suspects, retry)
+            _try_each(store, session, suspects, repeats, retry)
     except KeyboardInterrupt:
         # Users also press Ctrl-C because the machine has hung.
         if suspects and suspects.on_trial is not None and session.find_fate() is Fate.SAME_BOOT:
@@ -88,7 +90,9 @@ def scan(store: Store, machine: Machine, confirm: Confirm, say: Say, *, retry: b
         ) from None
 
 
-def _try_each(store: Store, session: Session, suspects: Suspects, retry: bool) -> None:
+def _try_each(
+    store: Store, session: Session, suspects: Suspects, repeats: int, retry: bool
+) -> None:
     for stored in store.trials():
         if stored.result is not None:
             continue
@@ -102,7 +106,7 @@ def _try_each(store: Store, session: Session, suspects: Suspects, retry: bool) -
         session.say(f"Trying {code}")
         session.require_lock()
         suspects.add(int(code, 16))
-        result = _try(session, stored, store.manifest.plan["repeats"])
+        result = _try(session, stored, repeats)
         suspects.clear()
         stored.finish(result)
 

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Lists the pauses of a `detect` run, for its pauses.csv and for a replay."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,9 +14,8 @@ def takes_every_gap(run: Run, target: str, gap_log: GapLog) -> bool:
     """Returns whether any gap may be an SMI that was not counted, or is an injected stall."""
     if gap_log.spinner_counter:
         return False  # Most of its gaps are interrupts.
-    stalls = re.match("generator=stall", run.manifest.plan.get("inject") or "")
     blind = run.facts(target).in_guest and target not in run.manifest.injectors
-    return gap_log.smi_count is None or blind or bool(stalls)
+    return gap_log.smi_count is None or blind or run.detect_options.injects_stalls
 
 
 def detected_pauses(gap_log: GapLog, every_gap: bool) -> Iterator[pd.DataFrame]:

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from smiscope_analysis.readers.imports.files import COLUMN_TOOL, ColumnOptions, ImportedFile
+from smiscope_analysis.readers.imports.files import ColumnOptions, ImportedFile
 from smiscope_analysis.readers.run import Run
 from smiscope_core.model import Result, SmiscopeError, Trial
+from smiscope_core.model.options import ImportOptions
 from smiscope_core.store import Store, StoredTrial
 
 TARGET = "imported"
@@ -29,12 +30,10 @@ def save_run(
     for index, (_, tool) in enumerate(sources, 1):
         blocks[tool] += 1
         schedule.append(Trial(index=index, target=TARGET, workload=tool, block=blocks[tool]))
-    names = [log.name.encode(errors="replace").decode() for log, _ in sources]
+    names = tuple(log.name.encode(errors="replace").decode() for log, _ in sources)
     title = names[0] if len(logs) == 1 else f"{len(logs)} imported logs"
-    options: dict[str, object] = {"files": names}
-    options |= {COLUMN_TOOL: asdict(column)} if column else {}
-    options |= {} if limit_ns is None else {"limit_ns": limit_ns}
-    store = Store.create(folder, "import", title, options, schedule)
+    options = ImportOptions(files=names, latency=column and asdict(column), limit_ns=limit_ns)
+    store = Store.create(folder, "import", title, options.stored(), schedule)
     for stored, (log, _) in zip(store.trials(), sources, strict=True):
         stored.start()
         stored.raw.path(LOG).write_text(log.text, encoding="utf-8", newline="")
@@ -48,7 +47,7 @@ def tool_of(run: Run, stored: StoredTrial) -> str | None:
 
 def file_name(run: Run, stored: StoredTrial) -> str:
     """Returns the name of a trial's file, with the trial's number where two files share one."""
-    names, index = run.manifest.plan.get("files", []), stored.trial.index
+    names, index = run.import_options.files, stored.trial.index
     if len(names) < index:
         return f"log {index}"
     twins = [t for t, n in zip(run.manifest.schedule, names, strict=False) if n == names[index - 1]]

@@ -11,6 +11,7 @@ from smiscope_analysis.report.elements import Chart, Format, Section, Table
 from smiscope_analysis.report.formats import cell
 from smiscope_analysis.stats.trials import Measured, measured
 from smiscope_analysis.text import quantity, span
+from smiscope_core.model.options import ScanOptions
 
 _LENGTHS = {"Median": "median_us", "Shortest": "min_us", "Longest": "max_us"}
 
@@ -24,7 +25,7 @@ def length_table(run: Run) -> Table:
         "SMIs": lambda row: "" if pd.isna(row["median_us"]) else cell("smi_count", str)(row),
         "Note": None,
     }
-    title = f"SMI length by code, {run.manifest.plan['repeats']} tries each"
+    title = f"SMI length by code, {ScanOptions.of(run.manifest).repeats} tries each"
     return Table("scan", title, frame, formats=formats)
 
 

@@ -26,8 +26,8 @@ def verdicts(run: Run) -> list[tuple[str, Verdict]]:
 def _verdict(run: Run, one: Measured) -> Verdict | None:
     """A tool that only ran beside another in the same file has no verdict of its own."""
     reading = Reading(tuple(metric for _, metric in one.metrics()), one.notices)
-    names, index = run.manifest.plan.get("files", []), one.trial.index
+    names, index = run.import_options.files, one.trial.index
     shares_file = len(names) >= index and names.count(names[index - 1]) > 1 < len(run.workloads)
     if shares_file and one.status == "ok" and not any(m.latency for m in reading.metrics):
         return None
-    return import_verdict(reading, run.manifest.plan.get("limit_ns"))
+    return import_verdict(reading, run.import_options.limit_ns)

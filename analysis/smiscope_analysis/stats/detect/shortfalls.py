@@ -14,7 +14,7 @@ from smiscope_analysis.readers.workload import during_failure
 from smiscope_analysis.stats.detect.summary import Summary, summarise
 from smiscope_analysis.stats.replay import played_by, replay_of
 from smiscope_analysis.text import number, span
-from smiscope_core.model import SECOND, US, Notice, Periodic, Replay, parse_status, parse_time
+from smiscope_core.model import SECOND, US, Notice, Periodic, Replay, parse_status
 from smiscope_core.model.detection import INJECTION, MIN_DURATION_SHARE
 from smiscope_core.store import StoredTrial
 
@@ -22,8 +22,8 @@ from smiscope_core.store import StoredTrial
 def shortfalls(run: Run, stored: StoredTrial) -> Iterator[Notice]:
     if failure := during_failure(run, stored):
         yield failure
-    summary, asked = summarise(run, stored), run.manifest.plan.get("duration")
-    asked_s = parse_time(asked) / SECOND if asked else 0
+    summary, asked = summarise(run, stored), run.detect_options.duration
+    asked_s = (asked or 0) / SECOND
     if summary.elapsed_s is not None and summary.elapsed_s < MIN_DURATION_SHARE * asked_s:
         yield Notice(
             "ended-early",
@@ -33,7 +33,7 @@ def shortfalls(run: Run, stored: StoredTrial) -> Iterator[Notice]:
         )
     if stored.result:
         yield from (notice for notice in stored.result.notices if notice.blocks_pass)
-    if run.manifest.plan.get("inject"):
+    if run.detect_options.inject:
         yield from _of_load(run, stored, summary)
 
 
@@ -43,7 +43,7 @@ def _of_load(run: Run, stored: StoredTrial, summary: Summary) -> Iterator[Notice
         totals = {"fired": window.fired or 0, "missed": window.change("missed") or 0}
     if skipped := skipped_periods(totals.get("fired", 0), totals.get("missed", 0)):
         yield skipped
-    raises_smis = not run.manifest.plan["inject"].startswith("generator=stall")
+    raises_smis = not run.detect_options.injects_stalls
     is_unseen = summary.smi_count == 0 or (summary.smi_count is None and summary.gaps == 0)
     if totals.get("fired") == 0 or (raises_smis and is_unseen):
         yield Notice(

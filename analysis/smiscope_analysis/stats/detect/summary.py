@@ -30,7 +30,7 @@ from smiscope_analysis.stats.detect.untimed import Untimed, untimed_over
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.sources import Source, Split, split
 from smiscope_analysis.stats.turns import cpus_take_turns
-from smiscope_core.model import SECOND, US, Platform, parse_status, parse_time
+from smiscope_core.model import SECOND, US, Platform, parse_status
 from smiscope_core.model.detection import INJECTION, METHOD, SPINNER_ONLY
 from smiscope_core.store import StoredTrial
 
@@ -136,7 +136,7 @@ def split_of(run: Run, stored: StoredTrial, watch: GapLog) -> Split:
             watch.is_smi,
         )
         if not chosen.any() and not watch.spinner_counter:
-            chosen = watch.is_other & (lengths_ns > parse_time(run.manifest.plan["limit"]))
+            chosen = watch.is_other & (lengths_ns > run.detect_options.limit)
         found = split(starts_ns, lengths_ns, chosen, known=known)
         turns = cpus_take_turns(run, stored.trial.target)
         may_mislead = watch.is_smi.any() and (turns or watch.labelled(UNSEEN).any())
@@ -186,8 +186,8 @@ def _summarise(run: Run, stored: StoredTrial) -> Summary:
         guest=facts.in_guest,
         hypervisor=facts.hypervisor,
         cpus_take_turns=cpus_take_turns(run, stored.trial.target),
-        limit_us=parse_time(run.manifest.plan["limit"]) / US,
-        max_rate_per_s=run.manifest.plan.get("max_rate"),
+        limit_us=run.detect_options.limit / US,
+        max_rate_per_s=run.detect_options.max_rate,
         counter=method.get("counter"),
         no_module=method.get("no_module"),
         no_lengths=method.get("no_lengths"),

@@ -33,7 +33,7 @@ def detect_verdict(run: Run, stored: StoredTrial, result: Result) -> Verdict:
             blockers=[Notice("guest-on-another-host", text, "Name its own host with --injector.")]
         )
     verdicts = []
-    if summary.max_rate_per_s is None or not run.manifest.plan.get("count_only"):
+    if summary.max_rate_per_s is None or not run.detect_options.count_only:
         verdicts.append(_judge_lengths(run, stored, summary))
     if summary.max_rate_per_s is not None:
         verdicts.append(_judge_rate(summary, smi_events(run, stored), summary.max_rate_per_s))
@@ -191,7 +191,7 @@ def _counter_doubts(run: Run, summary: Summary) -> Iterator[Notice]:
     """Long pauses beside a counter that never moved are just what a stuck counter shows."""
     facts = run.facts(summary.target)
     emulator_pauses = facts.platform == "emulated" and (facts.clock, facts.cpus) != ("exact", 1)
-    if summary.smi_count != 0 or emulator_pauses or run.manifest.plan.get("inject"):
+    if summary.smi_count != 0 or emulator_pauses or run.detect_options.inject:
         return
     pause_us = summary.other_max_us or 0
     if summary.other_gaps and pause_us > max(summary.limit_us, _MAX_INTERRUPT_US):
@@ -223,7 +223,7 @@ def smi_events(run: Run, stored: StoredTrial) -> Events | None:
             return Events.singles(count, seconds)
         return Events(count, seconds, max(len(steps) * float(np.var(steps, ddof=1)), 0.25))
     timers = [source for source in summary.sources or () if source.period_us]
-    asked = summary.causes if run.manifest.plan.get("during") else None
+    asked = summary.causes if run.detect_options.during else None
     steady = sum(source.count for source in timers) + sum(cause.count for cause in asked or ())
     bursts = [source.burst or 1 for source in timers]
     variance = max(count - steady, 0) + sum(burst**2 for burst in bursts) / 4

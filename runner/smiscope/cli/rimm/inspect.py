@@ -17,6 +17,7 @@ from smiscope.rimm.checks import choose
 from smiscope.targets import Machine, Target, connect
 from smiscope_core.model import SECOND, Periodic, Trial, format_time
 from smiscope_core.model.errors import format_validation_errors
+from smiscope_core.model.options import RimmOptions
 from smiscope_core.store import Store, default_folder
 
 _TARGET = "vm:firmware=rimm"
@@ -101,16 +102,16 @@ def check(
             f"A watch has at most {MAX_BINS:,} Bins. Shorten --watch or lengthen --period."
         )
     request = runs.RimmRequest(choose(path, only, published=triggers), pace, during, watch_ns)
-    asked = {
-        "bin": times["duration"],
-        "period": times["period"],
-        "during": during,
-        "watch": watch_ns and format_time(watch_ns),
-        "checks": [
+    asked = RimmOptions(
+        bin=bin_ns,
+        period=pace.period,
+        during=during,
+        watch=watch_ns,
+        checks=tuple(
             c.model_dump(by_alias=True, exclude_defaults=True) for c in request.choice.checks
-        ],
-        "triggers": [trigger.model_dump() for trigger in request.choice.triggers],
-    }
+        ),
+        triggers=tuple(trigger.model_dump() for trigger in request.choice.triggers),
+    ).stored()
 
     def progress(phase: str, done: int, total: int) -> None:
         say(f"{_PHASES[phase]}: {done:,} of {total:,} Bins")

@@ -62,7 +62,7 @@ def tails(run: Run) -> dict[str, Distribution]:
 
 
 def _findings(run: Run, shown: list[HostAnswer]) -> Iterator[str]:
-    if injected := run.manifest.plan.get("inject"):
+    if injected := run.detect_options.inject:
         yield f"Injected meanwhile: {injected}."
     for answer in shown:
         where = f"{answer.summary.target}: " if len(run.targets) > 1 else ""

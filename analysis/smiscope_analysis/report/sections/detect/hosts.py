@@ -84,9 +84,9 @@ def _answer(run: Run, stored: StoredTrial, result: Result | None) -> HostAnswer:
     result = result or Result(status="failed", error="The measurement did not finish.")
     summary = summarise(run, stored)
     failure = during_failure(run, stored)
-    only_counts = run.manifest.plan.get("count_only") and summary.max_rate_per_s is None
+    only_counts = run.detect_options.count_only and summary.max_rate_per_s is None
     modules = parse_status(stored.raw.text(METHOD)).get("modules", "").split()
-    injected = run.manifest.plan.get("inject")
+    injected = run.detect_options.inject
     played = played_by(run, [stored]) if result.status == "ok" else None
     replay_notices = replay.shortfalls(played) if played else ()
     return HostAnswer(

@@ -62,7 +62,10 @@ def _rows(run: Run, answer: HostAnswer) -> Iterator[tuple[str, str]]:
     yield from ((heading, fact or UNKNOWN) for heading, fact in machine.items())
     if summary.method:
         yield "Method", _method(summary, _AMD if facts.cpu_vendor == "AuthenticAMD" else _INTEL)
-    yield "To repeat it", _command(run.manifest.plan, summary, replay_of(run, answer.stored))
+    yield (
+        "To repeat it",
+        _command(run.detect_options.stored(), summary, replay_of(run, answer.stored)),
+    )
 
 
 def _method(summary: Summary, counter: str) -> str:
