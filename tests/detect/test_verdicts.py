@@ -127,7 +127,7 @@ def test_askers_are_served_in_turn_and_a_call_that_moved_has_no_count():
     ]
     pairing = CallPairing()
     lines = ("hit {} {} {} {} {} 0 0 0 0 0 0 {}".format(n, *hit) for n, hit in enumerate(story))
-    calls = [call for line in lines for call in pairing.add(Hit.of(line))]
+    calls = [call for line in lines for call in pairing.add(Hit.parse(line))]
     assert calls == [
         (2, 1, 3, "efi", "EFI SetVariable", "fwupd"),
         (5, 1, 1, "efi", "EFI GetVariable", "my cat"),

@@ -12,7 +12,7 @@ from smiscope.agent.counter import CounterReading
 from smiscope.cli import main
 from smiscope.monitor import watcher
 from smiscope.monitor.account import Account
-from smiscope.monitor.metrics import registry_of
+from smiscope.monitor.export import registry_of
 from smiscope.targets import Machine
 from smiscope.targets.local import LocalShell
 from smiscope.targets.names import LocalTarget

@@ -59,7 +59,7 @@ def sorted_list_bin(waiting, policy):
     """`waiting` holds [priority, arrival, task], in order of arrival."""
     taken, room_ns = [], policy.bin_ns
     for entry in sorted(waiting, key=lambda entry: -entry[0] * policy.by_priority):
-        if entry[2].cost_ns <= room_ns and len(taken) != policy.most_tasks:
+        if entry[2].cost_ns <= room_ns and len(taken) != policy.max_tasks:
             taken.append((entry[2], entry[1], entry[0]))
             room_ns -= entry[2].cost_ns
             waiting.remove(entry)
@@ -90,7 +90,7 @@ def test_bins_keep_their_limits_and_each_task_runs_once_in_its_turn(policy, even
             packed = queue.take_bin()
             assert packed == sorted_list_bin(waiting, policy)
             assert sum(one.task.cost_ns for one in packed) <= policy.bin_ns
-            assert len(packed) <= (policy.most_tasks or len(packed))
+            assert len(packed) <= (policy.max_tasks or len(packed))
             done += [(one.arrival, one.task.offset_bytes) for one in packed]
         assert len(queue) == len(waiting)
     assert sorted(done) == added

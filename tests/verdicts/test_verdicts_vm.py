@@ -124,7 +124,7 @@ def test_a_measurement_outlives_a_later_failure(vm, tmp_path, monkeypatch, injec
             raise NeedsRoot("The password has expired.")
         return read_status(shell)
 
-    monkeypatch.setattr("smiscope.detect.trial.read_status", status_until_measured)
+    monkeypatch.setattr("smiscope.session.driver.read_status", status_until_measured)
     found, _ = detect_on(vm(), tmp_path, "1s", inject, lambda *_: measured.append(True))
     assert (found["verdict"], found["error"]) == (verdict, None)
     assert any("The password has expired." in text for text in found["warnings"])

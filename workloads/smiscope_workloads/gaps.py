@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The pauses that an ordinary process sees, timed and counted without the driver."""
+"""Records the pauses that an ordinary process sees, timed and counted without the driver."""
 
 import re
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ class Seen:
     elapsed_ns: int
     lengths_ns: list[int]
     smis: list[int] | None
-    """The counter's change in each gap; None without a counter."""
+    """These are the counter's changes in each gap, or None without a counter."""
 
 
 class Gaps(Timed):
@@ -51,7 +51,7 @@ class Gaps(Timed):
 
 
 def read_seen(text: str) -> Seen:
-    """What gaps.c printed."""
+    """Parses what gaps.c printed."""
     elapsed_ns = positive_field(text, "elapsed_ns")
     rows = re.findall(r"^([0-9]+) ([0-9]+|unknown)\s*$", text, re.MULTILINE)
     smis = [int(change) for _, change in rows] if "\ncounter: msr" in text else None

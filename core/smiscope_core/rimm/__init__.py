@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-"""EPA-RIMM without I/O: Checks cut into Tasks, Tasks packed into Bins, and Bins sealed."""
+"""Cuts EPA-RIMM's Checks into Tasks, packs those into Bins and seals them, with no I/O."""

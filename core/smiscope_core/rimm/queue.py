@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The queue of Tasks, and the policies by which a Bin is filled from it."""
+"""Defines the queue of Tasks, and the policies by which a Bin is filled from it."""
 
 import heapq
 from collections import defaultdict
@@ -17,33 +17,33 @@ from smiscope_core.rimm.tasks import Task
 @dataclass(frozen=True)
 class Policy:
     bin_ns: int
-    """The most work in a Bin. Entering and leaving SMM come on top."""
-    most_tasks: int | None = None
+    """This is the maximum work in a Bin. Entering and leaving SMM come on top."""
+    max_tasks: int | None = None
     by_priority: bool = False
     """The larger number goes first. Otherwise, and among equals, the first to come does."""
     backfill: bool = False
-    """Whether a Task that does not fit is passed over. Otherwise it closes the Bin."""
+    """If this is set, a Task that does not fit is skipped. Otherwise it closes the Bin."""
     aging: bool = False
-    """Whether each Bin raises the priority of every Task that it leaves behind by 1."""
+    """If this is set, each Bin raises the priority of every Task that it leaves behind by 1."""
 
 
 class Packed(NamedTuple):
     task: Task
     arrival: int
-    """What `add` returned for its Check."""
+    """This is what `add` returned for its Check."""
     priority: int
-    """With what aging has added."""
+    """This includes what aging has added."""
 
 
 class _Stretch(NamedTuple):
-    """Neighbouring Tasks of one Check that cost the same. The first three fields order them."""
+    """These are adjacent Tasks of one Check with equal cost. The first three fields order them."""
 
     rank: int
     arrival: int
     first: int
     end: int
     priority: int
-    """Less the Bins that had gone when it came, if they count."""
+    """With aging, the Bins that had gone when it came are subtracted."""
     tasks: Sequence[Task]
 
 
@@ -67,9 +67,9 @@ class Queue:
     def add(self, tasks: Sequence[Task], priority: int = 1) -> int:
         """Queues one Check's Tasks, all or none, and returns the number of that arrival, from 0."""
         costs = [(ns, len(list(same))) for ns, same in groupby(map(attrgetter("cost_ns"), tasks))]
-        if costs and (dearest_ns := max(costs)[0]) > self.policy.bin_ns:
+        if costs and (max_ns := max(costs)[0]) > self.policy.bin_ns:
             raise SmiscopeError(
-                f"A Task of {tasks[0].check} takes {time_in_words(dearest_ns)}, and a Bin holds "
+                f"A Task of {tasks[0].check} takes {time_in_words(max_ns)}, and a Bin holds "
                 f"{time_in_words(self.policy.bin_ns)}. Cut it smaller, or allow a longer Bin."
             )
         priority -= self._age
@@ -78,20 +78,20 @@ class Queue:
             stretch = _Stretch(rank, self._arrivals, first, first + count, priority, tasks)
             heapq.heappush(self._heaps[cost_ns], stretch)
             if self._heaps[cost_ns][0] is stretch:
-                self._mend(cost_ns)
+                self._update_tree(cost_ns)
             first += count
         self._waiting += len(tasks)
         self._arrivals += 1
         return self._arrivals - 1
 
     def take_bin(self) -> list[Packed]:
-        """The next Bin; empty only if the queue is."""
+        """Returns the next Bin, which is empty only if the queue is."""
         packed: list[Packed] = []
-        room_ns, most = self.policy.bin_ns, self.policy.most_tasks or self._waiting
-        while len(packed) < most and (stretch := self._next(room_ns)):
+        room_ns, max_tasks = self.policy.bin_ns, self.policy.max_tasks or self._waiting
+        while len(packed) < max_tasks and (stretch := self._next(room_ns)):
             rank, arrival, first, end, priority, tasks = stretch
             cost_ns = tasks[first].cost_ns
-            count = min(end - first, most - len(packed), room_ns // cost_ns)
+            count = min(end - first, max_tasks - len(packed), room_ns // cost_ns)
             aged = priority + self._age
             packed += [Packed(task, arrival, aged) for task in tasks[first : first + count]]
             room_ns -= count * cost_ns
@@ -101,7 +101,7 @@ class Queue:
                 self._heaps[cost_ns][0] = rest
             else:
                 heapq.heappop(self._heaps[cost_ns])
-                self._mend(cost_ns)
+                self._update_tree(cost_ns)
         self._waiting -= len(packed)
         self._age += self.policy.aging and bool(packed)
         return packed
@@ -120,7 +120,7 @@ class Queue:
             node >>= 1
         return best
 
-    def _mend(self, cost_ns: int) -> None:
+    def _update_tree(self, cost_ns: int) -> None:
         tree, node = self._tree, self._leaves + cost_ns
         best = self._heaps[cost_ns][0] if self._heaps[cost_ns] else None
         while node and tree.get(node) is not best:

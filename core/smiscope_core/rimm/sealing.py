@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The messages to and from the Inspector, as firmware/RimmPkg/InspectorSmm/Inspector.h has them."""
+"""Encodes the Inspector's messages, as firmware/RimmPkg/InspectorSmm/Inspector.h defines them."""
 
 import hmac
 import secrets
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers import Cipher, modes
 
 KEY_BYTES = 64
-"""That for AES, then that for HMAC."""
+"""The key for AES comes first, and then that for HMAC."""
 MAX_TASKS = 32
 SAMPLE_BYTES = 1024
 REGISTERS = ("cr0", "cr3", "cr4", "idtr", "gdtr")
@@ -37,7 +37,7 @@ TaskStatus = IntEnum("TaskStatus", "DONE INVALID UNMAPPED FORBIDDEN OUT_OF_TIME"
 
 
 class Order(NamedTuple):
-    """A Task as it is sent."""
+    """This is a Task as it is sent."""
 
     command: int
     operand: int
@@ -47,7 +47,7 @@ class Order(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """A Task's Result."""
+    """This is a Task's Result."""
 
     status: TaskStatus
     digest: bytes
@@ -59,14 +59,13 @@ def key_message(key: bytes) -> bytes:
 
 def seal_bin(key: bytes, sequence: int, orders: Sequence[Order]) -> bytes:
     iv, plain = secrets.token_bytes(16), b"".join(_ORDER.pack(*order) for order in orders)
-    message = _HEADER.pack(sequence, _BIN, len(orders), iv) + _aes(key, iv).encryptor().update(
-        plain
-    )
+    message = _HEADER.pack(sequence, _BIN, len(orders), iv)
+    message += _aes(key, iv).encryptor().update(plain)
     return message + _tag(key, message)
 
 
 def open_results(key: bytes, sequence: int, count: int, sealed: bytes) -> list[Answer] | None:
-    """None unless the Inspector made them, for this very Bin."""
+    """Returns the Results, or None unless the Inspector made them for this very Bin."""
     message, tag = sealed[:-_TAG_BYTES], sealed[-_TAG_BYTES:]
     whole = len(message) == _HEADER.size + count * _RESULT.size
     if not (whole and hmac.compare_digest(tag, _tag(key, message))):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What is to be measured, what that costs in SMM, and the pieces that it is cut into."""
+"""Defines Checks, their cost in SMM, and the Tasks that they are cut into."""
 
 import math
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ HASH_BLOCK_BYTES = 64
 class Check:
     name: str
     length_bytes: int
-    """Of memory. A register has none."""
+    """This is 0 for a register."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +39,7 @@ class CostModel:
         return max(self.per_task_ns + math.ceil(self.per_byte_ns * length_bytes), 1)
 
     def longest_bytes(self, cost_ns: int) -> int:
-        """The most that one Task of that cost can hash, in whole blocks. It may be 0."""
+        """Returns the maximum that a Task of that cost can hash, in whole blocks. It may be 0."""
         blocks = int((cost_ns - self.per_task_ns) / self.per_byte_ns / HASH_BLOCK_BYTES)
         if self.task_ns(blocks * HASH_BLOCK_BYTES) > cost_ns:  # The division rounded up.
             blocks -= 1
@@ -47,13 +47,13 @@ class CostModel:
 
 
 def cut(check: Check, costs: CostModel, task_ns: int) -> tuple[Task, ...]:
-    """Tasks that cost up to `task_ns` each. All but the last are equally long."""
+    """Returns Tasks that cost up to `task_ns` each. All but the last are equally long."""
     if costs.task_ns(check.length_bytes) <= task_ns:
         return (Task(check.name, 0, check.length_bytes, costs.task_ns(check.length_bytes)),)
     if not (step := costs.longest_bytes(task_ns)):
-        least_ns = costs.task_ns(min(check.length_bytes, HASH_BLOCK_BYTES))
+        min_ns = costs.task_ns(min(check.length_bytes, HASH_BLOCK_BYTES))
         raise SmiscopeError(
-            f"The smallest Task of {check.name} takes {time_in_words(least_ns)}. Allow a Task at "
+            f"The smallest Task of {check.name} takes {time_in_words(min_ns)}. Allow a Task at "
             "least that long."
         )
     starts = range(0, check.length_bytes, step)
@@ -65,6 +65,7 @@ def cut(check: Check, costs: CostModel, task_ns: int) -> tuple[Task, ...]:
 
 
 def cut_by_time(name: str, cost_ns: int, task_ns: int) -> tuple[Task, ...]:
-    """The same for a Check of which only the whole cost is known."""
+    """Cuts a Check of which only the whole cost is known."""
     whole, rest_ns = divmod(cost_ns, task_ns)
-    return (Task(name, 0, 0, task_ns),) * whole + (Task(name, 0, 0, rest_ns),) * bool(rest_ns)
+    rest = (Task(name, 0, 0, rest_ns),) if rest_ns else ()
+    return (Task(name, 0, 0, task_ns),) * whole + rest

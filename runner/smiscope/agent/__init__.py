@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The agent: a small static program that reads the SMI counter on a target, without the module."""
+"""The agent is a small static program that reads the SMI counter without the module."""
 
 import base64
 import gzip

@@ -14,14 +14,14 @@ COUNTERS: Mapping[str, str] = {
     "perf": "perf's SMI event",
     "perf-own": "perf's SMI event, only while the spinner ran",
 }
-"""The counters, by the agent's names for them."""
+"""The keys are the agent's names for the counters."""
 _WRAP = 1 << 32
 _MAX_SMIS_PER_S = 1_000_000
 
 
 @dataclass(frozen=True)
 class CounterReading:
-    """One line of the agent's command `count`."""
+    """This is one line of the agent's command `count`."""
 
     cpu: int
     counter: str

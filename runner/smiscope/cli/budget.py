@@ -11,8 +11,7 @@ from smiscope.cli.terminal import exit_with, print_verdict, say, warn
 from smiscope.plan import Plan, read_plan
 from smiscope.plan.search import new_search, require_a_pause_in_each_trial, searched
 from smiscope.run.loop import describe
-from smiscope.run.pending import own_injector
-from smiscope.run.resume import cut_short, reopen_search
+from smiscope.run.pending import cut_short, own_injector, reopen_search
 from smiscope.run.search import Wanted, run_search
 from smiscope.session import Permits
 from smiscope.targets import Target, connect_group, parse_targets

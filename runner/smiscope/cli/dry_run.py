@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from smiscope.cli.terminal import out
 from smiscope.plan import Plan
-from smiscope.run.trial import stretch_of
+from smiscope.run.trial import slowdown_of
 from smiscope.targets import Target
 from smiscope.targets.names import presumed_facts
 from smiscope_analysis.text import counted
@@ -41,7 +41,7 @@ def print_schedule(
         seconds = jobs[trial.target, trial.workload].expected_s
         totals_s[trial.target] += (seconds or 0) + _BETWEEN_TRIALS_S
         if trial.condition in loads and _may_be_fixed_work(workloads[trial.workload]):
-            paused_s[trial.target] += (seconds or 0) * (stretch_of([loads[trial.condition]]) - 1)
+            paused_s[trial.target] += (seconds or 0) * (slowdown_of([loads[trial.condition]]) - 1)
         out.print(
             f"{trial.index:4}  {trial.target}  block {trial.block}  {trial.workload}  "
             f"{_seconds(seconds)}  {trial.condition}  "

@@ -14,8 +14,7 @@ from smiscope.cli.terminal import say, warn
 from smiscope.cli.values import positive_time
 from smiscope.monitor import EXAMPLES
 from smiscope.monitor.account import Account
-from smiscope.monitor.export import serving, textfile_writer
-from smiscope.monitor.metrics import registry_of
+from smiscope.monitor.export import registry_of, serving, textfile_writer
 from smiscope.monitor.unit import systemd_unit
 from smiscope.monitor.watcher import Monitor
 from smiscope.session import Permits

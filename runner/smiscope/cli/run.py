@@ -15,7 +15,7 @@ from smiscope.cli.progress import RunProgress
 from smiscope.cli.terminal import err, exit_with, print_verdict, say, warn
 from smiscope.plan import read_plan
 from smiscope.plan.limits import with_implied_limits
-from smiscope.run import resume as resuming
+from smiscope.run import pending as resuming
 from smiscope.run.loop import describe, run_targets
 from smiscope.run.pending import Pending, new_run, resumed_run
 from smiscope.targets import Target, parse_targets

@@ -19,16 +19,16 @@ _MAX_STEPS = 3600
 
 @dataclass
 class Totals:
-    """Each CPU's SMIs so far. A broadcast SMI is one SMI, so the machine's count is the largest."""
+    """Adds up each CPU's SMIs. A broadcast SMI is one SMI, so the machine has the largest sum."""
 
     smis: Counter[int] = field(default_factory=Counter)
     counted_ns: Counter[int] = field(default_factory=Counter)
     elapsed_ns: Counter[int] = field(default_factory=Counter)
     last: dict[int, CounterReading] = field(default_factory=dict)
     trusted: CounterReading | None = None
-    """The newest reading that could be trusted."""
+    """This is the newest reading that could be trusted."""
     has_hole: bool = False
-    """Whether some CPU's SMIs are unknown for a part of the time."""
+    """This tells whether some CPU's SMIs are unknown for a part of the time."""
 
     def add(self, now: CounterReading) -> None:
         earlier, self.last[now.cpu] = self.last.get(now.cpu), now
@@ -84,7 +84,7 @@ def count(measurement: Measurement) -> Iterator[Notice]:
 
 
 def asked_cpus(asked: str | None, online: set[int]) -> set[int]:
-    """By default the first CPU, which is seldom isolated."""
+    """Returns the CPUs of --cpus, or by default the first CPU, which is seldom isolated."""
     if asked is None:
         return {min(online)}
     chosen = online if asked == "all" else parse_cpus(asked)

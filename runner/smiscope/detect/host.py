@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: MIT
-"""A guest's host during `detect`: it raises any load, and counts and times its own SMIs."""
+"""Runs a guest's host during `detect`. It raises any load, and counts and times its own SMIs."""
 
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from subprocess import Popen
 
-from smiscope.detect import spinner
+from smiscope.detect import detector
 from smiscope.detect.request import Request
 from smiscope.detect.streaming import Handshake, detect_script
 from smiscope.probes.base import Instrument
@@ -52,8 +52,8 @@ def prepare(host: Session, injector: Injector, request: Request, permits: Permit
         alone = Request(
             request.duration_ns + _SPARE_S * SECOND, threshold_ns=SECOND, limit_ns=SECOND
         )
-        with suppress(spinner.NoFreeCpu):
-            script = detect_script(host, spinner.spin_args(host, alone, taken_cpus(host))[0])
+        with suppress(detector.NoFreeCpu):
+            script = detect_script(host, detector.spin_args(host, alone, taken_cpus(host))[0])
             start = _START_SPINNER.format(script=shlex.quote(script), gaps=GAPS)
             instruments.append(Instrument(start, _STOP_SPINNER))
     return Steps(None, seconds + _SPARE_S, "", "", injector.prepare(load, seconds), instruments)
@@ -80,8 +80,8 @@ def measuring(host: Session, steps: Steps, guest: Session, raw: RawFiles) -> Ite
     fetch(host.shell, TRIAL_FOLDER, raw.folder)
     synced.save(raw)
     if not begun or raw.window() is None:
-        said = last_lines(raw.text("script-errors.txt")) or "It printed nothing."
-        raise SmiscopeError(f"The measurement on {host.machine.name} failed. {said}")
+        errors = last_lines(raw.text("script-errors.txt")) or "It printed nothing."
+        raise SmiscopeError(f"The measurement on {host.machine.name} failed. {errors}")
 
 
 class _NotBegun(Exception):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Runs a script of this folder on a machine and hands on its output as it comes."""
+"""Runs a script of this folder on a machine, and yields its output as it comes."""
 
 import os
 import re
@@ -116,7 +116,7 @@ def _follow(
     process: Popen[bytes], stops: Sequence[threading.Event], stderr: bytearray, quiet_s: float
 ) -> Iterator[bytes]:
     assert process.stdin and process.stdout and process.stderr  # noqa: PT018
-    rest, heard = b"", time.monotonic()
+    rest, last_read = b"", time.monotonic()
     with selectors.DefaultSelector() as pipes:
         pipes.register(process.stdout, selectors.EVENT_READ)
         pipes.register(process.stderr, selectors.EVENT_READ)
@@ -124,12 +124,12 @@ def _follow(
             raise_if_interrupted()
             if any(stop.is_set() for stop in stops):
                 process.stdin.close()
-            if time.monotonic() - heard > quiet_s:
+            if time.monotonic() - last_read > quiet_s:
                 raise MachineLost(
                     f"The machine has not answered for {quiet_s:.0f} s. Look at its console."
                 )
             for pipe, _ in pipes.select(_POLL_S):
-                chunk, heard = os.read(pipe.fd, 1 << 16), time.monotonic()
+                chunk, last_read = os.read(pipe.fd, 1 << 16), time.monotonic()
                 if not chunk:
                     pipes.unregister(pipe.fileobj)
                 elif pipe.fileobj is process.stderr:

@@ -1,29 +1,19 @@
 # SPDX-License-Identifier: MIT
-"""One trial per machine: with the module if it can be had, else the spinner, else by counting."""
+"""Measures each machine with the module if possible, else with the spinner, else by counting."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from smiscope.agent.counter import COUNTERS, explain_no_count
-from smiscope.detect import counting, detector, host, spinner
+from smiscope.detect import counting, detector, host
 from smiscope.detect.causes import TraceOutcome, tracing
-from smiscope.detect.consent import NOT_AGREED, agree_to_changes
-from smiscope.detect.request import Request, Supervisor
+from smiscope.detect.request import NOT_AGREED, Request, Supervisor, agree_to_changes
 from smiscope.detect.streaming import Handshake, Measurement
 from smiscope.run.loads import Injector
-from smiscope.session import Session, open_session
-from smiscope.session.driver import (
-    EVENTS,
-    SIGNING_FIX,
-    is_installed,
-    load_driver,
-    loaded_modules,
-    locked_down,
-    read_status,
-)
+from smiscope.session import Session, driver, open_session
 from smiscope.session.modules import load_msr_module, needs_msr_module, taken_cpus
 from smiscope.targets import Machine, Target, connect, fan_out
 from smiscope.targets.connection import connect_as_able, with_host
@@ -96,7 +86,7 @@ def measure_all(
 
 @dataclass
 class _Method:
-    """How a machine is measured."""
+    """This says how a machine is measured."""
 
     agreed: bool
     """This tells whether the user allows modules and kprobes."""
@@ -105,10 +95,10 @@ class _Method:
     args: tuple[str, ...] = ()
     """These are for detect.sh, and are empty where SMIs can only be counted."""
     facts: dict[str, str | None] = field(default_factory=dict)
-    """For method.txt."""
+    """These go in method.txt."""
     notices: list[Notice] = field(default_factory=list)
     no_msr: str | None = None
-    """Why the module msr was not loaded, though the agent may need it."""
+    """This says why the module msr was not loaded, though the agent may need it."""
 
 
 def measure(
@@ -136,32 +126,27 @@ def measure(
         start = injector.prepare(load, seconds, with_detector=by_module) if request.inject else ""
         progress = partial(supervisor.progress, machine.name)
         parts = (session, request, stored.raw, supervisor.stop, progress, start)
-        method.facts["modules"] = " ".join(loaded_modules(session.shell))
+        method.facts["modules"] = " ".join(driver.loaded_modules(session.shell))
         stored.start()
         _write_status(stored, METHOD, method.facts)
         try:
             with _causes(session, request, stored, method) as causes, on_host as handshake:
                 _observe(Measurement(*parts, handshake), method)
-            method.facts |= {
-                "no_causes": causes.no_causes,
-                "traced": " ".join(sorted(causes.kinds)),
-            }
+            method.facts["no_causes"] = causes.no_causes
+            method.facts["traced"] = " ".join(sorted(causes.kinds))
         finally:
             _write_status(stored, METHOD, method.facts)
         try:
             _read_driver(session, request, stored, method)
             method.notices += injector.collect(stored.raw_of("injector"))
-            _say_if_event_is_held(session, method)
+            _say_if_counter_stays_open(session, method)
         except SmiscopeError as error:
             # The measurement is whole, and lacks only the proof that a load was delivered.
             text = f"The driver's status could not be read after the measurement. {error}"
-            method.notices.append(
-                Notice("driver-status-unknown", text, blocks_pass=load is not None)
-            )
+            method.notices.append(Notice("driver-status-unknown", text, blocks_pass=bool(load)))
         if supervisor.stop.is_set():
-            method.notices.append(
-                Notice("interrupted", "Interrupted: the figures cover the time until then.")
-            )
+            text = "Interrupted: the figures cover the time until then."
+            method.notices.append(Notice("interrupted", text))
         stored.finish(Result(notices=(*method.notices, *causes.notices)))
 
 
@@ -181,9 +166,9 @@ def _choose(session: Session, request: Request, supervisor: Supervisor) -> _Meth
         method.facts["no_lengths"] = "--count-only was given."
     else:
         try:
-            method.args, method.notices = spinner.spin_args(session, request, method.taken)
+            method.args, method.notices = detector.spin_args(session, request, method.taken)
             method.facts["no_module"] = no_module
-        except spinner.NoFreeCpu as error:
+        except detector.NoFreeCpu as error:
             session.say("Nor can the spinner run, so SMIs will only be counted")
             method.facts["no_lengths"] = f"{no_module} {error}"
     if wants_msr:
@@ -200,11 +185,11 @@ def _load(session: Session, agreed: bool) -> str | None:
         if not session.machine.as_root:
             raise SmiscopeError("Loading it needs root.")
         # A module that is loaded already may be raising SMIs at its owner's wish.
-        if read_status(session.shell):
+        if driver.read_status(session.shell):
             return None
-        if locked_down(session.facts) and not is_installed(session.shell):
-            raise SmiscopeError(SIGNING_FIX)
-        load_driver(session)
+        if driver.locked_down(session.facts) and not driver.is_installed(session.shell):
+            raise SmiscopeError(driver.SIGNING_FIX)
+        driver.load_driver(session)
     except MachineLost:
         raise
     except SmiscopeError as error:
@@ -249,8 +234,8 @@ def _agent_counter(
     return {"counter": COUNTERS.get(kind), "no_count": why and f"{why} {no_msr or ''}"}
 
 
-def _say_if_event_is_held(session: Session, method: _Method) -> None:
-    """See agent/holder.c."""
+def _say_if_counter_stays_open(session: Session, method: _Method) -> None:
+    """Tells the user of a process that may stay behind; agent/holder.c explains why."""
     by_perf = method.facts.get("counter") in (COUNTERS["perf"], COUNTERS["perf-own"])
     if by_perf and "PREEMPT_RT" in (session.facts.kernel_build or "") and taken_cpus(session):
         session.say(
@@ -261,7 +246,7 @@ def _say_if_event_is_held(session: Session, method: _Method) -> None:
 
 def _read_driver(session: Session, request: Request, stored: StoredTrial, method: _Method) -> None:
     """Stores what the driver has to say once the measurement is over."""
-    status = read_status(session.shell)
+    status = driver.read_status(session.shell)
     if "counter" not in method.facts:
         _write_status(stored, METHOD, method.facts | _counter_of(status))
     if request.inject or status.get("state") == "running":
@@ -270,20 +255,18 @@ def _read_driver(session: Session, request: Request, stored: StoredTrial, method
         raise SmiscopeError("It is no longer loaded, or the machine did not answer.")
     method.notices += _generator_notices(request, status)
     if request.inject and request.inject.recording:
-        stored.raw.path(EVENTS_FILE).write_bytes(session.shell.run(f"cat {EVENTS}").stdout)
+        stored.raw.path(EVENTS_FILE).write_bytes(session.shell.run(f"cat {driver.EVENTS}").stdout)
 
 
-def _generator_notices(request: Request, status: Mapping[str, str]) -> list[Notice]:
+def _generator_notices(request: Request, status: Mapping[str, str]) -> Iterator[Notice]:
     if request.inject is None and status.get("state") == "running":
-        return [
-            Notice("driver-injecting", f"smidriver was itself injecting: {status.get('settings')}.")
-        ]
+        text = f"smidriver was itself injecting: {status.get('settings')}."
+        yield Notice("driver-injecting", text)
     if request.inject and status.get("stopped_by") not in ("stop", "timeout", None):
         text = f"The injection ended early ({status['stopped_by']})."
-        return [
-            Notice("injection-ended-early", text, "See dmesg, and measure again.", blocks_pass=True)
-        ]
-    return []
+        yield Notice(
+            "injection-ended-early", text, "See dmesg, and measure again.", blocks_pass=True
+        )
 
 
 def _counter_of(status: Mapping[str, str]) -> dict[str, str]:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What works on a machine and how to fix the rest, found without changing anything."""
+"""Finds what works on a machine and how to fix the rest, without changing anything."""
 
 from smiscope.doctor.checks import run_checks
 from smiscope.doctor.survey import DoctorResult, survey

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The list that `smiscope doctor` shows."""
+"""Makes the list that `smiscope doctor` shows."""
 
 import re
 from collections.abc import Iterable
@@ -47,11 +47,8 @@ def _root(machine: Survey) -> DoctorResult:
 def _hypervisor(machine: Survey) -> list[DoctorResult]:
     facts = machine.facts
     if facts.hypervisor == XEN_DOM0:
-        return [
-            DoctorResult(
-                "machine", "hypervisor", True, "Xen (dom0): it can be its guests' --injector"
-            )
-        ]
+        detail = "Xen (dom0): it can be its guests' --injector"
+        return [DoctorResult("machine", "hypervisor", True, detail)]
     if not facts.in_guest:
         return []
     detail = f"a guest of {facts.hypervisor or 'an unknown hypervisor'}"
@@ -87,14 +84,12 @@ def _release(text: str | None) -> list[int]:
 
 def _systemtap(machine: Survey) -> DoctorResult:
     instead = "The probe `ticks` uses ftrace instead."
-    if locked_down(machine.facts):
-        return DoctorResult("tracer", "systemtap", False, "lockdown refuses its modules", instead)
-    if "kprobes" not in machine.found:
-        return DoctorResult(
-            "tracer", "systemtap", False, "the kernel lacks CONFIG_KPROBES", instead
-        )
     check = _programs(machine, "tracer", "systemtap", [STAP, *machine.module_needs])
     tested = machine.found.get("stap")
+    if locked_down(machine.facts):
+        return check.fails("lockdown refuses its modules", instead)
+    if "kprobes" not in machine.found:
+        return check.fails("the kernel lacks CONFIG_KPROBES", instead)
     if check.works and tested and _release(tested) < _release(machine.facts.kernel):
         detail = f"its makers tested it up to Linux {tested}"
         return DoctorResult("tracer", "systemtap", None, detail, f"If it fails: {instead}")
@@ -102,31 +97,26 @@ def _systemtap(machine: Survey) -> DoctorResult:
 
 
 def _ftrace(machine: Survey) -> DoctorResult:
+    check = DoctorResult("tracer", "ftrace", True)
     if machine.facts.lockdown == "confidentiality":
-        return DoctorResult(
-            "tracer", "ftrace", False, "locked down", "Boot with lockdown=integrity."
-        )
+        return check.fails("locked down", "Boot with lockdown=integrity.")
     if "tracefs" not in machine.found:
-        return DoctorResult(
-            "tracer", "ftrace", False, "no tracefs", "Use a kernel with CONFIG_FTRACE."
-        )
-    return DoctorResult("tracer", "ftrace", True)
+        return check.fails("no tracefs", "Use a kernel with CONFIG_FTRACE.")
+    return check
 
 
 def _turbostat(machine: Survey) -> DoctorResult:
     check = _programs(machine, "C-states", "turbostat", [TURBOSTAT])
     if check.works and "aperfmperf" not in machine.found:
-        return DoctorResult(
-            "C-states", "turbostat", False, "no residency counters", "Use hardware."
-        )
+        return check.fails("no residency counters", "Use hardware.")
     return check
 
 
 def _cpuidle(machine: Survey) -> DoctorResult:
-    if machine.facts.cpuidle not in (None, "none"):
-        return DoctorResult("C-states", "cpuidle", True, machine.facts.cpuidle or "")
+    check = DoctorResult("C-states", "cpuidle", True, machine.facts.cpuidle or "none")
+    if check.detail != "none":
+        return check
     fix = "Enable C-states in the firmware, and boot without idle=poll or cpuidle.off=1."
-    on_hardware = machine.facts.platform == "hardware"
-    return DoctorResult(
-        "C-states", "cpuidle", False, "no driver", fix if on_hardware else "Use hardware."
+    return check.fails(
+        "no driver", fix if machine.facts.platform == "hardware" else "Use hardware."
     )

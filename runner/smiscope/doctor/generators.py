@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Whether the module would load, and which of its generators would work."""
+"""Tells whether the module would load, and which of its generators would work."""
 
 import re
 
@@ -32,7 +32,7 @@ def module_check(machine: Survey) -> DoctorResult:
 
 def generator_checks(machine: Survey) -> list[DoctorResult]:
     names: tuple[str, ...] = ("delay", "blackbox", "chipset", "stall")
-    inspector = ("integrity",) * ("inspector" in machine.found)
+    inspector = ("integrity",) if "inspector" in machine.found else ()
     if machine.status:
         names += inspector
         answers = {
@@ -52,10 +52,7 @@ def generator_checks(machine: Survey) -> list[DoctorResult]:
     if "handler" not in machine.found and machine.facts.platform != "hardware":
         # QEMU names the port whether or not it emulates SMM; the module can tell.
         blackbox = DoctorResult("generator", "blackbox", None, f"{port}, but a VM may lack SMM")
-    rimm = (
-        DoctorResult("generator", name, True, "the firmware has the Inspector")
-        for name in inspector
-    )
+    rimm = (DoctorResult("generator", n, True, "the firmware has the Inspector") for n in inspector)
     return [_delay_check(machine), blackbox, _chipset_check(machine), stall, *rimm]
 
 
@@ -83,7 +80,7 @@ def _port_obstacle(machine: Survey) -> tuple[bool | None, str, str] | None:
 
 
 def chipset_name(bridge: str) -> str | None:
-    """The name in the module's own table for `VENDOR DEVICE`, if it can drive those timers."""
+    """Returns the module's name for `VENDOR DEVICE`, if it can drive that chipset's timers."""
     vendor, _, device = bridge.partition(" ")
     table = asset("smi-driver/chipset_ids.c").read_text()
     for first, last, name, layout in re.findall(r'{ (0x\w+), (0x\w+), "(.+?)", &(\w+)', table):
@@ -95,20 +92,16 @@ def chipset_name(bridge: str) -> str | None:
 
 def _chipset_check(machine: Survey) -> DoctorResult:
     bridge = machine.found.get("bridge", "")
-    name = chipset_name(bridge)
+    name, instead = chipset_name(bridge), "Use generator=blackbox."
+    check = DoctorResult("generator", "chipset", "handler" in machine.found or None, name or "")
     if name is None:
-        detail = f"no known timers at PCI 00:1f.0 ({bridge or 'no device'})"
-        return DoctorResult("generator", "chipset", False, detail, "Use generator=blackbox.")
+        return check.fails(f"no known timers at PCI 00:1f.0 ({bridge or 'no device'})", instead)
     if machine.facts.hypervisor == XEN_DOM0:
-        detail = "they need the SMI counter, which Xen keeps from dom0"
-        return DoctorResult("generator", "chipset", False, detail, "Use generator=blackbox.")
+        return check.fails("they need the SMI counter, which Xen keeps from dom0", instead)
     if machine.facts.platform != "emulated":
+        detail = f"{name}; some firmware hangs on them"
         fix = "Read docs/hardware.md, then add --allow-chipset."
-        return DoctorResult(
-            "generator", "chipset", None, f"{name}; some firmware hangs on them", fix
-        )
+        return DoctorResult("generator", "chipset", None, detail, fix)
     if machine.facts.cpus != 1:
-        return DoctorResult(
-            "generator", "chipset", False, "they hang a VM of several CPUs", "Use cpus=1."
-        )
-    return DoctorResult("generator", "chipset", "handler" in machine.found or None, name)
+        return check.fails("they hang a VM of several CPUs", "Use cpus=1.")
+    return check

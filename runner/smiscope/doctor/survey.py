@@ -2,8 +2,9 @@
 """Reads from a machine all that the checks go by."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from pydantic import ValidationError
 
@@ -23,25 +24,28 @@ class DoctorResult:
     area: str
     name: str
     works: bool | None
-    """None where only trying can tell."""
+    """This is none where only trying can tell."""
     detail: str = ""
     fix: str = ""
+
+    def fails(self, detail: str, fix: str) -> Self:
+        return replace(self, works=False, detail=detail, fix=fix)
 
 
 @dataclass(frozen=True)
 class Survey:
     facts: Facts
     found: Mapping[str, str]
-    """What survey.sh printed, without the empty values."""
+    """This is what survey.sh printed, without the empty values."""
     status: Mapping[str, str]
-    """The driver's, if it is loaded."""
+    """This is the driver's status, if it is loaded."""
     installed: bool
     absent: Sequence[Need]
     module_needs: Sequence[Need]
 
 
 def workload_needs() -> dict[str, tuple[Need, ...]]:
-    """What each workload needs with its default keys."""
+    """Returns what each workload needs with its default keys."""
     needs = {}
     for name, workload in WORKLOADS.items():
         try:

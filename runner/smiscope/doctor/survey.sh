@@ -1,6 +1,6 @@
 #!/bin/sh
 # SPDX-License-Identifier: MIT
-# What `smiscope doctor` wants to know, as `key: value` lines. It only reads.
+# Prints what `smiscope doctor` needs to know, as `key: value` lines. It only reads.
 # What cannot be read, for want of root perhaps, is left empty.
 exec 2> /dev/null
 tables=/sys/firmware/acpi/tables bridge=/sys/bus/pci/devices/0000:00:1f.0

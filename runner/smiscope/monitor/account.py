@@ -11,18 +11,18 @@ from smiscope_core.model import SECOND
 
 @dataclass(frozen=True)
 class Account:
-    """Replaced whole, so that a scrape never sees half an update."""
+    """An account is replaced whole, so that a scrape never sees half an update."""
 
     up: bool = False
     smis: int = 0
     counted_s: float = 0
-    """The time, by the machine's own clock, that `smis` is of."""
+    """This is the time over which `smis` were counted, by the machine's own clock."""
     reboots: int = 0
     platform: str = "unknown"
     boot_id: str | None = None
     last: CounterReading | None = None
     read_at_s: float | None = None
-    """Of the last reading that could be trusted, by our wall clock."""
+    """This is the time of the last trusted reading, by our wall clock."""
 
     @property
     def readable(self) -> bool:

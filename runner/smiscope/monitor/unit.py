@@ -12,7 +12,7 @@ from smiscope_core.model import Notice
 
 _DOCUMENTED_PYTHON = "/opt/smiscope/bin/python"
 _HIDDEN = tuple(map(Path, ("/home", "/root", "/run/user", "/tmp", "/var/tmp")))
-"""From the unit, by ProtectHome and DynamicUser."""
+"""ProtectHome and DynamicUser hide these folders from the unit."""
 
 
 def systemd_unit() -> tuple[str, list[Notice]]:

@@ -38,7 +38,7 @@ exec "$agent" count --on-input {options}"""
 @dataclass(frozen=True)
 class Monitor:
     accounts: MutableMapping[str, Account]
-    """By target."""
+    """The keys are the targets' names."""
     interval_s: float
     say: Callable[[str, str], None]
     changed: threading.Event = field(default_factory=threading.Event)
@@ -79,22 +79,22 @@ class Monitor:
                 give_up.set()
 
     def watch(self, target: Target) -> None:
-        """Until `stop`. With an injection it raises if the machine is lost: we may be the cause."""
-        say, failures, told = partial(self.say, target.name), 0, None
+        """Runs until `stop`. Raises if a machine is lost under a load, which may be the cause."""
+        say, failures, last_message = partial(self.say, target.name), 0, None
         for login in itertools.count():
             try:
                 with self._reach(target) as machine:
                     for state in self._follow(machine, login):
                         failures = 0
-                        if state != told:
-                            say(told := state)
+                        if state != last_message:
+                            say(last_message := state)
                 return
             except (SmiscopeError, OSError) as error:
                 self._set(target.name, replace(self.accounts[target.name], up=False))
                 if self.inject:
                     raise
-                if str(error) != told:
-                    say(f"{(told := str(error))} Trying again until it answers")
+                if str(error) != last_message:
+                    say(f"{(last_message := str(error))} Trying again until it answers")
             if self.stop.wait(_RETRY_S[min(failures, len(_RETRY_S) - 1)]):
                 return
             failures += 1
@@ -127,12 +127,12 @@ class Monitor:
         with ExitStack() as stack:
             process = stack.enter_context(machine.shell.spawn(f"{agent.prelude()}\n{count}"))
             stack.enter_context(ending(process))
-            boot_id = _answer(process, name, b"").strip()
+            boot_id = _request_line(process, name, b"").strip()
             self.accounts[name] = self.accounts[name].reached(boot_id, facts.platform)
             guest = "; a guest cannot count its host's SMIs" if facts.in_guest else ""
             while True:
                 stopping = self.stop.is_set()
-                now = CounterReading.parse(_answer(process, name, b"\n"), boot_id, login)
+                now = CounterReading.parse(_request_line(process, name, b"\n"), boot_id, login)
                 self._set(name, self.accounts[name].with_reading(now))
                 if now.trusted:
                     yield f"Counting by {COUNTERS[now.counter]}{guest}"
@@ -144,17 +144,17 @@ class Monitor:
                 self.stop.wait(self.interval_s)
 
 
-def _answer(process: Popen[bytes], name: str, question: bytes) -> str:
+def _request_line(process: Popen[bytes], name: str, request: bytes) -> str:
     assert process.stdin and process.stdout and process.stderr  # noqa: PT018
     with suppress(BrokenPipeError):
-        os.write(process.stdin.fileno(), question)
+        os.write(process.stdin.fileno(), request)
     pipe = select.poll()
     pipe.register(process.stdout, select.POLLIN)
     for _ in range(_ANSWER_WITHIN_S):
         if pipe.poll(1000):
             if line := process.stdout.readline():
                 return line.decode(errors="replace")
-            said = last_lines(process.stderr.read().decode(errors="replace"), 2)
-            raise MachineLost(f"The connection to {name} has ended. {said}".strip())
+            stderr = last_lines(process.stderr.read().decode(errors="replace"), 2)
+            raise MachineLost(f"The connection to {name} has ended. {stderr}".strip())
         raise_if_interrupted()
     raise MachineLost(f"{name} has stopped answering.")

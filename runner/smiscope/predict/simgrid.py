@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Debian's SimGrid, fetched on first use, and run without root from the VM's Debian tree."""
+"""Fetches Debian's SimGrid on first use, and runs it without root from the VM's Debian tree."""
 
 import shlex
 from dataclasses import dataclass
@@ -76,7 +76,7 @@ class SimGrid:
     def run(
         self, job: ClusterJob, nodes: int, fleet: bytes, warmup_s: float, timed_s: float
     ) -> tuple[float, list[float]]:
-        """A step's time without pauses, and the speed in each draw. job.c describes `fleet`."""
+        """Returns a step's time without pauses, and each draw's speed. job.c describes `fleet`."""
         hop = f"{job.latency_ns / SECOND / 2:.12f}"
         files = {
             "platform.xml": _PLATFORM.format(last=nodes - 1, rate=job.bandwidth, hop=hop).encode(),

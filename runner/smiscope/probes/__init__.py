@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Instruments that record beside the workload."""
+"""Probes are instruments that record while the workload runs."""
 
 from collections.abc import Callable
 
@@ -15,7 +15,7 @@ PROBES: dict[str, Callable[[Session], Instrument]] = {
     "accounting": accounting.prepare,
     "drift": drift.prepare,
 }
-"""By their names in plans. Each makes its probe ready on a machine, or raises SmiscopeError."""
+"""The keys are the names in plans. Each function prepares a probe, or raises SmiscopeError."""
 
 _TICK_UNITS: dict[str, Unit] = {
     **{f"tick_gap_{figure}": "us" for figure in ("max", "p50", "p99", "p999")},
@@ -29,4 +29,4 @@ PROBE_UNITS: dict[str, dict[str, Unit]] = {
     "accounting": {f"cpu_time_{kind}": "s" for kind in ("billed", "by_ticks", "by_tsc", "ran")},
     "drift": {"clock_error": "us"},
 }
-"""The metrics of each on which a plan may set limits."""
+"""These are each probe's metrics on which a plan may set limits."""

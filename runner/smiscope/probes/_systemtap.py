@@ -10,7 +10,7 @@ from smiscope_core.model import Build, Need, SmiscopeError
 
 _STAPRUN = Need("staprun", debian="systemtap-runtime", fedora="systemtap-runtime")
 _BUFFER_MB = 2
-"""For each CPU: over a minute of records at HZ=1000, should the reader be kept from running."""
+"""Each CPU's buffer holds over a minute of records at HZ=1000, in case the reader is starved."""
 
 # A compile that fails is a result too, kept in the cache so that it is not paid for on every run.
 # A missing tool or header, or a lack of room, is not kept: mending it must take effect.
@@ -31,7 +31,7 @@ fi
 
 
 def staprun_command(session: Session, name: str, output: str) -> str:
-    """The command that records NAME.stp into `output`, having been tried once on the machine.
+    """Returns the command that records NAME.stp into `output`, after trying it on the machine.
 
     Raises SmiscopeError, with the reason, if SystemTap cannot do that here.
     """

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What a probe adds to a trial's script."""
+"""Defines what a probe adds to a trial's script."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from smiscope_core.model import Notice
 
 @dataclass(frozen=True)
 class Instrument:
-    """A probe, ready on one machine: the result of its function in PROBES.
+    """This is a probe that its function in PROBES has prepared on one machine.
 
     Both parts run in the trial's own shell and folder, whose files become the raw files.
     """
@@ -21,7 +21,7 @@ class Instrument:
 
 
 def recorder(name: str, command: str, before_stop: str = ":") -> Instrument:
-    """`command` prints `recording` once it is, and finishes its files when it gets SIGTERM.
+    """Runs a tracer that prints `recording` when ready, and finishes its files on SIGTERM.
 
     Its errors go to NAME.log. `before_stop` is shell that runs just before it is stopped.
     Two probes that ask for the same recorder share one.
@@ -32,9 +32,9 @@ if [ -z "${{{pid}:-}}" ]; then
     mkfifo {name}.ready
     {command} </dev/null >{name}.ready 2>{name}.log &
     {pid}=$!
-    read -r recorder_said <{name}.ready || :
+    read -r recorder_state <{name}.ready || :
     rm {name}.ready
-    if [ "$recorder_said" != recording ]; then
+    if [ "$recorder_state" != recording ]; then
         echo "The recorder {name} did not start:" >&2
         cat {name}.log >&2
         exit 1

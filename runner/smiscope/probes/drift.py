@@ -8,21 +8,21 @@ from smiscope_core.model import SmiscopeError
 _RTC = "/sys/class/rtc/rtc0/since_epoch"
 
 # The RTC shows whole seconds, so this waits for the next one and notes the system clock on either
-# side. It dozes until that second is near and then polls with builtins alone. No SMIs are injected
+# side. It sleeps until that second is near and then polls with builtins alone. No SMIs are injected
 # meanwhile.
 _STAMP = f"""
 drift_now() {{ {{ read -r _; read -r _; read -r _ _ now _; }} </proc/timer_list; }}
-drift_doze() {{
+drift_wait() {{
     read -r first <{_RTC} || exit
-    naps=0 second=$first
-    while [ "$second" = "$first" ] && [ $((naps += 1)) -le 20 ]; do
+    tries=0 second=$first
+    while [ "$second" = "$first" ] && [ $((tries += 1)) -le 20 ]; do
         sleep 0.05
         read -r second <{_RTC} || exit
     done
     sleep 0.9
 }}
 drift_stamp() (
-    drift_doze
+    drift_wait
     drift_now
     give_up=$((now + 3000000000))
     read -r first <{_RTC} || exit

@@ -19,7 +19,7 @@ _LIST_STOPPED = """awk '$1 == "cpu:" { cpu = $2 }
 # A tracer becomes ready on a tick. Armed right then, regular SMIs would meet the tick at the same
 # phase in every trial, and luck would pass for a property of the kernel. 20 ms is a whole number
 # of periods at each usual HZ.
-_LEAVE_THE_BEAT = 'sleep "$(printf 0.%06d $(($(od -An -N4 -tu4 /dev/urandom) % 20000)))"\n'
+_RANDOM_DELAY = 'sleep "$(printf 0.%06d $(($(od -An -N4 -tu4 /dev/urandom) % 20000)))"\n'
 
 
 def prepare(session: Session) -> Instrument:
@@ -46,4 +46,4 @@ def prepare_ftrace(session: Session) -> Instrument:
 
 def _instrument(tracer: str, command: str) -> Instrument:
     tracing = recorder(f"ticks-{tracer}", command, f"{_LIST_STOPPED} >>ticks-{tracer}.txt")
-    return replace(tracing, start=tracing.start + _LEAVE_THE_BEAT)
+    return replace(tracing, start=tracing.start + _RANDOM_DELAY)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""C-states, frequency and watts from turbostat, and the kernel's cpuidle counters."""
+"""Records C-states, frequency and watts with turbostat, and the kernel's cpuidle counters."""
 
 from smiscope.probes.base import Instrument
 from smiscope.session import Session

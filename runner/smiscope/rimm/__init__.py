@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-"""EPA-RIMM's managers, which run on the client."""
+"""These are EPA-RIMM's managers, which run on the client."""

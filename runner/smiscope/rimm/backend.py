@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The Backend Manager: seals Bins, verifies their Results, and learns what they cost."""
+"""The Backend Manager seals Bins and verifies their Results."""
 
 import hashlib
 import itertools
@@ -18,17 +18,8 @@ from smiscope.session.driver import read_status
 from smiscope_core.cache import state_folder
 from smiscope_core.model import Periodic, SmiscopeError
 from smiscope_core.model.detection import parse_totals
-from smiscope_core.rimm.sealing import (
-    KEY_BYTES,
-    Answer,
-    BinStatus,
-    Command,
-    Order,
-    TaskStatus,
-    key_message,
-    open_results,
-    seal_bin,
-)
+from smiscope_core.rimm import sealing
+from smiscope_core.rimm.sealing import Answer, BinStatus, Command, Order, TaskStatus
 
 Bin = Sequence[Order]
 
@@ -42,12 +33,12 @@ class Sealed:
 
 @dataclass(frozen=True)
 class Outcome:
-    """What came back for one Bin."""
+    """This is what came back for one Bin."""
 
     orders: Bin
     receipt: Receipt | None
     answers: list[Answer] | None
-    """None if no Results came that the Inspector made for it."""
+    """This is None if no authentic Results came for the Bin."""
 
     @property
     def hashed_bytes(self) -> int:
@@ -55,7 +46,7 @@ class Outcome:
         return sum(_hashed(order) for order, answer in pairs if answer.status == TaskStatus.DONE)
 
     def row(self, phase: str) -> tuple[object, ...]:
-        """For bins.csv."""
+        """Returns its row of bins.csv."""
         assert self.receipt
         times_ns = (self.receipt.length_ns, *self.receipt.steps_ns)
         return phase, len(self.orders), self.hashed_bytes, *times_ns
@@ -78,43 +69,39 @@ def key_for(boot_id: str) -> bytes:
     path = key_path(boot_id)
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=path.parent) as draft, suppress(FileExistsError):
-        draft.write(secrets.token_bytes(KEY_BYTES))
+        draft.write(secrets.token_bytes(sealing.KEY_BYTES))
         draft.flush()
         os.link(draft.name, path)
     return path.read_bytes()
 
 
 class Backend:
-    """For a session that has passed the safety gate with `pace`, or a heavier load."""
+    """This needs a session that has passed the safety gate with `pace`, or a heavier load."""
 
     def __init__(self, session: Session, pace: Periodic) -> None:
         self.session = session
         self.inspector = parse_totals(read_status(session.shell)["inspector"])
-        """`sha`, `aes` and `max_bytes`."""
+        """This has the keys `key`, `sha`, `aes` and `max_bytes`."""
         self.key = key_for(session.boot_id)
         # The clock keeps them rising from one command to the next.
         self._sequences = itertools.count(time.time_ns())
         if self.inspector["key"] == "0":
-            carry(session, [key_message(self.key)], pace)
+            carry(session, [sealing.key_message(self.key)], pace)
         (hello,) = self.send([[Order(Command.REGISTER, 0, 0, 0)]], pace)
         if hello.answers is None:
-            raise SmiscopeError(self._silence(hello.receipt))
+            raise SmiscopeError(self._explain_no_answer(hello.receipt))
 
     def seal(self, bins: Iterable[Bin]) -> list[Sealed]:
         numbered = zip(bins, self._sequences, strict=False)
-        return [Sealed(orders, n, seal_bin(self.key, n, orders)) for orders, n in numbered]
+        return [Sealed(orders, n, sealing.seal_bin(self.key, n, orders)) for orders, n in numbered]
 
     def verify(self, sealed: Sequence[Sealed], receipts: Sequence[Receipt]) -> list[Outcome]:
-        return [
-            Outcome(
-                one.orders,
-                receipt,
-                open_results(
-                    self.key, one.sequence, len(one.orders), receipt.results if receipt else b""
-                ),
-            )
-            for one, receipt in itertools.zip_longest(sealed, receipts[: len(sealed)])
-        ]
+        outcomes = []
+        for one, receipt in itertools.zip_longest(sealed, receipts[: len(sealed)]):
+            results = receipt.results if receipt else b""
+            answers = sealing.open_results(self.key, one.sequence, len(one.orders), results)
+            outcomes.append(Outcome(one.orders, receipt, answers))
+        return outcomes
 
     def send(
         self, bins: Iterable[Bin], pace: Periodic, meanwhile: str | None = None
@@ -123,7 +110,7 @@ class Backend:
         messages = [one.message for one in sealed]
         return self.verify(sealed, carry(self.session, messages, pace, meanwhile))
 
-    def _silence(self, receipt: Receipt | None) -> str:
+    def _explain_no_answer(self, receipt: Receipt | None) -> str:
         name, status = self.session.machine.name, receipt and receipt.status
         if status == BinStatus.FORGED:
             return (

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The Host Communications Manager: has the module carry sealed messages to the Inspector."""
+"""The Host Communications Manager has the module carry sealed messages to the Inspector."""
 
 import struct
 from collections.abc import Iterator, Sequence
@@ -14,13 +14,13 @@ from smiscope_core.model.rimm import STEPS
 
 BINS = "/proc/smidriver/bins"
 MAX_BINS = 200_000
-"""At a time. The module takes 64 MiB."""
+"""This many can be uploaded at a time, as the module takes 64 MiB."""
 _RECEIPT = struct.Struct(f"<IIQ{len(STEPS)}Q")
 
 
 @dataclass(frozen=True)
 class Receipt:
-    """What the module says of one Bin. Only `results` is sealed."""
+    """This is what the module says of one Bin. Only `results` is sealed."""
 
     status: int
     length_ns: int
@@ -38,7 +38,7 @@ def framed(messages: Sequence[bytes]) -> bytes:
 
 
 def receipts(stream: bytes) -> Iterator[Receipt]:
-    """A stream that breaks off gives the whole ones before that."""
+    """Parses the receipts. A stream that breaks off gives the whole ones before that."""
     at = 0
     while at + _RECEIPT.size <= len(stream):
         status, size, length_ns, *steps_ns = _RECEIPT.unpack_from(stream, at)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What to check: the built-in Checks and triggers, and the user's own from a file."""
+"""Defines the built-in Checks and triggers, and reads the user's own from a file."""
 
 import graphlib
 import re
@@ -16,9 +16,8 @@ from smiscope_core.model.errors import format_validation_errors, suggest_choices
 from smiscope_core.model.load import Lower
 from smiscope_core.rimm.sealing import MSRS, REGISTERS
 
-LARGEST_BYTES = 1 << 30
-"""Of one Check."""
-_LARGEST_FILE_BYTES = 1_000_000
+MAX_CHECK_BYTES = 1 << 30
+_MAX_FILE_BYTES = 1_000_000
 _FIRST_LINE = re.compile(r"^\s*(\[\[|\w+\s*=)", re.MULTILINE)
 _KVM_GUEST_MSRS = ("star", "lstar", "fmask")
 _FRED_UNUSED_MSRS = ("lstar", "cstar", "fmask", "sysenter_cs", "sysenter_eip")
@@ -37,9 +36,9 @@ class _Table(BaseModel):
 class CheckSpec(_Table):
     name: Name
     start: str | int | None = None
-    """A symbol or an address."""
+    """This is a symbol or an address."""
     end: str | int | None = None
-    length: ByteSize | None = Field(default=None, gt=0, le=LARGEST_BYTES)
+    length: ByteSize | None = Field(default=None, gt=0, le=MAX_CHECK_BYTES)
     """Without this or `end`, it reaches to the next symbol."""
     physical: bool = False
     density: int = Field(default=100, ge=1, le=100)
@@ -53,10 +52,10 @@ class CheckSpec(_Table):
     def _check_keys(self) -> Self:
         if sum(k is not None for k in (self.start, self.cpu_register, self.msr, self.table)) != 1:
             raise ValueError("give one of start, register, msr and table")
-        for word, known in ((self.cpu_register, REGISTERS), (self.msr, MSRS)):
-            if word is not None and word not in known:
+        for name, known in ((self.cpu_register, REGISTERS), (self.msr, MSRS)):
+            if name is not None and name not in known:
                 raise ValueError(
-                    f'the Inspector does not read "{word}"; {suggest_choices(word, known)}'
+                    f'the Inspector does not read "{name}"; {suggest_choices(name, known)}'
                 )
         if self.end is not None and self.length:
             raise ValueError("give end or length, and not both")
@@ -108,7 +107,7 @@ PUBLISHED_TRIGGERS = (
     Trigger(after="cr0", when="unchanged", check="text"),
     Trigger(after="idtr", when="always", check="idt"),
 )
-"""Delgado 2020, 7.4.3."""
+"""These are from Delgado 2020, section 7.4.3."""
 
 
 @dataclass(frozen=True)
@@ -116,7 +115,7 @@ class Choice:
     checks: tuple[CheckSpec, ...]
     triggers: tuple[Trigger, ...]
     optional: frozenset[str]
-    """Those that nobody asked for by name. They are left out where they cannot be measured."""
+    """Nobody asked for these by name, so they are left out where they cannot be measured."""
 
     def without(self, names: Collection[str]) -> Self:
         """Drops those Checks and their triggers, so that nothing waits for them in vain."""
@@ -145,7 +144,7 @@ def choose(path: Path | None, only: Sequence[str], *, published: bool) -> Choice
     """A Check in the file takes the place of a built-in one of its name."""
     own, triggers = _read(path) if path else ([], [])
     checks = {check.name: check for check in (*BUILT_IN, *own)}
-    triggers += PUBLISHED_TRIGGERS * published
+    triggers += PUBLISHED_TRIGGERS if published else ()
     only = [name.lower() for name in only]
     for name in (*only, *(name for t in triggers for name in (t.after, t.check))):
         if name not in checks:
@@ -161,7 +160,7 @@ def choose(path: Path | None, only: Sequence[str], *, published: bool) -> Choice
 
 
 def _read(path: Path) -> tuple[list[CheckSpec], list[Trigger]]:
-    if path.stat().st_size > _LARGEST_FILE_BYTES:
+    if path.stat().st_size > _MAX_FILE_BYTES:
         raise SmiscopeError(f"{path} is over 1 MB, too large for a list of Checks.")
     try:
         # A title or a pasted prompt may stand above the first table.

@@ -11,7 +11,7 @@ from smiscope_core.rimm.sealing import Command, Order, TaskStatus
 from smiscope_core.rimm.tasks import HASH_BLOCK_BYTES, CostModel
 
 _HEADROOM = 0.015
-"""Of a Bin's budget, for what varies from one SMI to the next."""
+"""This share of a Bin's budget is kept for what varies from one SMI to the next."""
 _REPEATS = 5
 
 
@@ -24,7 +24,7 @@ def hashing(address: int, size_bytes: int, tasks: int = 1) -> Bin:
 
 
 def fit(outcomes: Sequence[Outcome]) -> CostModel:
-    """From Bins of one short Task, of several short ones, and of one long one.
+    """Fits the model to Bins of one short Task, of several short ones, and of one long one.
 
     Each kind counts by its second longest SMI: a first one finds cold caches.
     """
@@ -69,17 +69,17 @@ def require_readable(backend: Backend, outcomes: Sequence[Outcome]) -> None:
 
 
 def calibrate(backend: Backend, pace: Periodic, text: range) -> CostModel:
-    """With Bins that stay within the budget, where that allows any."""
+    """Measures the costs with Bins that stay within the budget, where that allows any."""
     kinds = [(HASH_BLOCK_BYTES, 1), (HASH_BLOCK_BYTES, 2), (8 * HASH_BLOCK_BYTES, 1)]
     outcomes = backend.send([hashing(text.start, *kind) for kind in kinds] * _REPEATS, pace)
     require_readable(backend, outcomes)
     try:
         costs = fit(outcomes)
     except NoModel:
-        least_ns = max((one.receipt.length_ns for one in outcomes if one.receipt), default=0)
-        if least_ns <= (pace.pause_ns or 0):
+        min_ns = max((one.receipt.length_ns for one in outcomes if one.receipt), default=0)
+        if min_ns <= (pace.pause_ns or 0):
             raise
-        raise _too_short(backend, pace, least_ns) from None
+        raise _too_short(backend, pace, min_ns) from None
     if (size := min(costs.longest_bytes(room_ns(backend, costs, pace)) // 2, len(text))) > 1024:
         outcomes += backend.send([hashing(text.start, size)] * _REPEATS, pace)
         costs = fit(outcomes)
@@ -89,20 +89,21 @@ def calibrate(backend: Backend, pace: Periodic, text: range) -> CostModel:
 
 
 def room_ns(backend: Backend, costs: CostModel, pace: Periodic) -> int:
-    """What the Tasks of one Bin may cost together."""
+    """Returns what the Tasks of one Bin may cost together."""
     budget_ns = math.floor((pace.pause_ns or 0) * (1 - _HEADROOM)) - costs.per_bin_ns
     return min(budget_ns, costs.task_ns(int(backend.inspector["max_bytes"]) - HASH_BLOCK_BYTES))
 
 
-def about(backend: Backend, costs: CostModel) -> str:
-    """For inspector.txt."""
+def format_model(backend: Backend, costs: CostModel) -> str:
+    """Returns the text of inspector.txt."""
     fields = {name: backend.inspector[name] for name in ("sha", "aes")} | vars(costs)
     return "".join(f"{key}: {value}\n" for key, value in fields.items())
 
 
-def _too_short(backend: Backend, pace: Periodic, least_ns: int) -> SmiscopeError:
-    faster = " A processor with SHA instructions needs less." * (backend.inspector["sha"] == "0")
-    enough = time_in_words(math.ceil(1.1 * least_ns / US) * US)
+def _too_short(backend: Backend, pace: Periodic, min_ns: int) -> SmiscopeError:
+    lacks_sha = backend.inspector["sha"] == "0"
+    faster = " A processor with SHA instructions needs less." if lacks_sha else ""
+    enough = time_in_words(math.ceil(1.1 * min_ns / US) * US)
     return SmiscopeError(
         f"No Task fits a Bin of {time_in_words(pace.pause_ns or 0)} on "
         f"{backend.session.machine.name}. Allow {enough} or more.{faster}"

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The Diagnosis Manager and its Oracle: provisions each Task, measures it again, and alerts."""
+"""The Diagnosis Manager and its Oracle provision each Task, measure it again, and alert."""
 
 import hashlib
 import itertools
@@ -10,19 +10,19 @@ from typing import Literal, NamedTuple
 
 from smiscope.rimm.backend import Backend, Bin, Outcome
 from smiscope.rimm.checks import Choice
-from smiscope.rimm.kernel import Copy, Symbols
+from smiscope.rimm.kernel import KernelCopy, Symbols
 from smiscope.rimm.pieces import Piece, pack
 from smiscope_core.model import Periodic, SmiscopeError
 from smiscope_core.rimm.sealing import Answer, TaskStatus
 
 Progress = Callable[[str, int, int], None]
-"""Told a phase, and its Bins so far and in all."""
+"""This callback gets a phase, and its Bins so far and in all."""
 
 _BATCH = 500
 _TRIES = 3
-"""For a Task that ran out of time, as one may on a machine that is busy."""
+"""A Task that runs out of time, as one may on a busy machine, is sent up to this often."""
 _MAX_OVER = 0.01
-"""The share of the SMIs that may be over the Bin's budget."""
+"""This share of the SMIs may be over the Bin's budget."""
 _MAX_COMPARED = 200
 _FAULTS = {
     TaskStatus.INVALID: "is not one that the Inspector can carry out",
@@ -37,7 +37,7 @@ class Overrun(SmiscopeError):
 
 
 class Alert(NamedTuple):
-    """A row of alerts.csv."""
+    """This is a row of alerts.csv."""
 
     check: str
     kind: Literal["changed", "missing"]
@@ -45,12 +45,12 @@ class Alert(NamedTuple):
     symbol: str | None
     size_bytes: int
     exact: bool
-    """Whether the bytes are those that changed. Otherwise they are the whole Task's."""
+    """If this is set, the bytes are those that changed. Otherwise they are the whole Task's."""
     sightings: int
 
 
 class Watched(NamedTuple):
-    """How many Bins and Tasks a watch sent, and how many of those Tasks ran out of time."""
+    """Counts the Bins and Tasks that a watch sent, and the Tasks that ran out of time."""
 
     bins: int
     tasks: int
@@ -65,11 +65,11 @@ class Diagnosis:
     pieces: Sequence[Piece]
     progress: Progress
     rows: list[tuple[object, ...]] = field(default_factory=list)
-    """For bins.csv."""
+    """These go in bins.csv."""
     oracle: dict[Piece, bytes] = field(default_factory=dict)
     latest: dict[Piece, Answer | None] = field(default_factory=dict)
     sightings: Counter[Piece] = field(default_factory=Counter)
-    """How often a Task has gone from its provisioned hash to anything else."""
+    """This counts how often a Task has gone from its provisioned hash to anything else."""
     missing: Counter[Piece] = field(default_factory=Counter)
 
     def provision(self, symbols: Symbols) -> None:
@@ -93,7 +93,7 @@ class Diagnosis:
         sent = [outcome for outcome in outcomes if outcome.receipt]
         turns: Counter[Piece] = Counter()
         late: Counter[Piece] = Counter()
-        for piece, answer in self._note_down("watch", bins, sent):
+        for piece, answer in self._record("watch", bins, sent):
             turns[piece] += 1
             if _is_late(answer):
                 late[piece] += 1
@@ -103,7 +103,7 @@ class Diagnosis:
         return Watched(len(sent), turns.total(), late.total())
 
     def measure(self, choice: Choice) -> dict[str, str]:
-        """Once, as far as the triggers ask for it. Gives each Check's outcome."""
+        """Measures once, as far as the triggers ask for it, and returns each Check's outcome."""
         outcomes: dict[str, str] = {}
         for stage in choice.stages():
             due = {
@@ -120,7 +120,7 @@ class Diagnosis:
             outcomes |= {piece.task.check: "changed" for piece in self.sightings}
         return outcomes
 
-    def alerts(self, symbols: Symbols, copy: Copy) -> Iterator[Alert]:
+    def alerts(self, symbols: Symbols, copy: KernelCopy) -> Iterator[Alert]:
         for number, (piece, times) in enumerate(self.sightings.items()):
             changed = self._changed_bytes(piece, copy) if number < _MAX_COMPARED else []
             for name, group in itertools.groupby(changed, symbols.name_of):
@@ -147,7 +147,7 @@ class Diagnosis:
             for first in range(0, len(bins), _BATCH):
                 some = bins[first : first + _BATCH]
                 outcomes = self.backend.send(map(_orders, some), self.pace)
-                answers |= self._note_down(phase, some, outcomes)
+                answers |= self._record(phase, some, outcomes)
                 self.progress(phase, first + len(some), len(bins))
                 if phase == "provision":
                     self._require_pace(outcomes)
@@ -164,7 +164,7 @@ class Diagnosis:
                 "Tasks tried. Allow a longer Bin, or see what `smiscope detect` finds there."
             )
 
-    def _note_down(
+    def _record(
         self, phase: str, bins: Sequence[Sequence[Piece]], outcomes: Sequence[Outcome]
     ) -> list[tuple[Piece, Answer | None]]:
         self.rows += [outcome.row(phase) for outcome in outcomes if outcome.receipt]
@@ -174,8 +174,8 @@ class Diagnosis:
             for pair in itertools.zip_longest(pieces, outcome.answers or ())
         ]
 
-    def _changed_bytes(self, piece: Piece, copy: Copy) -> list[int]:
-        """None are given unless the Inspector's hashes vouch for the old bytes and the new."""
+    def _changed_bytes(self, piece: Piece, copy: KernelCopy) -> list[int]:
+        """Returns their addresses only if the Inspector's hashes match the old and new bytes."""
         latest = self.latest[piece]
         if not (piece.memory and latest and (both := copy.then_and_now(piece.memory))):
             return []

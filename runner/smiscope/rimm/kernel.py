@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The monitored kernel's symbols and bytes, as it tells them itself."""
+"""Reads the monitored kernel's symbols and bytes, as that kernel reports them."""
 
 import struct
 from bisect import bisect_right
@@ -12,20 +12,20 @@ from smiscope_core.model import SmiscopeError
 _DD = "dd bs=1M iflag=skip_bytes,count_bytes status=none if={path} skip={skip} count={count}"
 _PROGRAM_HEADER = struct.Struct("<I4xQQ8xQ16x")
 _KERNEL_MAP = 0xFFFF_FFFF_8000_0000
-"""Linux's __START_KERNEL_map, above which its image and modules lie."""
+"""This is Linux's __START_KERNEL_map, above which its image and modules lie."""
 
 
 class Symbols:
     def __init__(self, listing: str) -> None:
-        """From lines of /proc/kallsyms."""
+        """Parses lines of /proc/kallsyms."""
         lines = (line.split() for line in listing.splitlines())
-        found = sorted((int(words[0], 16), words[2]) for words in lines if len(words) > 2)
+        found = sorted((int(fields[0], 16), fields[2]) for fields in lines if len(fields) > 2)
         self.addresses = {name: address for address, name in reversed(found)}
         self._starts = [address for address, _ in found]
         self._names = [name for _, name in found]
 
     def name_of(self, address: int) -> str | None:
-        """The last symbol at or before it."""
+        """Returns the last symbol at or before the address."""
         place = bisect_right(self._starts, address)
         return self._names[place - 1] if place else None
 
@@ -61,8 +61,8 @@ def read_features(shell: Shell) -> set[str]:
     return set(shell.run(script, check=False).text.split())
 
 
-class Copy:
-    """Ranges of the kernel's memory as they were, kept on the machine, and as they are.
+class KernelCopy:
+    """Keeps a copy of kernel memory on the machine, to compare with how it is later.
 
     Neither is to be believed until its hash equals the Inspector's.
     """
@@ -97,7 +97,7 @@ class Copy:
 
 
 def _segments(head: bytes) -> Iterable[tuple[int, int, int]]:
-    """Each loaded segment's offset in the file, address and size."""
+    """Yields each loaded segment's offset in the file, address and size."""
     first, count = int.from_bytes(head[32:40], "little"), int.from_bytes(head[56:58], "little")
     table = head[first : first + count * _PROGRAM_HEADER.size]
     headers = _PROGRAM_HEADER.iter_unpack(table[: len(table) - len(table) % _PROGRAM_HEADER.size])

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The generator `integrity` as a load: Bins that go through the kernel's text, sealed ahead.
+"""Supplies the generator `integrity` with sealed Bins that go through the kernel's text.
 
 A Task's first hash provisions it. Each trial begins at the first Task, so later ones compare.
 """
@@ -18,7 +18,7 @@ from smiscope.rimm.kernel import Symbols, read_symbols
 from smiscope.rimm.pieces import decompose
 from smiscope.rimm.runs import write_table
 from smiscope.session import Session
-from smiscope_core.model import Load, Notice, Periodic, format_time, rimm
+from smiscope_core.model import Load, Notice, Periodic, rimm
 from smiscope_core.raw_files import RawFiles
 from smiscope_core.rimm.sealing import Order, TaskStatus
 
@@ -27,12 +27,12 @@ _TEXT = CheckSpec(name="text", start="_stext", end="_etext")
 
 @dataclass
 class BinFeeder:
-    """Of one session's Bins. It sends nothing until a load needs some."""
+    """Uploads and collects one session's Bins. It sends nothing until a load needs some."""
 
     session: Session
     _backend: Backend | None = None
     _orders: dict[int, list[Order]] = field(default_factory=dict)
-    """By the Bins' budget."""
+    """The keys are the Bins' budgets."""
     _oracle: dict[Order, bytes] = field(default_factory=dict)
     _sealed: list[Sealed] = field(default_factory=list)
 
@@ -46,10 +46,8 @@ class BinFeeder:
         if not (load and load.generator == "integrity" and load.pause_ns):
             return
         # Provisioning and timing take single Bins, at no more than the load's own rate.
-        words = f"period={format_time(math.ceil(load.cycle_ns / load.burst_size))}"
-        pace = Periodic.from_args(
-            f"generator=integrity duration={format_time(load.pause_ns)} {words}"
-        )
+        duration, period = load.pause_ns, math.ceil(load.cycle_ns / load.burst_size)
+        pace = Periodic.from_args(f"generator=integrity duration={duration}ns period={period}ns")
         backend = self._backend = self._backend or Backend(self.session, pace)
         if load.pause_ns not in self._orders:
             model = costs.calibrate(backend, pace, self._symbols.text)
@@ -65,8 +63,8 @@ class BinFeeder:
         """Verifies the Results of the Bins that were sent, and writes bins.csv."""
         if not (self._sealed and self._backend):
             return
-        came = list(receipts(self.session.shell.run(f"cat {BINS}").stdout))
-        outcomes = self._backend.verify(self._sealed[: len(came)], came)
+        received = list(receipts(self.session.shell.run(f"cat {BINS}").stdout))
+        outcomes = self._backend.verify(self._sealed[: len(received)], received)
         write_table(raw, rimm.BINS, rimm.BIN_COLUMNS, (o.row("load") for o in outcomes))
         done = [
             (outcome.orders[0], outcome.answers[0].digest)

@@ -7,7 +7,7 @@ import secrets
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from smiscope.rimm.checks import LARGEST_BYTES, CheckSpec, Choice
+from smiscope.rimm.checks import MAX_CHECK_BYTES, CheckSpec, Choice
 from smiscope.rimm.kernel import Symbols
 from smiscope_core.model import Notice, SmiscopeError
 from smiscope_core.rimm import tasks
@@ -28,7 +28,7 @@ class Piece:
     order: Order
     priority: int
     memory: range | None
-    """The kernel's addresses that it covers, if it has any."""
+    """These are the kernel's addresses that it covers, if it has any."""
 
 
 def measurable(
@@ -52,20 +52,18 @@ def measurable(
             continue
         if optional:
             left_out.append(check.name)
-            notices.append(
-                Notice("check-left-out", f"The Check {check.name} is left out: {reason}.")
-            )
+            text = f"The Check {check.name} is left out: {reason}."
+            notices.append(Notice("check-left-out", text))
         elif check.table:
             raise SmiscopeError(f"The Check {check.name} has no table: {reason}. Leave it out.")
         else:
-            notices.append(
-                Notice("check-may-mislead", f"The Check {check.name} can mislead here: {reason}.")
-            )
+            text = f"The Check {check.name} can mislead here: {reason}."
+            notices.append(Notice("check-may-mislead", text))
     return choice.without(left_out), notices
 
 
 def memory_of(check: CheckSpec, symbols: Symbols) -> range | None:
-    """Physical, if the Check is."""
+    """Returns the addresses that a Check covers, which are physical if the Check is."""
     if check.table:
         start = symbols.addresses.get("idt_table") if check.table == "idt" else None
         return range(start, start + (check.length or _TABLE_BYTES["idt"])) if start else None
@@ -76,7 +74,7 @@ def memory_of(check: CheckSpec, symbols: Symbols) -> range | None:
         end = _address(check, check.end, symbols)
     else:
         end = start + check.length if check.length else symbols.next_after(start)
-    if not (0 <= start < end <= min(start + LARGEST_BYTES, 2**64)):
+    if not (0 <= start < end <= min(start + MAX_CHECK_BYTES, 2**64)):
         raise SmiscopeError(
             f"The Check {check.name} runs from {symbols.relative(start)} to "
             f"{symbols.relative(end)}. Give it an end or a length of up to 1 GiB."
@@ -101,17 +99,12 @@ def _address(check: CheckSpec, written: str | int, symbols: Symbols) -> int:
 
 def decompose(check: CheckSpec, symbols: Symbols, costs: CostModel, room_ns: int) -> list[Piece]:
     if check.cpu_register or check.msr:
-        order = Order(Command.MSR, 0, 0, MSRS[check.msr]) if check.msr else None
-        register = REGISTERS.index(check.cpu_register or "cr0")
+        if check.msr:
+            order = Order(Command.MSR, 0, 0, MSRS[check.msr])
+        else:
+            order = Order(Command.REGISTER, REGISTERS.index(check.cpu_register), 0, check.mask)
         task = Task(check.name, 0, 0, costs.task_ns(HASH_BLOCK_BYTES))
-        return [
-            Piece(
-                task,
-                order or Order(Command.REGISTER, register, 0, check.mask),
-                check.priority,
-                None,
-            )
-        ]
+        return [Piece(task, order, check.priority, None)]
 
     memory = memory_of(check, symbols)
     if check.table:
@@ -127,23 +120,17 @@ def decompose(check: CheckSpec, symbols: Symbols, costs: CostModel, room_ns: int
         costs = CostModel(
             1.15 * costs.per_byte_ns * check.density / 100, costs.per_task_ns + extra_ns
         )
-    return [
-        Piece(
-            task,
-            Order(
-                command, operand, task.length_bytes, base + task.offset_bytes, secrets.randbits(64)
-            ),
-            check.priority,
-            memory[task.offset_bytes :][: task.length_bytes]
-            if memory and not check.physical
-            else None,
-        )
-        for task in tasks.cut(tasks.Check(check.name, length), costs, room_ns)
-    ]
+    pieces = []
+    for task in tasks.cut(tasks.Check(check.name, length), costs, room_ns):
+        offset, size = task.offset_bytes, task.length_bytes
+        order = Order(command, operand, size, base + offset, secrets.randbits(64))
+        covered = memory[offset:][:size] if memory and not check.physical else None
+        pieces.append(Piece(task, order, check.priority, covered))
+    return pieces
 
 
 def pack(pieces: Sequence[Piece], room_ns: int) -> Iterator[list[Piece]]:
-    """By priority, with backfilling."""
+    """Packs the Tasks into Bins by priority, with backfilling."""
     queue = Queue(Policy(room_ns, MAX_TASKS, by_priority=True, backfill=True))
     for piece in pieces:
         queue.add([piece.task], piece.priority)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""`rimm check` and `rimm bench`, each as a run of one trial."""
+"""Runs `rimm check` and `rimm bench`, each as a run of one trial."""
 
 import csv
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,8 +10,8 @@ from smiscope.rimm import costs
 from smiscope.rimm.backend import Backend
 from smiscope.rimm.checks import CheckSpec, Choice
 from smiscope.rimm.diagnosis import Diagnosis, Overrun, Progress
-from smiscope.rimm.kernel import Copy, Symbols, read_features, read_symbols
-from smiscope.rimm.pieces import Piece, decompose, measurable, memory_of
+from smiscope.rimm.kernel import KernelCopy, Symbols, read_features, read_symbols
+from smiscope.rimm.pieces import decompose, measurable, memory_of
 from smiscope.rimm.watch import watch
 from smiscope.session import Permits, Session, authorise, open_session
 from smiscope.session.during import finish_during, run_during_script
@@ -35,11 +35,11 @@ class RimmRequest:
     pace: Periodic
     during: str | None = None
     watch_ns: int | None = None
-    """For how long at most the Tasks are measured while `during` runs."""
+    """This is the maximum time for which the Tasks are measured while `during` runs."""
 
 
 @contextmanager
-def _managing(
+def _open_backend(
     store: Store, machine: Machine, pace: Periodic, permits: Permits, say: Say
 ) -> Iterator[Backend]:
     with showing_consoles(machine), open_session(machine, say) as session:
@@ -50,7 +50,7 @@ def _managing(
 
 def bench(store: Store, machine: Machine, permits: Permits, say: Say) -> None:
     (stored,) = store.trials()
-    with _managing(store, machine, BENCH_PACE, permits, say) as backend:
+    with _open_backend(store, machine, BENCH_PACE, permits, say) as backend:
         start = read_symbols(machine.shell, only_text=True).text.start
         kinds = [costs.hashing(start, size) for size in _BENCH_BYTES]
         kinds.append(costs.hashing(start, HASH_BLOCK_BYTES, 8))
@@ -61,7 +61,7 @@ def bench(store: Store, machine: Machine, permits: Permits, say: Say) -> None:
         stored.start()
         rows = (one.row("bench") for one in outcomes if one.hashed_bytes)
         write_table(stored.raw, rimm.BINS, rimm.BIN_COLUMNS, rows)
-        stored.raw.path(rimm.INSPECTOR).write_text(costs.about(backend, fitted))
+        stored.raw.path(rimm.INSPECTOR).write_text(costs.format_model(backend, fitted))
         stored.finish(Result())
 
 
@@ -74,49 +74,39 @@ def check(
     progress: Progress,
 ) -> None:
     (stored,) = store.trials()
-    with _managing(store, machine, request.pace, permits, say) as backend:
+    with _open_backend(store, machine, request.pace, permits, say) as backend:
         say("Reading the kernel's symbols, and timing the Inspector")
         symbols = read_symbols(machine.shell)
         model = costs.calibrate(backend, request.pace, symbols.text)
         choice, notices = measurable(request.choice, symbols, read_features(machine.shell))
         exact = (one for one in choice.checks if one.density == 100 and not one.physical)
-        copy = Copy(backend.session, filter(None, (memory_of(one, symbols) for one in exact)))
+        copy = KernelCopy(backend.session, filter(None, (memory_of(one, symbols) for one in exact)))
         diagnosis, model = _provision(
             backend, request.pace, choice.checks, symbols, model, progress
         )
-        notices += _meanwhile(backend.session, diagnosis, request)
+        notices += _between_passes(backend.session, diagnosis, request)
         outcomes = diagnosis.measure(choice)
         alerts = list(diagnosis.alerts(symbols, copy))
-        suspect = finish_during(backend.session, request.during) if request.during else None
+        during = finish_during(backend.session, request.during) if request.during else None
 
     stored.start()
-    notices += suspect.save(stored.raw, say) if suspect else []
-    pieces: dict[str, list[Piece]] = {one.name: [] for one in request.choice.checks}
+    notices += during.save(stored.raw, say) if during else []
+    sizes: dict[str, list[int]] = {one.name: [] for one in request.choice.checks}
+    tasks = []
     for piece in diagnosis.pieces:
-        pieces[piece.task.check].append(piece)
+        name, size = piece.task.check, piece.task.length_bytes
+        sizes[name].append(size)
+        address = symbols.relative(piece.order.address)
+        tasks.append((name, address, size, diagnosis.oracle[piece].hex()))
     checks = (
-        (
-            name,
-            len(own),
-            sum(p.task.length_bytes for p in own),
-            outcomes.get(name, "not triggered" if own else "left out"),
-        )
-        for name, own in pieces.items()
-    )
-    tasks = (
-        (
-            p.task.check,
-            symbols.relative(p.order.address),
-            p.task.length_bytes,
-            diagnosis.oracle[p].hex(),
-        )
-        for p in diagnosis.pieces
+        (name, len(own), sum(own), outcomes.get(name, "not triggered" if own else "left out"))
+        for name, own in sizes.items()
     )
     write_table(stored.raw, rimm.CHECKS, rimm.CHECK_COLUMNS, checks)
     write_table(stored.raw, rimm.TASKS, rimm.TASK_COLUMNS, tasks)
     write_table(stored.raw, rimm.ALERTS, rimm.ALERT_COLUMNS, alerts)
     write_table(stored.raw, rimm.BINS, rimm.BIN_COLUMNS, diagnosis.rows)
-    stored.raw.path(rimm.INSPECTOR).write_text(costs.about(backend, model))
+    stored.raw.path(rimm.INSPECTOR).write_text(costs.format_model(backend, model))
     stored.finish(Result(notices=tuple(notices)))
 
 
@@ -128,7 +118,7 @@ def _provision(
     fitted: CostModel,
     progress: Progress,
 ) -> tuple[Diagnosis, CostModel]:
-    """Some memory hashes more slowly than that which was timed; the Tasks are then cut again."""
+    """Provisions the Tasks, and cuts them smaller if some memory hashes more slowly than timed."""
     given_up: list[tuple[object, ...]] = []
     for slower in _SLOWER:
         model = replace(fitted, per_byte_ns=slower * fitted.per_byte_ns)
@@ -147,7 +137,9 @@ def _provision(
     return diagnosis, model
 
 
-def _meanwhile(session: Session, diagnosis: Diagnosis, request: RimmRequest) -> Iterator[Notice]:
+def _between_passes(
+    session: Session, diagnosis: Diagnosis, request: RimmRequest
+) -> Iterator[Notice]:
     """Runs the command and the watch that were asked for between the two passes."""
     script = request.during and run_during_script(session, request.during)
     if request.watch_ns:

@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-"""The trial loop: takes a plan to its machines and fills a run."""
+"""Takes a plan to its machines, and fills a run with its trials."""

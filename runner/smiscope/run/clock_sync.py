@@ -27,13 +27,11 @@ def clock_sync_script() -> str:
 
 @dataclass(frozen=True)
 class RunningScript:
-    """A script that is under way."""
-
     shell: Shell
     process: subprocess.Popen[bytes]
 
     def read_line(self, quiet_s: float = QUIET_S, watch: Callable[[], None] = lambda: None) -> str:
-        """Its next line; empty if it has ended."""
+        """Returns its next line, which is empty if it has ended."""
         return self.shell.read_line(self.process, quiet_s, watch)
 
     def send(self, byte: bytes) -> None:
@@ -48,7 +46,7 @@ class RunningScript:
 
 @contextmanager
 def running_script(shell: Shell, script: str) -> Iterator[RunningScript]:
-    """Leaving ends a script that is still waiting. Raises MachineLost if its machine has gone."""
+    """Starts a script, and ends it after the block. Raises MachineLost if its machine has gone."""
     process = shell.spawn_private(script, stderr=subprocess.DEVNULL)
     assert process.stdin
     with suppress(BrokenPipeError), process, ending(process):
@@ -60,7 +58,7 @@ def running_script(shell: Shell, script: str) -> Iterator[RunningScript]:
 
 @dataclass
 class HostTrial:
-    """A host's trial, whose window encloses the guest's. If either script ends, both give up."""
+    """The window of a host's trial encloses the guest's. If either script ends, both give up."""
 
     script: RunningScript
     readings: list[str] = field(default_factory=list)

@@ -25,7 +25,7 @@ _GUESSED_WINDOW_S = 1
 
 
 class Observer(Protocol):
-    """Hears how the run is going, from several threads."""
+    """Receives the run's progress, from several threads."""
 
     def say(self, text: str) -> None: ...
     def warn(self, notice: Notice) -> None: ...
@@ -80,7 +80,7 @@ def ready_for(
     permits: Permits,
     observer: Observer,
 ) -> Iterator[Callable[[StoredTrial, Condition | None], None]]:
-    """Locks the machines and warms up the workloads of `firsts`. Gives what runs one trial.
+    """Locks the machines and warms up the workloads of `firsts`. Yields what runs a trial.
 
     The safety gate judges the plan's conditions, so no trial may take a heavier load than those.
     """
@@ -140,7 +140,7 @@ class _TrialRunner:
     testbed: Testbed
     prepared: dict[str, PreparedWorkload | SmiscopeError]
     placed_by_guess: set[tuple[str, str]] = field(default_factory=set)
-    """The workloads and conditions whose last trial came before its length was known."""
+    """The last trial of these workloads and conditions came before its length was known."""
 
     def run(self, stored: StoredTrial, condition: Condition | None) -> Result:
         stored.start()
@@ -155,7 +155,7 @@ class _TrialRunner:
     def _placed(
         self, ready: PreparedWorkload, trial: Trial, condition: Condition | None
     ) -> Condition | None:
-        """The first block meets a trace's worst, and so does the next if that took a guess."""
+        """Aims a trace's longest pause at the first block, and at the next if that took a guess."""
         cell = trial.workload, trial.condition
         if not condition or not (trial.block == 1 or cell in self.placed_by_guess):
             return condition

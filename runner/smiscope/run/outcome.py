@@ -17,7 +17,7 @@ _STAGES = {
 }
 # Both from hrtimer_interrupt() in Linux's kernel/time/hrtimer.c.
 _TIMER_HANG = re.compile(r"hrtimer: interrupt took ([0-9]{1,20}) ns")
-_LONGEST_BACKOFF_NS = 100 * MS
+_MAX_BACKOFF_NS = 100 * MS
 
 
 def trial_result(
@@ -25,11 +25,11 @@ def trial_result(
 ) -> Result:
     """`machines` holds each machine's files, the target's first."""
     notices = notices + [n for name, raw in machines.items() for n in _side_effects(name, raw)]
-    # One that waited in vain at a meeting only shows that the other failed.
+    # A script that waited in vain to synchronise only shows that the other one failed.
     in_order = sorted(enumerate(machines.items()), key=lambda item: _left_waiting(item[1][1]))
     try:
         for number, (name, raw) in in_order:
-            output = _finished_output(raw, f" on {name}" * bool(number), timeout_s)
+            output = _finished_output(raw, f" on {name}" if number else "", timeout_s)
             if not number:
                 _check_parses(workload, output)
     except SmiscopeError as error:
@@ -42,22 +42,22 @@ def _left_waiting(raw: RawFiles) -> bool:
     return outcome.get("stage") == "meeting" and outcome.get("status") != "0"
 
 
-def _said(*texts: str) -> str:
-    said = "\n".join(filter(None, (last_lines(text, 8) for text in texts)))
-    return f" Its output ends:\n{said}" if said else " It printed nothing."
+def _output_tail(*texts: str) -> str:
+    tail = "\n".join(filter(None, (last_lines(text, 8) for text in texts)))
+    return f" Its output ends:\n{tail}" if tail else " It printed nothing."
 
 
 def _check_parses(workload: Workload, output: Output) -> None:
     try:
         workload.parse(output)
     except SmiscopeError as error:
-        raise SmiscopeError(f"{error}{_said(output.stdout, output.stderr)}") from None
+        raise SmiscopeError(f"{error}{_output_tail(output.stdout, output.stderr)}") from None
 
 
 def _finished_output(raw: RawFiles, where: str, timeout_s: float) -> Output:
     outcome = parse_status(raw.text("outcome.txt"))
     stdout, stderr = raw.text(STDOUT), raw.text(STDERR)
-    said = _said(stdout, stderr, raw.text("script-errors.txt"))
+    tail = _output_tail(stdout, stderr, raw.text("script-errors.txt"))
     stage = _STAGES.get(outcome.get("stage", ""), "The trial's script") + where
     if outcome.get("oversized"):
         raise SmiscopeError(
@@ -66,22 +66,22 @@ def _finished_output(raw: RawFiles, where: str, timeout_s: float) -> Output:
     if outcome.get("disk_full"):
         raise SmiscopeError(
             f"The disk{where} filled up during the trial, so its files may be cut short. "
-            f"Make room under /var/lib.{said}"
+            f"Make room under /var/lib.{tail}"
         )
     if outcome.get("ended_by") == "timeout":
         raise SmiscopeError(
-            f"{stage} timed out after {timeout_s:g} s; its `timeout` key allows more.{said}"
+            f"{stage} timed out after {timeout_s:g} s; its `timeout` key allows more.{tail}"
         )
     if outcome.get("ended_by") == "signal":
         raise SmiscopeError(
             f"{stage} was ended by a signal: from outside, or because the trial's untimed steps "
-            f"took over an hour.{said}"
+            f"took over an hour.{tail}"
         )
     if outcome.get("status") != "0":
-        raise SmiscopeError(f"{stage} failed with status {outcome.get('status', 'unknown')}.{said}")
+        raise SmiscopeError(f"{stage} failed with status {outcome.get('status', 'unknown')}.{tail}")
     window = raw.window()
     if window is None:
-        raise SmiscopeError(f"{stage} left no timed window.{said}")
+        raise SmiscopeError(f"{stage} left no timed window.{tail}")
     if raw.has(EVENTS_FILE) and window.end.get("stopped_by") == "no_bins":
         raise SmiscopeError(
             f"The Bins{where} ran out: the workload took over twice as long as expected, or "
@@ -95,59 +95,49 @@ def _finished_output(raw: RawFiles, where: str, timeout_s: float) -> Output:
     return Output(stdout, stderr, window.elapsed_ns / 1e9, raw.text)
 
 
-def _side_effects(machine: str, raw: RawFiles) -> list[Notice]:
+def _side_effects(machine: str, raw: RawFiles) -> Iterator[Notice]:
     outcome = parse_status(raw.text("outcome.txt"))
     before, after = outcome.get("clocksource_before"), outcome.get("clocksource_after")
-    notices = []
     if (status := outcome.get("after_status", "0")) != "0":
-        notices.append(
-            Notice(
-                "after-step-failed",
-                f"The step `after` failed on {machine} with status {status}, so the next trial "
-                f"may start from another state.{_said(raw.text('after-errors.txt'))}",
-                "Mend it, or end it with `|| true` if that does no harm.",
-            )
+        yield Notice(
+            "after-step-failed",
+            f"The step `after` failed on {machine} with status {status}, so the next trial "
+            f"may start from another state.{_output_tail(raw.text('after-errors.txt'))}",
+            "Mend it, or end it with `|| true` if that does no harm.",
         )
     if names := outcome.get("not_plain", "").removesuffix(","):
-        notices.append(
-            Notice(
-                "files-left-out",
-                f"Only plain files are kept, so these of {machine} were left out: {names}.",
-                "Put links, FIFOs and sockets in $WORK.",
-            )
+        yield Notice(
+            "files-left-out",
+            f"Only plain files are kept, so these of {machine} were left out: {names}.",
+            "Put links, FIFOs and sockets in $WORK.",
         )
     if before and after and before != after:
-        notices.append(
-            Notice(
-                "clocksource-changed",
-                f"The clocksource of {machine} changed from {before} to {after}.",
-                "Later trials pay more for each clock read. Reboot, and add tsc=nowatchdog.",
-            )
+        yield Notice(
+            "clocksource-changed",
+            f"The clocksource of {machine} changed from {before} to {after}.",
+            "Later trials pay more for each clock read. Reboot, and add tsc=nowatchdog.",
         )
     window = raw.window()
     if window and (window.begin.get("tsc_stable"), window.end.get("tsc_stable")) == ("yes", "no"):
-        notices.append(
-            Notice(
-                "tsc-unstable", f"The kernel of {machine} stopped trusting the TSC.", "Reboot it."
-            )
-        )
-    return [*notices, *_kernel_warnings(machine, raw.text("kernel-log.txt"), raw.timer_hangs())]
+        text = f"The kernel of {machine} stopped trusting the TSC."
+        yield Notice("tsc-unstable", text, "Reboot it.")
+    yield from _kernel_warnings(machine, raw.text("kernel-log.txt"), raw.timer_hangs())
 
 
 def _kernel_warnings(machine: str, log: str, hangs: int | None) -> Iterator[Notice]:
-    said = [line.partition("] ")[2] or line for line in log.splitlines()]
-    if others := [line for line in said if not _TIMER_HANG.match(line)]:
+    messages = [line.partition("] ")[2] or line for line in log.splitlines()]
+    if others := [line for line in messages if not _TIMER_HANG.match(line)]:
         yield Notice(
             "kernel-warning",
             f'The kernel of {machine} warned: "{others[0][:200]}".',
             "See the trial's kernel-log.txt.",
         )
     if hang := _TIMER_HANG.search(log):
-        held_ns = int(hang[1])
+        hang_ns = int(hang[1])
         yield Notice(
             "hrtimer-hang",
-            f"A timer interrupt of {machine} took {held_ns / MS:,.3f} ms, so Linux put that CPU's "
-            f"timers off for another {min(held_ns, _LONGEST_BACKOFF_NS) / MS:,.3f} ms. SMIs in "
+            f"A timer interrupt of {machine} took {hang_ns / MS:,.3f} ms, so Linux put that CPU's "
+            f"timers off for another {min(hang_ns, _MAX_BACKOFF_NS) / MS:,.3f} ms. SMIs in "
             "quick succession can cause that.",
             "Linux says so once a boot; nr_hangs in /proc/timer_list counts every time.",
         )

@@ -1,17 +1,17 @@
 # SPDX-License-Identifier: MIT
-"""What a `run` has still to do: a new run's whole schedule, or the rest of an earlier one."""
+"""Works out what a `run` has still to do: a new schedule, or the rest of an unfinished run's."""
 
 import secrets
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from smiscope.plan import Plan, make_schedule
-from smiscope.run.resume import reopen
+from smiscope.plan.reading import check_plan
 from smiscope.targets import Target, parse_targets
 from smiscope.targets.connection import PEER_SUFFIX, given_injector, name_injectors, name_peers
-from smiscope_core.model import Notice, SmiscopeError, Trial
-from smiscope_core.store import Store, default_folder
+from smiscope_core.model import Notice, Result, Search, SmiscopeError, Trial
+from smiscope_core.store import Store, StoredTrial, default_folder, latest_folder
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Pending:
     injector: Target | None = None
 
     def store(self, folder: Path | None) -> Store:
-        """The earlier run, or else a new one in `folder`."""
+        """Returns the earlier run, or else creates one in `folder`."""
         name, plan = self.plan.name, self.plan.resolved() | {"seed": self.seed}
         peers = [peer.name for peer in self.peers]
         return self.earlier or Store.create(
@@ -52,10 +52,8 @@ def new_run(
     notices: tuple[Notice, ...] = ()
     if not peers and (left_out := [c.name for c in plan.conditions if c.needs_peer]):
         text = f"Without a peer, these are left out: {', '.join(left_out)}."
-        plan, notices = (
-            plan.keeping(lambda c: not c.needs_peer),
-            (Notice("peer-missing", text, "See --peer."),),
-        )
+        plan = plan.keeping(lambda c: not c.needs_peer)
+        notices = (Notice("peer-missing", text, "See --peer."),)
     seed = secrets.randbits(32) if plan.seed is None else plan.seed
     schedule = make_schedule(plan, [target.name for target in targets], seed)
     return Pending(
@@ -70,7 +68,7 @@ def resumed_run(
     peers: Sequence[Target],
     injector: Target | None = None,
 ) -> Pending:
-    """It goes on with its own machines, of which `targets` may choose some."""
+    """A resumed run goes on with its own machines, of which `targets` may choose some."""
     store, plan = reopen(plan, folder)
     own = list(dict.fromkeys(trial.target for trial in store.manifest.schedule))
     own_peers = [name.removesuffix(PEER_SUFFIX) for name in store.manifest.peers]
@@ -88,9 +86,71 @@ def resumed_run(
 
 
 def own_injector(store: Store, given: Target | None) -> Target | None:
-    """The one that an earlier run was started with."""
+    """Returns the injector that an earlier run was started with."""
     own = given_injector(store.manifest.injectors)
     if given not in (None, own):
         was = f"the injector {own.name}" if own else "no --injector"
         raise SmiscopeError(f"{store.folder} was started with {was}. Leave it out to go on.")
     return own
+
+
+def reopen(plan: Plan, folder: Path | None) -> tuple[Store, Plan]:
+    """Returns the run in `folder`, or else the plan's latest, with the plan as that run took it."""
+    folder = folder or latest_folder(plan.name)
+    if folder is None:
+        raise SmiscopeError(f"results/ has no run of {plan.name} to resume. Name one with --out.")
+    store = Store.open(folder)
+    if store.manifest.kind != "plan" or store.manifest.search:
+        maker = "budget" if store.manifest.search else store.manifest.kind
+        raise SmiscopeError(f"{folder} was made by `smiscope {maker}`, not `run`.")
+    if not store.manifest.peers:
+        plan = plan.keeping(lambda condition: not condition.needs_peer)
+    return store, same_plan(store, plan)
+
+
+def reopen_search(plan: Plan, folder: Path | None, asked: Search) -> tuple[Store, Plan, Search]:
+    """Reopens a run of `budget`. If `asked` has periods, it must be the search that was started."""
+    folder = folder or latest_folder(f"{plan.name}-budget")
+    if folder is None:
+        raise SmiscopeError(f"results/ has no search of {plan.name}. Name one with --out.")
+    store = Store.open(folder)
+    search = store.manifest.search
+    if search is None:
+        raise SmiscopeError(f"{folder} was not made by `smiscope budget`. Name a run that was.")
+    if asked.longest_ns and asked != search:
+        raise SmiscopeError(
+            f"{folder} was started with other options. Leave out --period to go on with those."
+        )
+    return store, same_plan(store, plan), search
+
+
+def same_plan(store: Store, plan: Plan) -> Plan:
+    """Returns the plan as the run took it. Raises unless that is `plan`, with the same files."""
+    folder = store.folder
+    stored = check_plan(plan.name, store.manifest.plan, f"The plan in {folder}")
+    # A search's conditions are its steps so far.
+    tables = [[c.table() for c in each.conditions] for each in (stored, plan)]
+    alike = replace(stored, seed=plan.seed, conditions=plan.conditions) == plan
+    alike &= bool(store.manifest.search) or tables[0] == tables[1]
+    if not alike or plan.seed not in (None, store.manifest.seed):
+        raise SmiscopeError(
+            f"{folder} was started with another plan or trace, which its manifest.json holds. "
+            "Resume it with that one, or start a new run."
+        )
+    for title, digest in plan.files_sha256.items():
+        if store.manifest.files_sha256.get(title) != digest:
+            raise SmiscopeError(
+                f"The files of {title} have changed since {folder} was started, and its trials "
+                "would be pooled. Restore them, or start a new run."
+            )
+    conditions = stored.conditions if store.manifest.search else plan.conditions
+    return replace(stored, conditions=conditions, user_files=plan.user_files)
+
+
+def cut_short(store: Store, targets: Container[str]) -> list[StoredTrial]:
+    """Returns the trials that were under way on these targets when the run stopped."""
+    return [s for s in store.trials() if s.trial.target in targets and s.started and not s.result]
+
+
+def give_up(stored: StoredTrial) -> None:
+    stored.finish(Result(status="failed", error="It never finished, and was skipped on request."))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The machines of one trial, and what each does in it."""
+"""Defines the machines of one trial, and what each does in it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class TrialMachine:
     session: Session
     roles: frozenset[Role]
     node: int
-    """0 for the target and its host; a peer's place in the manifest, from 1."""
+    """This is 0 for the target and its host, and a peer's place in the manifest, from 1."""
 
     @cached_property
     def injector(self) -> Injector:
@@ -47,5 +47,4 @@ def host_among(members: Sequence[TrialMachine]) -> TrialMachine | None:
 
 
 def workload_machine(members: Sequence[TrialMachine]) -> TrialMachine:
-    """The one that runs the workload."""
     return next(member for member in members if "workload" in member.roles)

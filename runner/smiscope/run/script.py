@@ -14,23 +14,23 @@ from smiscope.session.processes import mark_processes
 TRIAL_FOLDER = f"{WORK}/trial"
 
 _WAIT_AS_PEER = "echo armed >&3; read -r _ <&4"
-"""Says that the machine is ready, and waits for a line."""
-_OFF_THE_LINK = "3>&- 4<&-"
+"""This says that the machine is ready, and waits for a line."""
+_CLOSE_CLIENT_FDS = "3>&- 4<&-"
 """Descriptors 3 and 4 lead to the client. A daemon that kept them would keep the trial open."""
 
 END_TRIAL = f"""read -r pid < {WORK}/trial.pid && kill "$pid" || exit 0
 timeout 40 flock {WORK}/trial.lock true || kill -KILL "-$pid"
 """
-"""Ends a trial that is under way, letting it tidy up."""
+"""This ends a trial that is under way, letting it clean up."""
 
 _UNTIMED_S = 3600
-"""Allowed for everything outside the timed window."""
+"""This is allowed for everything outside the timed window."""
 
 
 @dataclass(frozen=True)
 class Steps:
     command: str | None
-    """None for a peer or a host, whose timed window lasts as long as the target's trial."""
+    """This is None for a peer or a host, whose window lasts as long as the target's trial."""
     timeout_s: float
     before: str = ""
     after: str = ""
@@ -40,17 +40,19 @@ class Steps:
 
 
 def setup_script(setup: str, mark: int) -> str:
-    """A job's `setup`, for the session's `held` shell. `end_processes` ends one cut short."""
+    """Returns the script for a job's `setup`. `end_processes` ends one that is cut short."""
     return f"{mark_processes(mark)}\n{RELEASE_GUARD}\nset -e; export WORK={WORK}; cd $WORK\n{setup}"
 
 
 def trial_script(steps: Steps, mark: int, clock_sync: str = "") -> str:
-    """Runs the steps and leaves the raw files in TRIAL_FOLDER. `mark` is for `end_processes`.
+    """Returns shell that runs the steps and leaves the raw files in TRIAL_FOLDER.
 
-    It is for the session's `held` shell, and holds the machine until END_TRIAL can find it.
+    It holds the guard until END_TRIAL can find it. `mark` is for `end_processes`.
     A guest and its host run `clock_sync` on both sides of the timed window.
     """
-    command = _WAIT_AS_PEER if steps.command is None else f"exec {_OFF_THE_LINK}\n{steps.command}"
+    command = (
+        _WAIT_AS_PEER if steps.command is None else f"exec {_CLOSE_CLIENT_FDS}\n{steps.command}"
+    )
     job = (
         f"{_text('window.sh')}window_begin\n(\n{command}\n)\nstatus=$?\n"
         '[ -s "$TRIAL/window-end.txt" ] || window_end\n: > "$WORK/job-ended"\nexit $status\n'
@@ -63,7 +65,7 @@ def trial_script(steps: Steps, mark: int, clock_sync: str = "") -> str:
         "after": steps.after,
     }
     trial = "".join(
-        f"{name}() {{\n:\n{body}\n}} {_OFF_THE_LINK}\n" for name, body in functions.items()
+        f"{name}() {{\n:\n{body}\n}} {_CLOSE_CLIENT_FDS}\n" for name, body in functions.items()
     )
     trial += f"sync_clocks() {{\n:\n{clock_sync}\n}} <&4 >&3\n"
     trial += f"HAS_LOAD={bool(steps.start_load):d} SYNCS_CLOCKS={bool(clock_sync):d}\n"

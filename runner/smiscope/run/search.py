@@ -13,7 +13,7 @@ from smiscope_core.model import BASELINE, Search, Trial
 from smiscope_core.store import Store
 
 Wanted = tuple[str, int, int]
-"""A workload, and the period and length of its pauses in nanoseconds; 0 long for the baseline."""
+"""This is a workload, and its pauses' period and length in nanoseconds. 0 is the baseline."""
 
 
 def run_search(

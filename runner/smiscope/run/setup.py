@@ -3,26 +3,36 @@
 
 import re
 import shlex
-from collections.abc import Callable, Collection, Sequence
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
+from random import Random
 
 from smiscope.plan import Plan
 from smiscope.plan.limits import with_implied_limits
 from smiscope.probes import PROBES
-from smiscope.run.host_check import check_guest_runs_on_host
+from smiscope.run.clock_sync import clock_sync_script
 from smiscope.run.roles import TrialMachine, host_among, workload_machine
 from smiscope.run.script import END_TRIAL
-from smiscope.run.trial import UNKNOWN_JOB_S, Testbed, stretch_of
+from smiscope.run.trial import UNKNOWN_JOB_S, Testbed, slowdown_of
 from smiscope.session import Permits, Session, authorise
 from smiscope.session.modules import taken_cpus
 from smiscope.session.processes import end_processes
 from smiscope.targets import Machine
-from smiscope_core.model import Load, MachineLost, Notice, SmiscopeError
+from smiscope.targets.shell import QUIET_S
+from smiscope_core.model import MS, SECOND, Load, MachineLost, Notice, SmiscopeError
 from smiscope_core.model.cpus import format_cpus
-from smiscope_workloads.base import Site
+from smiscope_core.model.detection import other_host_notice
+from smiscope_core.raw_files import STDOUT, RawFiles
+from smiscope_workloads.base import Job, Site
 
 _ROUTE = 'address=$(getent ahostsv4 {peer}) || address={peer}; ip route get "${{address%% *}}"'
+_MIN_PAUSE_NS = 2 * MS
+"""This is four of the intervals at which the agent reads the clock."""
+_MAX_PAUSE_NS = 100 * MS
+_MAX_CHECK_S = 10
 
 
 def set_up(
@@ -37,27 +47,25 @@ def set_up(
     for member in members:
         session = member.session
         loads = {c.name: c.load for c in plan.conditions if c.roles & member.roles}
-        events = most_pauses(plan, site, loads.values())
+        events = _max_events(plan, site, loads.values())
         try:
             if member.roles != {"workload"}:  # A guest's module could count nothing.
                 authorise(session, loads, permits, events, hosts=member is host)
         except SmiscopeError as error:
             if loads or isinstance(error, MachineLost):
                 raise
-            warn(
-                Notice("no-smi-counter", f"SMIs on {member.name} will not be counted.", str(error))
-            )
+            text = f"SMIs on {member.name} will not be counted."
+            warn(Notice("no-smi-counter", text, str(error)))
         steps = (end_processes(session.mark), END_TRIAL)
         session.shell.run(" && ".join(map(session.undo_later, steps)))
     testbed = Testbed(members, site, [PROBES[name](target) for name in _probes_of(plan)])
     if host is None:
         return testbed
-    doubts = check_guest_runs_on_host(
-        testbed, host, (c.load for c in plan.conditions if "injector" in c.roles)
-    )
-    for doubt in doubts:
-        warn(doubt)
-    return replace(testbed, notices=tuple(doubts))
+    host_loads = (c.load for c in plan.conditions if "injector" in c.roles)
+    if notice := _check_guest_runs_on_host(testbed, host, host_loads):
+        warn(notice)
+        return replace(testbed, notices=(notice,))
+    return testbed
 
 
 def _probes_of(plan: Plan) -> list[str]:
@@ -67,13 +75,13 @@ def _probes_of(plan: Plan) -> list[str]:
     return list(dict.fromkeys("ticks-ftrace" if name == "ticks" else name for name in plan.probes))
 
 
-def most_pauses(plan: Plan, site: Site, loads: Collection[Load]) -> int:
-    """Twice the pauses that the longest trial is expected to take."""
+def _max_events(plan: Plan, site: Site, loads: Collection[Load]) -> int:
+    """Returns twice the pauses that the longest trial is expected to take."""
     longest_s = 0.0
     for workload in plan.workloads:
         with suppress(SmiscopeError):  # Its trials will say why it cannot run.
             longest_s = max(longest_s, workload.job(site).expected_s or UNKNOWN_JOB_S)
-    return max((load.max_pauses(longest_s * stretch_of([load])) for load in loads), default=0)
+    return max((load.max_pauses(longest_s * slowdown_of([load])) for load in loads), default=0)
 
 
 def _require_every_cpu(session: Session) -> None:
@@ -98,3 +106,36 @@ def _addresses(target: Machine, peers: Sequence[Machine]) -> tuple[str, tuple[st
             )
         routes.append(route.groups())
     return routes[0][1], tuple(theirs for theirs, _ in routes)
+
+
+def _check_guest_runs_on_host(
+    testbed: Testbed, host: TrialMachine, loads: Iterable[Load]
+) -> Notice | None:
+    """Raises the plan's longest pause, or less, twice or so while the guest watches."""
+    fit = (
+        load
+        for load in loads
+        if load.longest_ns >= _MIN_PAUSE_NS and load.rate_hz * _MAX_CHECK_S >= 1
+    )
+    load = max(fit, key=lambda load: load.longest_ns, default=None)
+    if load is None:
+        return None
+    load = load.capped_at(_MAX_PAUSE_NS)
+    guest = workload_machine(testbed.members)
+    guest.session.say(f"Checking that {guest.name} runs on {host.name}")
+    seconds = min(2.2 * (load.period_ns or SECOND / load.rate_hz) / SECOND, _MAX_CHECK_S)
+    job = Job(f"{{ sleep {seconds:.3f}; echo '?'; }} | {clock_sync_script()}", seconds)
+    pair = replace(testbed, members=[guest, host], instruments=())
+    starts = pair.prepare_loads({host: load.for_trial(Random(0))}, 120, seconds)
+    with tempfile.TemporaryDirectory() as scratch:
+        places = {guest: RawFiles(Path(scratch, "guest")), host: RawFiles(Path(scratch, "host"))}
+        pair.run_scripts(job, 120, QUIET_S + 10 * seconds, starts, places)
+        window, answer = places[host].window(), places[guest].text(STDOUT).split()
+    # The host's window is the wider, so its first or last pause may have missed the guest's.
+    if not (window and window.smm_ns and window.fired and window.fired > 1 and len(answer) > 4):
+        return None  # If something failed, the trials will say what.
+    usual_ns, longest_ns = window.smm_ns // window.fired, int(answer[4])
+    if longest_ns >= 0.9 * usual_ns:
+        return None
+    seen = f"it never stood still for over {longest_ns / MS:.1f} ms"
+    return other_host_notice(guest.name, host.name, f"they took {usual_ns / MS:.1f} ms, and {seen}")

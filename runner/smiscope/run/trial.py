@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A target and its peers, made ready for a plan, and one trial on them."""
+"""Prepares a target and its peers for a plan, and runs one trial on them."""
 
 import tempfile
 import time
@@ -23,21 +23,21 @@ from smiscope_core.raw_files import RawFiles
 from smiscope_workloads.base import Job, Site, Workload
 
 UNKNOWN_JOB_S = 900
-"""Assumed for a job that cannot tell its length, which makes its timeout about an hour."""
+"""This is assumed for a job of unknown length, and makes its timeout about an hour."""
 _EXACT_CLOCK_SLOWDOWN = 10
-"""Real seconds that one second of the exact clock may take."""
+"""One second of the exact clock may take this many real seconds."""
 
 
 @dataclass(frozen=True)
 class PreparedWorkload:
-    """A workload that has been set up, and warmed up if it has a warm-up."""
+    """This is a workload that has been set up, and warmed up if it has a warm-up."""
 
     workload: Workload
     job: Job
     wall_s: float | None
-    """How long a trial without SMIs may be expected to take, in real time; None if unknown."""
+    """This is how long a trial without SMIs should take, in real time, or None if unknown."""
     window_s: float | None
-    """The same for its timed window, on the machine's clock."""
+    """This is the same for its timed window, on the machine's clock."""
 
     def timed(self, wall_s: float, raw: RawFiles) -> Self:
         """Returns it with what a pass without SMIs, which left these files, shows of its length."""
@@ -52,7 +52,7 @@ class Testbed:
     site: Site
     instruments: Sequence[Instrument]
     notices: tuple[Notice, ...] = ()
-    """About every trial."""
+    """These apply to every trial."""
 
     def require_locks(self) -> None:
         """Raises MachineLost if a machine's connection has closed. Sends nothing."""
@@ -106,8 +106,8 @@ class Testbed:
         """Runs one trial, with a place for each machine's raw files."""
         job, target = prepared.job, workload_machine(self.members)
         others = [member for member in self.members if member is not target]
-        stretch = stretch_of(loads.values())
-        timeout_s = float(round(4 * (job.expected_s or UNKNOWN_JOB_S) * stretch + 120))
+        slowdown = slowdown_of(loads.values())
+        timeout_s = float(round(4 * (job.expected_s or UNKNOWN_JOB_S) * slowdown + 120))
         if prepared.workload.timeout:
             timeout_s = prepared.workload.timeout / SECOND
         # Asking whether the machine is alive would disturb a trial, so an unknown one is left long.
@@ -116,12 +116,12 @@ class Testbed:
             for seconds in (prepared.wall_s, prepared.window_s)
         )
         try:
-            starts = self.prepare_loads(loads, timeout_s, window_s * stretch)
+            starts = self.prepare_loads(loads, timeout_s, window_s * slowdown)
         except MachineLost:
             raise
         except SmiscopeError as error:
             return Result(status="failed", error=str(error))
-        self.run_scripts(job, timeout_s, QUIET_S + 2 * wall_s * stretch, starts, places)
+        self.run_scripts(job, timeout_s, QUIET_S + 2 * wall_s * slowdown, starts, places)
         notices = [*self.notices, *job.notices, *(n for i in self.instruments for n in i.notices)]
         notices += (n for member in self.members for n in member.injector.collect(places[member]))
         files = {member.name: places[member] for member in (target, *others)}
@@ -191,8 +191,8 @@ def _timeout_of(member: TrialMachine, timeout_s: float) -> float:
     return timeout_s + (600 if "peer" in member.roles else 60)
 
 
-def stretch_of(loads: Iterable[Load]) -> float:
-    """How many times as long fixed work takes, if it waits for every one of these loads."""
+def slowdown_of(loads: Iterable[Load]) -> float:
+    """Returns how many times as long fixed work takes, if it waits for every one of these loads."""
     return 1 / (1 - min(sum(load.share for load in loads), 0.99))
 
 

@@ -1,6 +1,6 @@
 #!/bin/sh
 # SPDX-License-Identifier: MIT
-# One trial. script.py puts before this text: the functions start_probes, stop_probes, before,
+# Runs one trial. script.py puts before this text: the functions start_probes, stop_probes, before,
 # after, start_load and sync_clocks, and the variables TIMEOUT_S, HAS_LOAD and SYNCS_CLOCKS.
 # How it went is left in outcome.txt; this shell's standard error is script-errors.txt.
 control=/proc/smidriver/control

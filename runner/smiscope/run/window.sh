@@ -1,6 +1,6 @@
 #!/bin/sh
 # SPDX-License-Identifier: MIT
-# The ends of the timed window. Builtins only: starting a program would blur the edge.
+# Marks the ends of the timed window. It uses only builtins, as starting a program would blur them.
 snapshot() {
 	if [ -e /proc/smidriver/status ]; then
 		_text=

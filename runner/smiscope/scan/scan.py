@@ -1,21 +1,23 @@
 # SPDX-License-Identifier: MIT
-"""Tries each code in turn, as one trial of a run."""
+"""Tries each code in turn, as one trial of a run, and remembers those that hung a machine."""
 
+import hashlib
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from smiscope.scan.suspects import Suspects
 from smiscope.session import Permits, Session, authorise, open_session
 from smiscope.session.authorise import Confirm
 from smiscope.session.driver import EVENTS, command_script
 from smiscope.session.lock import CutOff, Fate
 from smiscope.targets import Machine
+from smiscope_core.cache import state_folder
 from smiscope_core.model import Facts, MachineLost, Periodic, Result, Say, Trial
 from smiscope_core.model.load import parse_code
 from smiscope_core.model.options import ScanOptions
 from smiscope_core.raw_files import EVENTS_FILE
-from smiscope_core.store import Store, StoredTrial
+from smiscope_core.store import Store, StoredTrial, write_durably
 
 _RISK = (
     "A code means whatever the firmware's maker chose. An unknown one can hang the machine, cut "
@@ -23,8 +25,43 @@ _RISK = (
 )
 
 
+class Suspects:
+    """These are the codes that a machine was given and never came back from.
+
+    They are kept apart from any run, so that every later scan skips them wherever it is started.
+    """
+
+    def __init__(self, target: str, facts: Facts) -> None:
+        # A code's meaning belongs to the firmware, so one hang warns all machines that share it.
+        self._firmware = f"{facts.product}; {facts.bios}" if facts.bios else target
+        digest = hashlib.sha256(self._firmware.encode()).hexdigest()[:16]
+        self._folder = state_folder() / "scan" / digest
+        self.on_trial: int | None = None
+
+    def __contains__(self, code: int) -> bool:
+        return self._path(code).exists()
+
+    def add(self, code: int) -> None:
+        """Records, durably, the code that is about to be tried."""
+        if not self._folder.exists():
+            self._folder.mkdir(parents=True)
+            os.sync()
+        self.on_trial = code
+        write_durably(self._path(code), self._firmware)
+
+    def clear(self) -> None:
+        """Deletes the record of the code on trial, which the machine has survived."""
+        assert self.on_trial is not None
+        self._path(self.on_trial).unlink(missing_ok=True)
+        os.sync()  # Or a later code's hang could bring this file back.
+        self.on_trial = None
+
+    def _path(self, code: int) -> Path:
+        return self._folder / f"{code:#04x}"
+
+
 def parse_codes(written: str) -> tuple[int, ...]:
-    """In the order written, each once. Raises ValueError with the fix."""
+    """Returns each code once, in the order written. Raises ValueError with the fix."""
     codes: list[int] = []
     for part in re.sub(r"\s*-\s*", "-", written).replace(",", " ").split():
         first, dash, last = part.partition("-")
@@ -38,7 +75,7 @@ def parse_codes(written: str) -> tuple[int, ...]:
 
 
 def open_scan(folder: Path, target: str, codes: Sequence[int], repeats: int) -> Store:
-    """A new run, or the unfinished one that the same command left in `folder`."""
+    """Returns a new run, or the unfinished one that the same command left in `folder`."""
     names = tuple(f"{code:#04x}" for code in codes)
     options = ScanOptions(target=target, codes=names, repeats=repeats).stored()
     if Store.exists(folder):

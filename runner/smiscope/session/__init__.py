@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A machine that is ours for a while, and is left as it was found."""
+"""A session locks a machine for a while, and leaves it as it was found."""
 
 from smiscope.session.authorise import Permits, authorise
 from smiscope.session.lock import Session, open_session

@@ -1,16 +1,16 @@
 # SPDX-License-Identifier: MIT
-"""The one safety gate: no command raises a pause on a machine that has not passed it."""
+"""This is the one safety gate: no command raises a pause on a machine that has not passed it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from smiscope.session.driver import load_driver, loaded_modules, refusal, upload_trace
+from smiscope.session.driver import explain_refusal, load_driver, loaded_modules, upload_trace
 from smiscope.session.lock import Session
 from smiscope_core.model import Facts, Load, SmiscopeError
 from smiscope_core.model.records import XEN_DOM0
 
 Confirm = Callable[[str, Facts, str], None]
-"""Given a machine's name, its facts and the loads in words, raises unless they are agreed."""
+"""This callback gets a machine's name, its facts and the loads, and raises unless agreed."""
 
 
 _USE_THE_PORT = ("dcdbas", "dell_smm_hwmon")
@@ -19,7 +19,7 @@ _USE_SMI_EN = ("iTCO_wdt",)
 
 @dataclass(frozen=True)
 class Permits:
-    """What the user has allowed."""
+    """This is what the user has allowed."""
 
     confirm: Confirm
     chipset: bool = False
@@ -64,23 +64,23 @@ def authorise(
         lines = [f"  {name}: {load.consent_text()}" for name, load in loads.items()]
         if hosts or session.facts.hypervisor == XEN_DOM0:
             lines.append(f"Every guest on {machine} will be paused, not only the one measured.")
-        lines += filter(None, (_rival_drivers(session, loads), also))
+        lines += filter(None, (_conflicting_drivers(session, loads), also))
         permits.confirm(machine, session.facts, "\n".join(lines))
     status = load_driver(session, bool(chipset), permits.codes, permits.heavy or emulated, events)
     for name, load in loads.items():
-        if why := refusal(status, load):
+        if why := explain_refusal(status, load):
             raise SmiscopeError(f'{machine} cannot take "{name}" ({load.generator}): {why}')
         upload_trace(session, load)
 
 
-def _rival_drivers(session: Session, loads: Mapping[str, Load]) -> str | None:
+def _conflicting_drivers(session: Session, loads: Mapping[str, Load]) -> str | None:
     """Names the loaded drivers that use the same unlocked registers as the loads."""
-    rivals = [*_USE_THE_PORT] if any(load.is_smi for load in loads.values()) else []
+    users = [*_USE_THE_PORT] if any(load.is_smi for load in loads.values()) else []
     if any(load.generator == "chipset" for load in loads.values()):
-        rivals += _USE_SMI_EN
-    if not rivals or session.facts.platform == "emulated":
+        users += _USE_SMI_EN
+    if not users or session.facts.platform == "emulated":
         return None
-    if not (found := [name for name in loaded_modules(session.shell) if name in rivals]):
+    if not (found := [name for name in loaded_modules(session.shell) if name in users]):
         return None
     return (
         "These drivers use the same chipset registers, which have no lock. Unload them first: "

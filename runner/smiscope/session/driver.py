@@ -10,22 +10,15 @@ from smiscope.session.modules import unload_script
 from smiscope.session.needs import install_advice, module_needs
 from smiscope.targets import Shell
 from smiscope.targets.builder import driver_build
-from smiscope_core.model import (
-    SECOND,
-    Facts,
-    MachineLost,
-    SmiscopeError,
-    format_time,
-    last_lines,
-    parse_status,
-)
+from smiscope_core.model import SECOND, Facts, MachineLost, SmiscopeError, last_lines, parse_status
 from smiscope_core.model.load import MAX_SHARE_PERCENT, Load
+from smiscope_core.model.times import format_time
 
 CONTROL, STATUS, EVENTS = (f"/proc/smidriver/{name}" for name in ("control", "status", "events"))
 _TRACE = "/proc/smidriver/trace"
 
 # These mirror smi-driver/events.c.
-_USUAL_EVENTS, _MAX_EVENTS = 16_384, 4_000_000
+_DEFAULT_EVENTS, _MAX_EVENTS = 16_384, 4_000_000
 
 SIGNING_FIX = (
     "The kernel is locked down, as under Secure Boot, and loads only signed modules: "
@@ -34,7 +27,7 @@ SIGNING_FIX = (
 
 
 def read_status(shell: Shell) -> dict[str, str]:
-    """The driver's status; empty if it is not loaded."""
+    """Returns the driver's status, which is empty if it is not loaded."""
     return parse_status(shell.run(f"cat {STATUS}", check=False).text)
 
 
@@ -47,7 +40,7 @@ def locked_down(facts: Facts) -> bool:
 
 
 def is_installed(shell: Shell) -> bool:
-    """Whether the owner has installed the module, by DKMS for one, so that modprobe finds it."""
+    """Tells whether the owner has installed the module, as by DKMS, so that modprobe finds it."""
     return not shell.run("modprobe --dry-run --quiet smidriver", check=False).status
 
 
@@ -77,7 +70,7 @@ def load_driver(
         parameters.append("allow_chipset=1")
     if allow_codes:
         parameters.append("allow_codes=" + ",".join(f"{code:#04x}" for code in allow_codes))
-    if events > _USUAL_EVENTS:
+    if events > _DEFAULT_EVENTS:
         parameters.append(f"max_events={min(events, _MAX_EVENTS)}")
     stop = f"[ ! -e {CONTROL} ] || echo stop > {CONTROL}"
     unload = session.undo_later(f"{stop}\n{unload_script('smidriver')}")
@@ -108,8 +101,8 @@ def _load_command(session: Session) -> list[str]:
         raise
 
 
-def refusal(status: Mapping[str, str], load: Load) -> str | None:
-    """Why the driver with this status would not take the load, and the fix."""
+def explain_refusal(status: Mapping[str, str], load: Load) -> str | None:
+    """Returns why the driver with this status would not take the load, and the fix."""
     answer = status.get(f"can_{load.generator}", "no: the loaded smidriver does not have it")
     if answer != "yes":
         return answer.removeprefix("no: ")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Runs the user's `--during` command beside a measurement, and ends all of it afterwards."""
+"""Runs the user's `--during` command during a measurement, and ends all of it afterwards."""
 
 import base64
 import re
@@ -10,13 +10,7 @@ from pathlib import Path
 from smiscope.session.guard import RELEASE_GUARD
 from smiscope.session.lock import WORK, Session
 from smiscope.session.processes import end_processes, mark_processes
-from smiscope_core.model import Notice, Say, last_lines
-from smiscope_core.model.detection import (
-    DURING_OUTPUT,
-    DURING_RUNNING,
-    DURING_STATUS,
-    during_notice,
-)
+from smiscope_core.model import Notice, Say, detection, last_lines
 from smiscope_core.model.redaction import redact_output
 from smiscope_core.raw_files import RawFiles
 from smiscope_workloads.shell import private_shell
@@ -28,26 +22,22 @@ _REPORT = re.compile(rb"during (status|output) ([\w+/=]*)\n")
 
 @dataclass(frozen=True)
 class During:
-    """What became of the command."""
+    """This is what became of the command."""
 
     status: str | None
-    """Its exit status, or `running` if it had to be stopped. None if nothing was heard of it."""
+    """This is its exit status, `running` if it had to be stopped, or None if unknown."""
     output: bytes
 
     def save(self, raw: RawFiles, say: Say) -> list[Notice]:
         """Stores it with the trial. Its output stays out of the warnings, which go on the page."""
-        raw.path(DURING_OUTPUT).write_bytes(self.output)
-        raw.path(DURING_STATUS).write_text(f"{self.status or 'unknown'}\n")
+        raw.path(detection.DURING_OUTPUT).write_bytes(self.output)
+        raw.path(detection.DURING_STATUS).write_text(f"{self.status or 'unknown'}\n")
         if self.output:
-            say(f"The output of --during is in {raw.path(DURING_OUTPUT)}")
-        if self.status == DURING_RUNNING:
-            return [
-                Notice(
-                    "during-stopped",
-                    "The command of --during was still running at the end, and was stopped.",
-                )
-            ]
-        if not (failure := during_notice(self.status)):
+            say(f"The output of --during is in {raw.path(detection.DURING_OUTPUT)}")
+        if self.status == detection.DURING_RUNNING:
+            text = "The command of --during was still running at the end, and was stopped."
+            return [Notice("during-stopped", text)]
+        if not (failure := detection.during_notice(self.status)):
             return []
         if text := last_lines(self.output.decode(errors="replace"), 5):
             say(f"The output of --during ends:\n{text}")

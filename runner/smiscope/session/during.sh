@@ -1,6 +1,6 @@
 #!/bin/sh
 # SPDX-License-Identifier: MIT
-# The functions that run a --during command. during.py defines $during_command, $during_bytes and
+# These functions run a --during command. during.py defines $during_command, $during_bytes and
 # end_marked before this text.
 during_leader=''
 

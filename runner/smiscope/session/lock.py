@@ -23,14 +23,14 @@ WORK = "/var/lib/smiscope-work"
 LEFT_BEHIND = f"{WORK}/left-behind"
 """An undo step adds a line here for the user, if it could not do its work."""
 _RELEASE_WITHIN_S = 45
-_LOOK_WITHIN_S = 20
+_ANSWER_WITHIN_S = 20
 _WRITE_TEST = f"trap 'rm -f {WORK}/room' EXIT; head -c 256K /dev/urandom > {WORK}/room"
 """Free blocks would not tell of quotas, spent inodes or a disk that has gone read-only."""
-_ONLY_HOLD = 'echo "locked $(cat /proc/sys/kernel/random/boot_id)"; read -r _'
+_WITHOUT_LOCK = 'echo "locked $(cat /proc/sys/kernel/random/boot_id)"; read -r _'
 
 
 class Fate(Enum):
-    """What became of a machine, in words for the user."""
+    """This is what became of a machine, in words for the user."""
 
     SAME_BOOT = "answers again and has not restarted, so the link broke"
     RESTARTED = "has restarted"
@@ -68,9 +68,9 @@ class Session:
         self.say = say
         self.facts = gather_facts(machine.shell)
         self.mark = mark
-        """A number that tells this session's processes from all others."""
+        """This number tells the session's processes from all others."""
         self.trace: TraceInfo | None = None
-        """The one that the driver has been handed."""
+        """This is the trace that was last uploaded to the driver."""
         self._holder = holder
         self.boot_id = boot_id
         self._delivered: dict[str, Build] = {}
@@ -90,14 +90,14 @@ class Session:
             )
 
     def is_cut_off(self) -> bool:
-        """Whether the connection that took the lock has closed."""
+        """Tells whether the connection that took the lock has closed."""
         return self._holder.poll() is not None or not self.shell.is_connected()
 
     def find_fate(self) -> Fate:
         """Asks the machine, over a new connection if need be."""
         try:
             now = self.unguarded.run(
-                "cat /proc/sys/kernel/random/boot_id", timeout_s=_LOOK_WITHIN_S
+                "cat /proc/sys/kernel/random/boot_id", timeout_s=_ANSWER_WITHIN_S
             )
         except SmiscopeError:
             return Fate.UNREACHABLE
@@ -134,9 +134,9 @@ def open_session(
 ) -> Iterator[Session]:
     """Locks the machine. An earlier lock with the same `owner` is taken over.
 
-    Without `lock` it needs no root, and has no folder and nothing to undo.
+    Without `lock` it needs no root, and has no folder, no guard and nothing to undo.
     """
-    script = Path(__file__).with_name("lock.sh").read_text() if lock else _ONLY_HOLD
+    script = Path(__file__).with_name("lock.sh").read_text() if lock else _WITHOUT_LOCK
     owner = shlex.quote(owner or uuid.uuid4().hex)
     mark = 2**30 + secrets.randbits(30)
     holder = machine.shell.spawn(
@@ -146,7 +146,7 @@ def open_session(
         assert holder.stdin
         answer = machine.shell.read_line(holder)
         if not answer.startswith("locked "):
-            raise _refusal(machine, answer + holder.communicate()[1].decode(errors="replace"))
+            raise _lock_error(machine, answer + holder.communicate()[1].decode(errors="replace"))
         session = None
         try:
             session = Session(machine, holder, say, answer.split()[1], mark, locked=lock)
@@ -172,10 +172,10 @@ def _say_what_was_left(holder: subprocess.Popen[bytes], say: Say) -> None:
         say(line)
 
 
-def _refusal(machine: Machine, said: str) -> SmiscopeError:
-    if said.startswith("busy "):
+def _lock_error(machine: Machine, output: str) -> SmiscopeError:
+    if output.startswith("busy "):
         return SmiscopeError(
             f"Another smiscope holds {machine.name}. Wait for it to finish. If its client is "
-            f"gone, `kill {said.split()[1]}` on that machine tidies up and frees it."
+            f"gone, `kill {output.split()[1]}` on that machine cleans up and frees it."
         )
-    return SmiscopeError(f"Cannot lock {machine.name}:\n{last_lines(said)}")
+    return SmiscopeError(f"Cannot lock {machine.name}:\n{last_lines(output)}")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Which programs a machine lacks, and how to get them."""
+"""Finds which programs a machine lacks, and how to get them."""
 
 import re
 import shlex
@@ -26,7 +26,7 @@ _FEDORA_REMARKS = {"netperf": "on RHEL, from EPEL or from source"}
 
 
 def module_needs(shell: Shell, release: str | None) -> tuple[Need, ...]:
-    """What building a module takes on this machine."""
+    """Returns what building a module takes on this machine."""
     return needs_of_kernel(release or "", shell.run(_COMPILER, check=False).text)
 
 
@@ -83,7 +83,7 @@ def _test(program: str) -> str:
 
 
 def install_advice(needs: Sequence[Need]) -> str:
-    """`lacks ...`, then a line for each family of distributions, which can be pasted."""
+    """Returns `lacks ...`, and a command to paste for each family of distributions."""
     lines = [f"lacks {', '.join(need.program for need in needs)}."]
     for family, install, packages, remarks in (
         ("Debian/Ubuntu", "apt-get install", [need.debian for need in needs], _DEBIAN_REMARKS),

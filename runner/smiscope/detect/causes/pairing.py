@@ -19,31 +19,31 @@ class Hit(NamedTuple):
     cpu: int
     thread: int
     smis: int
-    """The counter of that CPU."""
+    """This is the counter of that CPU."""
     probe: int
-    """Twice the point's place in POINTS, plus one for a return."""
-    words: Sequence[int]
+    """This is twice the point's index in POINTS, plus one for a return."""
+    values: Sequence[int]
     process: str
 
     @classmethod
-    def of(cls, line: str) -> Self:
-        """From a line `hit` of the agent."""
+    def parse(cls, line: str) -> Self:
+        """Parses a `hit` line of the agent."""
         _, *numbers, process = line.split(" ", 6 + PATH_PARTS)
-        time_ns, cpu, thread, smis, probe, *words = map(int, numbers)
+        time_ns, cpu, thread, smis, probe, *values = map(int, numbers)
         # Workers' names carry numbers, which would split one cause into many.
         name = "kworker" if process.startswith("kworker/") else process
-        return cls(time_ns, cpu, thread, smis, probe, words, name)
+        return cls(time_ns, cpu, thread, smis, probe, values, name)
 
 
 class Call(NamedTuple):
     start_ns: int
     length_ns: int
     smis: int | None
-    """None if the counter does not tell."""
+    """This is None if the counter does not tell."""
     kind: str
     what: str
     process: str
-    """Empty if unknown."""
+    """This is empty if unknown."""
 
 
 @dataclass
@@ -51,21 +51,21 @@ class _Ask:
     what: str
     process: str
     served_by: int | None = None
-    """The worker thread."""
+    """This is the worker thread."""
 
 
 class CallPairing:
     def __init__(self) -> None:
         self.has_counter = True
         self.calls = Counter[tuple[str, str]]()
-        """How many there were, with SMIs or without, by kind and what."""
+        """This counts the calls, with SMIs or without, by their `kind` and `what`."""
         self.time_ns = Counter[tuple[str, str]]()
         self._open: dict[int, tuple[Hit, Call]] = {}
         self._asks: dict[str | None, dict[int, _Ask]] = defaultdict(dict)
         self._methods: dict[int, list[str]] = defaultdict(list)
 
     def forget(self) -> None:
-        """After hits were lost, what is under way could be paired wrongly."""
+        """Drops the open calls, which could be paired wrongly after hits were lost."""
         for state in (self._open, self._asks, self._methods):
             state.clear()
 
@@ -88,7 +88,7 @@ class CallPairing:
                 if ask and ask.served_by and self._is_served(ask, hit):
                     yield from self._close(ask.served_by, hit)
             case "method", _:
-                self._methods[hit.thread].append(_path(hit.words))
+                self._methods[hit.thread].append(_path(hit.values))
             case "method end", _:
                 del self._methods[hit.thread][-1:]
             case "evaluation", _:
@@ -102,7 +102,7 @@ class CallPairing:
         return outer.kind == "driver" and hit.time_ns - outer.start_ns < _MAX_DRIVER_CALL_NS
 
     def _is_served(self, ask: _Ask, hit: Hit) -> bool:
-        """Whether the worker's open call is this ask's, and on the CPU of the hit."""
+        """Tells whether the worker's open call is this ask's, and on the CPU of the hit."""
         others = (other for asks in self._asks.values() for other in asks.values())
         began = self._open.get(ask.served_by or 0)
         newer = any(other.served_by == ask.served_by for other in others)
@@ -117,10 +117,10 @@ class CallPairing:
             return point.kind, ask.what or point.what, ask.process
         if point.kind != "acpi":
             return point.kind, point.what, hit.process
-        port, methods = f"port {hit.words[0]:#x}", self._methods.get(hit.thread)
+        port, methods = f"port {hit.values[0]:#x}", self._methods.get(hit.thread)
         if not methods:
             return "acpi", f"ACPI write to {port}", hit.process
-        inner = f" via {methods[-1]}" * (len(methods) > 1)
+        inner = f" via {methods[-1]}" if len(methods) > 1 else ""
         return "acpi", f"ACPI method {methods[0]}{inner}, {port}", hit.process
 
     def _close(self, thread: int, end: Hit) -> Iterator[Call]:
@@ -137,9 +137,9 @@ class CallPairing:
             yield call._replace(length_ns=length_ns, smis=smis)
 
 
-def _path(words: Sequence[int]) -> str:
-    """From the names of a node and its parents. What lies beyond the root is garbage."""
-    names = [word.to_bytes(4, "little").decode("ascii", "replace") for word in words]
+def _path(values: Sequence[int]) -> str:
+    """Joins the names of a node and its parents. What lies beyond the root is garbage."""
+    names = [value.to_bytes(4, "little").decode("ascii", "replace") for value in values]
     own = names[: names.index(_ROOT)] if _ROOT in names else names
     path = ".".join(name[0] + name[1:].rstrip("_") for name in reversed(own))
     return ("\\" if _ROOT in names else "...") + path

@@ -1,35 +1,35 @@
 # SPDX-License-Identifier: MIT
-"""The kernel functions that are probed. None needs debug information."""
+"""Lists the kernel functions that are probed. None needs debug information."""
 
 from collections.abc import Container
 from dataclasses import dataclass
 from typing import Literal
 
 PATH_PARTS = 6
-"""Of an ACPI method's path, the last so many are read. This mirrors WORDS in the agent."""
+"""This many of the last parts of an ACPI method's path are read. See WORDS in the agent."""
 
 
 @dataclass(frozen=True)
 class TracePoint:
     role: Literal["call", "ask", "method", "method end", "evaluation"]
-    """A call may raise SMIs. If a worker thread makes it, an ask is who waits for that."""
+    """A call may raise SMIs. An ask is a request that waits for a worker thread's call."""
     kind: Literal["efi", "acpi", "driver"]
     functions: tuple[str, ...]
     """The first that the kernel has is taken."""
     what: str = ""
     queue: str | None = None
-    """Shared by asks and the calls that serve them."""
+    """An ask and the calls that serve it have the same queue."""
     modules: tuple[str, ...] = ()
     """It is looked for only if one of these is loaded."""
     usual: bool = True
-    """Whether every kernel with this kind of call is expected to have it."""
+    """This tells whether every kernel with this kind of call is expected to have it."""
 
     def applies(self, present: Container[str]) -> bool:
         """`present` has the loaded modules, and `efi` and `acpi` if the firmware gives those."""
         return any(name in present for name in self.modules or [self.kind])
 
     def fetches(self) -> list[str]:
-        """At its entry, in the syntax of kprobe_events."""
+        """Returns what is read at the function's entry, in the syntax of kprobe_events."""
         if self.role == "method":
             # A node of ACPICA's namespace has its name at 12, and its parent at 16.
             return [f"+12({'+16(' * up}%di{')' * up})" for up in range(PATH_PARTS)]

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Runs the tracer beside a measurement, and writes the calls as they come."""
+"""Runs the tracer during a measurement, and writes the calls as they come."""
 
 import csv
 import math
@@ -22,17 +22,19 @@ from smiscope_core.model.detection import CALL_TOTALS, CALLS, OTHER_CALLS, UNKNO
 from smiscope_core.raw_files import RawFiles
 
 MAX_CALLS = 1_000_000
-"""So many calls are kept in each of the two files."""
-_LATEST_NS = 100 * MS
-"""A hit may reach its buffer so long after its time."""
+"""This many calls are kept in each of the two files."""
+_MAX_DELAY_NS = 100 * MS
+"""A hit may reach its buffer this long after its time."""
 _ENDS_WITHIN_S = 120
+_NEEDS_ROOT = "tracing the kernel's calls needs root."
+_CPU_TAKEN = "a real-time task never leaves its CPU, and removing a probe could wait for it."
 _PRESENT = "ls /sys/module /sys/firmware"
 
 
 @dataclass
 class TraceOutcome:
     no_causes: str | None = None
-    """Why no call was traced."""
+    """This says why no call was traced."""
     kinds: set[str] = field(default_factory=set)
     notices: list[Notice] = field(default_factory=list)
 
@@ -43,8 +45,8 @@ def tracing(session: Session, raw: RawFiles, taken: set[int]) -> Iterator[TraceO
 
     `taken` has the CPUs on which a real-time task polls.
     """
-    if why := _obstacle(session, taken):
-        yield TraceOutcome(why)
+    if not session.machine.as_root or taken:
+        yield TraceOutcome(_CPU_TAKEN if session.machine.as_root else _NEEDS_ROOT)
         return
     present = set(session.shell.run(_PRESENT, check=False).text.split())
     recorder = _Recorder([n for n, point in enumerate(POINTS) if point.applies(present)])
@@ -67,14 +69,6 @@ def tracing(session: Session, raw: RawFiles, taken: set[int]) -> Iterator[TraceO
             give_up.set()
 
 
-def _obstacle(session: Session, taken: set[int]) -> str | None:
-    if not session.machine.as_root:
-        return "tracing the kernel's calls needs root."
-    if taken:
-        return "a real-time task never leaves its CPU, and removing a probe could wait for it."
-    return None
-
-
 class _Recorder:
     def __init__(self, places: list[int]) -> None:
         self.ready = threading.Event()
@@ -88,21 +82,20 @@ class _Recorder:
         self._failed = threading.Event()
 
     def run(self, session: Session, raw: RawFiles, stop: threading.Event) -> None:
-        probes = (word for place in self._places for word in _arguments(place, POINTS[place]))
+        probes = (arg for place in self._places for arg in _arguments(place, POINTS[place]))
         options = f"--cpus={session.facts.online_cpus or 0}"
         # The detector may then still have the register, and its gaps place the SMIs.
         if session.facts.is_intel and not session.facts.in_guest:
             options += " --counter-optional"
         prelude = f"{agent.prelude()}\n{TAKEN_CPUS}"
         script = script_text("causes/trace.sh", (options, *probes), prelude)
-        said = bytearray()
-        stops = (stop, self._failed)
-        lines = stream_lines(session.shell, script, stops, math.inf, said)
+        stderr = bytearray()
+        lines = stream_lines(session.shell, script, (stop, self._failed), math.inf, stderr)
         try:
             with closing(lines):
                 self._write(self._calls(lines), raw)
         except SmiscopeError as error:
-            self.outcome.no_causes = last_lines(said.decode(errors="replace"), 1) or str(error)
+            self.outcome.no_causes = last_lines(stderr.decode(errors="replace"), 1) or str(error)
             raw.path(CALLS).unlink()
             raw.path(OTHER_CALLS).unlink()
 
@@ -111,17 +104,17 @@ class _Recorder:
             for line in batch.decode(errors="replace").split("\n"):
                 match line.split(" ", 1):
                     case ["hit", _]:
-                        self._hits.append(Hit.of(line))
+                        self._hits.append(Hit.parse(line))
                     case ["until", time_ns]:
-                        yield from self._pair_until(int(time_ns) - _LATEST_NS)
-                    case words:
-                        self._note(words)
+                        yield from self._pair_until(int(time_ns) - _MAX_DELAY_NS)
+                    case parts:
+                        self._note(parts)
             if self._paused:
                 break
         yield from self._pair_until(math.inf)
 
-    def _note(self, words: list[str]) -> None:
-        match words:
+    def _note(self, parts: list[str]) -> None:
+        match parts:
             case ["lost", time_ns]:
                 self._lost = True
                 self._losses.append(int(time_ns))
@@ -172,17 +165,14 @@ class _Recorder:
             cost = f'the cause "{point.what}" is not traced'
             if point.role != "call":
                 cost = f"some causes of the kind {point.kind} lack their name or process"
-            yield Notice(
-                "calls-not-probed",
-                f"This kernel's {point.functions[0]} cannot be probed, so {cost}.",
-            )
+            text = f"This kernel's {point.functions[0]} cannot be probed, so {cost}."
+            yield Notice("calls-not-probed", text)
         too_low = "The causes' counts may be too low"
         if self._lost:
             yield Notice("calls-dropped", f"{too_low}: calls came too fast to be traced.")
         if found > MAX_CALLS:
-            yield Notice(
-                "calls-truncated", f"{too_low}: only the first {MAX_CALLS:,} calls were kept."
-            )
+            text = f"{too_low}: only the first {MAX_CALLS:,} calls were kept."
+            yield Notice("calls-truncated", text)
         if self._paused:
             yield Notice(
                 "kprobes-left",
@@ -194,9 +184,10 @@ class _Recorder:
 
 def _arguments(place: int, point: TracePoint) -> tuple[str, ...]:
     def fields(probe: int, fetches: list[str]) -> str:
-        words = (f"word{n}={fetch}:u32" for n, fetch in enumerate(fetches))
-        return " ".join([f"probe=\\{probe}:u32", *words, "process=$comm"])
+        parts = (f"word{n}={fetch}:u32" for n, fetch in enumerate(fetches))
+        return " ".join([f"probe=\\{probe}:u32", *parts, "process=$comm"])
 
-    at_entry = fields(2 * place, point.fetches()) * (point.role != "evaluation")
-    at_return = fields(2 * place + 1, [r"\0"] * PATH_PARTS) * (not point.role.startswith("method"))
+    at_entry = "" if point.role == "evaluation" else fields(2 * place, point.fetches())
+    is_method = point.role.startswith("method")
+    at_return = "" if is_method else fields(2 * place + 1, [r"\0"] * PATH_PARTS)
     return str(place), " ".join(point.functions), at_entry, at_return
