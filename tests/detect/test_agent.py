@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from smiscope import agent
 from smiscope.agent.counter import CounterReading, explain_no_count
 from smiscope.detect.counting import Totals
-from smiscope.monitor.account import Account
+from smiscope.monitor.watcher import Account
 from smiscope_analysis.readers.detect.gap_log import read_gaps
 from smiscope_core.model import SECOND, Facts
 

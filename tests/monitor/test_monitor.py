@@ -11,8 +11,8 @@ from prometheus_client import generate_latest
 from smiscope.agent.counter import CounterReading
 from smiscope.cli import main
 from smiscope.monitor import watcher
-from smiscope.monitor.account import Account
 from smiscope.monitor.export import registry_of
+from smiscope.monitor.watcher import Account
 from smiscope.targets import Machine
 from smiscope.targets.local import LocalShell
 from smiscope.targets.names import LocalTarget

@@ -10,7 +10,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from smiscope.monitor import EXAMPLES
+from smiscope.monitor.examples import EXAMPLES
 from smiscope.targets.files import pack
 from smiscope.targets.shell import ending
 from smiscope.targets.vm.packages import unpacked

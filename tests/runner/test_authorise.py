@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from smiscope.cli import main
 from smiscope.cli.consent import Consent
 from smiscope.session import Session
-from smiscope.session.facts import gather_facts
+from smiscope.session.needs import gather_facts
 from smiscope.targets import Done, fan_out, parse_targets
 from smiscope.targets.connection import with_host
 from smiscope.targets.machine import Machine

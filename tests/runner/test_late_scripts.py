@@ -5,16 +5,14 @@ from contextlib import ExitStack, contextmanager, nullcontext, suppress
 
 import pytest
 
-from smiscope.monitor.account import Account
-from smiscope.monitor.watcher import Monitor
+from smiscope.monitor.watcher import Account, Monitor
 from smiscope.probes._systemtap import staprun_command
 from smiscope.probes.ticks import prepare_ftrace
 from smiscope.run.script import END_TRIAL, Steps, setup_script, trial_script
 from smiscope.scan.scan import _try, open_scan
 from smiscope.session import Permits, open_session
 from smiscope.session.driver import load_driver, read_status
-from smiscope.session.lock import WORK
-from smiscope.session.processes import end_processes
+from smiscope.session.lock import WORK, end_processes
 from smiscope.targets import Shell, parse_targets
 from smiscope_core.model import MachineLost, Periodic
 from support.detections import detect_on

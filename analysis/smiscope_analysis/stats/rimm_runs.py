@@ -72,7 +72,7 @@ def check_verdict(run: Run) -> Verdict:
 
 
 def _check(run: Run) -> dict[str, Any]:
-    raw, budget_ns = rimm_files(run), RimmOptions.of(run.manifest).bin
+    raw, budget_ns = rimm_files(run), RimmOptions.of(run.manifest).bin_ns
     bins = read_bins(raw)
     checks = read_rimm_table(raw, rimm.CHECKS, rimm.CHECK_COLUMNS)
     alerts = read_rimm_table(raw, rimm.ALERTS, rimm.ALERT_COLUMNS)

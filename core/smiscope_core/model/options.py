@@ -3,7 +3,7 @@
 
 from typing import Annotated, Any, ClassVar, Self, cast
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
 
 from smiscope_core.model.errors import SmiscopeError
 from smiscope_core.model.load import Mix, Replay
@@ -31,7 +31,7 @@ _Replay = Annotated[
 
 
 class _Options(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, populate_by_name=True)
 
     kind: ClassVar[str]
     stored_if_given: ClassVar[tuple[str, ...]] = ()
@@ -52,7 +52,9 @@ class _Options(BaseModel):
         """Returns the options as the manifest keeps them."""
         return {
             key: value
-            for key, value in self.model_dump(mode="json", exclude_unset=True).items()
+            for key, value in self.model_dump(
+                mode="json", by_alias=True, exclude_unset=True
+            ).items()
             if key not in self.stored_if_given or not (value is None or value is False)
         }
 
@@ -61,10 +63,10 @@ class DetectOptions(_Options):
     kind = "detect"
     stored_if_given = ("without_module", "max_rate", "during", "no_causes", "replay")
 
-    duration: _Ns | None = None
-    limit: _Ns
-    window: _Ns | None = None
-    threshold: _Ns | None = None
+    duration_ns: _Ns | None = Field(default=None, alias="duration")
+    limit_ns: _Ns = Field(alias="limit")
+    window_ns: _Ns | None = Field(default=None, alias="window")
+    threshold_ns: _Ns | None = Field(default=None, alias="threshold")
     cpus: str | None = None
     count_only: bool = False
     inject: str | None = None
@@ -94,10 +96,10 @@ class RimmOptions(_Options):
 
     kind = "rimm"
 
-    bin: _Ns
-    period: _Ns | None = None
+    bin_ns: _Ns = Field(alias="bin")
+    period_ns: _Ns | None = Field(default=None, alias="period")
     during: str | None = None
-    watch: _Ns | None = None
+    watch_ns: _Ns | None = Field(default=None, alias="watch")
     checks: tuple[dict[str, Any], ...] = ()
     triggers: tuple[dict[str, Any], ...] = ()
 

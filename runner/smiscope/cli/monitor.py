@@ -12,11 +12,9 @@ from smiscope.cli.consent import Consent
 from smiscope.cli.injection import inject_option
 from smiscope.cli.terminal import say, warn
 from smiscope.cli.values import positive_time
-from smiscope.monitor import EXAMPLES
-from smiscope.monitor.account import Account
+from smiscope.monitor.examples import EXAMPLES, example
 from smiscope.monitor.export import registry_of, serving, textfile_writer
-from smiscope.monitor.unit import systemd_unit
-from smiscope.monitor.watcher import Monitor
+from smiscope.monitor.watcher import Account, Monitor
 from smiscope.session import Permits
 from smiscope.targets import Target
 from smiscope.targets.open_files import allow_hosts
@@ -46,9 +44,7 @@ def _interval(written: str) -> int:
 
 def _print_example(ctx: click.Context, param: click.Parameter, name: str | None) -> None:
     if name:
-        text, notices = (
-            systemd_unit() if name == "systemd" else (EXAMPLES[name].read_text("utf-8"), [])
-        )
+        text, notices = example(name)
         click.echo(text, nl=False)
         warn(notices)
         ctx.exit()

@@ -59,20 +59,9 @@ class Request:
 
     def options(self) -> DetectOptions:
         """Returns what the run's manifest keeps of the request."""
-        return DetectOptions(
-            duration=self.duration_ns,
-            limit=self.limit_ns,
-            window=self.window_ns,
-            threshold=self.threshold_ns,
-            cpus=self.cpus,
-            count_only=self.count_only,
-            inject=self.inject and self.inject.consent_text(),
-            without_module=self.without_module,
-            max_rate=self.max_rate,
-            during=self.during,
-            no_causes=self.no_causes,
-            replay=self.inject if self.inject and self.inject.recording else None,
-        )
+        load, replay = self.inject, self.inject if self.inject and self.inject.recording else None
+        described = {"inject": load and load.consent_text(), "replay": replay}
+        return DetectOptions.model_validate(vars(self) | described)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from smiscope.agent.counter import COUNTERS, explain_no_count
 from smiscope.detect import counting, detector, host
-from smiscope.detect.causes import TraceOutcome, tracing
+from smiscope.detect.causes.tracer import TraceOutcome, tracing
 from smiscope.detect.request import NOT_AGREED, Request, Supervisor, agree_to_changes
 from smiscope.detect.streaming import Handshake, Measurement
 from smiscope.run.loads import Injector
@@ -36,15 +36,9 @@ def create_run(
             "--count-only."
         )
     trials = [Trial(index=n, target=name, workload="detect") for n, name in enumerate(names, 1)]
-    loads = [request.inject] if request.inject else []
+    options, loads = request.options().stored(), [request.inject] if request.inject else []
     return Store.create(
-        folder,
-        "detect",
-        "detect",
-        request.options().stored(),
-        trials,
-        loads=loads,
-        injectors=injectors,
+        folder, "detect", "detect", options, trials, loads=loads, injectors=injectors
     )
 
 
@@ -209,12 +203,9 @@ def _causes(
 
 
 def _observe(measurement: Measurement, method: _Method) -> None:
-    session, totals = measurement.session, measurement.totals
+    session, totals, args = measurement.session, measurement.totals, method.args
     try:
-        if method.args:
-            method.notices += detector.watch(measurement, method.args)
-        else:
-            method.notices += counting.count(measurement)
+        method.notices += detector.watch(measurement, args) if args else counting.count(measurement)
     finally:
         method.facts |= _agent_counter(session, totals, method.no_msr)
     if session.facts.in_guest:

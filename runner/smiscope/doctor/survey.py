@@ -9,8 +9,7 @@ from typing import Self
 from pydantic import ValidationError
 
 from smiscope.session.driver import is_installed, read_status
-from smiscope.session.facts import gather_facts
-from smiscope.session.needs import missing, module_needs
+from smiscope.session.needs import gather_facts, missing, module_needs
 from smiscope.targets import Machine
 from smiscope_core.model import Facts, Need, parse_status
 from smiscope_workloads import WORKLOADS

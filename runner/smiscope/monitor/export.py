@@ -11,7 +11,7 @@ from prometheus_client import CollectorRegistry, generate_latest, start_http_ser
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from smiscope.monitor.account import Account
+from smiscope.monitor.watcher import Account
 from smiscope_core.model import Say, SmiscopeError
 
 _OURS = b"# HELP smiscope_"

@@ -9,17 +9,17 @@ import threading
 import time
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from subprocess import Popen
+from typing import Self
 
 from smiscope import agent
 from smiscope.agent.counter import COUNTERS, CounterReading, explain_no_count
-from smiscope.monitor.account import Account
 from smiscope.run.loads import Injector
 from smiscope.session import Permits, authorise, open_session
-from smiscope.session.facts import gather_facts
+from smiscope.session.needs import gather_facts
 from smiscope.targets import Machine, Target, connect
 from smiscope.targets.connection import connect_as_able
 from smiscope.targets.shell import ending, interrupted, raise_if_interrupted
@@ -33,6 +33,40 @@ _LAST_READING_S = 5
 _COUNT = """unpack_agent
 cat /proc/sys/kernel/random/boot_id
 exec "$agent" count --on-input {options}"""
+
+
+@dataclass(frozen=True)
+class Account:
+    """Adds up one machine's readings, across wraps of its counter, broken links and reboots.
+
+    An account is replaced whole, so that a scrape never sees half an update.
+    """
+
+    up: bool = False
+    smis: int = 0
+    counted_s: float = 0
+    """This is the time over which `smis` were counted, by the machine's own clock."""
+    reboots: int = 0
+    platform: str = "unknown"
+    boot_id: str | None = None
+    last: CounterReading | None = None
+    read_at_s: float | None = None
+    """This is the time of the last trusted reading, by our wall clock."""
+
+    @property
+    def readable(self) -> bool:
+        return self.up and self.last is not None and self.last.trusted
+
+    def reached(self, boot_id: str, platform: str) -> Self:
+        reboots = self.reboots + (self.boot_id not in (None, boot_id))
+        return replace(self, boot_id=boot_id, platform=platform, reboots=reboots)
+
+    def with_reading(self, now: CounterReading) -> Self:
+        smis, counted_s = self.smis, self.counted_s
+        if self.last and (rise := now.smis_since(self.last)) is not None:
+            smis, counted_s = smis + rise, counted_s + (now.time_ns - self.last.time_ns) / SECOND
+        read_at_s = time.time() if now.trusted else self.read_at_s
+        return replace(self, up=True, smis=smis, counted_s=counted_s, last=now, read_at_s=read_at_s)
 
 
 @dataclass(frozen=True)
@@ -54,9 +88,8 @@ class Monitor:
         The duration counts from the first news of a machine, so that a boot takes none of it.
         """
         give_up = threading.Event()
-        with ThreadPoolExecutor(
-            len(targets), initializer=interrupted.set, initargs=(give_up,)
-        ) as pool:
+        pool = ThreadPoolExecutor(len(targets), initializer=interrupted.set, initargs=(give_up,))
+        with pool:
             watchers = [pool.submit(self.watch, target) for target in targets]
             for watcher in watchers:
                 watcher.add_done_callback(lambda _: self.changed.set())
@@ -124,9 +157,7 @@ class Monitor:
         cpu = min(parse_cpus(facts.online_cpus or "0"))
         options = (f"--cpus={cpu}", *agent.counter_options(facts), *self.agent_options)
         count = _COUNT.format(options=shlex.join(options))
-        with ExitStack() as stack:
-            process = stack.enter_context(machine.shell.spawn(f"{agent.prelude()}\n{count}"))
-            stack.enter_context(ending(process))
+        with machine.shell.spawn(f"{agent.prelude()}\n{count}") as process, ending(process):
             boot_id = _request_line(process, name, b"").strip()
             self.accounts[name] = self.accounts[name].reached(boot_id, facts.platform)
             guest = "; a guest cannot count its host's SMIs" if facts.in_guest else ""

@@ -5,6 +5,7 @@ import re
 import shlex
 
 from smiscope.session import Session
+from smiscope.session.needs import missing
 from smiscope_core.assets import read_sources
 from smiscope_core.model import Build, Need, SmiscopeError
 
@@ -35,7 +36,7 @@ def staprun_command(session: Session, name: str, output: str) -> str:
 
     Raises SmiscopeError, with the reason, if SystemTap cannot do that here.
     """
-    if session.missing((_STAPRUN,)):
+    if missing(session.shell, [_STAPRUN]):
         raise SmiscopeError("staprun is missing; install the package systemtap")
     module = f"smiscope_{name}"
     folder = shlex.quote(session.deliver(_build(session, f"{name}.stp", module)))

@@ -54,9 +54,8 @@ class CheckSpec(_Table):
             raise ValueError("give one of start, register, msr and table")
         for name, known in ((self.cpu_register, REGISTERS), (self.msr, MSRS)):
             if name is not None and name not in known:
-                raise ValueError(
-                    f'the Inspector does not read "{name}"; {suggest_choices(name, known)}'
-                )
+                fix = suggest_choices(name, known)
+                raise ValueError(f'the Inspector does not read "{name}"; {fix}')
         if self.end is not None and self.length:
             raise ValueError("give end or length, and not both")
         if self.start is None and (self.end is not None or self.physical or self.density < 100):

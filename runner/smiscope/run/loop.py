@@ -90,10 +90,8 @@ def ready_for(
             owner = store.manifest.id
             sessions = [stack.enter_context(open_session(m, observer.say, owner)) for m in machines]
             host = None
-            if machines[0].host:
-                host = stack.enter_context(
-                    open_session(machines[0].host, observer.say, f"{owner}-host")
-                )
+            if outer := machines[0].host:
+                host = stack.enter_context(open_session(outer, observer.say, f"{owner}-host"))
             members = machines_of(sessions[0], sessions[1:], host)
             for member in members:
                 _record_facts(store, member.session)

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from smiscope.probes.base import Instrument
 from smiscope.session.guard import RELEASE_GUARD
-from smiscope.session.lock import WORK
-from smiscope.session.processes import mark_processes
+from smiscope.session.lock import WORK, mark_processes
 
 TRIAL_FOLDER = f"{WORK}/trial"
 

@@ -40,12 +40,7 @@ def run_search(
                 plan = replace(plan, conditions=(*plan.conditions, condition))
             name, earlier = condition.name if condition else BASELINE, store.manifest.schedule
             block = 1 + sum((t.workload, t.condition) == (workload, name) for t in earlier)
-            trial = Trial(
-                index=len(earlier) + 1,
-                target=target,
-                workload=workload,
-                condition=name,
-                block=block,
-            )
+            n = len(earlier) + 1
+            trial = Trial(index=n, target=target, workload=workload, condition=name, block=block)
             store.extend(plan.resolved() | {"seed": store.manifest.seed}, [trial])
             run_one(store.trials()[-1], condition)

@@ -18,8 +18,8 @@ from smiscope.run.roles import TrialMachine, host_among, workload_machine
 from smiscope.run.script import END_TRIAL
 from smiscope.run.trial import UNKNOWN_JOB_S, Testbed, slowdown_of
 from smiscope.session import Permits, Session, authorise
+from smiscope.session.lock import end_processes
 from smiscope.session.modules import taken_cpus
-from smiscope.session.processes import end_processes
 from smiscope.targets import Machine
 from smiscope.targets.shell import QUIET_S
 from smiscope_core.model import MS, SECOND, Load, MachineLost, Notice, SmiscopeError

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from smiscope.session.lock import Session
 from smiscope.session.modules import unload_script
-from smiscope.session.needs import install_advice, module_needs
+from smiscope.session.needs import install_advice, missing, module_needs
 from smiscope.targets import Shell
 from smiscope.targets.builder import driver_build
 from smiscope_core.model import SECOND, Facts, MachineLost, SmiscopeError, last_lines, parse_status
@@ -94,7 +94,7 @@ def _load_command(session: Session) -> list[str]:
     except MachineLost:
         raise
     except SmiscopeError:
-        if absent := session.missing(module_needs(session.shell, session.facts.kernel)):
+        if absent := missing(session.shell, module_needs(session.shell, session.facts.kernel)):
             raise SmiscopeError(
                 f"Cannot build smidriver: {session.machine.name} {install_advice(absent)}"
             ) from None

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from smiscope.session.guard import RELEASE_GUARD
-from smiscope.session.lock import WORK, Session
-from smiscope.session.processes import end_processes, mark_processes
+from smiscope.session.lock import WORK, Session, end_processes, mark_processes
 from smiscope_core.model import Notice, Say, detection, last_lines
 from smiscope_core.model.redaction import redact_output
 from smiscope_core.raw_files import RawFiles

@@ -11,9 +11,8 @@ from contextlib import contextmanager, suppress
 from enum import Enum
 from pathlib import Path
 
-from smiscope.session.facts import gather_facts
 from smiscope.session.guard import GUARD_FILE, GuardedShell
-from smiscope.session.needs import install_advice, missing
+from smiscope.session.needs import gather_facts, install_advice, missing
 from smiscope.targets import Machine
 from smiscope.targets.files import send_archive
 from smiscope.targets.shell import ending
@@ -120,11 +119,8 @@ class Session:
             self._delivered[build.name] = build
         return folder
 
-    def missing(self, needs: Iterable[Need]) -> list[Need]:
-        return missing(self.shell, needs)
-
     def require(self, needs: Iterable[Need]) -> None:
-        if absent := self.missing(needs):
+        if absent := missing(self.shell, needs):
             raise SmiscopeError(f"{self.machine.name} {install_advice(absent)}")
 
 
@@ -179,3 +175,24 @@ def _lock_error(machine: Machine, output: str) -> SmiscopeError:
             f"gone, `kill {output.split()[1]}` on that machine cleans up and frees it."
         )
     return SmiscopeError(f"Cannot lock {machine.name}:\n{last_lines(output)}")
+
+
+def mark_processes(mark: int) -> str:
+    """Returns shell that marks the shell that runs it, and so all of its later children.
+
+    The mark is their limit on file locks, which every child inherits and Linux ignores. An
+    environment variable would not do, as servers write their titles over their environment.
+    """
+    return f"prlimit --pid $$ --locks={mark}: 2> /dev/null"
+
+
+def end_processes(mark: int) -> str:
+    """Returns shell that asks the marked processes to end, and kills those left after 5 s."""
+    return f"""for signal in TERM {"0 " * 10}KILL KILL KILL; do
+    pids=$(printf '%s\\n' /proc/[0-9]*/limits | xargs grep -ls '^Max file locks  *{mark} ' |
+        cut -d / -f 3)
+    [ -n "$pids" ] || break
+    kill -$signal $pids 2> /dev/null
+    sleep 0.5
+done
+"""

@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: MIT
-"""Finds which programs a machine lacks, and how to get them."""
+"""Finds a machine's facts, the programs that it lacks, and how to get those."""
 
 import re
 import shlex
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from smiscope.targets import Shell
-from smiscope_core.model import Need
+from smiscope_core.model import Facts, Need, SmiscopeError, parse_status
+from smiscope_core.model.records import VM_PRODUCT
 
 _COMPILER = """
 grep -Es '^CONFIG_(CC_VERSION_TEXT|LD_IS_LLD)=' "/lib/modules/$(uname -r)/build/.config" ||
@@ -23,6 +25,23 @@ _DEBIAN_REMARKS = {
     "netperf": _NOT_FREE,
 }
 _FEDORA_REMARKS = {"netperf": "on RHEL, from EPEL or from source"}
+
+
+def gather_facts(shell: Shell) -> Facts:
+    answer = shell.run(Path(__file__).with_name("facts.sh").read_text())
+    found = {key: value for key, value in parse_status(answer.text).items() if value}
+    if found.get("machine") != "x86_64":
+        raise SmiscopeError(
+            f"{shell.name} is not an x86-64 Linux machine ({found.get('machine')}), and smiscope "
+            "measures only those. The emulated one is --target vm."
+        )
+    product = found.get("product", "")
+    if VM_PRODUCT in product:
+        found |= {"platform": "emulated", "clock": product.split()[-1]}
+    elif "virtual" in found:
+        virtual = found["virtual"] == "yes" or product.startswith("QEMU") or "hypervisor" in found
+        found["platform"] = "virtual" if virtual else "hardware"
+    return Facts.model_validate(found)
 
 
 def module_needs(shell: Shell, release: str | None) -> tuple[Need, ...]:

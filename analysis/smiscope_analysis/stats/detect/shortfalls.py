@@ -22,7 +22,7 @@ from smiscope_core.store import StoredTrial
 def shortfalls(run: Run, stored: StoredTrial) -> Iterator[Notice]:
     if failure := during_failure(run, stored):
         yield failure
-    summary, asked = summarise(run, stored), run.detect_options.duration
+    summary, asked = summarise(run, stored), run.detect_options.duration_ns
     asked_s = (asked or 0) / SECOND
     if summary.elapsed_s is not None and summary.elapsed_s < MIN_DURATION_SHARE * asked_s:
         yield Notice(

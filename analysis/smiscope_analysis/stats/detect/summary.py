@@ -136,7 +136,7 @@ def split_of(run: Run, stored: StoredTrial, watch: GapLog) -> Split:
             watch.is_smi,
         )
         if not chosen.any() and not watch.spinner_counter:
-            chosen = watch.is_other & (lengths_ns > run.detect_options.limit)
+            chosen = watch.is_other & (lengths_ns > run.detect_options.limit_ns)
         found = split(starts_ns, lengths_ns, chosen, known=known)
         turns = cpus_take_turns(run, stored.trial.target)
         may_mislead = watch.is_smi.any() and (turns or watch.labelled(UNSEEN).any())
@@ -186,7 +186,7 @@ def _summarise(run: Run, stored: StoredTrial) -> Summary:
         guest=facts.in_guest,
         hypervisor=facts.hypervisor,
         cpus_take_turns=cpus_take_turns(run, stored.trial.target),
-        limit_us=run.detect_options.limit / US,
+        limit_us=run.detect_options.limit_ns / US,
         max_rate_per_s=run.detect_options.max_rate,
         counter=method.get("counter"),
         no_module=method.get("no_module"),

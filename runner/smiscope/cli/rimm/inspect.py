@@ -103,10 +103,10 @@ def check(
         )
     request = runs.RimmRequest(choose(path, only, published=triggers), pace, during, watch_ns)
     asked = RimmOptions(
-        bin=bin_ns,
-        period=pace.period,
+        bin_ns=bin_ns,
+        period_ns=pace.period,
         during=during,
-        watch=watch_ns,
+        watch_ns=watch_ns,
         checks=tuple(
             c.model_dump(by_alias=True, exclude_defaults=True) for c in request.choice.checks
         ),

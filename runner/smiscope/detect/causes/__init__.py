@@ -1,6 +1,2 @@
 # SPDX-License-Identifier: MIT
 """Traces the kernel's calls to the firmware, and keeps those in which the SMI counter moved."""
-
-from smiscope.detect.causes.tracer import TraceOutcome, tracing
-
-__all__ = ["TraceOutcome", "tracing"]
