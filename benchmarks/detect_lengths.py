@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""How many of the chipset's SMIs each detector records, down to the shortest that the VM raises.
+"""Counts the chipset's SMIs that each detector records, down to the shortest that the VM raises.
 
 Exits with 1 if the module records under 99% of any length, or the spinner under 95%.
 """
@@ -16,12 +16,12 @@ from smiscope_analysis.report.sections.detect import answers
 from smiscope_core.model import SECOND, Periodic
 
 CASES = [(False, ""), (False, "6us"), (False, "226us"), (True, ""), (True, "226us")]
-"""Whether the module is left out, and what the handler adds to each SMI."""
+"""Each case says whether the module is left out, and what the handler adds to each SMI."""
 
 
 def records_enough(machine: Machine, without_module: bool, added: str) -> bool:
-    words = "generator=chipset period=1.5ms" + f" duration={added}" * bool(added)
-    request = Request(6 * SECOND, inject=Periodic.from_args(words), without_module=without_module)
+    args = "generator=chipset period=1.5ms" + (f" duration={added}" if added else "")
+    request = Request(6 * SECOND, inject=Periodic.from_args(args), without_module=without_module)
     with tempfile.TemporaryDirectory() as folder:
         store = create_run(Path(folder, "run"), request, [machine.name])
         measure(machine, store, store.trials()[0], request, Supervisor(Permits(lambda *_: None)))

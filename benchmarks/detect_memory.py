@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The memory that `detect`'s summary and report take for the largest file of gaps.
+"""Measures the memory that `detect`'s summary and report take for the largest file of gaps.
 
 Exits with 1 if that is twice the file's size or more, beyond what a run of 1,000 gaps takes.
 """
@@ -24,7 +24,7 @@ conclude(pathlib.Path(sys.argv[1]), True)"""
 
 
 def write_run(folder: Path, rows: int, cpus: int) -> int:
-    """An SMI every 1.5 ms, and one in ten at random. Returns the file's size."""
+    """Writes an SMI every 1.5 ms, and one in ten at random. Returns the file's size."""
     store, chance = create_run(folder, Request(), ["local"]), np.random.default_rng(1)
     store.record_facts("local", Facts(platform="hardware"))
     (stored,) = store.trials()
@@ -69,7 +69,7 @@ def size_and_peak(rows: int, cpus: int) -> tuple[int, int]:
 
 
 if __name__ == "__main__":
-    _, least = size_and_peak(PIECE, 1)
-    factors = [(peak - least) / size for size, peak in (size_and_peak(ROWS, n) for n in (1, 4))]
-    print(f"{least / 1e6:.0f} MB, and", " and ".join(f"{f:.2f}" for f in factors), "times the file")
+    _, base = size_and_peak(PIECE, 1)
+    factors = [(peak - base) / size for size, peak in (size_and_peak(ROWS, n) for n in (1, 4))]
+    print(f"{base / 1e6:.0f} MB, and", " and ".join(f"{f:.2f}" for f in factors), "times the file")
     sys.exit(max(factors) >= 2)

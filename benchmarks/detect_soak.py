@@ -29,7 +29,7 @@ done > {log} 2> /dev/null < /dev/null &"""
 
 
 def soak(machine: Machine, request: Request) -> tuple[Summary, list[int]]:
-    """The result, and this process's peak memory in kB at each report of progress."""
+    """Returns the result, and this process's peak memory in kB at each report of progress."""
     peaks_kb: list[int] = []
 
     def note(_target: str, _so_far: Progress) -> None:
@@ -63,13 +63,13 @@ def main(target: str = "vm", duration: str = "600s", cpus: str | None = None) ->
         shell.run(SAMPLE_MEMORY.format(step_s=duration_ns / SECOND / 10, log=MEMORY_LOG))
         _, host_kb = soak(machine, Request(duration_ns=duration_ns, inject=inject, cpus=cpus))
         guest_kb = [int(line) for line in shell.run(f"cat {MEMORY_LOG}").text.split()]
-        complaints = shell.run("dmesg --level=emerg,alert,crit,err,warn | grep -vi taint || :").text
+        warnings = shell.run("dmesg --level=emerg,alert,crit,err,warn | grep -vi taint || :").text
     growth_kb = guest_kb[-1] - guest_kb[0], host_kb[-1] - host_kb[0]
     print(f"Memory in use in the guest (kB): {guest_kb}")
     print("It grew by {} kB there and by {} kB here.".format(*growth_kb))
-    print(f"Kernel warnings: {complaints or 'none'}")
+    print(f"Kernel warnings: {warnings or 'none'}")
     invented = (quiet.smi_count, quiet.smi_gaps) != (0, 0)
-    return int(invented or bool(complaints) or max(growth_kb) > MAX_GROWTH_KB)
+    return int(invented or bool(warnings) or max(growth_kb) > MAX_GROWTH_KB)
 
 
 if __name__ == "__main__":

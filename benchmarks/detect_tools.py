@@ -17,10 +17,10 @@ TARGET = "vm:kernel=rt"
 """Debian builds the hwlat and osnoise tracers into this kernel alone."""
 LOAD = "generator=chipset period=16ms duration=100us timeout=5s"
 TRUE_US = 103.8
-"""With the emulated entry to SMM and the exit; driver_accuracy.py measures it."""
+"""This includes the emulated entry to SMM and the exit; driver_accuracy.py measures it."""
 WITHIN_US = 5
 AT_WORK = "^(hwlatd|osnoise/|cyclictest|smidetect/)"
-"""The tools' measuring threads. rtla takes seconds to start its own."""
+"""This finds the tools' measuring threads. rtla takes seconds to start its own."""
 SECONDS = 8
 """Each tool is running before the SMIs start, and still running when they have ended."""
 
@@ -78,9 +78,9 @@ def read_cyclictest(text: str) -> Found:
 
 
 def ours(window: str) -> str:
-    """As `smiscope detect` drives it on a machine with one CPU."""
-    words = f"timeout={SECONDS}s window={window} interval=3s"
-    return f"echo start {words} > /proc/smidriver/detector; cat /proc/smidriver/gaps"
+    """Returns the command that runs our detector, as `smiscope detect` does with one CPU."""
+    args = f"timeout={SECONDS}s window={window} interval=3s"
+    return f"echo start {args} > /proc/smidriver/detector; cat /proc/smidriver/gaps"
 
 
 def read_ours(text: str) -> Found:
@@ -113,7 +113,7 @@ TOOLS: list[tuple[str, str, str, Callable[[str], Found]]] = [
 
 
 def run_tool(shell: Shell, command: str) -> tuple[int, str]:
-    """The SMIs that the machine took, and what the tool printed."""
+    """Returns the SMIs that the machine took, and what the tool printed."""
     script = f"""set -e; cd /sys/kernel/tracing; echo > trace; echo 1 > tracing_on
     before=$(rdmsr -u 0x34)
     (until pgrep '{AT_WORK}' > /dev/null; do sleep 0.5; done

@@ -22,7 +22,7 @@ COSTED = (
 
 
 def statuses(shell: Shell, script: str) -> list[dict[str, int]]:
-    """The numbers of each status that the script prints with `status`, and MSR 0x34 as `msr`."""
+    """Returns the numbers of each `status` that the script prints, and MSR 0x34 as `msr`."""
     status = f"status() {{ echo msr: $(rdmsr -u 0x34); cat {STATUS}; echo ==; }}"
     parts = shell.run(f"set -e; {status}\n{script}").text.split("==\n")[:-1]
     return [{k: int(v) for k, v in parse_status(part).items() if v.isdecimal()} for part in parts]
@@ -50,7 +50,7 @@ def check_rate(shell: Shell, load: str, period: str, seconds: int, share: float)
 
 
 def show_cost(shell: Shell, load: str) -> None:
-    """The time that fixed work loses beyond smm_ns. Other work only adds, so the least counts."""
+    """Prints the time that fixed work loses beyond smm_ns. Noise only adds, so it takes the min."""
     work = "status; dd if=/dev/zero of=/dev/null count=200k status=none; status"
     loaded = f"echo start {load} >{CONTROL}; {work}; echo stop >{CONTROL}"
     marks = statuses(shell, f"for _ in 1 2 3; do {work}; {loaded}; done")

@@ -40,10 +40,10 @@ def main() -> None:
                 file.write(head)
                 file.writelines(row.format(n=n, v=100 + n % 997) + "\n" for n in range(ROWS))
                 file.write(tail)
-            words = ["smiscope", "import", str(path), "--json"]
-            words += ["--as", tool] if tool == "latency" else []
+            args = ["smiscope", "import", str(path), "--json"]
+            args += ["--as", tool] if tool == "latency" else []
             _, status, used = os.wait4(
-                os.posix_spawnp(words[0], words, os.environ, file_actions=quiet), 0
+                os.posix_spawnp(args[0], args, os.environ, file_actions=quiet), 0
             )
             if status:
                 sys.exit(f"The import of {tool} failed.")

@@ -28,7 +28,7 @@ def _row(generator: random.Random, smis: int, cpus: int, whole: bool) -> str:
 
 
 def _interval(generator: random.Random, smis: int, cpus: int) -> str:
-    """With no CPUs, as `--Summary` prints it."""
+    """Returns one interval's rows. With no CPUs, they are as `--Summary` prints them."""
     if not cpus:
         return _row(generator, smis, 8, whole=True)
     rows = (f"{n // 2}\t{n}\t{_row(generator, smis, 1, n == 0)}" for n in range(cpus))
@@ -50,7 +50,7 @@ def write_log(path: Path, megabytes: int, cpus: int) -> int | None:
 
 
 def timed_import(*arguments: str | Path) -> tuple[int | None, float, float, float]:
-    """The SMI count, wall and CPU seconds, and peak bytes."""
+    """Returns the SMI count, wall and CPU seconds, and peak bytes."""
     started = time.monotonic()
     command = [sys.executable, "-m", "smiscope", "import", "--json", *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:

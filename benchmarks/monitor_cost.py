@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The CPU time and memory of `monitor` on this machine, where it only reads.
+"""Measures the CPU time and memory of `monitor` on this machine, where it only reads.
 
 It is scraped every 15 s for two minutes, and then 5,000 times while it reads ten times a second.
 Exits with 1 at 0.1% of a CPU, or if memory grows by 1 MB.
@@ -18,7 +18,7 @@ SECONDS = 120
 
 
 def cpu_s(pid: int) -> float:
-    """Of its threads and children."""
+    """Returns the CPU time of a process, with its threads and children."""
     total = 0.0
     for task in Path(f"/proc/{pid}/task").iterdir():
         total += sum(cpu_s(int(child)) for child in (task / "children").read_text().split())

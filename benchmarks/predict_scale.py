@@ -17,7 +17,7 @@ NODES, LIMIT_S, LIMIT_MB = 4096, 120, 2000
 
 
 def resident_mb(pid: int) -> float:
-    """The peaks of a process and its descendants, which a sandbox hides from `getrusage`."""
+    """Sums the peaks of a process and its descendants, which a sandbox hides from `getrusage`."""
     with suppress(OSError, IndexError):
         own_kb = Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]
         children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
@@ -26,10 +26,10 @@ def resident_mb(pid: int) -> float:
 
 
 def within_limits(trace: Path, test: str) -> bool:
-    words = ["predict", str(trace), "--nodes", str(NODES), "--test", test, "--json"]
+    args = ["predict", str(trace), "--nodes", str(NODES), "--test", test, "--json"]
     began, peak_mb = time.monotonic(), 0.0
     with subprocess.Popen(
-        [sys.executable, "-m", "smiscope", *words], stdout=subprocess.PIPE
+        [sys.executable, "-m", "smiscope", *args], stdout=subprocess.PIPE
     ) as process:
         while process.poll() is None:
             peak_mb = max(peak_mb, resident_mb(process.pid))

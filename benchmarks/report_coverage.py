@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""How often each kind of 95% interval holds the truth, in seeded simulations.
+"""Measures how often each kind of 95% interval holds the truth, in seeded simulations.
 
 Exits with 1 if a figure with three blocks or more is outside 93 to 97%. The quantile under few
 pauses is only shown: no interval can allow for pauses that none of a few trials met.
@@ -21,14 +21,14 @@ random = np.random.default_rng(0)
 
 
 def ratio(blocks: int) -> Interval:
-    """2% noise in each trial, and 20% drift between blocks."""
+    """Simulates 2% noise in each trial, and 20% drift between blocks."""
     drift = random.lognormal(0, 0.2, blocks)
     before, after = (drift * level * random.lognormal(0, 0.02, blocks) for level in (1, 0.9))
     return paired(Sample(before), Sample(after), "ratio")
 
 
 def difference(blocks: int) -> Interval:
-    """Poisson counts."""
+    """Simulates Poisson counts."""
     before, after = (random.poisson(mean, blocks).astype(float) for mean in (5, 50))
     return paired(Sample(before), Sample(after), "difference")
 
@@ -39,7 +39,7 @@ def p99(trials: Iterable[Floats]) -> Sample:
 
 
 def quantile(blocks: int) -> Interval:
-    """The 99th percentile of 1,000 exponential latencies a trial, whose level varies by 5%."""
+    """Tests the 99th percentile of 1,000 exponential latencies, whose level varies by 5%."""
 
     def side(level: float) -> Sample:
         draws = random.exponential(level * random.lognormal(0, 0.05, (blocks, 1)), (blocks, 1_000))
@@ -49,22 +49,22 @@ def quantile(blocks: int) -> Interval:
 
 
 def paused_latencies(requests: int) -> Floats:
-    """A request each millisecond, and a pause of 10 ms at 1.5 random times a second."""
+    """Simulates a request each millisecond, and a pause of 10 ms at 1.5 random times a second."""
     latencies_ms = random.exponential(0.05, requests)
     for start in random.integers(-9, requests, random.poisson(0.0015 * (requests + 9))):
-        held = np.arange(max(start, 0), min(start + 10, requests))
-        latencies_ms[held] += start + 10 - held - random.random()
+        delayed = np.arange(max(start, 0), min(start + 10, requests))
+        latencies_ms[delayed] += start + 10 - delayed - random.random()
     return latencies_ms
 
 
 def quantile_under_pauses(blocks: int) -> Interval:
-    """The 99th percentile where pauses hold up 1.5% of 1,000 requests, and none in many trials."""
+    """Tests the 99th percentile where pauses delay 1.5% of 1,000 requests, and often none."""
     quiet = random.exponential(0.05, (blocks, 1_000))
     return paired(p99(quiet), p99(paused_latencies(1_000) for _ in range(blocks)), "ratio")
 
 
 def cost(blocks: int) -> Interval:
-    """1 ms SMIs at three rates, with 1% noise in each trial."""
+    """Simulates 1 ms SMIs at three rates, with 1% noise in each trial."""
     steps = []
     for block in range(blocks):
         baseline = random.lognormal(0, 0.01)
@@ -75,7 +75,7 @@ def cost(blocks: int) -> Interval:
 
 
 def two_runs(blocks: int) -> Interval:
-    """One run twice as noisy as the other."""
+    """Simulates one run that is twice as noisy as the other."""
     a, b = random.lognormal(0, 0.02, blocks), 0.9 * random.lognormal(0, 0.04, blocks)
     return independent(Sample(a), Sample(b), "ratio")
 

@@ -14,7 +14,7 @@ LIMIT_FACTOR = 15
 
 
 def run_s(duration_s: int) -> float:
-    """The least of three."""
+    """Returns the shortest time of three runs."""
     scenario = Scenario(
         "priority",
         backfill=True,

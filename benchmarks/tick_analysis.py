@@ -29,7 +29,7 @@ Column = NDArray[np.int64]
 
 
 def modelled_events(cpu: int, ticks: int) -> tuple[Column, Column, Column]:
-    """HZ=1000 with some jitter, one tick in 100 late, and one long SMI on the last CPU."""
+    """Models HZ=1000 with jitter, one tick in 100 late, and one long SMI on the last CPU."""
     draw = np.random.default_rng(cpu)
     jiffies = np.arange(1, ticks + 1)
     jiffies[ticks // 2 :] += (SPIKE_MS - 1) * (cpu == CPUS - 1)
@@ -85,7 +85,7 @@ def write_run(folder: Path, tracer: str, total: int) -> None:
 
 
 def time_report(folder: Path) -> tuple[float, float, int]:
-    """Elapsed seconds, CPU seconds and peak bytes of a fresh process."""
+    """Returns the elapsed seconds, CPU seconds and peak bytes of a fresh process."""
     began = time.perf_counter()
     command = [sys.executable, "-m", "smiscope", "report", str(folder)]
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What each tick tracer takes from OpenSSL in the VM: python benchmarks/tick_cost.py [vm:OPTIONS]
+"""Measures what each tick tracer costs OpenSSL: python benchmarks/tick_cost.py [vm:OPTIONS]
 
 Fails if a tracer costs over 2% of the throughput. The figure includes the tracer's reader.
 """
@@ -25,7 +25,7 @@ PLAN = 'blocks = 2\nprobes = {}\n[[workloads]]\nname = "openssl"\nseconds = 12\n
 
 
 def throughputs(machine: Machine, probes: list[str], scratch: Path) -> tuple[list[float], int]:
-    """That of each trial, and the kernel's HZ."""
+    """Returns each trial's throughput, and the kernel's HZ."""
     path = scratch / f"{'-'.join(probes) or 'untraced'}.toml"
     path.write_text(PLAN.format(probes))
     plan, _ = read_plan(str(path))
