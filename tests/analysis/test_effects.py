@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 import math
+import re
 
 import pytest
 
@@ -171,7 +172,8 @@ def test_short_smis_that_cost_less_are_not_hidden_by_the_long_ones(tmp_path):
         return ideal_window(SHORT, cost=0.5) if trial.condition == "short" else {}
 
     (finding,) = sa.findings(sa.load(plan_run(tmp_path, half_hidden)), "throughput")
-    assert "With 110 us SMIs it is 0.5" in finding or "With 110 us SMIs it is 0.49" in finding
+    loss = re.search(r"With 110 us SMIs it is ([0-9.]+)%", finding)[1]
+    assert float(loss) == pytest.approx(0.5, abs=0.01)
 
 
 def test_the_tolerance_picks_the_heaviest_bearable_load(tmp_path):

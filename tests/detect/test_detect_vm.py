@@ -3,6 +3,7 @@
 
 import os
 import random
+import re
 import signal
 import time
 from pathlib import Path
@@ -11,6 +12,7 @@ import pytest
 
 from smiscope_core.model import MS, MachineLost
 from smiscope_core.model.detection import GAPS, parse_totals
+from support.cli import wait_for
 from support.detections import detect_on
 
 TWO_CPUS = "vm:cpus=2,clock=real"
@@ -19,9 +21,11 @@ TICKLESS = "vm:cpus=2,clock=real,cmdline=nohz_full=1"
 
 def until_seen(folder, disturb, longer_than_ns):
     """Disturbs the machine until the detector reports it; one try may fall between windows."""
+    reports_ns = {0}
 
     def progress(so_far, stop):
-        if so_far.elapsed_ns and not stop.is_set():
+        if so_far.elapsed_ns not in reports_ns and not stop.is_set():
+            reports_ns.add(so_far.elapsed_ns)
             (gaps,) = folder.rglob(GAPS)
             totals = parse_totals(gaps.read_text().rpartition("#")[2])
             if int(totals["other_max_ns"]) > longer_than_ns:
@@ -30,6 +34,16 @@ def until_seen(folder, disturb, longer_than_ns):
                 disturb()
 
     return progress
+
+
+def wait_until_watching(guest):
+    """Waits until a CPU has interrupts off, as it has in the detector's window."""
+
+    def interrupts_off():
+        flags = re.findall(r"RFL=(\w+)", guest.monitor("info registers -a"))
+        return any(not int(value, 16) & 0x200 for value in flags)
+
+    wait_for(interrupts_off, within_s=60)
 
 
 @pytest.fixture
@@ -115,7 +129,7 @@ def test_stalls_are_not_smis(vm, tmp_path):
 @pytest.mark.vm
 def test_nmis_are_not_smis_and_an_early_stop_keeps_them(vm, tmp_path):
     def send_nmi():
-        time.sleep(0.2)
+        wait_until_watching(vm())
         vm().monitor("nmi")
 
     progress = until_seen(tmp_path, send_nmi, longer_than_ns=0)
@@ -218,14 +232,14 @@ def test_a_tickless_cpu_is_watched_only_on_request(vm, tmp_path, asked, watched)
 
 
 def pause_emulator(guest, seconds):
-    """By signal, as the monitor's `stop` would stop the guest's clock too."""
+    """Uses a signal, as the monitor's `stop` would stop the guest's clock too."""
     pids = [guest.emulator.process.pid]
     for pid in pids:
         pids += map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
     (qemu,) = (pid for pid in pids if Path(f"/proc/{pid}/comm").read_text().startswith("qemu"))
+    wait_until_watching(guest)
     os.kill(qemu, signal.SIGSTOP)
     try:
         time.sleep(seconds)
     finally:
         os.kill(qemu, signal.SIGCONT)
-    time.sleep(0.1)

@@ -54,7 +54,7 @@ def test_every_cpu_takes_every_smi(vm, load):
 @pytest.mark.vm(PARALLEL)
 def test_a_stall_holds_the_other_cpu_too(vm):
     # A stall is timed by the TSC, and so is the gap here. A guest that booted on a busy host may
-    # keep time by the HPET instead, and that clock has lost up to 16 ms in such a stall.
+    # keep time by the HPET instead, and that clock can lose milliseconds in such a stall.
     guest = vm(PARALLEL)
     send_archive(guest.shell, guest.builder.archive(LONGEST_GAP, print).read_bytes(), "/opt/gap")
     script = """part longest; taskset -c 0 sh -c \

@@ -359,7 +359,7 @@ def test_a_check_of_smram_is_refused_by_name(vm, tmp_path):
 @pytest.mark.full
 @pytest.mark.vm(MODERN)
 def test_the_share_of_brief_changes_that_is_caught_is_the_models(vm, tmp_path):
-    # Chance takes 300 changes out of their 95% range once in 20 runs, so 1,500 are held to it.
+    # The model's 95% range is for 300 changes. The share of 1,500 is almost certain to be in it.
     # The rests vary over two whole passes, so that each change meets the schedule afresh.
     guest, changes, path = vm(MODERN), 1500, tmp_path / "checks.toml"
     path.write_text('[[checks]]\nname = "some"\nstart = "linux_banner"\nlength = "64KiB"\n')

@@ -32,7 +32,7 @@ AWKWARD_LOADS = {
 
 
 def test_openssl_loses_the_time_in_smm_under_any_load(vm, run_plan):
-    # Under this load a trial of 2 s lies right at the bound of 0.01, and one of 6 s at 0.008.
+    # The heaviest load also gets a longer trial, which measures its loss more precisely.
     heavy = "dense and heavy"
     plan = """blocks = 1
         workloads = [{ name = "openssl" }, { name = "openssl", label = "longer", seconds = 6 }]
