@@ -4,15 +4,10 @@
 # Builds the delay handler and adds it to Debian's OVMF image with SMM. See edk2.sh for its needs.
 set -eu
 
-if [ $# -ne 1 ]; then
-    echo "usage: $0 OUTDIR" >&2
-    exit 2
-fi
 here=$(cd "$(dirname "$0")" && pwd)
-mkdir -p "$1"
-out=$(cd "$1" && pwd)
 # shellcheck source=firmware/edk2.sh
 . "$here/edk2.sh"
+out=$(output_folder "$@")
 
 enter_edk2 '*/BaseTools' '*/MdePkg'
 echo "Adding the handler to OVMF"

@@ -1,18 +1,13 @@
 #!/bin/sh
 # SPDX-License-Identifier: BSD-2-Clause-Patent
 #
-# As build-ovmf.sh, with the Inspector too, and with SMM allowed to reach all of the memory.
+# Builds OVMF as build-ovmf.sh does, but adds the Inspector and lets SMM reach all of the memory.
 set -eu
 
-if [ $# -ne 1 ]; then
-    echo "usage: $0 OUTDIR" >&2
-    exit 2
-fi
 here=$(cd "$(dirname "$0")" && pwd)
-mkdir -p "$1"
-out=$(cd "$1" && pwd)
 # shellcheck source=firmware/edk2.sh
 . "$here/edk2.sh"
+out=$(output_folder "$@")
 
 enter_edk2 '*'
 # The CPU driver must be the one in Debian's image, and number its dynamic PCDs as that does.

@@ -1,10 +1,16 @@
 #!/bin/sh
 # SPDX-License-Identifier: BSD-2-Clause-Patent
 #
-# What the build scripts share. They run on Debian 13 with ovmf, gcc, make, nasm, patch, uuid-dev,
-# xz-utils and python3, and need no root: the EDK2 source is fetched with private apt directories.
+# The build scripts share these functions. They need Debian 13 with ovmf, gcc, make, nasm, patch,
+# uuid-dev, xz-utils and python3, but no root: EDK2 is fetched with private apt directories.
 
 dxe_volume=7cb8bdc9-f8eb-4f34-aaea-3ee4af6516a1
+
+# output_folder ARGS...: creates the folder that a script's argument names, and prints its path.
+output_folder() {
+    [ $# -eq 1 ] || { echo "usage: $0 OUTDIR" >&2 && exit 2; }
+    mkdir -p "$1" && cd "$1" && pwd
+}
 
 private_apt() {
     apt-get -qq -o Dir::Etc::SourceList="$work/apt/sources.list" -o Dir::Etc::SourceParts=- \

@@ -1,5 +1,5 @@
 /** @file
-  What the Inspector shares with others. smi-driver/inspector.c holds the other side
+  These are the Inspector's interfaces. smi-driver/inspector.c holds the other side
   of the table and the mailbox, and smiscope_core/rimm/sealing.py that of the messages.
 
   As in SmiDelay.h, an ACPI "UEFI" data table names a page that the firmware allocated,
@@ -24,7 +24,7 @@
 #define INSPECTOR_SAMPLE_BYTES  1024
 
 //
-// The most that one SMI hashes, whatever is asked for. A board may lower it.
+// One SMI hashes at most this much, whatever is asked for. A board may lower it.
 // It is a count of bytes, as ring 0 can set the TSC.
 //
 #ifndef INSPECTOR_MAX_BYTES

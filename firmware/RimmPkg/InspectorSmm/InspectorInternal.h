@@ -1,5 +1,5 @@
 /** @file
-  What the Inspector's parts ask of each other. Every buffer here lies in SMRAM.
+  The Inspector's files share these declarations. Every buffer here lies in SMRAM.
 
   SPDX-License-Identifier: BSD-2-Clause-Patent
 **/
@@ -19,7 +19,7 @@
 #include "Inspector.h"
 
 ///
-/// What one Bin may still spend.
+/// This is the time and the number of bytes that one Bin may still spend.
 ///
 typedef struct {
   UINT64    StartTsc;
@@ -42,7 +42,7 @@ typedef struct {
 
 typedef struct {
   UINT64    Value;
-  UINT64    Limit;  ///< Of a descriptor table, where the save state has it. Else 0.
+  UINT64    Limit;  ///< A descriptor table's limit if the save state has it, and otherwise 0.
 } REGISTER_STATE;
 
 ///
@@ -63,7 +63,7 @@ SealInit (
 /**
   Takes the keys, and forgets the caller's copy.
 
-  @param[in,out] Keys  That for AES, then that for HMAC.
+  @param[in,out] Keys  The AES key, then the HMAC key.
 **/
 VOID
 SetKeys (
@@ -102,7 +102,7 @@ IsAuthentic (
   Encrypts or decrypts with AES-256-CBC.
 
   @param[in]  Input    Whole blocks.
-  @param[out] Output   As many.
+  @param[out] Output   Room for as many blocks.
   @param[in]  Bytes    Their length.
   @param[in]  Iv       One block.
   @param[in]  Encrypt  The direction.
@@ -229,9 +229,9 @@ MeasureInit (
 /**
   Carries out a Bin's Tasks.
 
-  @param[in]     Tasks    As decrypted.
-  @param[out]    Results  One for each.
-  @param[in]     Count    How many.
+  @param[in]     Tasks    The decrypted Tasks.
+  @param[out]    Results  A Result for each Task.
+  @param[in]     Count    The number of Tasks.
   @param[in,out] Work     The Bin's allowance.
 **/
 VOID

@@ -231,7 +231,7 @@ OnEndOfDxe (
 **/
 STATIC
 EFI_STATUS
-Announce (
+InstallTable (
   VOID
   )
 {
@@ -301,7 +301,7 @@ InspectorEntryPoint (
 
   Status = gSmst->SmiHandlerRegister (OnEverySmi, NULL, &Root);
   if (!EFI_ERROR (Status)) {
-    Status = Announce ();
+    Status = InstallTable ();
     if (EFI_ERROR (Status)) {
       gSmst->SmiHandlerUnRegister (Root);
     }

@@ -1,6 +1,6 @@
 /** @file
-  What the delay handler and the operating system share. smi-driver/handler.c
-  holds the other side of these layouts.
+  The delay handler and the operating system share these layouts.
+  smi-driver/handler.c holds the other side of them.
 
   The handler announces itself in an ACPI "UEFI" data table, which names a page
   that the firmware allocated. That page is the only memory outside SMRAM that
@@ -80,7 +80,7 @@ typedef struct {
 } SMI_DELAY_MAILBOX;
 
 //
-// Version 1, for good: the offset and size of each field.
+// The offset and size of each field of version 1 must never change.
 //
 #define SMI_DELAY_PIN(Type, Field, Offset, Size) \
   STATIC_ASSERT (OFFSET_OF (Type, Field) == (Offset) && sizeof (((Type *)0)->Field) == (Size), #Field " has moved")

@@ -272,7 +272,7 @@ CalibrateTsc (
 **/
 STATIC
 EFI_STATUS
-Announce (
+InstallTable (
   VOID
   )
 {
@@ -345,7 +345,7 @@ SmiDelayEntryPoint (
     goto FreeMailbox;
   }
 
-  Status = Announce ();
+  Status = InstallTable ();
   if (EFI_ERROR (Status)) {
     goto UnregisterRoot;
   }
