@@ -55,7 +55,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker("full")
         if boot:
             by_file = boot == "own" or _resumes(boot)
-            item.add_marker(pytest.mark.xdist_group(f"{boot} {item.path.stem * by_file}"))
+            group = f"{boot} {item.path.stem}" if by_file else boot
+            item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -133,10 +134,13 @@ class Printer:
 
 @pytest.fixture(scope="session")
 def run_plan(tmp_path_factory):
-    """Runs a plan's text on booted machines and returns the run's folder, without a report."""
+    """Runs a plan's text on booted machines and returns the run's folder, without a report.
+
+    With `only`, it runs just the trials of that condition.
+    """
     numbers = itertools.count()
 
-    def run(text, machine, peers=(), **permits):
+    def run(text, machine, peers=(), only=None, **permits):
         path = tmp_path_factory.mktemp("plan") / f"plan{next(numbers)}.toml"
         path.write_text(text)
         plan, _ = read_plan(str(path), read_trace)
@@ -154,7 +158,8 @@ def run_plan(tmp_path_factory):
             loads=[c.load for c in plan.conditions],
         )
         allowed = Permits(lambda *_: None, **permits)
-        run_trials(store, plan, store.trials(), [machine, *peers], allowed, Printer())
+        chosen = [stored for stored in store.trials() if only in {None, stored.trial.condition}]
+        run_trials(store, plan, chosen, [machine, *peers], allowed, Printer())
         return store.folder
 
     return run

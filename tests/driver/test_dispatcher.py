@@ -13,7 +13,7 @@ from smiscope_core import assets
 from smiscope_core.model import MS
 from support.driver_vm import ONE_CPU, drive
 
-pytestmark = [pytest.mark.vm("own"), pytest.mark.full]
+pytestmark = pytest.mark.vm("own")
 
 
 @pytest.fixture(scope="module")

@@ -6,36 +6,56 @@ import re
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from support.cli import finish, start
 
+ASSETS = "smiscope_core/_assets"
+CONTENTS = [
+    r"smiscope(_core|_workloads|_analysis)?/(?!_assets)([\w/-]+\.(py|sh|c|h)|py\.typed)",
+    r"smiscope/agent/agent\.bin",
+    r"smiscope/monitor/alerts\.yml",
+    r"smiscope/monitor/[\w-]+\.(conf|service)",
+    r"smiscope/plans/[\w-]+\.toml",
+    r"smiscope/targets/vm/keys/([\w-]+\.gpg|README\.md)",
+    r"smiscope/targets/vm/scripts/sshd_config",
+    r"smiscope_analysis/report/\w+\.html",
+    rf"{ASSETS}/firmware/[\w/-]+\.(c|h|inf|dsc|sh)",
+    rf"{ASSETS}/notebooks/\w+\.ipynb",
+    rf"{ASSETS}/results/published/([\w-]+\.csv|README\.md)",
+    rf"{ASSETS}/results/reference/[\w-]+\.(csv|toml)",
+    rf"{ASSETS}/results/reference/[\w-]+/(manifest\.json|trials\.tar\.xz|traces/\w+\.csv)",
+    rf"{ASSETS}/smi-driver/([\w-]+\.(c|h|sh)|Kbuild|Makefile|dkms\.conf|\.gitignore)",
+    rf"{ASSETS}/stap-scripts/([\w/]+\.stp|smistap|ftrace-ticks)",
+    r"smiscope-[\w.]+\.dist-info/.+",
+]
 
-def test_the_wheel_holds_the_assets_and_no_strays(wheel):
+
+def test_the_wheel_holds_each_kind_of_file_and_no_other(wheel):
     packed = zipfile.ZipFile(wheel).namelist()
-    built = r"\.(o|ko|cmd|mod|mod\.c|order|symvers|ffs|fd|efi|pyc)$"
-    unpacked = r"/_assets/results/.*/(trials|report)/"
-    assert [name for name in packed if re.search(f"{built}|{unpacked}", name)] == []
-    # Code grows by the file; anything else that strayed in would add hundreds that are not code.
-    assert len([name for name in packed if not name.endswith(".py")]) < 260
-    assert {"agent.bin", "alerts.yml"} <= {Path(name).name for name in packed}
+    assert [name for name in packed if not re.fullmatch("|".join(CONTENTS), name)] == []
+    assert [kind for kind in CONTENTS if not any(re.fullmatch(kind, n) for n in packed)] == []
 
 
-@pytest.mark.full
-@pytest.mark.vm("own")
-def test_quick_from_a_wheel(wheel, tmp_path):
+@pytest.fixture
+def outside(wheel, tmp_path):
+    """Returns the options for a process that runs the wheel's code, outside the checkout."""
     zipfile.ZipFile(wheel).extractall(tmp_path / "installed")
     (tmp_path / "else where").mkdir()
-    outside = {
+    options = {
         "cwd": tmp_path / "else where",
         "env": os.environ | {"PYTHONPATH": str(tmp_path / "installed")},
     }
     where = "from smiscope_core.assets import asset; print(asset('firmware'))"
-    assert b"/installed/" in subprocess.check_output([sys.executable, "-c", where], **outside)
+    assert b"/installed/" in subprocess.check_output([sys.executable, "-c", where], **options)
+    return options
 
+
+@pytest.mark.full
+@pytest.mark.vm("own")
+def test_quick_from_a_wheel(outside, tmp_path):
     status, printed = finish(start("run", "quick", **outside))
     (page,) = outside["cwd"].glob("results/quick-*/report/index.html")
     assert status == 0
@@ -54,8 +74,8 @@ def test_quick_from_a_wheel(wheel, tmp_path):
 
 
 @pytest.mark.vm("own")
-def test_the_tour_shows_three_effects_and_no_warning(tmp_path):
-    status, printed = finish(start("run", "tour", "--out", tmp_path / "run"))
+def test_the_tour_from_a_wheel_shows_three_effects_and_no_warning(outside, tmp_path):
+    status, printed = finish(start("run", "tour", "--out", tmp_path / "run", **outside))
     assert status == 0
     assert "warning" not in printed.lower()
     assert len(printed[printed.index("Done  ") :].splitlines()) <= 24

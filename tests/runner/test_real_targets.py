@@ -127,9 +127,8 @@ def test_local_without_sudo_is_refused(vm, wheel):
     assert leftovers(vm()) == ""
 
 
-@pytest.mark.full
 @pytest.mark.vm(SERVER)
-@pytest.mark.parametrize("user", ["root", "guest"])
+@pytest.mark.parametrize("user", [pytest.param("root", marks=pytest.mark.full), "guest"])
 def test_local_inside_the_vm(vm, wheel, tmp_path, user):
     guest = vm(SERVER)
     add_user(guest)

@@ -3,11 +3,13 @@
 
 import subprocess
 import sys
+import zipfile
 
 from smiscope.targets.files import send, send_archive
 from smiscope_core.cache import cached
 
 NEEDS = ["click", "ClusterShell", "filelock", "prometheus-client", "pydantic", "rich"]
+UNUSED = ("smiscope_core/_assets/results/", "smiscope_core/_assets/notebooks/")
 PYTHON = "/opt/venv/bin/python"
 
 
@@ -26,8 +28,8 @@ def install(guest, wheel):
     libraries = cached("vm/test-python", (version, NEEDS), download, print) / "lib.tar"
     packages = f"/opt/venv/lib/python{version.rpartition('.')[0]}/site-packages"
     send_archive(guest.shell, libraries.read_bytes(), packages)
-    send(guest.shell, {"wheel.zip": wheel.read_bytes()}, packages)
-    guest.shell.run(
-        f"cd {packages} && python3 -m zipfile -e wheel.zip . && "
-        "python3 -m venv --without-pip /opt/venv"
-    )
+    # Unzipping in an emulated guest takes seconds, and so would sending the reference runs.
+    with zipfile.ZipFile(wheel) as packed:
+        names = [name for name in packed.namelist() if not name.startswith(UNUSED)]
+        send(guest.shell, {name: packed.read(name) for name in names}, packages)
+    guest.shell.run("python3 -m venv --without-pip /opt/venv")

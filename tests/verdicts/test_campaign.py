@@ -24,6 +24,7 @@ pytestmark = pytest.mark.slow
 BROKEN, CHANCE, HEALTHY = {}, {}, {}
 TIMED_OUT = Result(status="failed", error="The workload timed out.")
 QUIET = ("--no-report",)
+SLOWEST = "compare_unchanged_program"
 
 
 def cases(group, count):
@@ -372,7 +373,14 @@ def test_chance_passes_under_one_in_twenty(statuses, name):
     assert found[1] == 0
 
 
-@pytest.mark.parametrize("name", HEALTHY)
-def test_what_is_healthy_passes(statuses, name):
-    found = statuses(*HEALTHY[name])
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [
+        *((name, count) for name, (_, count) in HEALTHY.items() if name != SLOWEST),
+        (SLOWEST, 20),
+        pytest.param(SLOWEST, HEALTHY[SLOWEST][1], marks=pytest.mark.full),
+    ],
+)
+def test_what_is_healthy_passes(statuses, name, count):
+    found = statuses(HEALTHY[name][0], count)
     assert found[0] >= 0.95 * found.total()

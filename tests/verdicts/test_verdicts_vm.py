@@ -22,9 +22,18 @@ def sleepers(guest):
     return guest.shell.run("pgrep -f '^(timeout|sleep) 70[0-9]'", check=False).text.split()
 
 
-@pytest.mark.parametrize("without_module", [False, True], ids=["module", "spinner"])
-@pytest.mark.parametrize("inject", [None, "generator=chipset period=16ms duration=40us"])
-def test_a_healthy_machine_passes(vm, tmp_path, without_module, inject):
+@pytest.mark.parametrize(
+    ("without_module", "with_smis"),
+    [
+        (False, False),
+        (False, True),
+        (True, False),
+        pytest.param(True, True, marks=pytest.mark.full),
+    ],
+    ids=["module", "module with SMIs", "spinner", "spinner with SMIs"],
+)
+def test_a_healthy_machine_passes(vm, tmp_path, without_module, with_smis):
+    inject = "generator=chipset period=16ms duration=40us" if with_smis else None
     duration = "3500ms" if inject else "1s"  # The reader takes the CPU after three seconds.
     found, _ = detect_on(vm(), tmp_path, duration, inject, without_module=without_module)
     assert found["verdict"] == "pass", found["reason"]
