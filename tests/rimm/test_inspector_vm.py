@@ -202,6 +202,18 @@ def test_a_watch_passes_only_if_it_took_place(vm, tmp_path, command, verdict, re
 
 
 @pytest.mark.vm(NEHALEM)
+def test_a_change_to_the_idt_fails_the_check(vm, tmp_path):
+    guest = vm(NEHALEM)
+    address = address_of(guest, "idt_table") + 16 * 0xEA + 12  # These bytes of a gate are unused.
+    try:
+        found = checked(guest, tmp_path, f"{tamper(guest)} address={address}", ["idt"])
+    finally:
+        guest.shell.run("rmmod tamper", check=False)
+    alerts = [(one["check"], one["symbol"]) for one in found["changed"]]
+    assert (found["verdict"], alerts) == ("fail", [("idt", "idt_table")])
+
+
+@pytest.mark.vm(NEHALEM)
 def test_ending_the_command_adds_no_undo_step(vm):
     with open_session(vm(NEHALEM), print) as session:
         session.shell.run(run_during_script(session, "true"), private=True)
