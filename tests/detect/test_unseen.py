@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 import smiscope_analysis as sa
 from smiscope_analysis.stats.detect.summary import summarise
-from smiscope_core.model.detection import CALL_TOTALS, CALLS, GAPS
+from smiscope_core.model.detection import CALL_TOTALS, CALLS, GAPS, OTHER_CALLS
 from support.detections import detect_run, gap, stream, train
 
 
@@ -64,3 +64,19 @@ def test_the_timeline_draws_an_unseen_smi_no_longer_than_its_call(tmp_path):
     drawn = {line.get_label(): sorted(line.get_ydata()) for line in ax.lines}
     assert drawn["SMI in a traced call of this length (3)"] == [60, 70, 2300]
     assert drawn["Unwatched time that held SMIs of unknown length (2)"] == [9000]
+
+
+def test_the_timeline_takes_no_bound_from_a_call_that_was_matched_only_by_time(tmp_path):
+    header = "start_ns,length_ns,smis,kind,what,process\n"
+    files = {
+        CALLS: header,
+        OTHER_CALLS: f"{header}1001000000,60000,unknown,efi,Set,sh\n",
+        CALL_TOTALS: "kind,what,calls,time_ns\nefi,Set,1,60000\n",
+    }
+    run = run_of(tmp_path, [gap(1e6, 30_000, "unseen", smis=1)], **files)
+    summary = summarise(run, run.finished[0])
+    assert [cause.matched_by_time for cause in summary.causes] == [1]
+    ax = sa.draw(run, "detect-1-timeline", Figure().add_subplot())
+    drawn = {line.get_label(): list(line.get_ydata()) for line in ax.lines[:-1]}
+    assert drawn == {"Unwatched time that held SMIs of unknown length (1)": [30_000]}
+    assert summary.unbounded_max_us == 30_000

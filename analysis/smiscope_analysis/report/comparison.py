@@ -37,6 +37,7 @@ from smiscope_core.model import SmiscopeError
 _CHARTED_ROWS = 14
 _TAILS_PER_CHART = 4
 _TOLD = 5
+_LOOKS = {"worse": (style.VERMILION, "s"), "better": (style.BLUE, "D")}
 
 
 def shown_rows(comparison: Comparison) -> list[Difference]:
@@ -79,10 +80,8 @@ def brief(comparison: Comparison) -> list[Table]:
     for row in shown_rows(comparison):
         better = f" ({row.metric.better} is better)" if row.metric.better else ""
         if row.has_conditions:
-            heading, first = (
-                f"{row.subject}: {row.b.series.title}{better}",
-                {"Condition": row.condition},
-            )
+            heading = f"{row.subject}: {row.b.series.title}{better}"
+            first = {"Condition": row.condition}
         else:
             heading, first = row.subject, {"Metric": row.b.series.title}
         groups[heading].append(first | _numbers(comparison, row))
@@ -96,8 +95,7 @@ def _findings(comparison: Comparison) -> Iterator[str]:
     yield from own_findings(comparison)
     clear = notable(shown_rows(comparison))
     for row in clear[:_TOLD]:
-        way = "worse" if row.worsening.value > 0 else "better"
-        yield f"B is {way} in {row.name}: {wording.difference_in_words(row)}."
+        yield f"B is {wording.direction(row)} in {row.name}: {wording.difference_in_words(row)}."
     if not clear and any(row.change.known for row in comparison.rows):
         yield "No main metric differs beyond its interval and by 0.1% or more."
     if names := list(dict.fromkeys(comparison.facts["fact"])):
@@ -111,14 +109,13 @@ def _source(comparison: Comparison) -> str:
 
 def draw_ratios(rows: Sequence[Difference], xlabel: str, ax: Axes) -> None:
     """One line for each difference, on a logarithmic axis."""
+    names = []
     for place, row in enumerate(rows):
-        clear = bool(notable([row]))
-        color = (
-            (style.VERMILION if row.worsening.value > 0 else style.BLUE) if clear else style.GREY
-        )
-        label = {style.VERMILION: "worse", style.BLUE: "better", style.GREY: "no clear change"}
-        marker = {style.VERMILION: "s", style.BLUE: "D", style.GREY: "o"}[color]
-        ax.plot(row.change.value, place, marker, color=color, label=label[color])
+        condition = f", {row.condition}" if row.has_conditions else ""
+        names.append(style.plain(f"{row.subject}, {row.b.series.title}{condition}", 44))
+        label = wording.direction(row) if notable([row]) else "no clear change"
+        color, marker = _LOOKS.get(label, (style.GREY, "o"))
+        ax.plot(row.change.value, place, marker, color=color, label=label)
         ax.hlines(place, row.change.low, row.change.high, color=color)
     ratios = [1, *(row.change.value for row in rows)]
     margin = max((max(ratios) / min(ratios)) ** 0.25, 1.02)
@@ -129,10 +126,7 @@ def draw_ratios(rows: Sequence[Difference], xlabel: str, ax: Axes) -> None:
         ax.xaxis.set_major_formatter(FuncFormatter(lambda ratio, _: f"{ratio:g}"))
         ax.xaxis.set_minor_formatter(NullFormatter())
     ax.set_xlim(min(ratios) / margin, max(ratios) * margin)
-    names = (
-        ", ".join([r.subject, r.b.series.title, *[r.condition] * r.has_conditions]) for r in rows
-    )
-    ax.set_yticks(range(len(rows)), [style.plain(name, 44) for name in names], fontsize=8)
+    ax.set_yticks(range(len(rows)), names, fontsize=8)
     style.legend_below(ax)
 
 
@@ -172,23 +166,14 @@ def _tail_charts(comparison: Comparison) -> Iterator[Chart]:
 
 
 def _draw_overlay(sides: dict[str, dict[str, Distribution]], keys: list[str], ax: Axes) -> None:
-    lines = {
-        f"{letter}: {key}": (
-            tails[key],
-            style.color(number if keys[1:] else side),
-            ("--", "-")[side],
-        )
-        for number, key in enumerate(keys)
-        for side, (letter, tails) in enumerate(sides.items())
-        if key in tails
-    }
-    draw_tails(
-        ax,
-        {label: line[0] for label, line in lines.items()},
-        "Latency or gap (us)",
-        {label: line[1] for label, line in lines.items()},
-        {label: line[2] for label, line in lines.items()},
-    )
+    lines, colors, linestyles = {}, {}, {}
+    for number, key in enumerate(keys):
+        for side, (letter, tails) in enumerate(sides.items()):
+            if key in tails:
+                label = f"{letter}: {key}"
+                lines[label], linestyles[label] = tails[key], ("--", "-")[side]
+                colors[label] = style.color(number if len(keys) > 1 else side)
+    draw_tails(ax, lines, "Latency or gap (us)", colors, linestyles)
 
 
 def _facts_section(comparison: Comparison) -> Section:
@@ -233,7 +218,7 @@ def comparison_sections(comparison: Comparison) -> dict[str, Section]:
 
 
 def _origin(run: Run) -> str:
-    if run.manifest.kind == "import":
+    if run.kind == "import":
         return f"imported from {run.manifest.name}"
     return f"a run of {run.manifest.name} on {listed(run.targets, 3)} ({run.source()})"
 

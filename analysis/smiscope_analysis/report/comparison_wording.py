@@ -38,13 +38,12 @@ def conclusion(comparison: Comparison) -> Verdict | None:
         proof = f"No regression: {proof}. But B {_OWN[own.outcome]}."
     else:
         proof = f"Pass: {proof}."
+    breach = f"Fail: B is worse than A by more than {limit} in {listed(failed, 3)}."
+    doubts = _doubts(comparison, comparison.limit)
     return judge(
-        breach=f"Fail: B is worse than A by more than {limit} in {listed(failed, 3)}."
-        if failed
-        else None,
+        breach=breach if failed else None,
         blockers=(
-            Notice(d.code, f"No verdict: {d.text}", d.remedy)
-            for d in _doubts(comparison, comparison.limit)
+            Notice(doubt.code, f"No verdict: {doubt.text}", doubt.remedy) for doubt in doubts
         ),
         proof=proof if passed else None,
     )
@@ -77,9 +76,8 @@ def _doubts(comparison: Comparison, limit: float) -> Iterator[Notice]:
         rows = (row for row, judgement in comparison.rows.items() if judgement.outcome == "unsure")
         remedies = [_remedy(row, comparison.rows[row].at_most, limit) for row in rows]
         text = f"B is not shown to be within {percent(limit)} of A in {listed(names, 3)}."
-        yield Notice(
-            "not-within-limit", text, max(remedies, default=(0, "Measure both for longer."))[1]
-        )
+        _, remedy = max(remedies, default=(0, "Measure both for longer."))
+        yield Notice("not-within-limit", text, remedy)
     if comparison.verdict == "incomplete":
         text = "No metric that the runs share is better one way than the other."
         yield Notice("nothing-to-judge", text, "Add a workload or probe that has one.")

@@ -106,7 +106,8 @@ def _draw(found: Forecast, ax: Axes) -> None:
     ax.set_xlim(sizes[0] / 1.3, sizes[-1] * 1.3)
     ticks = sizes[:1]
     for nodes in sizes[1:]:
-        ticks += [nodes] * (nodes / ticks[-1] > (sizes[-1] / sizes[0]) ** (1 / 13))
+        if nodes / ticks[-1] > (sizes[-1] / sizes[0]) ** (1 / 13):
+            ticks.append(nodes)
     ax.set_xticks(ticks)
     ax.xaxis.set_minor_locator(NullLocator())
     ax.xaxis.set_major_formatter(FuncFormatter(lambda nodes, _: f"{nodes:,.0f}"))

@@ -25,9 +25,8 @@ def count(column: str) -> Format:
 
 
 def unit_columns(metric: Metric) -> Row:
-    return {"unit": metric.unit} | (
-        {"shown_unit": metric.shown_unit} if metric.is_event_rate else {}
-    )
+    shown = {"shown_unit": metric.shown_unit} if metric.is_event_rate else {}
+    return {"unit": metric.unit, **shown}
 
 
 def unit_in(row: Row) -> str:

@@ -38,9 +38,9 @@ def limits_verdict(run: Run) -> Verdict:
     broken, unsure = ([c for c in checks(run) if c.verdict == word] for word in ("fail", "unsure"))
     return judge(
         breach=told(broken, "Limit broken by") if broken else None,
-        blockers=[Notice("limit-unsure", told(unsure, "No verdict on"), remedy(unsure[0]))]
-        if unsure
-        else (),
+        blockers=[
+            Notice("limit-unsure", told(unsure, "No verdict on"), remedy(c)) for c in unsure[:1]
+        ],
         proof="Every limit was shown to hold." if checks(run) else None,
     )
 
@@ -73,7 +73,8 @@ def check_in_words(check: LimitResult) -> str:
     """Why a check did not pass: `latency_p99 was 20 ms, against at most 5 ms`."""
     name, value = check.metric, value_in_words(check)
     against = limit_in_words(check).removeprefix(f"{name} ")
-    each = " a trial" * (check.unit == "count" and check.n > 1 and _is_mean(check))
+    is_mean = check.series is not None and check.series.metric.statistic == "mean"
+    each = " a trial" if check.unit == "count" and check.n > 1 and is_mean else ""
     if check.doubt is None and not check.is_past(check.value):
         most = quantity(check.worst_trial, check.unit or "", 6)
         some = f"{check.trials_past} of {check.n} trials"
@@ -110,10 +111,5 @@ def misses_in_words(count: int, among: int, deadline_us: float, noun: str = "cyc
     if count:
         return f"{count:,} {text} ({quantity(100 * count / among, '%', 2)})"
     bound = percent(share_at_most(0, among))
-    return (
-        f"None {text}, which shows only that under {bound} begin a run of misses (95% confidence)"
-    )
-
-
-def _is_mean(check: LimitResult) -> bool:
-    return check.series is not None and check.series.metric.statistic == "mean"
+    shown = f"under {bound} begin a run of misses (95% confidence)"
+    return f"None {text}, which shows only that {shown}"

@@ -67,16 +67,17 @@ def write_report(run: Run | str | os.PathLike[str]) -> Path:
 def _subtitle(run: Run) -> str:
     manifest = run.manifest
     good = sum(one.status == "ok" for one in measured(run))
-    if manifest.kind == "import":
+    if run.kind == "import":
         return (
             f"From other tools' output, imported on {manifest.created.astimezone(UTC):%Y-%m-%d} "
             f"by smiscope {manifest.smiscope}."
         )
     platforms = {run.facts(target).platform for target in run.targets}
+    reached = [run.facts(target) for target in run.targets if target in manifest.facts]
     if manifest.injectors:
         platforms -= {"virtual"}
     caveat = _CAVEATS.get(platforms.pop(), "") if len(platforms) == 1 else ""
-    if run.source() == "emulated, real clock":
+    if {(facts.platform, facts.clock) for facts in reached} == {("emulated", "real")}:
         caveat += " On the real clock, whatever else the host does adds noise."
     return (
         f"{listed(run.targets, 4)} ({run.source()}). "

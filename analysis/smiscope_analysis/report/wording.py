@@ -3,15 +3,11 @@
 
 import math
 
+from smiscope_analysis.readers.run import Run
 from smiscope_analysis.stats.comparison.difference import Difference
 from smiscope_analysis.stats.effects import Effect, margin_of
 from smiscope_analysis.stats.intervals import Interval, Scale
-from smiscope_analysis.text import (
-    number,
-    quantity,
-    supported,
-    supported_place,
-)
+from smiscope_analysis.text import number, quantity, supported, supported_place
 from smiscope_core.model import BASELINE
 
 
@@ -69,3 +65,12 @@ def difference_in_words(row: Difference) -> str:
         quantity(supported(side.value, margin_of(side.points)), unit) for side in (row.a, row.b)
     )
     return f"{b} against {a} ({change_in_words(row.change, row.scale, unit)})"
+
+
+def direction(row: Difference) -> str:
+    return "worse" if row.worsening.value > 0 else "better"
+
+
+def title_for(run: Run, target: str, title: str) -> str:
+    """Adds the target to a chart's title if the run has several."""
+    return f"{title}: {target}" if len(run.targets) > 1 else title

@@ -31,11 +31,8 @@ def _judge_largest(metrics: Sequence[Metric], limit_us: float, doubts: list[Noti
     judged = [metric for metric in maxima if metric.better]
     if not judged:
         text = f"The log has no largest latency or gap to set against {limit}."
-        return judge(
-            blockers=[
-                Notice("no-maximum", text, "Import a log that has one, such as cyclictest's.")
-            ]
-        )
+        remedy = "Import a log that has one, such as cyclictest's."
+        return judge(blockers=[Notice("no-maximum", text, remedy)])
     doubts = doubts + [d for most in judged for d in _doubts(most, metrics, limit_us, limit)]
     if values := [metric.value for metric in judged if metric.value is not None]:
         exact = [metric.value for metric in judged if metric.bound != "upper"]

@@ -73,7 +73,7 @@ class Curve:
 
 
 def curves(run: Run) -> list[Curve]:
-    build = _imported if run.manifest.kind == "import" else _planned
+    build = _imported if run.kind == "import" else _planned
     return run.cached("latency curves", lambda: list(build(run)))
 
 

@@ -147,9 +147,8 @@ def _judged(
     single = misses or series.metric.statistic == "max" or _quantile(series)
     worst_us = phases.worst_response_us(series, check.condition) if single else None
     too_bad, too_good = ("upper", "lower") if check.side == "max" else ("lower", "upper")
-    bounds = [
-        metric and metric.bound for metric in (p.measured.metric(check.metric) for p in points)
-    ]
+    metrics = [point.measured.metric(check.metric) for point in points]
+    bounds = [metric and metric.bound for metric in metrics]
     past = [
         point
         for point, bound in zip(points, bounds, strict=True)
@@ -172,7 +171,7 @@ def _judged(
     if past:
         return replace(check, verdict="fail", doubt=None)
     check = replace(check, shortfall=_shortfall(series.run, check.condition, points))
-    is_closed_loop = any(m.closed_loop for p in points if (m := p.measured.metric(check.metric)))
+    is_closed_loop = any(metric.closed_loop for metric in metrics if metric)
     # What would end a search for a budget comes before what more trials can settle.
     doubts: dict[Doubt, bool] = {
         "no pause": check.condition != BASELINE and not any(map(_paused, points)),

@@ -12,6 +12,7 @@ from smiscope_analysis.models.rimm.simulation import bins_needed_per_second, sim
 from smiscope_analysis.stats.intervals import Interval, mean_interval
 from smiscope_core.model import SECOND, US, SmiscopeError, format_time
 from smiscope_core.model.times import time_in_words
+from smiscope_core.rimm.tasks import HASH_BLOCK_BYTES, CostModel
 
 MAX_TASKS = 10_000_000
 MAX_BINS = 2_000_000
@@ -114,8 +115,8 @@ def input_row(scenario: Scenario) -> dict[str, Any]:
     policy, random = scenario.scheduling, not scenario.checks
     ranked = policy.by_priority and not scenario.lowest_priority
     named = (
-        f"{check.name}={format_time(check.cost_ns)}" + f":{check.priority}" * bool(check.priority)
-        for check in scenario.checks
+        f"{c.name}={format_time(c.cost_ns)}" + (f":{c.priority}" if c.priority else "")
+        for c in scenario.checks
     )
     return {
         "policy": scenario.policy,
@@ -176,3 +177,8 @@ def watch_row(watch: CoverageModel, lasting_ns: int, changes: int | None = None)
         **(found if watch.task_bytes else dict.fromkeys(found)),
         "source": "model",
     }
+
+
+def min_budget_ns(costs: CostModel) -> int:
+    """Returns the length of the shortest SMI that can hash anything."""
+    return costs.per_bin_ns + costs.task_ns(HASH_BLOCK_BYTES)

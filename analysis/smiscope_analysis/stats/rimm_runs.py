@@ -41,9 +41,8 @@ def step_table(run: Run) -> pd.DataFrame:
     means = read_bins(rimm_files(run)).drop(columns="phase").groupby(["tasks", "bytes"]).mean()
     times = {f"{step}_us": means[f"{step}_ns"] / US for step in ALL_STEPS}
     share = means["hash_ns"] / means["length_ns"]
-    return pd.DataFrame(
-        times | {"smi_us": means["length_ns"] / US, "hashing_share": share}
-    ).reset_index()
+    totals = {"smi_us": means["length_ns"] / US, "hashing_share": share}
+    return pd.DataFrame(times | totals).reset_index()
 
 
 def bin_figures(bins: pd.DataFrame, budget_ns: int) -> dict[str, float]:
@@ -57,15 +56,13 @@ def bin_figures(bins: pd.DataFrame, budget_ns: int) -> dict[str, float]:
 
 def check_verdict(run: Run) -> Verdict:
     """A Result that never came counts as a change, since an attacker would hold it back."""
-    raw, stored = rimm_files(run), run.finished[0]
-    checks = read_rimm_table(raw, rimm.CHECKS, rimm.CHECK_COLUMNS)
-    alerts = len(read_rimm_table(raw, rimm.ALERTS, rimm.ALERT_COLUMNS))
+    checks, alerts = _checks_and_alerts(run)
+    stored = run.finished[0]
     notices = (during_failure(run, stored), *(stored.result.notices if stored.result else ()))
     measured = (checks["outcome"] == "unchanged").any()
+    breach = f"There {'is' if len(alerts) == 1 else 'are'} {counted(len(alerts), 'alert')}."
     return judge(
-        breach=f"There {'is' if alerts == 1 else 'are'} {counted(alerts, 'alert')}."
-        if alerts
-        else None,
+        breach=breach if len(alerts) else None,
         blockers=(notice for notice in notices if notice and notice.blocks_pass),
         proof="Nothing that was measured had changed." if measured else None,
     )
@@ -74,8 +71,7 @@ def check_verdict(run: Run) -> Verdict:
 def _check(run: Run) -> dict[str, Any]:
     raw, budget_ns = rimm_files(run), RimmOptions.of(run.manifest).bin_ns
     bins = read_bins(raw)
-    checks = read_rimm_table(raw, rimm.CHECKS, rimm.CHECK_COLUMNS)
-    alerts = read_rimm_table(raw, rimm.ALERTS, rimm.ALERT_COLUMNS)
+    checks, alerts = _checks_and_alerts(run)
     verdict, failure = check_verdict(run), during_failure(run, run.finished[0])
     return {
         "verdict": verdict.outcome,
@@ -87,12 +83,18 @@ def _check(run: Run) -> dict[str, Any]:
         "smis": len(bins),
         "budget_us": budget_ns / US,
         **bin_figures(bins, budget_ns),
-        **{
-            k: _records(alerts[alerts["kind"] == k].drop(columns="kind"))
-            for k in ("changed", "missing")
-        },
+        "changed": _records(alerts[alerts["kind"] == "changed"].drop(columns="kind")),
+        "missing": _records(alerts[alerts["kind"] == "missing"].drop(columns="kind")),
         "checks": _records(checks),
     }
+
+
+def _checks_and_alerts(run: Run) -> tuple[pd.DataFrame, pd.DataFrame]:
+    def read() -> tuple[pd.DataFrame, pd.DataFrame]:
+        checks = read_rimm_table(rimm_files(run), rimm.CHECKS, rimm.CHECK_COLUMNS)
+        return checks, read_rimm_table(rimm_files(run), rimm.ALERTS, rimm.ALERT_COLUMNS)
+
+    return run.cached("rimm tables", read)
 
 
 def _records(frame: pd.DataFrame) -> list[dict[Any, Any]]:

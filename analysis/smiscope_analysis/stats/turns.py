@@ -5,8 +5,13 @@ Such a time is only an upper bound. It can show that a limit was kept, and not t
 """
 
 from smiscope_analysis.readers.run import Run
+from smiscope_core.model import Notice
 
 TURNS_REMEDY = "Use one emulated CPU, or add `clock=real` to the target."
+
+
+def turns_notice(text: str) -> Notice:
+    return Notice("emulated-cpus-take-turns", text, TURNS_REMEDY)
 
 
 def cpus_take_turns(run: Run, target: str) -> bool:

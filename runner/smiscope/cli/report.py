@@ -33,14 +33,13 @@ def show(path: Path, tolerance: float = TOLERANCE) -> Run:
     if lines := first_look(run):
         _print_first_look(run, lines, page)
         return run
-    answers = [
-        t for section in report_sections(run).values() if section.opens for t in section.tables
-    ]
+    sections = report_sections(run).values()
+    answers = [table for section in sections if section.opens for table in section.tables]
     tables = [table for table in answers if len(table.frame) <= _MAX_ROWS]
     all_limited = {limit.workload for limit in run.limits} >= set(run.workloads)
     tables += [] if run.kind == "budget" or all_limited else effect_tables.brief(run)
     print_tables(tables)
-    said = [text for section in report_sections(run).values() for text in section.findings]
+    said = [text for section in sections for text in section.findings]
     most = _MAX_FINDINGS * (1 if tables and run.kind != "budget" else 3)
     for text in said[:most]:
         out.print(printable(text), end="\n\n")

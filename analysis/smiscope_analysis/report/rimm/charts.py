@@ -31,7 +31,7 @@ _TITLES = {
 
 def fill_chart(estimate: Estimate, bins: pd.DataFrame) -> Chart:
     step, work_us = -(-len(bins) // _MAX_POINTS), bins["work_us"]
-    shown = f" One Bin in {step:,} is drawn." * (step > 1)
+    shown = f" One Bin in {step:,} is drawn." if step > 1 else ""
     caption = (
         f"The run with seed {estimate.seeds[0]}, {wording.policy_in_words(estimate.scenario)}: "
         f"{span(work_us.mean())} on average, with a standard deviation of "

@@ -15,10 +15,10 @@ from smiscope_analysis.report import style
 from smiscope_analysis.report.elements import Chart, Format, Section, Table
 from smiscope_analysis.report.formats import cell
 from smiscope_analysis.report.page import write_model_page
-from smiscope_analysis.stats.rimm import watch_row
+from smiscope_analysis.stats.rimm import min_budget_ns, watch_row
 from smiscope_analysis.text import number, percent, quantity, span
 from smiscope_core.model import BITS_LIMIT_NS, SECOND, US, Notice
-from smiscope_core.rimm.tasks import HASH_BLOCK_BYTES, CostModel
+from smiscope_core.rimm.tasks import CostModel
 
 _MAX_SENTENCES = 4
 _MAX_LINES = 8
@@ -34,10 +34,6 @@ def _seconds(time_s: float) -> str:
     return quantity(time_s, "s", 3)
 
 
-def _least_budget_ns(costs: CostModel) -> int:
-    return costs.per_bin_ns + costs.task_ns(HASH_BLOCK_BYTES)
-
-
 def summary(
     watches: Sequence[CoverageModel], lasting_ns: Sequence[int], changes: int | None = None
 ) -> Section:
@@ -45,22 +41,16 @@ def summary(
     findings = [_finding(watch, lasting_ns[0]) for watch in fitting[:_MAX_SENTENCES]]
     if changes and fitting:
         low, high = map(percent, fitting[0].share_seen(lasting_ns[0] / SECOND, changes))
-        findings.insert(
-            1, f"Model: of {changes:,} such changes, {low} to {high} are seen, 95 times in 100."
-        )
+        text = f"Model: of {changes:,} such changes, {low} to {high} are seen, 95 times in 100."
+        findings.insert(1, text)
     if unfit := [watch for watch in watches if not watch.task_bytes]:
-        least = span(_least_budget_ns(unfit[0].costs) / US)
+        least = span(min_budget_ns(unfit[0].costs) / US)
         findings.append(f"Model: no Task fits a budget under {least}.")
     notices = []
     if any(_borrows(watch.costs) for watch in watches):
         text = "Costs that were not given are those published for a 1.46 GHz Atom."
-        notices.append(
-            Notice(
-                "published-costs",
-                text,
-                "Give your machine's with `--costs`, from `smiscope rimm bench`.",
-            )
-        )
+        remedy = "Give your machine's with `--costs`, from `smiscope rimm bench`."
+        notices.append(Notice("published-costs", text, remedy))
     tables = (_table(watches, lasting_ns),)
     return Section("Time to detection (model)", (*findings,), (), tables, (*notices,))
 
@@ -129,14 +119,14 @@ def _draw_budgets(watches: Sequence[CoverageModel], ax: Axes) -> None:
     low_ns, high_ns = min(100 * US, *asked_ns) / 1.1, max(20_000 * US, *asked_ns) * 1.1
     lines = list(dict.fromkeys(replace(watch, budget_ns=0) for watch in watches))[:_MAX_LINES]
     for place, line in enumerate(lines):
-        start_ns = max(_least_budget_ns(line.costs) * 1.03, low_ns)
+        start_ns = max(min_budget_ns(line.costs) * 1.03, low_ns)
         budgets_ns = np.geomspace(start_ns, max(high_ns, 2 * start_ns), 300).astype(int).tolist()
         times_s = [replace(line, budget_ns=ns).revisit_s for ns in budgets_ns]
         color = style.color(place)
         ax.plot(np.array(budgets_ns) / US, times_s, color=color, label=_label(line, lines))
         own = [w for w in watches if replace(w, budget_ns=0) == line and w.task_bytes]
         ax.plot([w.budget_ns / US for w in own], [w.revisit_s for w in own], "o", color=color)
-    least_ns = min(_least_budget_ns(line.costs) for line in lines)
+    least_ns = min(min_budget_ns(line.costs) for line in lines)
     if least_ns > low_ns:
         ax.axvspan(low_ns / US, least_ns / US, color=style.GREY, alpha=0.15, label="no Task fits")
     for limit_ns, name, dashes in (
@@ -164,7 +154,7 @@ def write_watch_page(
     watches: Sequence[CoverageModel], lasting_ns: Sequence[int], folder: Path
 ) -> Path:
     fitting = [watch for watch in watches if watch.task_bytes]
-    some = f" At most {_MAX_LINES} cases are drawn." * (len(watches) > _MAX_LINES)
+    some = f" At most {_MAX_LINES} cases are drawn." if len(watches) > _MAX_LINES else ""
     charts = (
         Chart(
             "budget",

@@ -59,7 +59,8 @@ def input_in_words(value: Any) -> str:
 
 def policy_in_words(scenario: Scenario) -> str:
     policy = scenario.scheduling
-    extras = " and ".join(["backfilling"] * policy.backfill + ["aging"] * policy.aging)
+    switches = {"backfilling": policy.backfill, "aging": policy.aging}
+    extras = " and ".join(name for name, is_on in switches.items() if is_on)
     if not policy.by_priority:
         return "first come, first served"
     return f"priority with {extras}" if extras else "priority"

@@ -35,9 +35,8 @@ def section(run: Run) -> Section | None:
     cases = {}
     for (target, workload), own in trials.groupby(["target", "workload"], sort=False):
         means = own.groupby("condition")[list(_ACCOUNTS)].mean()
-        cases[str(target), str(workload)] = means.loc[
-            [c for c in run.conditions if c in means.index]
-        ]
+        in_order = [condition for condition in run.conditions if condition in means.index]
+        cases[str(target), str(workload)] = means.loc[in_order]
     # A workload's targets stand together, so that none is left out for another's workloads.
     shown = sorted(cases.items(), key=lambda case: run.workloads.index(case[0][1]))[:_MAX_CHARTS]
     caption = (

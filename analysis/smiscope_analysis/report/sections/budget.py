@@ -2,6 +2,7 @@
 """The longest pause that keeps the limits, against the rate of pauses."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,7 @@ from smiscope_analysis.stats.deadlines import all_misses
 from smiscope_analysis.text import percent, span
 from smiscope_core.model import BITS_LIMIT_NS, SECOND, US, Notice, Verdict, judge
 
+_UNFINISHED = Notice("search-unfinished", "The search is unfinished.", "Go on with --resume.")
 _RESULTS = {
     "found": "found",
     "baseline": "not kept without pauses",
@@ -58,11 +60,7 @@ def budget_verdict(budget: Budget) -> Verdict:
         return judge(proof=f"{budget.workload} bears {span(budget.longest_ok_us)}.")
     step = _ending(budget)
     if not (step and step.obstacle):
-        return judge(
-            blockers=[
-                Notice("search-unfinished", "The search is unfinished.", "Go on with --resume.")
-            ]
-        )
+        return judge(blockers=[_UNFINISHED])
     if step.obstacle.verdict == "fail":
         return judge(breach=f"{budget.workload} has no budget: {_why(step)}.")
     text = f"No verdict on {budget.workload}: {_why(step)}."
@@ -77,13 +75,12 @@ def section(run: Run) -> Section | None:
         "trials. The machine's own SMIs came on top."
     )
     frame = pd.DataFrame(map(budget_row, every))
-    table = Table(
-        "budget", "The longest pause that keeps the limits", frame, caption, False, _FORMATS
-    )
+    title = "The longest pause that keeps the limits"
+    table = Table("budget", title, frame, caption, False, _FORMATS)
     drawn = [budget for budget in every if budget.longest_ok_us or budget.shortest_failing_us]
     chart = Chart(
         "budget",
-        "The longest pause that keeps the limits",
+        title,
         "Pauses at or below a mark kept that workload's limits, and those at a cross did not. "
         "Only the marked rates were measured. BITS fails firmware whose SMIs pass 150 us.",
         run.source(),
@@ -91,7 +88,7 @@ def section(run: Run) -> Section | None:
     )
     findings = tuple(dict.fromkeys(_finding(run, budget) for budget in every))
     notices = tuple(notice for budget in every for notice in _notices(budget))
-    return Section("Budget", findings, (chart,) * bool(drawn), (table,), notices, opens=True)
+    return Section("Budget", findings, (chart,) if drawn else (), (table,), notices, opens=True)
 
 
 def _stalls(run: Run) -> bool:
@@ -138,7 +135,7 @@ def _proof(run: Run, budget: Budget) -> str:
 
 def _against_bits(budget: Budget) -> str:
     strict = budget.failing is not None and budget.failing.pause_ns <= BITS_LIMIT_NS
-    return "Firmware that only meets BITS' 150 us is not good enough." * strict
+    return "Firmware that only meets BITS' 150 us is not good enough." if strict else ""
 
 
 def _notices(budget: Budget) -> Iterator[Notice]:
@@ -146,7 +143,7 @@ def _notices(budget: Budget) -> Iterator[Notice]:
     check = end.obstacle if end else None
     if budget.outcome == "unfinished":
         advice = "Repeat its `smiscope budget` command with `--out RUN --resume`."
-        yield Notice("search-unfinished", "The search is unfinished.", advice)
+        yield replace(_UNFINISHED, remedy=advice)
     elif budget.outcome == "capped":
         advice = "Raise `--longest`; past the driver's caps that needs `--allow-heavy`."
         yield Notice(
@@ -187,7 +184,7 @@ def _draw(some: Sequence[Budget], stalls: bool, ax: Axes) -> None:
             ax.plot(*zip(*failing, strict=True), "x", color=color, markersize=8, label="not kept")
         for budget in (budget for budget in own if budget.longest_ok_us):
             at = SECOND / budget.period_ns, budget.longest_ok_us or 0
-            text = "at least " * (budget.outcome == "capped") + span(at[1])
+            text = f"at least {span(at[1])}" if budget.outcome == "capped" else span(at[1])
             ax.annotate(text, at, (0, -14), textcoords="offset points", ha="center", color=color)
     bits = "BITS' limit, 150 us (published)"
     ax.axhline(BITS_LIMIT_NS / US, color=style.GREY, linestyle="--", label=bits)

@@ -55,12 +55,8 @@ def section(run: Run) -> Section | None:
         "; ".join(["model", "published", *([run.source()] if ours else [])]),
         partial(_draw, model, pause_s / period_s, ours),
     )
-    return Section(
-        "Many nodes (model)",
-        (_finding(model, words, pause_s / period_s),),
-        (chart,),
-        (_table(model),),
-    )
+    finding = _finding(model, words, pause_s / period_s)
+    return Section("Many nodes (model)", (finding,), (chart,), (_table(model),))
 
 
 def _timing(load: Load | None) -> tuple[float, float] | None:
@@ -99,7 +95,7 @@ def _draw(model: pd.DataFrame, share: float, ours: list[Effect], ax: Axes) -> No
         condition = run.condition(effect.condition)
         phases = condition.phases if condition and nodes > 1 else None
         in_step, label = phases == "in-step", f"measured{PHASES[phases]}"
-        label += " (stall, not an SMI)" * run.stalls(effect.condition)
+        label += " (stall, not an SMI)" if run.stalls(effect.condition) else ""
         value, low, high = 100 * np.array(astuple(speed(effect)))
         ax.vlines(nodes, low, high, color=style.PURPLE, linewidth=0.8, alpha=0.6)
         face = "none" if in_step else style.PURPLE

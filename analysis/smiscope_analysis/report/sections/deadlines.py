@@ -73,7 +73,7 @@ def _sentences(some: Sequence[Misses]) -> Iterator[str]:
     lucky = [m for m in clean if m.worst_us and m.worst_us > m.deadline_us]
     if safe := [misses for misses in clean if misses not in lucky]:
         fewest = _words(min(safe, key=lambda misses: misses.cycles))
-        each = "each of " * (len(safe) > 1)
+        each = "each of " if len(safe) > 1 else ""
         under = "Under" if len(clean) < len(some) else "under"
         yield f"{under} {each}{_names(safe)}, {fewest[0].lower()}{fewest[1:]}."
     if lucky:

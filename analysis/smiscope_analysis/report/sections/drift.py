@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from smiscope_analysis.readers.drift import MAX_CLOCK_DRIFT, read_drift
 from smiscope_analysis.readers.host import dosed_window
 from smiscope_analysis.readers.run import Run
-from smiscope_analysis.report import style
+from smiscope_analysis.report import style, wording
 from smiscope_analysis.report.elements import Chart, Section, Table
 from smiscope_analysis.text import UNKNOWN, quantity
 from smiscope_core.model import MS, SECOND, SmiscopeError
@@ -42,7 +42,7 @@ def section(run: Run) -> Section | None:
         charts=tuple(
             Chart(
                 f"drift-{target}",
-                "The system clock as SMIs add up" + f": {target}" * (len(run.targets) > 1),
+                wording.title_for(run, target, "The system clock as SMIs add up"),
                 "A point for each trial. Published: Linux 3.0.4 lost the length of each long SMI "
                 "(Bhatia et al.), which is the dashed line.",
                 run.source(target),

@@ -57,13 +57,8 @@ def frame_bins(run: Run) -> tuple[pd.DataFrame, tuple[Notice, ...]]:
         try:
             binned = _binned(time_shares(stored.raw_of("workload").text(STDOUT)))
         except SmiscopeError as error:
-            notices.append(
-                Notice(
-                    "frames-unreadable",
-                    f"Trial {trial.index} is not in the frame bins.",
-                    str(error),
-                )
-            )
+            text = f"Trial {trial.index} is not in the frame bins."
+            notices.append(Notice("frames-unreadable", text, str(error)))
         else:
             trials[trial.target, trial.workload, trial.condition].append(binned)
     rows = [

@@ -41,7 +41,7 @@ def section(run: Run) -> Section | None:
     )
     caption = "In percent: the time that the real machine was paused, and the speed that was lost."
     table = Table("guests", "Bare machine, host and guest", losses.round(2), caption)
-    return Section("Guests", tuple(_doses(run)), tuple(charts), (table,) * (not losses.empty))
+    return Section("Guests", tuple(_doses(run)), tuple(charts), () if losses.empty else (table,))
 
 
 def _place(run: Run, target: str) -> str:

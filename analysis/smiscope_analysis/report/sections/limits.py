@@ -76,8 +76,8 @@ def _size(run: Run, condition: str) -> tuple[int, int]:
 
 
 def _place(run: Run, check: LimitResult) -> str:
-    target = f" on {check.target}" * (len(run.targets) > 1)
-    return ("the baseline" if check.condition == BASELINE else f'"{check.condition}"') + target
+    condition = "the baseline" if check.condition == BASELINE else f'"{check.condition}"'
+    return run.subject(check.target, condition)
 
 
 def _finding(run: Run, workload: str, some: Sequence[LimitResult]) -> str:
@@ -89,7 +89,7 @@ def _finding(run: Run, workload: str, some: Sequence[LimitResult]) -> str:
     parts = []
     if failed := [check for check in some if check.verdict == "fail"]:
         first = next((check for check in failed if check.condition == BASELINE), failed[0])
-        under = f"under {_place(run, first)}, " * (len(places["fail"]) > 1)
+        under = f"under {_place(run, first)}, " if len(places["fail"]) > 1 else ""
         parts.append(
             f"It breaks a limit under {listed(places['fail'])}: {under}{check_in_words(first)}."
         )

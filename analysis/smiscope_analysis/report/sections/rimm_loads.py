@@ -50,19 +50,15 @@ def _rows(run: Run) -> Iterator[dict[str, object]]:
                 if (one.trial.target, one.trial.condition, one.status) == (target, condition, "ok")
                 and one.stored.raw_of("injector").has(BINS)
             ]
-            load, frames = (
-                run.load(condition),
-                [read_bins(o.stored.raw_of("injector")) for o in own],
-            )
+            load = run.load(condition)
+            frames = [read_bins(one.stored.raw_of("injector")) for one in own]
             if not (load and load.pause_ns and sum(map(len, frames))):
                 continue
             bins = pd.concat(frames)
-            fired, seconds = (
-                sum(getattr(o.dose, key) or 0 for o in own) for key in ("fired", "elapsed_s")
-            )
-            effects = (
-                effects_of(s).get(condition) for s in speed_series(run) if s.target == target
-            )
+            fired = sum(one.dose.fired or 0 for one in own)
+            seconds = sum(one.dose.elapsed_s or 0 for one in own)
+            speeds = (series for series in speed_series(run) if series.target == target)
+            effects = (effects_of(series).get(condition) for series in speeds)
             tails = (one.metric("latency_max") for one in own)
             yield {
                 "target": target,
@@ -98,10 +94,7 @@ def _draw(run: Run, loads: pd.DataFrame, ax: Axes) -> None:
     for order, load in enumerate(loads.to_dict("records")):
         label = style.plain(run.subject(load["target"], load["condition"]), 40)
         color = style.condition_color(run, load["condition"])
-        ax.plot(
-            load["kib_per_s"], load["longest_smi_us"], style.marker(order), color=color, label=label
-        )
+        point = load["kib_per_s"], load["longest_smi_us"]
+        ax.plot(*point, style.marker(order), color=color, label=label)
     ax.set(xlabel="Hashed (KiB a second)", ylabel="Longest SMI (us)", xscale="log", yscale="log")
-    style.plain_log_ticks(ax.xaxis)
-    style.plain_log_ticks(ax.yaxis)
     style.legend_below(ax)

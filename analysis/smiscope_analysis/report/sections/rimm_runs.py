@@ -19,7 +19,7 @@ from smiscope_analysis.text import counted, fine_percent, listed, number, percen
 from smiscope_core.model import BITS_LIMIT_NS, US, Notice
 
 _PATCHING = Notice(
-    "kernel-text-changed",
+    "kernel-patches-itself",
     "The kernel patches its own text for tracing, kprobes, static keys and live patches, so a "
     "change there need not be an attack.",
     "Start such tools before the check, and leave them running through it.",
@@ -47,9 +47,8 @@ def _check(run: Run) -> Section:
         "missing": "No authentic Result came for these, so they may have changed.",
     }
     for kind, title in (("changed", "What changed"), ("missing", "Results that never came")):
-        tables += [Table(kind, title, pd.DataFrame(found[kind]), captions[kind])] * bool(
-            found[kind]
-        )
+        if found[kind]:
+            tables.append(Table(kind, title, pd.DataFrame(found[kind]), captions[kind]))
     chart = Chart(
         "bins",
         "The length of each SMI",
@@ -57,9 +56,9 @@ def _check(run: Run) -> Section:
         run.source(),
         partial(_draw_lengths, read_bins(rimm_files(run)), found["budget_us"]),
     )
-    patched = any(one["check"] == "text" for one in found["changed"])
+    notices = (_PATCHING,) if any(one["check"] == "text" for one in found["changed"]) else ()
     findings = tuple(_check_findings(found))
-    return Section("Integrity", findings, (chart,), tuple(tables), (_PATCHING,) * patched, True)
+    return Section("Integrity", findings, (chart,), tuple(tables), notices, opens=True)
 
 
 def _check_findings(found: Mapping[str, Any]) -> Iterator[str]:
@@ -82,10 +81,8 @@ def _check_findings(found: Mapping[str, Any]) -> Iterator[str]:
 
 def _draw_lengths(bins: pd.DataFrame, budget_us: float, ax: Axes) -> None:
     for order, (phase, own) in enumerate(bins.groupby("phase", sort=False)):
-        lengths_us = own["length_ns"] / US
-        ax.plot(
-            own.index + 1, lengths_us, ".", color=style.color(order), label=phase, rasterized=True
-        )
+        lengths_us, color = own["length_ns"] / US, style.color(order)
+        ax.plot(own.index + 1, lengths_us, ".", color=color, label=phase, rasterized=True)
     ax.axhline(budget_us, color=style.BLACK, linewidth=1, linestyle="--", label="budget")
     ax.set(xlabel="SMI number", ylabel="SMI length (us)")
     ax.set_ylim(0, 1.1 * max(budget_us, bins["length_ns"].max() / US))
@@ -142,11 +139,8 @@ def _draw_steps(steps: pd.DataFrame, ax: Axes) -> None:
         shares = 100 * steps[group] / steps["smi_us"]
         ax.bar(names, shares, bottom=below, color=style.color(order), label=group)
         below = below + shares
-    ax.set(
-        xlabel="Bytes hashed (and the length of the SMI)",
-        ylabel="Share of the SMI (%)",
-        ylim=(0, 100),
-    )
+    ax.set(xlabel="Bytes hashed (and the length of the SMI)", ylabel="Share of the SMI (%)")
+    ax.set_ylim(0, 100)
     ax.grid(axis="x", visible=False)
     ax.tick_params(axis="x", labelsize=8)
     style.legend_below(ax)

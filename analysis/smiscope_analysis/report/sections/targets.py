@@ -88,7 +88,7 @@ def _finding(run: Run, target: str, rows: list[Difference]) -> str:
         return f"{target} against {first}: no main metric clearly differs by more than {bound}."
     told = [
         f"{row.metric.name} of {row.b.series.workload}{row.under} is "
-        f"{'worse' if row.worsening.value > 0 else 'better'}, at {wording.difference_in_words(row)}"
+        f"{wording.direction(row)}, at {wording.difference_in_words(row)}"
         for row in large[:_TOLD]
     ]
     rest = f"No other main metric clearly differs by more than {bound}."

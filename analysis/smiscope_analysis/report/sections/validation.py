@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from smiscope_analysis.readers.run import Run
-from smiscope_analysis.report import style
+from smiscope_analysis.report import style, wording
 from smiscope_analysis.report.elements import Chart, Section, Table
 from smiscope_analysis.stats.speed import speed_series, steps
 from smiscope_analysis.stats.trials import Measured, measured
@@ -50,7 +50,7 @@ def section(run: Run) -> Section | None:
         charts=tuple(
             Chart(
                 f"dose-{target}",
-                "One pause by each instrument" + f": {target}" * (len(run.targets) > 1),
+                wording.title_for(run, target, "One pause by each instrument"),
                 "Marks that line up agree. What a process sees and loses includes the driver's own "
                 "cost, which shows for the shortest pauses.",
                 run.source(target),
@@ -136,7 +136,7 @@ def _finding(run: Run, target: str, doses: pd.DataFrame) -> str | None:
     if excess_us.empty:
         return None
     loads = counted(int(doses["driver_us"].count()), "load")
-    where = f" on {target}" * (len(run.targets) > 1)
+    where = f" on {target}" if len(run.targets) > 1 else ""
     return (
         f"The gaps that a process saw{where} confirm the driver's length for "
         f"{len(excess_us) - len(_astray(doses))} of {loads} that it timed; the "

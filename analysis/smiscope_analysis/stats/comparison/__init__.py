@@ -21,7 +21,7 @@ from smiscope_analysis.stats.comparison.sources import (
 )
 from smiscope_analysis.stats.comparison.verdict import Judgement, judge_rows
 from smiscope_analysis.stats.series import all_series
-from smiscope_analysis.stats.turns import TURNS_REMEDY, cpus_take_turns
+from smiscope_analysis.stats.turns import cpus_take_turns, turns_notice
 from smiscope_analysis.text import listed
 from smiscope_core.model import Notice, SmiscopeError, worst_outcome
 
@@ -142,7 +142,7 @@ def _despite_turns(comparison: Comparison) -> Comparison:
     text = (
         "The emulated CPUs take turns, which can both fake and hide a change in a pause's length."
     )
-    doubts = (Notice("emulated-cpus-take-turns", text, TURNS_REMEDY), *comparison.doubts)
+    doubts = (turns_notice(text), *comparison.doubts)
     return replace(comparison, rows=comparison.rows | rows, changes=changes, doubts=doubts)
 
 

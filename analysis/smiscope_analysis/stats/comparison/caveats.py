@@ -61,7 +61,7 @@ def _runs(a: Run, b: Run, pairing: Pairing) -> Iterator[Notice]:
     for letter, run in (("A", a), ("B", b)):
         if bad := sum(trial.status != "ok" for trial in measured(run)):
             text = f"{letter} has {counted(bad, 'trial')} without a result."
-            yield Notice("run-unfinished", text, "Its report names them.")
+            yield Notice("trials-without-result", text, "Its report names them.")
 
 
 def _changes(old: Mapping[str, object], new: Mapping[str, object]) -> str:
@@ -140,9 +140,8 @@ def doubts(rows: Mapping[Difference, Judgement]) -> Iterator[Notice]:
             "Some figures rest on one trial, which cannot show how much whole runs vary.",
             "Measure A twice to see how much.",
         )
-    if any(
-        row.metric.statistic == "max" and len(row.a.points) != len(row.b.points) for row in rows
-    ):
+    maxima = (row for row in rows if row.metric.statistic == "max")
+    if any(len(row.a.points) != len(row.b.points) for row in maxima):
         yield Notice(
             "trial-counts-differ",
             "The runs differ in their number of trials, and more trials find a larger maximum.",

@@ -49,9 +49,8 @@ class Difference:
 
     def worsening_among(self, figures: int) -> Interval:
         """The same, with an interval so wide that those of so many figures hold together."""
-        return self.worsening_of(
-            intervals.independent(self.a.sample, self.b.sample, self.scale, figures)
-        )
+        change = intervals.independent(self.a.sample, self.b.sample, self.scale, figures)
+        return self.worsening_of(change)
 
     def worsening_of(self, change: Interval) -> Interval:
         """Turns a ratio or a difference into the share by which B is worse."""

@@ -71,9 +71,8 @@ def losses(a: Run, b: Run, pairing: Pairing, metrics: tuple[str, ...]) -> list[s
         name = f"{title(workloads)} under {title(conditions)} on {title(targets)}"
         for letter, own, other in (("A", old, new), ("B", new, old)):
             if own.trials:
-                missing[letter] += [
-                    f"{what} {name}" for what in _lacking(own, other, metrics, letter == "B")
-                ]
+                lacking = _lacking(own, other, metrics, letter == "B")
+                missing[letter] += [f"{what} {name}" for what in lacking]
             else:
                 missing[letter].append(name)
     damage = [
@@ -139,12 +138,8 @@ def _lacking(own: _Cell, other: _Cell, metrics: tuple[str, ...], is_b: bool) -> 
         planned |= is_b and own.run.kind == "import"  # A log has no plan to tell what it left out.
         is_side = is_b and (series.metric.unit != "count" or series.metric.events is not None)
         judged = metrics or ((series.main or is_side) and series.metric.better and not own.is_clean)
-        if (
-            planned
-            and judged
-            and origin not in silent
-            and not own.knows_always(ours.get(name), is_b)
-        ):
+        is_known = own.knows_always(ours.get(name), is_b)
+        if planned and judged and origin not in silent and not is_known:
             yield f"{name} of"
 
 

@@ -68,17 +68,13 @@ class Change:
         return origin
 
     def columns(self) -> dict[str, Any]:
-        row: dict[str, Any] = {
-            "target": self.target,
-            "change": self.change,
-            "verdict": self.outcome,
-        }
+        row: dict[str, Any] = {"kind": self.origin.kind, "name": self.origin.name}
         for letter, origin in (("a", self.a), ("b", self.b)):
             row[f"count_{letter}"] = origin.count if origin else 0
             if origin and origin.lengths:
                 row[f"p50_us_{letter}"] = origin.lengths.quantile(0.5)
                 row[f"max_us_{letter}"] = origin.lengths.max_us
-        return row | {"kind": self.origin.kind, "name": self.origin.name}
+        return row | {"target": self.target, "change": self.change, "verdict": self.outcome}
 
 
 def source_changes(a: Run, b: Run, targets: Pair, limit: float | None) -> Iterator[Change]:
@@ -185,13 +181,10 @@ def _own_smis(a: Run, b: Run, targets: Pair, limit: float | None) -> Iterator[Ch
     before, after = _own_count(a, targets[0]), _own_count(b, targets[1])
     if not (before and after):
         return
-    found = judge_interval(
-        bounds.from_counts(before, after, 1), _NOTABLE if limit is None else limit
-    )
-    if found.outcome == "fail":
-        old, new = (
-            Origin("source", "the machine's own", round(e.count), None) for e in (before, after)
-        )
+    rise = bounds.from_counts(before, after, 1)
+    if judge_interval(rise, _NOTABLE if limit is None else limit).outcome == "fail":
+        counts = round(before.count), round(after.count)
+        old, new = (Origin("source", "the machine's own", count, None) for count in counts)
         change: Literal["more", "new"] = "more" if before.count else "new"
         yield Change(title(targets), old, new, change, None if limit is None else "fail")
 

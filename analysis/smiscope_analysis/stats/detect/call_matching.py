@@ -26,11 +26,8 @@ def match_calls(watch: GapLog, calls: pd.DataFrame) -> pd.DataFrame:
     gaps = watch.gaps[["start_ns", "length_ns", "smis"]]
     # Several SMIs in a gap that also holds a call's start were not timed one by one.
     begins_ns = watch.column("start_ns")
-    firsts, ends = (
-        calls["start_ns"]
-        .to_numpy()
-        .searchsorted([begins_ns, begins_ns + watch.column("length_ns")])
-    )
+    edges_ns = [begins_ns, begins_ns + watch.column("length_ns")]
+    firsts, ends = calls["start_ns"].to_numpy().searchsorted(edges_ns)
     untimed = watch.labelled(UNSEEN) | ((ends > firsts) & (watch.column("smis") > 1))
     timed = _in_timed_gaps(gaps.loc[watch.is_smi & ~untimed], calls)
     # A gap may also be longer than its SMI, so that the call lies at one end of it.
@@ -58,9 +55,8 @@ def _in_timed_gaps(gaps: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFrame:
     is_near = (margins_ns[call] > 0) & (begins_ns <= ends_ns[call] + margins_ns[call])
     matched = (smis[call] <= 0) & ((middles_ns <= ends_ns[call]) | is_near)
     columns = {"call": call, "smis": gaps["smis"].to_numpy(np.int64), "longest_ns": lengths_ns}
-    return pd.DataFrame({**columns, "margin_ns": margins_ns[call]}, gaps.index).iloc[
-        np.flatnonzero(matched)
-    ]
+    found = pd.DataFrame({**columns, "margin_ns": margins_ns[call]}, gaps.index)
+    return found.iloc[np.flatnonzero(matched)]
 
 
 def _in_unwatched_time(windows: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFrame:
@@ -84,6 +80,5 @@ def _in_unwatched_time(windows: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFra
         longest_ns=own_ns,
         margin_ns=inside["window_length_ns"] / lengths_ns.transform("size"),
     )
-    return found[lengths_ns.rank(method="first", ascending=False) <= inside["spare"]].astype(
-        "int64"
-    )
+    gets_smi = lengths_ns.rank(method="first", ascending=False) <= inside["spare"]
+    return found[gets_smi].astype("int64")

@@ -130,22 +130,19 @@ def split_of(run: Run, stored: StoredTrial, watch: GapLog) -> Split:
     """Of the SMIs that were timed. With none, of the module's gaps over the limit."""
 
     def compute() -> Split:
-        starts_ns, lengths_ns, chosen = (
-            watch.column("start_ns"),
-            watch.column("length_ns"),
-            watch.is_smi,
-        )
+        starts_ns, lengths_ns = watch.column("start_ns"), watch.column("length_ns")
+        chosen = watch.is_smi
         if not chosen.any() and not watch.spinner_counter:
             chosen = watch.is_other & (lengths_ns > run.detect_options.limit_ns)
         found = split(starts_ns, lengths_ns, chosen, known=known)
         turns = cpus_take_turns(run, stored.trial.target)
         may_mislead = watch.is_smi.any() and (turns or watch.labelled(UNSEEN).any())
-        if may_mislead and (rhythm := _smi_rhythm(watch)[0]) and rhythm.burst == 1:
+        if may_mislead and (rhythm := _smi_rhythm(run, stored, watch)[0]) and rhythm.burst == 1:
             return on_common_beat(found, watch, rhythm.period_ns, any_length=turns)
         return found
 
     def known() -> tuple[float, int] | None:
-        rhythm = _smi_rhythm(watch)[0]
+        rhythm = _smi_rhythm(run, stored, watch)[0]
         return (rhythm.period_ns / SECOND, rhythm.burst) if rhythm else None
 
     return run.cached(("detect-split", stored.trial.index), compute)
@@ -208,11 +205,10 @@ def _summarise(run: Run, stored: StoredTrial) -> Summary:
             if method.get("traced"):
                 summary = replace(summary, no_causes=_NO_SMIS_TO_MATCH)
             return summary if summary.no_count else replace(summary, no_count=_no_count(stored))
-        summary = _with_pattern(_with_smis(summary, watch, watch.smi_count), watch, found)
-        untimed, calls = (
-            untimed_of(run, stored, watch, summary.limit_us),
-            calls_of(run, stored, watch),
-        )
+        summary = _with_smis(summary, watch, watch.smi_count)
+        summary = _with_pattern(summary, watch, found, *_smi_rhythm(run, stored, watch))
+        untimed = untimed_of(run, stored, watch, summary.limit_us)
+        calls = calls_of(run, stored, watch)
         return replace(
             summary,
             causes=calls and causes_of(watch, *calls, summary.limit_us * US),
@@ -303,9 +299,8 @@ def _with_smis(summary: Summary, watch: GapLog, smi_count: int) -> Summary:
     if summary.partial_count:
         summary = replace(summary, rate_per_s=smi_count * SECOND / counted_ns)
     if watch.spinner_counter and not watch.matching:
-        summary = replace(
-            summary, may_be_interrupts=may_be_interrupts(watch, summary.limit_us * US)
-        )
+        by_interrupts = may_be_interrupts(watch, summary.limit_us * US)
+        summary = replace(summary, may_be_interrupts=by_interrupts)
     return replace(
         summary,
         unseen=max(0, smi_count - timed),
@@ -317,13 +312,14 @@ def _with_smis(summary: Summary, watch: GapLog, smi_count: int) -> Summary:
     )
 
 
-def _with_pattern(summary: Summary, watch: GapLog, found: Split) -> Summary:
+def _with_pattern(
+    summary: Summary, watch: GapLog, found: Split, rhythm: Rhythm | None, can_tell: bool
+) -> Summary:
     """One period is given only where one source has most of the SMIs."""
     sources = found.sources if summary.smi_gaps else ()
     periodic = found.periodic if sources else []
     # With SMIs counted and none timed, there are sources, but they are unknown.
     summary = replace(summary, sources=sources if sources or not summary.smi_count else None)
-    rhythm, can_tell = _smi_rhythm(watch)
     share = sum(source.count for source in periodic) / (summary.smi_gaps or 1)
     period_us = periodic[0].period_us if len(periodic) == 1 else None
     if period_us and (not rhythm or abs(rhythm.period_ns / US / period_us - 1) > 0.01):
@@ -336,7 +332,11 @@ def _with_pattern(summary: Summary, watch: GapLog, found: Split) -> Summary:
     return replace(summary, regularity="irregular" if can_tell and not watch.dropped else None)
 
 
-def _smi_rhythm(watch: GapLog) -> tuple[Rhythm | None, bool]:
+def _smi_rhythm(run: Run, stored: StoredTrial, watch: GapLog) -> tuple[Rhythm | None, bool]:
+    return run.cached(("detect-rhythm", stored.trial.index), lambda: _find_smi_rhythm(watch))
+
+
+def _find_smi_rhythm(watch: GapLog) -> tuple[Rhythm | None, bool]:
     """Of all SMIs together, unseen ones too; and whether enough were timed to tell."""
     counted = _first(watch, ~watch.is_other)
     timed = counted["label"] != UNSEEN

@@ -12,7 +12,7 @@ from smiscope_analysis.readers.detect.trial import gap_log_of
 from smiscope_analysis.readers.run import Run, load
 from smiscope_analysis.readers.traces import read_trace
 from smiscope_analysis.stats.detect.summary import untimed_of
-from smiscope_analysis.stats.turns import TURNS_REMEDY, cpus_take_turns
+from smiscope_analysis.stats.turns import cpus_take_turns, turns_notice
 from smiscope_analysis.text import counted
 from smiscope_core.model import US, Notice, PauseTrace
 
@@ -27,9 +27,7 @@ def read_trace_with_doubts(path: Path, name: str) -> PauseTrace:
         return trace
     if any(cpus_take_turns(run, target) for target in run.targets):
         text = f"The pauses of {name} are too long, as they hold the turns of other emulated CPUs."
-        trace = replace(
-            trace, notices=(*trace.notices, Notice("emulated-cpus-take-turns", text, TURNS_REMEDY))
-        )
+        trace = replace(trace, notices=(*trace.notices, turns_notice(text)))
     longest_us = trace.recording.longest_ns / US
     watches = ((stored, gap_log_of(run, stored)) for stored, _ in run.outcomes)
     count = sum(untimed_of(run, s, watch, longest_us).count for s, watch in watches if watch)

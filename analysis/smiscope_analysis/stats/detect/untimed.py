@@ -62,6 +62,7 @@ def unseen_bounds(watch: GapLog, calls: pd.DataFrame | None) -> pd.DataFrame:
     """Returns the tightest known bounds on the unseen SMIs: `start_ns`, `length_ns` and `smis`.
 
     Where `in_call` is set, the row is a traced call, and otherwise a whole unwatched time.
+    A call that was matched only by time may not have held the SMI, so it is no bound.
     """
     columns = ["start_ns", "length_ns", "smis"]
     windows = watch.gaps.loc[watch.labelled(UNSEEN), columns].assign(in_call=False)
@@ -71,7 +72,7 @@ def unseen_bounds(watch: GapLog, calls: pd.DataFrame | None) -> pd.DataFrame:
     starts_ns = calls["start_ns"].to_numpy()
     places = begins_ns.searchsorted(starts_ns, "right") - 1
     inside = (places >= 0) & (starts_ns < (begins_ns + lengths_ns)[places])
-    inside &= calls["length_ns"].to_numpy() < lengths_ns[places]
+    inside &= (calls["length_ns"].to_numpy() < lengths_ns[places]) & ~calls["by_time"].to_numpy()
     held = np.bincount(places[inside], calls["smis"].to_numpy()[inside], len(windows))
     rest = windows.assign(smis=windows["smis"] - held.astype(np.int64))
     return pd.concat([rest[rest["smis"] > 0], calls.loc[inside, columns].assign(in_call=True)])

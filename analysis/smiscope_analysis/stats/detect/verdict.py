@@ -12,7 +12,7 @@ from smiscope_analysis.readers.run import Run
 from smiscope_analysis.stats.detect.shortfalls import longest_injected_us, shortfalls
 from smiscope_analysis.stats.detect.summary import Summary, summarise
 from smiscope_analysis.stats.intervals import count_at_most
-from smiscope_analysis.stats.turns import TURNS_REMEDY
+from smiscope_analysis.stats.turns import turns_notice
 from smiscope_analysis.text import counted, number, span
 from smiscope_core.model import Events, Notice, Result, Verdict, judge, worst_verdict
 from smiscope_core.store import StoredTrial
@@ -21,6 +21,7 @@ _MIN_READINGS = 10
 """With fewer readings of the counter, their spread says too little."""
 _MAX_INTERRUPT_US = 2000
 """Linux stops serving soft interrupts after this long, so they do not explain a longer gap."""
+_MEASURE_HOST = "Measure the host, or name it with --injector."
 _SECOND_CPU = "Watch two idle CPUs with --cpus, so that one times what the other misses."
 
 
@@ -29,9 +30,8 @@ def detect_verdict(run: Run, stored: StoredTrial, result: Result) -> Verdict:
     summary = summarise(run, stored)
     if summary.host and summary.host.elsewhere:
         text = f"The guest does not seem to run on {summary.host.name}."
-        return judge(
-            blockers=[Notice("guest-on-another-host", text, "Name its own host with --injector.")]
-        )
+        doubt = Notice("guest-on-another-host", text, "Name its own host with --injector.")
+        return judge(blockers=[doubt])
     verdicts = []
     if summary.max_rate_per_s is None or not run.detect_options.count_only:
         verdicts.append(_judge_lengths(run, stored, summary))
@@ -41,12 +41,10 @@ def detect_verdict(run: Run, stored: StoredTrial, result: Result) -> Verdict:
     said = " ".join(v.reason for v in verdicts if v.outcome == worst.outcome)
     if worst.outcome == "fail":
         return judge(breach=said)
-    error = result.error
-    doubts = (
-        [Notice("trials-failed", error, "Measure again.")]
-        if error
-        else list(shortfalls(run, stored))
-    )
+    if result.error:
+        doubts = [Notice("measurement-failed", result.error, "Measure again.")]
+    else:
+        doubts = list(shortfalls(run, stored))
     doubts += [Notice("limit-unsure", said, worst.remedy)] if worst.outcome == "unsure" else []
     return judge(blockers=doubts, proof=said)
 
@@ -55,9 +53,8 @@ def _judge_rate(summary: Summary, events: Events | None, most: float) -> Verdict
     limit = f"the limit of {most:g} a second"
     if not (events and events.exposure):
         text = f"Without a count, {limit} cannot be judged."
-        return judge(
-            blockers=[Notice("no-smi-counter", text, "`smiscope doctor` says how to get one.")]
-        )
+        doubt = Notice("no-smi-counter", text, "`smiscope doctor` says how to get one.")
+        return judge(blockers=[doubt])
     rate_per_s = events.count / events.exposure
     rate = f"SMIs came {number(rate_per_s)} times a second"
     if rate_per_s > most:
@@ -65,9 +62,7 @@ def _judge_rate(summary: Summary, events: Events | None, most: float) -> Verdict
     doubts = []
     if summary.blind:
         text = f"A guest cannot count its host's SMIs against {limit}."
-        doubts.append(
-            Notice("virtual-machine", text, "Measure the host, or name it with --injector.")
-        )
+        doubts.append(Notice("virtual-machine", text, _MEASURE_HOST))
     if most and (high := count_at_most(events) / events.exposure) > most:
         # The margin shrinks with the root of the time, and with no SMI at all with the time itself.
         times = ((high - rate_per_s) / (most - rate_per_s)) if rate_per_s < most else math.inf
@@ -81,11 +76,8 @@ def _judge_rate(summary: Summary, events: Events | None, most: float) -> Verdict
 def _judge_lengths(run: Run, stored: StoredTrial, summary: Summary) -> Verdict:
     if summary.coverage is None:
         text = f"Lengths were not measured: {summary.no_lengths or 'there is no data.'}"
-        return judge(
-            blockers=[
-                Notice("lengths-unknown", text, "With --count-only, --max-rate gives a verdict.")
-            ]
-        )
+        doubt = Notice("lengths-unknown", text, "With --count-only, --max-rate gives a verdict.")
+        return judge(blockers=[doubt])
     limit = f"the limit of {span(summary.limit_us)}"
     doubts = [
         *_length_doubts(summary, limit),
@@ -109,7 +101,7 @@ def _judge_despite_turns(run: Run, stored: StoredTrial, summary: Summary, limit:
         f"The longest {what} took at most {span(gap_us)}, against {limit}, but the emulated CPUs "
         "take turns, which may account for the excess."
     )
-    return judge(blockers=[Notice("emulated-cpus-take-turns", text, TURNS_REMEDY)])
+    return judge(blockers=[turns_notice(text)])
 
 
 def _is_uncounted(summary: Summary) -> bool:
@@ -161,7 +153,7 @@ def _length_doubts(summary: Summary, limit: str) -> Iterator[Notice]:
         pause = f"The longest pause took {span(summary.other_max_us or 0)}, over {limit}, but"
         if summary.blind:
             text = f"{pause} a guest cannot tell its host's SMIs from the rest."
-            yield Notice("virtual-machine", text, "Measure the host, or name it with --injector.")
+            yield Notice("virtual-machine", text, _MEASURE_HOST)
         else:
             text = f"{pause} without a counter it may have been an interrupt."
             yield Notice(

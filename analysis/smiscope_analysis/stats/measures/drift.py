@@ -23,4 +23,4 @@ def measure(run: Run, stored: StoredTrial) -> Reading | None:
         Metric("clock_drift", drift.gained_ns / US, "us"),
         Metric("clock_drift_uncertainty", drift.uncertainty_ns / US, "us"),
     )
-    return Reading(metrics, (_STEPPED,) * drift.stepped)
+    return Reading(metrics, (_STEPPED,) if drift.stepped else ())

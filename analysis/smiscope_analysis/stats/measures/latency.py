@@ -12,7 +12,7 @@ from smiscope_workloads.parsers.metrics import run_suffix
 
 def measure(run: Run, stored: StoredTrial) -> Reading | None:
     """In a plan the workload gives its own metrics."""
-    log = latency_log_of(run, stored) if run.manifest.kind == "import" else None
+    log = latency_log_of(run, stored) if run.kind == "import" else None
     return log.reading() if log else None
 
 

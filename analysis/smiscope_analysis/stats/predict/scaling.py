@@ -76,13 +76,13 @@ class Forecast:
         return list(dict.fromkeys([*self._of_models(), *self._of_fleet(), *of_traces]))
 
     def _of_models(self) -> Iterator[Notice]:
-        lacks = "It has no network" + ", and ignores --blocking" * self.job.blocking
+        ignores = ", and ignores --blocking" if self.job.blocking else ""
         for why, reason in _BEYOND.items():
             if sizes := [f"{p.nodes:,}" for p in self.independent if p.closed_form == why]:
                 yield Notice(
                     "closed-form-model",
                     f"The figures for {listed(sizes)} nodes are the closed-form model's, as "
-                    f"{reason}. {lacks}.",
+                    f"{reason}. It has no network{ignores}.",
                 )
         if thin := sorted({p.nodes for p in (*self.independent, *self.in_step) if p.thin}):
             yield Notice(

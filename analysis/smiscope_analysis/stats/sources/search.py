@@ -110,10 +110,8 @@ def _judged(
         if not track or not _convinces(track, sampling):
             continue
         burst = int(np.quantile(sizes[track.places], 0.5, method="lower"))
-        hits = len(track.places)
-        score = burst * (
-            hits - 3 * (track.stretches - 1) - sampling.miss_cost * (track.beats - hits)
-        )
+        hits, breaks = len(track.places), track.stretches - 1
+        score = burst * (hits - 3 * breaks - sampling.miss_cost * (track.beats - hits))
         if score > 0 and (burst > 1 or not rest):
             low, high = _range_of(lengths[firsts[track.places]], lengths if rest else None)
             score *= _BURST_DISCOUNT if rest else 1
@@ -122,9 +120,8 @@ def _judged(
 
 def _convinces(track: Track, sampling: Sampling) -> bool:
     """Short stretches here and there are bursts, however regular they are inside."""
-    lasting = (
-        track.seconds >= sampling.span_s / 3 or len(track.places) >= _LONG_STRETCH * track.stretches
-    )
+    has_long_stretches = len(track.places) >= _LONG_STRETCH * track.stretches
+    lasting = has_long_stretches or track.seconds >= sampling.span_s / 3
     filled = track.filled >= max(_MIN_FILLED * sampling.seen**0.5, 1.5 * track.chance)
     return lasting and filled and track.surprise >= _MIN_SURPRISE
 
@@ -191,9 +188,8 @@ def _by_spectrum(times: Floats, sampling: Sampling) -> Iterator[tuple[float, flo
 
 def _peaks(spacings: Floats, centres: Floats, widths: Floats) -> tuple[Floats, Floats]:
     """The spacings within each width of its centre, and how surprising so many are."""
-    counts = spacings.searchsorted(centres + widths, "right") - spacings.searchsorted(
-        centres - widths
-    )
+    below = spacings.searchsorted(centres - widths)
+    counts = spacings.searchsorted(centres + widths, "right") - below
     around = spacings.searchsorted(1.5 * centres) - spacings.searchsorted(0.5 * centres)
     expected = np.maximum(around, 1) * 2 * widths / centres
     # The spacing at the centre is always there.

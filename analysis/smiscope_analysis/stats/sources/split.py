@@ -104,12 +104,11 @@ def split(
     for number in _joined(pauses, beats):
         if (beat := beats[number]).burst == 1:
             pauses.fill(number, beat.period, beat.slack, (0, np.inf))
-            pauses.fill(
-                number, beat.period, 0.15 * beat.period, (beat.shortest / 1.3, beat.longest * 1.3)
-            )
+            similar = beat.shortest / 1.3, beat.longest * 1.3
+            pauses.fill(number, beat.period, 0.15 * beat.period, similar)
     rhythms = [(beat.period, beat.burst) for beat in beats]
-    if not rhythms and (rhythm := known()):
-        rhythms = [rhythm] * pauses.take_roughly(*rhythm)
+    if not rhythms and (rhythm := known()) and pauses.take_roughly(*rhythm):
+        rhythms = [rhythm]
     return _described(pauses, rhythms)
 
 
@@ -180,11 +179,8 @@ class _Pauses:
             spans = np.round(np.diff(times) / period).astype(np.intp)
             counts = np.where(spans < 50, np.maximum(spans - 1, 0), 0)
             empty = np.r_[times[0] - period, empty_beats(times, spans, counts), times[-1] + period]
-            others = (
-                free
-                if len(places) == len(own)
-                else free[slice(*free.searchsorted(places[[0, -1]]))]
-            )
+            is_whole = len(places) == len(own)
+            others = free if is_whole else free[slice(*free.searchsorted(places[[0, -1]]))]
             if len(others):
                 near = distance(empty, self.at(others)[0]) <= slack
                 chance = min(2 * slack * len(others) / np.ptp(times), 1)

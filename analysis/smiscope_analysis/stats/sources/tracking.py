@@ -75,18 +75,16 @@ def follow(times: Floats, period: float, slack: float, sampling: Sampling) -> Tr
     support = sum(distance(times, times + step * period) <= slack for step in steps)
     listed, taken = times.tolist(), bytearray(len(times))
     tracks, false_starts = [], 0
-    for seed in np.argsort(-np.asarray(support), kind="stable")[
-        : np.count_nonzero(support)
-    ].tolist():
+    best_first = np.argsort(-np.asarray(support), kind="stable")
+    for seed in best_first[: np.count_nonzero(support)].tolist():
         if taken[seed]:
             continue
         before, earlier = _walk(listed, taken, seed, -period, slack, sampling)
         after, later = _walk(listed, taken, seed, period, slack, sampling)
         places = np.array([*before[::-1], seed, *after])
         # Random events crowd into the part that is watched, or onto the windows' times.
-        track = _judged(
-            times, places, earlier + later + 1, slack / (1 if sampling.rounded else sampling.seen)
-        )
+        crowded_slack = slack / (1 if sampling.rounded else sampling.seen)
+        track = _judged(times, places, earlier + later + 1, crowded_slack)
         if track and track.surprise > 1:
             first, last = track.places[[0, -1]]
             taken[first : last + 1] = b"\1" * (last + 1 - first)

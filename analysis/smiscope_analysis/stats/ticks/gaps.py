@@ -96,9 +96,8 @@ def classify_gaps(recording: TickRecording, cpu: Cpu) -> TickGaps:
     kind, tsc = cpu.events.kind, cpu.events.tsc
     marks = np.flatnonzero(np.isin(kind, (Kind.TICK, Kind.RESTART, Kind.LOST)))
     before, tick = marks[:-1], marks[1:]
-    wanted = (
-        (kind[tick] == Kind.TICK) & (kind[before] != Kind.LOST) & recording.in_window(tsc[tick])
-    )
+    wanted = (kind[tick] == Kind.TICK) & (kind[before] != Kind.LOST)
+    wanted &= recording.in_window(tsc[tick])
     before, tick = before[wanted], tick[wanted]
 
     gap_us = (tsc[tick] - tsc[before]) / recording.cycles_per_us

@@ -2,7 +2,7 @@
 """All that the report keeps of one trial's trace, which may be far larger."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -78,7 +78,7 @@ def summarise(raw: RawFiles, tracer: str, hz: int | None, host: Host | None = No
         points=thin(pd.concat(points, ignore_index=True), recording),
         sleep_excerpt=max(sleeps, key=lambda rows: rows["smis_in_gap"].sum()),
         catchup_excerpt=_catchup_excerpt(catchups),
-        notices=_notices(raw, recording, silent_jiffies=not sum(map(len, advances))),
+        notices=tuple(_notices(raw, recording, silent_jiffies=not sum(map(len, advances)))),
     )
 
 
@@ -105,9 +105,8 @@ def _advances(number: int, cpu: Cpu) -> pd.DataFrame:
     columns: dict[str, NDArray[np.generic]] = {"tsc": cpu.events.tsc, "jiffies": cpu.events.value}
     columns["smi_count"] = cpu.smis
     columns["awake"] = ~cpu.stopped[:-1]
-    return pd.DataFrame({name: column[chosen] for name, column in columns.items()}).assign(
-        cpu=number
-    )
+    advances = pd.DataFrame({name: column[chosen] for name, column in columns.items()})
+    return advances.assign(cpu=number)
 
 
 def _catchups(recording: TickRecording, advances: pd.DataFrame) -> pd.DataFrame:
@@ -160,57 +159,32 @@ def _sleep_excerpt(number: int, cpu: Cpu, gaps: TickGaps) -> pd.DataFrame:
     )
 
 
-def _notices(
-    raw: RawFiles, recording: TickRecording, *, silent_jiffies: bool
-) -> tuple[Notice, ...]:
+def _notices(raw: RawFiles, recording: TickRecording, *, silent_jiffies: bool) -> Iterator[Notice]:
     trace, tracer = recording.trace, recording.tracer
-    log = raw.text(f"ticks-{tracer.lower()}.log")
-    notices = []
     if trace.lost:
         text = f"{tracer} lost {trace.lost:,} tick records, so the largest gap may be missing."
-        notices.append(
-            Notice(
-                "records-dropped",
-                text,
-                "Leave the tracer's reader some CPU time and a faster disk.",
-            )
-        )
+        remedy = "Leave the tracer's reader some CPU time and a faster disk."
+        yield Notice("records-dropped", text, remedy)
     if not trace.complete:
         text = f"The {tracer} tick trace is cut short, so the largest gap may be missing."
-        notices.append(
-            Notice(
-                "trace-cut-short",
-                text,
-                "See the trial's ticks-*.log, and check the target's free space.",
-            )
-        )
+        remedy = "See the trial's ticks-*.log, and check the target's free space."
+        yield Notice("tick-trace-cut-short", text, remedy)
     edges = np.array([recording.begin_tsc, recording.end_tsc])
     if recording.pauses.unlisted.overlap(edges[:1], edges[1:]).any():
-        text = (
-            "The driver does not list all its pauses, so the cause of a late tick may be unknown."
+        yield Notice(
+            "pauses-not-listed",
+            "The driver does not list all its pauses, so the cause of a late tick may be unknown.",
+            "It keeps only the newest. Shorten the trial or lower the rate.",
         )
-        notices.append(
-            Notice(
-                "pauses-not-listed",
-                text,
-                "It keeps only the newest. Shorten the trial or lower the rate.",
-            )
-        )
-    if re.search(r"skipped probes: [1-9]", log):
+    if re.search(r"skipped probes: [1-9]", raw.text(f"ticks-{tracer.lower()}.log")):
         # With the number in it, the warning would stand once for each trial.
-        text = "SystemTap skipped some probe hits; each may show as a late tick."
-        remedy = (
+        yield Notice(
+            "probe-hits-skipped",
+            "SystemTap skipped some probe hits; each may show as a late tick.",
             "The trial's ticks-systemtap.log counts them. A tick inside another kprobe is "
-            "skipped, so leave out `accounting` or other tracers."
+            "skipped, so leave out `accounting` or other tracers.",
         )
-        notices.append(Notice("probe-hits-skipped", text, remedy))
     if silent_jiffies:
         text = f"{tracer} attached to calc_global_load but it never fired: catch-ups are unknown."
-        notices.append(
-            Notice(
-                "catch-ups-unknown",
-                text,
-                "See whether this kernel's compiler inlined that function.",
-            )
-        )
-    return tuple(notices)
+        remedy = "See whether this kernel's compiler inlined that function."
+        yield Notice("catch-ups-unknown", text, remedy)

@@ -121,7 +121,8 @@ def _gather(run: Run) -> dict[Case, Repeats]:
 
 def case_name(run: Run, case: Case) -> str:
     """Without the parts that every case of the run shares."""
-    parts = [case.target] * (len(run.targets) > 1) + [case.workload] * (len(run.workloads) > 1)
+    names = (case.target, run.targets), (case.workload, run.workloads)
+    parts = [name for name, every in names if len(every) > 1]
     return ", ".join([*parts, run.label(case.condition)])
 
 

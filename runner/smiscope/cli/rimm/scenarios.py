@@ -15,9 +15,10 @@ from smiscope_analysis.models.rimm.coverage import EMPIRICAL_LIMIT_NS, TURBOT, C
 from smiscope_analysis.models.rimm.scenario import NamedCheck, Scenario
 from smiscope_analysis.readers.rimm import costs_of
 from smiscope_analysis.readers.run import load
+from smiscope_analysis.stats.rimm import min_budget_ns
 from smiscope_core.model import US, SmiscopeError
 from smiscope_core.model.times import time_in_words
-from smiscope_core.rimm.tasks import HASH_BLOCK_BYTES, CostModel
+from smiscope_core.rimm.tasks import CostModel
 
 MAX_CASES = 500
 _CHECK = re.compile(r"([^=]+)=([^:]+)(?:: *([1-9][0-9]{0,8}))? *")
@@ -98,7 +99,7 @@ def watches(ctx: click.Context, given: Given) -> list[CoverageModel]:
     found = list(dict.fromkeys(every))
     if not any(watch.task_bytes for watch in found):
         costs = found[0].costs
-        least_ns = -(-(costs.per_bin_ns + costs.task_ns(HASH_BLOCK_BYTES)) // US) * US
+        least_ns = math.ceil(min_budget_ns(costs) / US) * US
         raise SmiscopeError(
             f"No Task fits a budget of {time_in_words(found[0].budget_ns)}, as each SMI has an "
             f"overhead of {time_in_words(costs.per_bin_ns)}. Raise --budget to "

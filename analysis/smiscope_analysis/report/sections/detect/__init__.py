@@ -94,19 +94,9 @@ def _charts(run: Run, answer: HostAnswer) -> Iterator[Chart]:
             )
         if summary.cpus_take_turns:
             caption += " The emulated CPUs take turns, so every length is only an upper bound."
-        yield Chart(
-            f"{name}-timeline",
-            f"Gaps over time on {summary.target}",
-            caption,
-            source,
-            partial(
-                charts.draw_timeline,
-                watch=watch,
-                limit_us=summary.limit_us,
-                split=split,
-                calls=calls[0] if calls else None,
-            ),
-        )
+        draw = partial(charts.draw_timeline, watch, summary.limit_us, split, calls and calls[0])
+        title = f"Gaps over time on {summary.target}"
+        yield Chart(f"{name}-timeline", title, caption, source, draw)
     if not watch.labelled(UNSEEN).all():
         yield Chart(
             f"{name}-histogram",

@@ -36,7 +36,7 @@ _BINS = 60
 
 
 def draw_timeline(
-    ax: Axes, watch: GapLog, limit_us: float, split: Split, calls: pd.DataFrame | None
+    watch: GapLog, limit_us: float, split: Split, calls: pd.DataFrame | None, ax: Axes
 ) -> None:
     unseen = unseen_bounds(watch, calls)
     timed_ns = watch.column("length_ns")[~watch.labelled(UNSEEN)]
@@ -50,10 +50,8 @@ def draw_timeline(
     for name, color, marker, pieces, count in series:
         cells: dict[int, tuple[float, float]] = {}
         for gaps in pieces:
-            times_s, lengths_us = (
-                (gaps["start_ns"].to_numpy() - watch.started_ns) / SECOND,
-                _lengths_us(gaps),
-            )
+            times_s = (gaps["start_ns"].to_numpy() - watch.started_ns) / SECOND
+            lengths_us = _lengths_us(gaps)
             column = np.floor(times_s * SECOND / watch.elapsed_ns * _GRID[0])
             row = np.floor(np.log(lengths_us / low) / np.log(high / low) * _GRID[1])
             keys, firsts = np.unique(column * _GRID[1] + row, return_index=True)

@@ -44,10 +44,8 @@ def _rows(run: Run, answer: HostAnswer) -> Iterator[tuple[str, str]]:
     yield verdict
     if summary.max_us is not None:
         heading = "Worst timed SMI" if summary.unbounded else "Worst SMI"
-        longest = (
-            f"at most {span(summary.max_us)}" if summary.cpus_take_turns else span(summary.max_us)
-        )
-        yield heading, f"{longest}, against a limit of {span(summary.limit_us)}"
+        bound = "at most " if summary.cpus_take_turns else ""
+        yield heading, f"{bound}{span(summary.max_us)}, against a limit of {span(summary.limit_us)}"
     yield from found
     if summary.sources and len(summary.sources) == 1:
         yield "Source", summary.sources[0].in_words("SMI")

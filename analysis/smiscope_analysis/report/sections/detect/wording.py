@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: MIT
 """A summary in words, the same in the terminal and in the report."""
 
+import textwrap
 from collections.abc import Collection, Iterator, Sequence
 
 from smiscope_analysis.stats.detect.causes import Cause
 from smiscope_analysis.stats.detect.guest import HostFigures
 from smiscope_analysis.stats.detect.summary import Summary
 from smiscope_analysis.stats.sources import Source
-from smiscope_analysis.stats.turns import TURNS_REMEDY
+from smiscope_analysis.stats.turns import turns_notice
 from smiscope_analysis.text import counted, fine_percent, number, span
 from smiscope_core.model import Notice, Verdict
 from smiscope_core.model.detection import MIN_COVERAGE, other_host_notice
@@ -26,6 +27,7 @@ _DRIVERS = {
 }
 """Modules that call the firmware, and what for."""
 _MAX_CAUSES = 8
+_MAX_REASON_LENGTH = 300
 _MOSTLY = 0.95
 
 
@@ -73,7 +75,7 @@ def notices(summary: Summary) -> Iterator[Notice]:
             "This is an emulated virtual machine: the host's SMIs cannot be counted.",
         )
     if summary.method == "spinner":
-        why = (summary.no_module or "").partition(". ")[0][:200].rstrip(".")
+        why = textwrap.shorten(summary.no_module or "", _MAX_REASON_LENGTH).removesuffix(".")
         yield Notice(
             "timed-in-user-space",
             "Pauses were timed from user space, where a gap includes any interrupt that met it, "
@@ -88,7 +90,7 @@ def notices(summary: Summary) -> Iterator[Notice]:
         )
     yield from _about_other_gaps(summary)
     if summary.coverage is not None and summary.coverage < MIN_COVERAGE:
-        window = ", or a longer --window" * (summary.method == "module")
+        window = ", or a longer --window" if summary.method == "module" else ""
         yield Notice(
             "low-coverage",
             f"Only {fine_percent(summary.coverage)} of the time was watched.",
@@ -106,20 +108,18 @@ def notices(summary: Summary) -> Iterator[Notice]:
 def _about_other_gaps(summary: Summary) -> Iterator[Notice]:
     labelled = summary.smi_count is not None and not (summary.host and summary.unknown_gaps)
     if summary.cpus_take_turns and summary.gaps is not None:
-        yield Notice(
-            "emulated-cpus-take-turns",
+        yield turns_notice(
             "On the exact clock the emulated CPUs take turns. The others' turns lengthen each SMI "
-            "and call, at times by milliseconds, and make gaps of their own.",
-            TURNS_REMEDY,
+            "and call, at times by milliseconds, and make gaps of their own."
         )
     elif labelled and summary.other_over_limit and summary.other_max_us:
         whose = "the host" if summary.host else "this machine"
+        suspects = "interrupts, NMIs" if summary.method == "spinner" else "NMIs"
         yield Notice(
             "gaps-without-smi",
             f"{counted(summary.other_over_limit, 'gap')} over the limit, up to "
             f"{span(summary.other_max_us)}, held no SMI of {whose}.",
-            f"Look at {'interrupts, ' * (summary.method == 'spinner')}NMIs (perf, the NMI "
-            "watchdog), a hypervisor, or power-state changes.",
+            f"Look at {suspects} (perf, the NMI watchdog), a hypervisor, or power-state changes.",
         )
 
 
@@ -194,7 +194,7 @@ def suggestions(summary: Summary, modules: Collection[str]) -> Iterator[str]:
 def _count(summary: Summary) -> str:
     if summary.smi_count is None or summary.elapsed_s is None:
         return f"unknown: {summary.no_count or 'there is no usable counter.'}"
-    whose = " of the host's" if summary.host else " of the guest's own" * summary.guest
+    whose = " of the host's" if summary.host else " of the guest's own" if summary.guest else ""
     text = f"{summary.smi_count:,}{whose} in {number(summary.elapsed_s)} s"
     return f"{text}, {number(summary.rate_per_s, 3)} a second" if summary.rate_per_s else text
 
@@ -259,17 +259,12 @@ def _pattern(summary: Summary) -> str | None:
 def _other_gaps(summary: Summary) -> str | None:
     if summary.gaps is None:
         return None
-    kinds = {
-        "NMI": summary.nmi_gaps,
-        "without an SMI"
-        if summary.method == "spinner"
-        else "neither SMI nor NMI": summary.other_gaps,
-        "of unknown cause": summary.unknown_gaps,
-    }
+    other = "without an SMI" if summary.method == "spinner" else "neither SMI nor NMI"
+    kinds = {"NMI": summary.nmi_gaps, other: summary.other_gaps}
+    kinds["of unknown cause"] = summary.unknown_gaps
     if summary.cpus_take_turns:
-        kinds = {
-            "in which another emulated CPU may have had its turn": sum(filter(None, kinds.values()))
-        }
+        total = sum(filter(None, kinds.values()))
+        kinds = {"in which another emulated CPU may have had its turn": total}
     text = ", ".join(f"{gaps:,} {kind}" for kind, gaps in kinds.items() if gaps)
     if not text or summary.other_max_us is None:
         return "none"
@@ -281,7 +276,7 @@ def _watched(summary: Summary) -> str | None:
     if summary.coverage is None:
         return f"counted only, by {summary.counter}" if summary.counter else None
     text = f"{fine_percent(summary.coverage)} of the time, on CPU {summary.cpus}"
-    text += ", from user space" * (summary.method == "spinner")
+    text += ", from user space" if summary.method == "spinner" else ""
     if summary.unseen:
         text += f"; {counted(summary.unseen, 'SMI')} unseen"
     if summary.generator_gaps:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.readers.workload import workload_of
-from smiscope_analysis.report.elements import Format, Section, Table
+from smiscope_analysis.report.elements import Section, Table
 from smiscope_analysis.report.formats import count
 from smiscope_analysis.report.limit_wording import misses_in_words
 from smiscope_analysis.report.sections.latency.charts import charts
@@ -65,11 +65,7 @@ def section(run: Run) -> Section | None:
 def _table(some: Sequence[Curve], caption: str) -> Table:
     frame = pd.DataFrame(map(_row, some)).astype({"samples": "Int64"})
     bounds = list(frame.filter(like="bounds").columns)
-    formats: dict[str, Format | None] = {
-        "Source": None,
-        "Series": None,
-        "Samples": count("samples"),
-    }
+    formats = {"Source": None, "Series": None, "Samples": count("samples")}
     formats |= dict.fromkeys([*_COLUMNS.values(), "Overflows", *bounds])
     frame = frame.fillna(dict.fromkeys(bounds, ""))
     return Table("latency", "Quantiles", frame, caption, formats=formats)
@@ -101,7 +97,7 @@ def _bounds(curve: Curve) -> dict[str, str]:
 
 def _findings(run: Run, panel: str, some: Sequence[Curve]) -> Iterator[str]:
     """In a plan, the effects' finding covers the maximum."""
-    if run.manifest.kind == "import":
+    if run.kind == "import":
         yield f"{panel} ({some[0].trial.workload}): {'; '.join(map(_phrase, some[:4]))}."
     elif len(run.targets) > 1:
         for condition in run.conditions[:2]:

@@ -6,18 +6,16 @@ from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
-from numpy.typing import NDArray
 
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import style
 from smiscope_analysis.report.elements import Chart
 from smiscope_analysis.report.tails import draw_tails
 from smiscope_analysis.stats.distribution import Distribution
+from smiscope_analysis.stats.intervals import Floats
 from smiscope_analysis.stats.latency import Curve
 from smiscope_analysis.text import span
 from smiscope_workloads.parsers.latency import ThreadLatencies
-
-Floats = NDArray[np.float64]
 
 _BINS_PER_DECADE = 24
 _LINEAR_BINS = 100
@@ -53,7 +51,7 @@ def charts(run: Run, panel: str, curves: Sequence[Curve]) -> Iterator[Chart]:
         )
         for target in targets:
             own = [curve for curve in drawn if curve.trial.target == target]
-            subject = f"{panel} on {target}" if len(run.targets) > 1 else panel
+            subject = run.subject(target, panel)
             yield Chart(
                 f"latency-histogram-{subject}",
                 f"{subject}: latency histogram",

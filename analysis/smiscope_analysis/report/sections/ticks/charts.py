@@ -66,8 +66,7 @@ def _overview(run: Run, workload: str, cases: Mapping[Case, Repeats]) -> Iterato
         if any(gaps.total for gaps in own.values()):
             yield Chart(
                 f"tick-tails-{target}-{workload}",
-                f"Tail of the tick intervals: {workload}"
-                + f" on {target}" * (len(run.targets) > 1),
+                f"Tail of the tick intervals: {run.subject(target, workload)}",
                 "All CPUs and blocks, without tickless sleeps. A dot marks the longest interval.",
                 run.source(target),
                 partial(

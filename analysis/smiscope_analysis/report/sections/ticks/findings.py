@@ -36,16 +36,15 @@ def _largest_gap(run: Run, case: Case, repeats: Repeats) -> str:
     )
     if (totals.catchup_max or 0) > 1:
         text += f", and up to {totals.catchup_max} jiffies were caught up at once"
-    return (
-        f"{text}. {_blame(totals, case.target in run.manifest.injectors)} Traced by {trial.tracer}."
-    )
+    causes = _blame(totals, case.target in run.manifest.injectors)
+    return f"{text}. {causes} Traced by {trial.tracer}."
 
 
 def _blame(totals: TickTotals, hosted: bool) -> str:
     if not totals.late:
         return "No tick was late."
     causes = {
-        "by an SMI" + " of the host" * hosted: totals.late_smi,
+        "by an SMI of the host" if hosted else "by an SMI": totals.late_smi,
         "by a stall": totals.late_stall,
         "with no SMI": totals.late_other,
         "of unknown cause": totals.late_unknown,
