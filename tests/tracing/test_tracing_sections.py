@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from smiscope_analysis import load
 from smiscope_analysis.report import sections
 from smiscope_analysis.report.sections import accounting, drift, ticks
-from smiscope_analysis.report.sections.ticks.findings import locked_phases
+from smiscope_analysis.report.sections.ticks import locked_phases
 from smiscope_analysis.stats import measures
 from smiscope_analysis.stats.ticks.totals import cases_of
 from smiscope_core.model import BASELINE, MS, SECOND, SmiscopeError

@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-"""Findings, tables and figures, and the pages that hold them."""
+"""This package makes findings, tables and figures, and the pages that hold them."""

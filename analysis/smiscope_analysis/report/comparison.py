@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A comparison as sentences, tables, figures and a page."""
+"""This module presents a comparison as sentences, tables, figures and a page."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import page, style, wording
-from smiscope_analysis.report.comparison_wording import conclusion, own_findings
+from smiscope_analysis.report.comparison_wording import conclusion, source_findings
 from smiscope_analysis.report.elements import Chart, Format, Section, Table
 from smiscope_analysis.report.formats import (
     cell,
@@ -36,12 +36,12 @@ from smiscope_core.model import SmiscopeError
 
 _CHARTED_ROWS = 14
 _TAILS_PER_CHART = 4
-_TOLD = 5
+_MAX_FINDINGS = 5
 _LOOKS = {"worse": (style.VERMILION, "s"), "better": (style.BLUE, "D")}
 
 
 def shown_rows(comparison: Comparison) -> list[Difference]:
-    """The main metrics, and any other that is past the limit. All, when there are no conditions."""
+    """Returns the main metrics and others that did not pass, or all if there are no conditions."""
     main = set(headline(comparison.b))
     rows = [
         row
@@ -60,7 +60,7 @@ def _numbers(comparison: Comparison, row: Difference) -> dict[str, Any]:
 
 
 def _table(name: str, title: str, rows: list[dict[str, Any]], caption: str = "") -> Table:
-    """Of rows that have their names and then their `_numbers`."""
+    """Makes a table of rows that have their names and then their `_numbers`."""
     names = (heading for heading in ("Workload", "Metric", "Condition") if heading in rows[0])
     formats: dict[str, Format | None] = {
         **dict.fromkeys(names),
@@ -75,7 +75,7 @@ def _table(name: str, title: str, rows: list[dict[str, Any]], caption: str = "")
 
 
 def brief(comparison: Comparison) -> list[Table]:
-    """What the terminal shows."""
+    """Returns the tables that the terminal shows."""
     groups = defaultdict(list)
     for row in shown_rows(comparison):
         better = f" ({row.metric.better} is better)" if row.metric.better else ""
@@ -92,9 +92,9 @@ def brief(comparison: Comparison) -> list[Table]:
 def _findings(comparison: Comparison) -> Iterator[str]:
     if verdict := conclusion(comparison):
         yield verdict.message
-    yield from own_findings(comparison)
+    yield from source_findings(comparison)
     clear = notable(shown_rows(comparison))
-    for row in clear[:_TOLD]:
+    for row in clear[:_MAX_FINDINGS]:
         yield f"B is {wording.direction(row)} in {row.name}: {wording.difference_in_words(row)}."
     if not clear and any(row.change.known for row in comparison.rows):
         yield "No main metric differs beyond its interval and by 0.1% or more."
@@ -108,7 +108,7 @@ def _source(comparison: Comparison) -> str:
 
 
 def draw_ratios(rows: Sequence[Difference], xlabel: str, ax: Axes) -> None:
-    """One line for each difference, on a logarithmic axis."""
+    """Draws each difference as a ratio with its confidence interval."""
     names = []
     for place, row in enumerate(rows):
         condition = f", {row.condition}" if row.has_conditions else ""

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A comparison's verdict, its runs' own verdicts and its sources, in sentences."""
+"""This module words a comparison's verdict and sources, and each run's own verdict."""
 
 import math
 from collections.abc import Iterator
@@ -20,14 +20,18 @@ from smiscope_analysis.stats.sources.split import pauses_in_words
 from smiscope_analysis.text import counted, listed, percent
 from smiscope_core.model import Notice, Verdict, judge, worst_verdict
 
-_MAX_CHANGES_TOLD = 8
+_MAX_CHANGES = 8
 _MAX_TIMES_LONGER = 100
-"""More evidence than so many times what there is would be no practical advice."""
-_OWN = {"pass": "passes its own limits", "fail": "fails its own limits", "unsure": "has no verdict"}
+"""Advice to gather more than this many times the evidence would not be practical."""
+_OWN_OUTCOMES = {
+    "pass": "passes its own limits",
+    "fail": "fails its own limits",
+    "unsure": "has no verdict",
+}
 
 
 def conclusion(comparison: Comparison) -> Verdict | None:
-    """Returns None if there is no limit."""
+    """Returns the comparison's verdict, or None if there is no limit."""
     if comparison.limit is None:
         return None
     limit = percent(comparison.limit)
@@ -35,32 +39,32 @@ def conclusion(comparison: Comparison) -> Verdict | None:
     own = own_verdict(comparison.b)
     proof = f"B is at most {limit} worse than A in the {counted(len(passed), 'figure')} judged"
     if own and own.outcome != "pass":
-        proof = f"No regression: {proof}. But B {_OWN[own.outcome]}."
+        proof = f"No regression: {proof}. But B {_OWN_OUTCOMES[own.outcome]}."
     else:
         proof = f"Pass: {proof}."
     breach = f"Fail: B is worse than A by more than {limit} in {listed(failed, 3)}."
-    doubts = _doubts(comparison, comparison.limit)
+    blockers = _blockers(comparison, comparison.limit)
     return judge(
         breach=breach if failed else None,
         blockers=(
-            Notice(doubt.code, f"No verdict: {doubt.text}", doubt.remedy) for doubt in doubts
+            Notice(notice.code, f"No verdict: {notice.text}", notice.remedy) for notice in blockers
         ),
         proof=proof if passed else None,
     )
 
 
-def own_findings(comparison: Comparison) -> Iterator[str]:
+def source_findings(comparison: Comparison) -> Iterator[str]:
     """Says what became of each source and cause, and how each run does against its own limits."""
     several = len(comparison.pairing.targets) > 1
     changes = sorted(comparison.changes, key=lambda change: change.change == "remains")
-    for change in changes[:_MAX_CHANGES_TOLD]:
+    for change in changes[:_MAX_CHANGES]:
         text = _change_in_words(change)
         yield f"{change.target}: {text}." if several else f"{text[0].upper()}{text[1:]}."
-    if rest := changes[_MAX_CHANGES_TOLD:]:
+    if rest := changes[_MAX_CHANGES:]:
         yield f"The table of sources has {counted(len(rest), 'more row')}."
     for letter, run in (("A", comparison.a), ("B", comparison.b)):
         if own := own_verdict(run):
-            yield f"{letter} {_OWN[own.outcome]}. {own.reason}"
+            yield f"{letter} {_OWN_OUTCOMES[own.outcome]}. {own.reason}"
 
 
 def _names(comparison: Comparison, outcome: str) -> list[str]:
@@ -68,10 +72,10 @@ def _names(comparison: Comparison, outcome: str) -> list[str]:
     return rows + [_subject(c.origin) for c in comparison.changes if c.outcome == outcome]
 
 
-def _doubts(comparison: Comparison, limit: float) -> Iterator[Notice]:
+def _blockers(comparison: Comparison, limit: float) -> Iterator[Notice]:
     if comparison.lost:
         yield Notice("data-lost", " ".join(comparison.lost), "Finish or repeat that run.")
-    yield from comparison.doubts
+    yield from comparison.blockers
     if names := _names(comparison, "unsure"):
         rows = (row for row, judgement in comparison.rows.items() if judgement.outcome == "unsure")
         remedies = [_remedy(row, comparison.rows[row].at_most, limit) for row in rows]
@@ -124,7 +128,7 @@ def _size(origin: Origin) -> str:
 
 
 def own_verdict(run: Run) -> Verdict | None:
-    """Returns None for a run that had no limit to keep."""
+    """Returns a stored run's verdict on its own limits, or None if it had none."""
     named = run.cached("own verdicts", lambda: _verdicts(run))
     if len(named) > 1:
         named = [(n, replace(v, reason=f"{n}: {v.reason}") if n else v) for n, v in named]

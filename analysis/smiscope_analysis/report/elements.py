@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The parts that reports and notebooks are made of."""
+"""These are the parts that reports and notebooks are made of."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -12,37 +12,40 @@ from smiscope_core.model import Notice
 
 Row = Mapping[Any, Any]
 Format = Callable[[Row], str]
-"""Makes a cell's text from the numbers in its row."""
+"""This makes a cell's text from the numbers in its row."""
 
 
 @dataclass(frozen=True)
 class Chart:
-    """One panel. Whoever shows it adds the title and the source."""
+    """A chart is one panel. Whoever shows it adds the title and the source."""
 
     name: str
-    """Unique in the report; the file's name is made from it."""
+    """It is unique in the report, and the file's name is made from it."""
     title: str
     caption: str
     source: str
-    """Where the data came from: hardware, virtual machine, emulated, model or published."""
+    """The data came from hardware, a virtual machine, emulation, a model or a publication."""
     draw: Callable[[Axes], None]
 
 
 @dataclass(frozen=True)
 class Table:
-    """Shown on the page, and saved as NAME.csv."""
+    """A table is shown on the page, and saved as NAME.csv."""
 
     name: str
     title: str
     frame: pd.DataFrame
     caption: str = ""
     folded: bool | None = None
-    """Whether the page shows it only on a click; by default, if it is long."""
+    """If set, the page shows the table only on a click. By default it folds a long one."""
     formats: Mapping[str, Format | None] = field(default_factory=dict)
-    """The columns to show, by heading; None takes the frame's own. If empty, the frame is shown."""
+    """These are the columns to show, by heading; None takes the frame's own.
+
+    If there are none, the frame is shown.
+    """
 
     def shown(self) -> pd.DataFrame:
-        """What people see."""
+        """Returns the formatted columns that people see."""
         if not self.formats:
             return self.frame
         rows = self.frame.to_dict("records")
@@ -53,7 +56,7 @@ class Table:
         return pd.DataFrame(columns, index=self.frame.index)
 
     def saved(self) -> pd.DataFrame:
-        """What programs get: the columns that are shown, then the numbers behind them."""
+        """Returns the CSV file's columns: those that are shown, then the numbers behind them."""
         if not self.formats:
             return self.frame.copy()
         rest = [name for name in self.frame if name not in self.formats]
@@ -62,7 +65,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Section:
-    """One topic of a report. Findings and notices are gathered at the top of the page."""
+    """A section is one topic of a report. Its findings and notices go to the top of the page."""
 
     title: str
     findings: tuple[str, ...] = ()
@@ -70,4 +73,4 @@ class Section:
     tables: tuple[Table, ...] = ()
     notices: tuple[Notice, ...] = ()
     opens: bool = False
-    """Whether it holds the answer that the run was made for, and so stands before the findings."""
+    """If set, it holds the answer that the run was made for, and precedes the findings."""

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Draws a chart with its title and source, on given axes or into files."""
+"""This module draws a chart with its title and source, on given axes or into files."""
 
 import textwrap
 import warnings
@@ -43,7 +43,7 @@ def make_room(figure: Figure, ax: Axes) -> None:
 
 
 def save(chart: Chart, png: Path | BinaryIO, svg: Path | None = None) -> None:
-    """The same data gives the same bytes: neither file holds a date."""
+    """Writes the chart's files, which hold no date, so the same data gives the same bytes."""
     with style.applied(), warnings.catch_warnings():
         # A name in a script that the font lacks is still whole in the caption and the tables.
         warnings.filterwarnings("ignore", "Glyph .* missing from")

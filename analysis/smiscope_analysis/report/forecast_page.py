@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The page of `predict`."""
+"""This module writes the page of `predict`."""
 
 from collections.abc import Sequence
 from functools import partial

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Columns of numbers that several tables share, and the text that is made of them."""
+"""These are the numeric columns that several tables share, and their formats."""
 
 import math
 from collections.abc import Callable
@@ -14,13 +14,13 @@ from smiscope_analysis.text import UNKNOWN, quantity, supported
 from smiscope_core.model import Metric
 
 
-def cell(column: str, words: Callable[[float], str], missing: str = UNKNOWN) -> Format:
-    """One column's number in words."""
-    return lambda row: missing if pd.isna(row[column]) else words(row[column])
+def cell(column: str, formatter: Callable[[float], str], missing: str = UNKNOWN) -> Format:
+    """Returns a format that passes one column's number to `formatter`."""
+    return lambda row: missing if pd.isna(row[column]) else formatter(row[column])
 
 
 def count(column: str) -> Format:
-    """`1,002`."""
+    """Returns a format that gives a text like `1,002`."""
     return cell(column, "{:,.0f}".format)
 
 
@@ -30,12 +30,12 @@ def unit_columns(metric: Metric) -> Row:
 
 
 def unit_in(row: Row) -> str:
-    """As people read it, from `unit_columns`."""
+    """Returns the unit to show for a row that has the `unit_columns`."""
     return str(row["unit"] if pd.isna(row.get("shown_unit")) else row["shown_unit"])
 
 
 def in_unit(column: str, margin: str = "") -> Format:
-    """`8.817 MB/s`, by the row's `unit`, with the digits that the column `margin` supports."""
+    """Returns a format like `8.817 MB/s`, with the digits that the column `margin` supports."""
 
     def text(row: Row) -> str:
         value: float = math.nan if pd.isna(row[column]) else row[column]
@@ -45,12 +45,12 @@ def in_unit(column: str, margin: str = "") -> Format:
 
 
 def change_numbers(before: float, after: float, change: Interval, scale: Scale) -> Row:
-    """Those of effects.csv, and `scale`: whether the ratio or the difference was estimated."""
+    """Returns the change's columns of effects.csv, and the `scale` on which it was estimated."""
     return {"scale": scale, **change_columns(before, after, change, scale)}
 
 
 def change_texts(row: Row) -> tuple[str, str]:
-    """The change and its interval, from `change_numbers` and `unit`."""
+    """Formats the change and its interval from the `change_numbers` and the unit."""
     names = ("ratio", "ci_low", "ci_high")
     if row["scale"] != "ratio":
         names = ("difference", "difference_low", "difference_high")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Limits, misses and the doubts about them in words."""
+"""This module words limits, deadline misses, and the reasons why a limit has no verdict."""
 
 import math
 
@@ -29,17 +29,19 @@ _REMEDIES: dict[Doubt, str] = {
 def limits_verdict(run: Run) -> Verdict:
     """Returns one verdict on all of a run's limits, which names the first that does not hold."""
 
-    def told(some: list[LimitResult], opening: str) -> str:
+    def describe(some: list[LimitResult], opening: str) -> str:
         first = some[0]
         where = f'{run.subject(first.target, first.workload)} under "{first.condition}"'
         more = f", and {len(some) - 1:,} more" if len(some) > 1 else ""
         return f"{opening} {where}: {check_in_words(first)}{more}."
 
-    broken, unsure = ([c for c in checks(run) if c.verdict == word] for word in ("fail", "unsure"))
+    broken, unsure = (
+        [c for c in checks(run) if c.verdict == outcome] for outcome in ("fail", "unsure")
+    )
     return judge(
-        breach=told(broken, "Limit broken by") if broken else None,
+        breach=describe(broken, "Limit broken by") if broken else None,
         blockers=[
-            Notice("limit-unsure", told(unsure, "No verdict on"), remedy(c)) for c in unsure[:1]
+            Notice("limit-unsure", describe(unsure, "No verdict on"), remedy(c)) for c in unsure[:1]
         ],
         proof="Every limit was shown to hold." if checks(run) else None,
     )
@@ -53,13 +55,13 @@ def remedy(check: LimitResult) -> str:
 
 
 def limit_in_words(check: LimitResult) -> str:
-    """`latency_p99 at most 5 ms`."""
+    """Returns a text like `latency_p99 at most 5 ms`."""
     side = "at most" if check.side == "max" else "at least"
     return f"{check.metric} {side} {quantity(check.limit, check.unit or '', 6)}"
 
 
 def value_in_words(check: LimitResult) -> str:
-    """With the digits that the trials support, or as many more as tell it from the limit."""
+    """Formats the value with the digits that the trials support, or that tell it from the limit."""
     unit, limit = check.unit or "", quantity(check.limit, check.unit or "", 6)
     points = check.series.points.get(check.condition, {}) if check.series else {}
     rounded = supported(check.value, margin_of(points.values()))
@@ -70,15 +72,15 @@ def value_in_words(check: LimitResult) -> str:
 
 
 def check_in_words(check: LimitResult) -> str:
-    """Why a check did not pass: `latency_p99 was 20 ms, against at most 5 ms`."""
+    """Says why a limit did not pass, as in `latency_p99 was 20 ms, against at most 5 ms`."""
     name, value = check.metric, value_in_words(check)
     against = limit_in_words(check).removeprefix(f"{name} ")
     is_mean = check.series is not None and check.series.metric.statistic == "mean"
     each = " a trial" if check.unit == "count" and check.n > 1 and is_mean else ""
     if check.doubt is None and not check.is_past(check.value):
-        most = quantity(check.worst_trial, check.unit or "", 6)
+        worst = quantity(check.worst_trial, check.unit or "", 6)
         some = f"{check.trials_past} of {check.n} trials"
-        return f"{name} was past its limit in {some}, at worst {most}, against {against}"
+        return f"{name} was past its limit in {some}, at worst {worst}, against {against}"
     if check.doubt is None:
         return f"{name} was {value}{each}, against {against}"
     lacking = check.shortfall.text.removesuffix(".") if check.shortfall else ""
@@ -106,7 +108,7 @@ def model_span(time_us: float) -> str:
 
 
 def misses_in_words(count: int, among: int, deadline_us: float, noun: str = "cycle") -> str:
-    """None among so many comes with what that proves."""
+    """Words a count of misses. A count of zero comes with the bound that it proves."""
     text = f"of {counted(among, noun)} missed the deadline of {span(deadline_us)}"
     if count:
         return f"{count:,} {text} ({quantity(100 * count / among, '%', 2)})"

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Sections as the output of a notebook's cell."""
+"""This module turns sections into the output of a notebook's cell."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -10,13 +10,13 @@ from smiscope_analysis.report.elements import Section
 from smiscope_core.model import Notice
 
 Output = dict[str, str | bytes]
-"""One thing to show, by media type."""
+"""This is one thing to show, by media type."""
 
 _MAX_ROWS = 40
 
 
 def outputs(sections: Sequence[Section], notices: Sequence[Notice]) -> Iterator[Output]:
-    """Warnings, findings, figures and tables, in that order."""
+    """Yields the warnings, findings, figures and tables, in that order."""
     for notice in notices:
         yield _text(f"Warning: {notice.text} {notice.remedy}", "em")
     for section in sections:
@@ -40,5 +40,5 @@ def _text(text: str, tag: str = "span") -> Output:
 
 
 def _without_formulas(html: str) -> str:
-    """Jupyter would typeset what stands between two dollar signs."""
+    """Keeps Jupyter from typesetting what stands between two dollar signs."""
     return f'<div class="mathjax_ignore tex2jax_ignore">{html}</div>'

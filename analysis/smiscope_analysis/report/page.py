@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Writes sections as one self-contained HTML page, beside their figures and CSV files."""
+"""This module writes sections as one self-contained HTML page, with their figures and CSV files."""
 
 import base64
 import re
@@ -21,7 +21,7 @@ from smiscope_core import __version__
 from smiscope_core.model import Notice
 
 Rows = pd.DataFrame | Iterator[pd.DataFrame]
-"""A table, or its pieces."""
+"""This is a table, whole or in pieces."""
 
 MAX_ROWS = 200
 """A longer table is cut on the page, and whole in its CSV file."""
@@ -31,7 +31,7 @@ _OPEN_CHARTS = 6
 _EMBEDDED_BYTES = 50_000
 """The page holds a table's file up to this size, and otherwise only names it."""
 _GROUPING = ("target", "workload", "file", "source", "metric")
-"""Leading columns in which a repeated name is shown once."""
+"""In these leading columns, a repeated name is shown once."""
 _UNIT_SUFFIX = re.compile(r" (ns|us|ms|s)$")
 _CAPITALS = re.compile(r"\b(cpu|smi|smm|hz|tsc|irq)(?=s?\b)")
 
@@ -41,14 +41,14 @@ _NUMERIC_CELL = re.compile(r"([+\-x]?[0-9][0-9,.e+%-]*( [^ ]+)?( to .*|, .*)?|un
 
 
 def file_stem(name: str) -> str:
-    """Any text as part of a file's name."""
+    """Makes any text safe as part of a file's name."""
     return re.sub(r"[^a-z0-9_]+", "-", name.lower())[:80].strip("-") or "unnamed"
 
 
 def with_file_names(
     sections: Mapping[str, Section], taken_tables: Sequence[str]
 ) -> dict[str, Section]:
-    """The sections, with every chart and table named as its file is, and no name used twice."""
+    """Names every chart and table as its file will be, and uses no name twice."""
     charts: set[str] = set()
     tables = set(taken_tables)
 
@@ -73,11 +73,13 @@ def with_file_names(
 def write_csv(rows: Rows, path: Path) -> None:
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         for piece, frame in enumerate([rows] if isinstance(rows, pd.DataFrame) else rows):
-            _safe(frame).to_csv(file, header=not piece, index=False, float_format="%.12g")
+            _escape_formulas(frame).to_csv(
+                file, header=not piece, index=False, float_format="%.12g"
+            )
 
 
-def _safe(frame: pd.DataFrame) -> pd.DataFrame:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+def _escape_formulas(frame: pd.DataFrame) -> pd.DataFrame:
+    """Puts an apostrophe before each text that a spreadsheet would run as a formula."""
 
     def as_text(cell: Any) -> Any:
         risky = isinstance(cell, str) and _FORMULA.match(cell)
@@ -102,7 +104,7 @@ def write_page(
     notices: Sequence[Notice],
     data: Mapping[str, Rows],
 ) -> Path:
-    """`sections` come from `with_file_names`, and the warnings stand before the last of them.
+    """Writes the page. The sections come from `with_file_names`; warnings precede the last.
 
     `data` is saved as CSV without being shown.
     """
@@ -121,7 +123,7 @@ def write_page(
             image=lambda chart: _image(chart, draft / FIGURES),
             download=lambda name: _download(draft / f"{name}.csv"),
             cells=_cells,
-            most_rows=MAX_ROWS,
+            max_rows=MAX_ROWS,
             open_rows=_OPEN_ROWS,
             open_charts=_OPEN_CHARTS,
         )
@@ -161,7 +163,7 @@ def cell_text(cell: Any) -> str:
 
 
 def numeric_columns(frame: pd.DataFrame) -> list[bool]:
-    """For each column, whether it is set flush right."""
+    """Tells for each column whether it holds numbers, which are aligned to the right."""
     return [
         all(pd.isna(cell) or _NUMERIC_CELL.fullmatch(cell_text(cell)) for cell in column)
         for _, column in frame.head(MAX_ROWS).items()
@@ -169,7 +171,7 @@ def numeric_columns(frame: pd.DataFrame) -> list[bool]:
 
 
 def _cells(table: Table) -> list[list[tuple[str, bool]]]:
-    """The header and the rows that are shown, as text and alignment."""
+    """Returns the header and the rows that are shown, each cell as its text and alignment."""
     whole = table.shown()
     shown = whole.head(MAX_ROWS)
     if "target" in shown and whole["target"].nunique() == 1:
@@ -188,16 +190,16 @@ def _cells(table: Table) -> list[list[tuple[str, bool]]]:
 
 
 def _heading(column: str) -> str:
-    """`smi_gap_us` as `SMI gap (us)`."""
-    words = _UNIT_SUFFIX.sub(r" (\1)", column.replace("_", " "))
-    words = _CAPITALS.sub(lambda found: found[0].upper(), words)
-    return words[0].upper() + words[1:]
+    """Turns `smi_gap_us` into `SMI gap (us)`."""
+    text = _UNIT_SUFFIX.sub(r" (\1)", column.replace("_", " "))
+    text = _CAPITALS.sub(lambda found: found[0].upper(), text)
+    return text[0].upper() + text[1:]
 
 
 def write_model_page(
     folder: Path, subject: str, sections: Sequence[Section], data: Mapping[str, pd.DataFrame]
 ) -> Path:
-    """The last section closes the page. Charts and tables are named as their files are to be."""
+    """Writes a page on which nothing was measured, as `write_page` does."""
     subtitle = f"Every figure here is a model's, not a measurement. smiscope {__version__}."
     notices = [notice for section in sections for notice in section.notices]
     return write_page(folder, f"SMI report: {subject} (model)", subtitle, sections, notices, data)

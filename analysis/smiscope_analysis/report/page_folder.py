@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Puts a page and its files in a folder, in place of nothing but what smiscope wrote there.
+"""This module puts a page and its files in a folder, replacing only what smiscope wrote there.
 
 A page names every file that was written with it, and so is the record of what is ours.
 """
@@ -24,7 +24,7 @@ _FILE = re.compile(  # Earlier releases named them in links.
 
 
 def refuse_links(*folders: Path) -> None:
-    """A run may have come from anyone, and its links may lead anywhere."""
+    """Refuses symbolic links, since a run may come from anyone and its links lead anywhere."""
     for folder in folders:
         if folder.is_symlink():
             raise SmiscopeError(
@@ -34,7 +34,7 @@ def refuse_links(*folders: Path) -> None:
 
 @contextmanager
 def replacing(folder: Path) -> Iterator[Path]:
-    """An empty folder to write in, whose files then take the place of the earlier page's."""
+    """Yields an empty folder to write in, whose files then replace the earlier page's."""
     refuse_links(folder / FIGURES)
     ours = _files_of_page(folder)
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A run's report, made from its raw files alone."""
+"""This module makes a run's report from its raw files alone."""
 
 import os
 from datetime import UTC
@@ -27,7 +27,7 @@ _CAVEATS = {
 
 
 def report_sections(run: Run) -> dict[str, Section]:
-    """Every topic that has something to show, with charts and tables named as their files are."""
+    """Returns each topic that has something to show, with charts and tables named as files."""
 
     def gather() -> dict[str, Section]:
         topics = (topic for topic in TOPICS if run.kind in topic.kinds)
@@ -45,10 +45,10 @@ def _section(run: Run, topic: Topic) -> Section | None:
 
 
 def report_notices(run: Run) -> list[Notice]:
-    """Every warning, once."""
-    said = {notice for one in measured(run) for notice in one.notices}
+    """Returns every warning once."""
+    of_trials = {notice for one in measured(run) for notice in one.notices}
     own = (notice for section in report_sections(run).values() for notice in section.notices)
-    return list(dict.fromkeys([*trial_notices(run), *(n for n in own if n not in said)]))
+    return list(dict.fromkeys([*trial_notices(run), *(n for n in own if n not in of_trials)]))
 
 
 def write_report(run: Run | str | os.PathLike[str]) -> Path:

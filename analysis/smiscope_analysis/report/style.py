@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""One look for every figure: Okabe and Ito's colour-blind-safe palette, and safe labels."""
+"""This module gives every figure Okabe and Ito's colour-blind-safe palette, and safe labels."""
 
 from contextlib import AbstractContextManager
 from typing import Any
@@ -20,7 +20,7 @@ PURPLE, SKY, BLACK, GREY = "#CC79A7", "#56B4E9", "#000000", "#707070"
 PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, BLACK)
 MARKERS = "osD^vP"
 LINESTYLES = ("-", "--", "-.", ":")
-LONGEST_LABEL = 48
+MAX_LABEL_LENGTH = 48
 
 _RC: dict[Any, Any] = {
     "axes.axisbelow": True,
@@ -48,27 +48,27 @@ _RC: dict[Any, Any] = {
 
 
 def applied() -> AbstractContextManager[None]:
-    """The style, for the length of a `with` block. The report draws every chart inside one."""
+    """Applies the style inside a `with` block. The report draws every chart inside one."""
     return mpl.rc_context(_RC)
 
 
 def color(number: int) -> str:
-    """The colour of the series of that number, from 0."""
+    """Returns the colour of the series of that number, counted from 0."""
     return PALETTE[number % len(PALETTE)]
 
 
 def marker(number: int) -> str:
-    """Its marker; with the colour, it tells 42 series apart."""
+    """Returns a series' marker, which with the colour tells 42 series apart."""
     return MARKERS[number % len(MARKERS)]
 
 
 def linestyle(number: int) -> str:
-    """Its line, which changes when the colours have been used up."""
+    """Returns a series' line style, which changes when the colours have been used up."""
     return LINESTYLES[number // len(PALETTE) % len(LINESTYLES)]
 
 
 def condition_color(run: Run, condition: str) -> str:
-    """The same in every figure of a run. The baseline is grey."""
+    """Returns the colour that a condition has in every figure. The baseline is grey."""
     if condition == BASELINE:
         return GREY
     return color([name for name in run.conditions if name != BASELINE].index(condition))
@@ -79,7 +79,7 @@ def target_color(run: Run, target: str) -> str:
 
 
 class _PlainLog(LogFormatterSciNotation):
-    """Labels ticks as ordinary numbers, with those at 2 and 5 on an axis of few decades."""
+    """This labels ticks as ordinary numbers, and those at 2 and 5 if there are few decades."""
 
     def __call__(self, x: float, pos: int | None = None) -> str:
         usual = super().__call__(x, pos)
@@ -90,7 +90,7 @@ class _PlainLog(LogFormatterSciNotation):
 
 
 def plain_log_ticks(axis: Axis) -> None:
-    """`1,000` in place of a power of ten, unless the chart chose its own labels."""
+    """Writes `1,000` in place of a power of ten, unless the chart chose its own labels."""
     if type(axis.get_major_formatter()) is LogFormatterSciNotation:
         axis.set_major_formatter(_PlainLog())
         if axis.get_scale() == "log":
@@ -98,7 +98,7 @@ def plain_log_ticks(axis: Axis) -> None:
 
 
 def legend_below(ax: Axes) -> None:
-    """A legend under the axes, where it hides no data, with each label once."""
+    """Puts a legend under the axes, where it hides no data, with each label once."""
     handles, labels = ax.get_legend_handles_labels()
     once = dict(zip(map(str, labels), handles, strict=True))
     if once:
@@ -116,12 +116,12 @@ def legend_below(ax: Axes) -> None:
 
 
 def _is_dashed(handle: object) -> bool:
-    """Such a line needs a longer sample to show through its marker."""
+    """Tells whether a line needs a longer sample for its dashes to show beside its marker."""
     return isinstance(handle, Line2D) and handle.is_dashed() and handle.get_marker() != "None"
 
 
-def plain(text: str, longest: int = LONGEST_LABEL) -> str:
-    """Users' text as a label: one line, cut in the middle if long, and never a formula."""
+def plain(text: str, longest: int = MAX_LABEL_LENGTH) -> str:
+    """Makes a label of users' text: one line, cut in the middle if long, and never a formula."""
     text = "".join(letter if letter.isprintable() else " " for letter in text)
     if len(text) > longest:
         text = f"{text[: longest // 2]}\N{HORIZONTAL ELLIPSIS}{text[-((longest - 1) // 2) :]}"

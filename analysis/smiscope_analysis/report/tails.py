@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The plot of distributions' tails."""
+"""This module plots the tails of distributions."""
 
 from collections.abc import Mapping
 
@@ -20,7 +20,7 @@ def draw_tails(
     colors: Mapping[str, str] | None = None,
     linestyles: Mapping[str, str] | None = None,
 ) -> None:
-    """The share of samples at or above each value, on log axes. A dot marks each maximum."""
+    """Draws the share of samples at or above each value, on log axes. A dot marks each maximum."""
     for number, (label, tail) in enumerate(tails.items()):
         values, shares = _steps(tail)
         if len(values):
@@ -44,7 +44,7 @@ def draw_tails(
 
 
 def _steps(tail: Distribution) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The corners of a tail, thinned to those that log axes can tell apart."""
+    """Returns the corners of a tail, thinned to those that log axes can tell apart."""
     shares = np.cumsum(tail.counts[::-1])[::-1] / max(tail.total, 1)
     drawable = (tail.values_us > 0) & np.isfinite(tail.values_us)
     values, shares = tail.values_us[drawable], shares[drawable]

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Warnings about a run's trials, each said once and with the trials that it concerns."""
+"""This module gives each warning about a run's trials once, and names the trials concerned."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,8 +11,8 @@ from smiscope_analysis.stats.turns import cpus_take_turns, turns_notice
 from smiscope_analysis.text import listed
 from smiscope_core.model import Notice
 
-_ERROR_LETTERS = 600
-_NAMED_FILES = 4
+_MAX_ERROR_LENGTH = 600
+_MAX_NAMED_FILES = 4
 
 
 def trial_notices(run: Run) -> list[Notice]:
@@ -31,7 +31,7 @@ def trial_notices(run: Run) -> list[Notice]:
 
 
 def _name(run: Run, trials: list[Measured]) -> str:
-    """`Trials 3 and 9 (openssl, long)`: their numbers, and what they have in common."""
+    """Names trials by number and by what they share, as in `Trials 3 and 9 (openssl, long)`."""
     if run.kind == "import":
         return listed([file_name(run, one.stored) for one in trials])
     shared = []
@@ -57,8 +57,8 @@ def _unfinished(run: Run, trials: list[Measured]) -> Iterator[Notice]:
 def _damage(run: Run, trials: list[Measured]) -> Iterator[Notice]:
     if some := [one for one in trials if one.trial.index in run.damaged]:
         verb, them = ("are", "them") if len(some) > 1 else ("is", "it")
-        causes = " ".join(list(run.damaged.values())[:_NAMED_FILES])
-        if len(some) > _NAMED_FILES:
+        causes = " ".join(list(run.damaged.values())[:_MAX_NAMED_FILES])
+        if len(some) > _MAX_NAMED_FILES:
             causes += " trials.csv names the other files."
         text = f"{_name(run, some)} {verb} damaged, and no figure includes {them}: {causes}"
         yield Notice("trials-damaged", text, "Restore the run from a copy, or measure again.")
@@ -70,8 +70,10 @@ def _failures(run: Run, trials: list[Measured]) -> Iterator[Notice]:
         if one.status == "failed" and one.trial.index not in run.damaged:
             by_error[(one.error or "No cause was recorded.").strip()].append(one)
     for error, some in by_error.items():
-        half, them = _ERROR_LETTERS // 2, "them" if len(some) > 1 else "it"
-        cause = error if len(error) <= _ERROR_LETTERS else f"{error[:half]} [...] {error[-half:]}"
+        half, them = _MAX_ERROR_LENGTH // 2, "them" if len(some) > 1 else "it"
+        cause = (
+            error if len(error) <= _MAX_ERROR_LENGTH else f"{error[:half]} [...] {error[-half:]}"
+        )
         text = f"{_name(run, some)} failed, and no figure includes {them}: {cause}"
         folder = f"trials/{some[0].stored.folder.name}"
         yield Notice("trials-failed", text, f"The output is in the run's folder {folder}.")

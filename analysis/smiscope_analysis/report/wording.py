@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Changes and their intervals in words, the same in the terminal and on the page."""
+"""This module words changes and their confidence intervals, for the terminal and the page."""
 
 import math
 
@@ -12,7 +12,7 @@ from smiscope_core.model import BASELINE
 
 
 def change(interval: Interval, scale: Scale, unit: str) -> tuple[str, str]:
-    """A ratio or difference and its interval, such as (`-10.02%`, `-10.11% to -9.93%`)."""
+    """Formats a ratio or difference and its interval, as `-10.02%` and `-10.11% to -9.93%`."""
     if math.isnan(interval.value):
         return "", ""
 
@@ -36,13 +36,13 @@ def change(interval: Interval, scale: Scale, unit: str) -> tuple[str, str]:
 
 
 def change_in_words(interval: Interval, scale: Scale, unit: str) -> str:
-    """`-10.02%, 95% interval -10.11% to -9.93%`."""
+    """Returns a text like `-10.02%, 95% interval -10.11% to -9.93%`."""
     value, ends = change(interval, scale, unit)
     return f"{value}, 95% interval {ends}" if ends else f"{value}, no interval"
 
 
 def effect_in_words(effect: Effect) -> str:
-    """`fell from 8.8 MB/s to 7.9 MB/s (-10%, 95% interval -11% to -9%)`.
+    """Returns a text like `fell from 8.8 MB/s to 7.9 MB/s (-10%, 95% interval -11% to -9%)`.
 
     A change that its interval leaves in doubt is not called a rise or a fall.
     """
@@ -59,7 +59,7 @@ def effect_in_words(effect: Effect) -> str:
 
 
 def difference_in_words(row: Difference) -> str:
-    """`104 ms against 4 ms (x26, 95% interval ...)`."""
+    """Returns a text like `104 ms against 4 ms (x26, 95% interval ...)`."""
     unit = row.metric.shown_unit
     a, b = (
         quantity(supported(side.value, margin_of(side.points)), unit) for side in (row.a, row.b)

@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-"""Estimates and verdicts."""
+"""This package computes estimates and verdicts."""

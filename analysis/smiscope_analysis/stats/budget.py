@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The longest pause that keeps a plan's limits: what a search has found, and its next step.
+"""This module finds a budget search's result so far, and its next step.
 
 Both follow from the stored trials alone, so a search resumes wherever it was cut.
 """
@@ -15,11 +15,14 @@ from smiscope_analysis.stats.limits import LimitResult, checks
 from smiscope_core.model import BASELINE, US
 
 Outcome = Literal["found", "baseline", "none", "capped", "blocked", "unfinished"]
-"""`baseline`: the limits do not hold without pauses. `none`: not with the shortest pause either.
-`capped`: they hold with the longest allowed. `blocked`: a step showed nothing."""
+"""A search ends as `baseline` if the limits do not hold without pauses.
+
+It ends as `none` if they do not hold with the shortest pause, as `capped` if they hold with the
+longest allowed, and as `blocked` if a step showed nothing.
+"""
 
 _STEPS_PER_DECADE = 32
-_FEWEST_REPEATS = 3
+_MIN_REPEATS = 3
 _SETTLED_BY_REPEATS = ("few samples", "one trial", "trials vary")
 _SHOWS_NOTHING = (
     "no figure",
@@ -33,12 +36,12 @@ _SHOWS_NOTHING = (
 
 @dataclass(frozen=True)
 class Step:
-    """The trials of one length of pause, which is 0 for the baseline."""
+    """A step is the trials of one length of pause, which is 0 for the baseline."""
 
     pause_ns: int
     checks: tuple[LimitResult, ...]
     repeats: int
-    """How many trials confirm a step."""
+    """This many trials confirm a step."""
 
     @property
     def condition(self) -> str:
@@ -54,7 +57,7 @@ class Step:
 
     @property
     def obstacle(self) -> LimitResult | None:
-        """The limit that it does not keep, a broken one first."""
+        """Returns a limit that the step does not keep, and prefers one that is broken."""
         excused = () if self.confirmed else _SETTLED_BY_REPEATS
         unkept = [c for c in self.checks if c.verdict != "pass" and c.doubt not in excused]
         return min(unkept, key=lambda check: check.verdict != "fail", default=None)
@@ -66,25 +69,25 @@ class Step:
 
 @dataclass(frozen=True)
 class Budget:
-    """One workload under pauses of one period."""
+    """This is the search for one workload under pauses of one period."""
 
     workload: str
     period_ns: int
     longest_ns: int
-    """The longest pause that may be tried."""
+    """This is the longest pause that may be tried."""
     steps: tuple[Step, ...]
-    """In rising order, from the baseline."""
+    """They are in rising order, from the baseline."""
     cut: bool = False
-    """Whether one of their trials has not ended."""
+    """This is set if one of their trials has not ended."""
 
     @property
     def failing(self) -> Step | None:
-        """The shortest pause that does not keep the limits."""
+        """Returns the shortest pause that does not keep the limits."""
         return next((s for s in self.steps if s.obstacle and not s.shows_nothing), None)
 
     @property
     def kept(self) -> Step | None:
-        """The longest pause below that one which keeps them."""
+        """Returns the longest pause below `failing` that keeps the limits."""
         below = self.failing.pause_ns if self.failing else math.inf
         kept = (step for step in self.steps if step.pause_ns < below and not step.obstacle)
         return max(kept, key=lambda step: step.pause_ns, default=None)
@@ -95,7 +98,7 @@ class Budget:
 
     @property
     def next_pause_ns(self) -> int | None:
-        """The pause of the next trial; None when the search has ended."""
+        """Returns the pause of the next trial, or None when the search has ended."""
         kept, failing = self.kept, self.failing
         if self.blocked:
             return None
@@ -122,7 +125,7 @@ class Budget:
 
     @property
     def longest_ok_us(self) -> float | None:
-        """Only once it is confirmed, like `shortest_failing_us`."""
+        """Returns None until the pause is confirmed, as `shortest_failing_us` does."""
         ended = self.outcome in ("found", "capped")
         return self.kept.pause_ns / US if ended and self.kept else None
 
@@ -133,18 +136,18 @@ class Budget:
 
 
 def lengths_ns(longest_ns: int) -> Sequence[int]:
-    """The pauses that a search chooses from: from 1 us, each at most 8% longer than the last."""
+    """Returns the pauses to choose from: from 1 us, each at most 8% longer than the last."""
     count = math.ceil(_STEPS_PER_DECADE * math.log10(longest_ns / US))
     rounded = (float(f"{US * 10 ** (step / _STEPS_PER_DECADE):.3g}") for step in range(count))
     return [*(round(ns) for ns in rounded if ns < longest_ns), longest_ns]
 
 
 def budgets(run: Run) -> list[Budget]:
-    """For each workload with a limit, and each period."""
+    """Returns a budget for each period and each workload that has a limit."""
     search = run.manifest.search
     if search is None:
         return []
-    repeats = max(_FEWEST_REPEATS, run.manifest.plan.get("blocks", 0))
+    repeats = max(_MIN_REPEATS, run.manifest.plan.get("blocks", 0))
     cells: dict[tuple[str, str], list[LimitResult]] = defaultdict(list)
     for check in checks(run):
         cells[check.workload, check.condition].append(check)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Deadline misses under each condition, over all of its trials."""
+"""This module counts the deadline misses under each condition, over all of its trials."""
 
 from dataclasses import dataclass
 
@@ -20,11 +20,11 @@ class Misses:
     late: Events
     longest_run: int | None
     worst_us: float | None
-    """A cycle's time at the worst phase: a model."""
+    """This is the model's time for a cycle at the worst phase."""
 
     @property
     def share_at_most(self) -> float:
-        """The 95% bound of the miss rate, which takes a run of misses as one event."""
+        """Returns the 95% bound of the miss rate, which takes a run of misses as one event."""
         modelled = late_in_a_row(self.series, self.condition, self.deadline_us)
         return late_share_at_most(self.late, modelled)
 
@@ -38,7 +38,7 @@ class Misses:
 
 
 def deadline_us(series: Series) -> float | None:
-    """The deadline whose misses the series counts, if it does."""
+    """Returns the deadline whose misses the series counts, if it does."""
     if series.metric.name != MISSES or series.run.manifest.kind != "plan":
         return None
     deadline_ns = workload_of(series.run, series.workload).deadline_ns

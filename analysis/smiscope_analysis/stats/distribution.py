@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Latencies and gaps as exact counts, so that no quantile or plot loses an outlier."""
+"""This module keeps latencies as exact counts, so that no quantile or plot loses an outlier."""
 
 import math
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
-    """Distinct values in rising order, and how often each was seen.
+    """This holds distinct values in rising order, and how often each was seen.
 
     Put a histogram's overflows in at the least that they can be, so that they count in every
     quantile, and one of them at the maximum if that is known.
@@ -29,7 +29,7 @@ class Distribution:
 
     @classmethod
     def from_counts(cls, values_us: ArrayLike, counts: ArrayLike) -> Self:
-        """From values in any order, which may repeat or have a count of zero."""
+        """Takes values in any order, which may repeat or have a count of zero."""
         values, sums = np.asarray(values_us, dtype=np.float64), np.asarray(counts, dtype=np.int64)
         if not len(values):
             return cls(values, sums)
@@ -42,7 +42,7 @@ class Distribution:
 
     @classmethod
     def pooled(cls, parts: Iterable["Distribution"]) -> Self:
-        """All the samples of `parts`."""
+        """Returns all the samples of `parts`."""
         parts = list(parts) or [cls.from_samples(())]
         if len(parts) == 1:
             return cls(parts[0].values_us, parts[0].counts)
@@ -60,7 +60,7 @@ class Distribution:
         return self.quantile(1)
 
     def quantile(self, share: float) -> float | None:
-        """The least value that `share` (0 to 1) of the samples do not exceed; None if empty."""
+        """Returns the smallest value that `share` (0 to 1) of the samples do not exceed, if any."""
         if not self.total:
             return None
         # numpy's weighted quantile would sort millions of values again, for each share.
@@ -73,7 +73,7 @@ class Distribution:
 
     @property
     def error_us(self) -> float | None:
-        """The standard error of the mean, if the samples are independent."""
+        """Returns the standard error of the mean, if the samples are independent."""
         if self.total < 2:
             return None
         squares = float((self.values_us - (self.mean_us or 0)) ** 2 @ self.counts)

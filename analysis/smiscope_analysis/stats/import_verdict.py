@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Judges another tool's log against `import --limit` or `--deadline`."""
+"""This module judges another tool's log against `import --limit` or `--deadline`."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,17 +12,19 @@ _SECOND_CPU = "Watch two idle CPUs, so that one times what the other misses."
 
 def import_verdict(reading: Reading, limit_ns: int | None) -> Verdict | None:
     """Returns None if there is neither a limit nor a deadline to keep."""
-    doubts = [notice for notice in reading.notices if notice.blocks_pass]
-    verdicts = [] if limit_ns is None else [_judge_largest(reading.metrics, limit_ns / US, doubts)]
+    blockers = [notice for notice in reading.notices if notice.blocks_pass]
+    verdicts = (
+        [] if limit_ns is None else [_judge_largest(reading.metrics, limit_ns / US, blockers)]
+    )
     for misses in (metric for metric in reading.metrics if metric.name == MISSES):
         samples = counted(misses.among or 0, "sample")
         breach = f"{misses.value:,.0f} of {samples} missed the deadline." if misses.value else None
         proof = f"None of {samples} missed the deadline." if misses.among else None
-        verdicts.append(judge(breach=breach, blockers=doubts, proof=proof))
+        verdicts.append(judge(breach=breach, blockers=blockers, proof=proof))
     return worst_verdict(verdicts) if verdicts else None
 
 
-def _judge_largest(metrics: Sequence[Metric], limit_us: float, doubts: list[Notice]) -> Verdict:
+def _judge_largest(metrics: Sequence[Metric], limit_us: float, blockers: list[Notice]) -> Verdict:
     limit = f"the limit of {span(limit_us)}"
     maxima = [m for m in metrics if m.statistic == "max" and m.latency and m.unit == "us"]
     seen = [(m.value, m.name) for m in maxima if m.value is not None and m.bound != "upper"]
@@ -33,42 +35,40 @@ def _judge_largest(metrics: Sequence[Metric], limit_us: float, doubts: list[Noti
         text = f"The log has no largest latency or gap to set against {limit}."
         remedy = "Import a log that has one, such as cyclictest's."
         return judge(blockers=[Notice("no-maximum", text, remedy)])
-    doubts = doubts + [d for most in judged for d in _doubts(most, metrics, limit_us, limit)]
+    blockers = blockers + [
+        d for maximum in judged for d in _blockers(maximum, metrics, limit_us, limit)
+    ]
     if values := [metric.value for metric in judged if metric.value is not None]:
         exact = [metric.value for metric in judged if metric.bound != "upper"]
         largest = bounded(span(max(values)), None if max(values) in exact else "upper")
         proof = f"The largest latency or gap was {largest}, within {limit}."
     else:
         proof = f"No gap reached the tool's threshold, which is within {limit}."
-    return judge(blockers=doubts, proof=proof)
+    return judge(blockers=blockers, proof=proof)
 
 
-def _doubts(
-    most: Metric, metrics: Sequence[Metric], limit_us: float, limit: str
+def _blockers(
+    maximum: Metric, metrics: Sequence[Metric], limit_us: float, limit: str
 ) -> Iterator[Notice]:
-    head, _, tail = most.name.rpartition("_max")
+    head, _, tail = maximum.name.rpartition("_max")
     values = {metric.name: metric.value for metric in metrics}
     threshold_us = values.get(f"threshold{tail}")
     if threshold_us is not None and threshold_us > limit_us:
         text = f"The tool lists no gap under {span(threshold_us)}, which is over {limit}."
         yield Notice("threshold-over-limit", text, "Run it again with a lower threshold.")
-    if most.value is not None:
-        if most.bound == "lower" or most.value > limit_us:
-            text = f"{most.name} is known only as a bound, which does not settle {limit}."
+    if maximum.value is not None:
+        if maximum.bound == "lower" or maximum.value > limit_us:
+            text = f"{maximum.name} is known only as a bound, which does not settle {limit}."
             remedy = "Run the tool again to its end, with a larger histogram."
             yield Notice("maximum-is-bound", text, _SECOND_CPU if head == "unseen" else remedy)
         return
     # A tool that lists only what is over a threshold has no maximum if it listed nothing.
     count = next((m for m in metrics if m.name == f"{head}_samples{tail}"), None)
     if not (count and count.counts_events and count.value == 0):
-        yield Notice(
-            "figure-missing",
-            f"The log does not give {most.name}.",
-            "Import the tool's whole output.",
-        )
+        text = f"The log does not give {maximum.name}."
+        yield Notice("figure-missing", text, "Import the tool's whole output.")
         return
     if threshold_us is None or not values.get(f"duration{tail}"):
         text = "The log lists no gap, but does not give both its threshold and its duration."
-        yield Notice(
-            "log-incomplete", text, "Import the whole output of hwlatdetect, which has them."
-        )
+        remedy = "Import the whole output of hwlatdetect, which has them."
+        yield Notice("log-incomplete", text, remedy)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Estimates with 95% intervals. One trial is one replicate, and one replicate has no interval."""
+"""This module gives 95% confidence intervals. A trial is a replicate, and one alone gives none."""
 
 import math
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ Scale = Literal["ratio", "difference"]
 
 @dataclass(frozen=True)
 class Interval:
-    """An estimate. The ends are NaN when no interval can be claimed."""
+    """This is an estimate with its confidence interval, whose ends are NaN if there is none."""
 
     value: float
     low: float = math.nan
@@ -32,7 +32,7 @@ class Interval:
 
     @classmethod
     def student(cls, value: float, variance: float, freedom: float, among: int = 1) -> Self:
-        """`among`: how many intervals share the 5% chance of a miss."""
+        """Returns Student's interval. The 5% chance of a miss is shared by `among` intervals."""
         if freedom < 1 or math.isnan(variance):
             return cls(value)
         margin = float(stdtrit(freedom, 1 - (1 - CONFIDENCE) / 2 / among)) * math.sqrt(variance)
@@ -51,19 +51,19 @@ class Interval:
             return Interval(*map(float, np.exp([self.value, self.low, self.high])))
 
     def mapped(self, factor: float, offset: float = 0) -> "Interval":
-        """The interval of `factor * x + offset`."""
+        """Returns the interval of `factor * x + offset`."""
         low, high = sorted((self.low * factor + offset, self.high * factor + offset))
         return Interval(self.value * factor + offset, low, high)
 
 
 def mean_interval(samples: ArrayLike) -> Interval:
-    """Student's interval of a mean."""
+    """Returns Student's interval of a mean."""
     values = np.asarray(samples, dtype=np.float64)
     return Interval.student(float(values.mean()), _variance_of_mean(values), len(values) - 1)
 
 
 def mean_at_most(values: Floats) -> float:
-    """The one-sided 95% bound of a mean; for a single value, that value."""
+    """Returns the one-sided 95% bound of a mean, or the value itself if there is only one."""
     if len(values) < 2:
         return float(values[0])
     margin = float(stdtrit(len(values) - 1, CONFIDENCE)) * math.sqrt(_variance_of_mean(values))
@@ -71,12 +71,12 @@ def mean_at_most(values: Floats) -> float:
 
 
 def share_at_most(events: int, attempts: int) -> float:
-    """Clopper and Pearson's one-sided 95% bound of the chance of an event."""
+    """Returns Clopper and Pearson's one-sided 95% bound of the chance of an event."""
     return float(betaincinv(events + 1, attempts - events, CONFIDENCE)) if events < attempts else 1
 
 
 def count_at_most(events: Events, largest: float = 1) -> float:
-    """Fay and Feuer's one-sided 95% bound of a sum of events of different sizes.
+    """Returns Fay and Feuer's one-sided 95% bound of a sum of events of different sizes.
 
     It allows for one more event of the largest size seen, or of `largest` if that is more.
     """
@@ -86,7 +86,7 @@ def count_at_most(events: Events, largest: float = 1) -> float:
 
 
 def late_share_at_most(late: Events, longest_run: float = 1) -> float:
-    """The one-sided 95% bound of the share of late cycles, a run of them being one event."""
+    """Returns the one-sided 95% bound of the share of late cycles, with a run as one event."""
     attempts = round(late.exposure or 0)
     if max(late.largest, longest_run) <= 1 or not attempts:
         return share_at_most(round(late.count), attempts)
@@ -95,10 +95,10 @@ def late_share_at_most(late: Events, longest_run: float = 1) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """One metric in several trials.
+    """A sample is one metric in several trials.
 
-    With `share` set, its figure is that quantile of all the trials' `parts` together.
-    Otherwise it is the mean of `values`: geometric for ratios, arithmetic for differences.
+    With `share` set, its figure is that quantile of all the trials' `parts` together. Otherwise it
+    is the mean of `values`: geometric for ratios, arithmetic for differences.
     """
 
     values: Floats
@@ -112,7 +112,7 @@ class Sample:
         return self.typical(scale) if self.share is None else self._pooled
 
     def typical(self, scale: Scale) -> float:
-        """The mean of the trials' own values."""
+        """Returns the mean of the trials' own values."""
         if np.ptp(self.values) == 0:
             return float(self.values[0])  # exp(log(x)) is not quite x.
         mean = float(scaled(self.values, scale).mean())
@@ -142,7 +142,7 @@ class Sample:
 
 
 def paired(baseline: Sample, other: Sample, scale: Scale) -> Interval:
-    """`other` over, or less, `baseline`, where trials in the same place share a block."""
+    """Returns `other` over, or minus, `baseline`, where trials at one index share a block."""
     steps = scaled(other.values, scale) - scaled(baseline.values, scale)
     error = Interval.student(0, _variance_of_mean(steps), len(other) - 1)
     change = _change(baseline, other, scale, error)
@@ -175,7 +175,7 @@ def _pooled_change(baseline: Sample, other: Sample, scale: Scale) -> Interval:
 
 
 def independent(first: Sample, second: Sample, scale: Scale, among: int = 1) -> Interval:
-    """`second` over, or less, `first`, for trials that share no blocks: Welch's interval."""
+    """Returns Welch's interval of `second` over, or minus, `first`, which share no blocks."""
     if min(len(first), len(second)) < 2:
         return _change(first, second, scale, Interval(0))
     one, two = (_variance_of_mean(scaled(side.values, scale)) for side in (first, second))
@@ -185,7 +185,7 @@ def independent(first: Sample, second: Sample, scale: Scale, among: int = 1) -> 
 
 
 def _change(base: Sample, other: Sample, scale: Scale, error: Interval) -> Interval:
-    """For a pooled figure, the interval is that of the trials' own values, widened to hold it.
+    """Returns the change with the interval of the trials' own values, widened to hold a pooled one.
 
     Resampling a few blocks gives intervals that are too narrow or, once corrected, too wide, and
     the largest of all trials estimates nothing, as it grows with their number.

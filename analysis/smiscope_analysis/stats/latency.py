@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A run's latencies as curves: one for each condition, or for each run in an imported log."""
+"""This module pools latencies into a curve for each condition, or each run in an imported log."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -29,18 +29,18 @@ from smiscope_workloads.parsers.latency import ThreadLatencies, ToolRun, figures
 
 @dataclass(frozen=True)
 class Curve:
-    """Latencies of one kind, pooled over threads or CPUs and over a condition's trials."""
+    """A curve pools latencies of one kind over threads or CPUs, and over a condition's trials."""
 
     panel: str
-    """What it shares a chart with: a workload's label, or an imported file's name."""
+    """Curves share a chart by this, which is a workload's label or an imported file's name."""
     label: str
     trial: Trial
-    """The first of its trials."""
+    """This is the first of its trials."""
     series: Sequence[ThreadLatencies]
     test: ToolRun = field(default_factory=lambda: ToolRun(()))
-    """The imported run that it is of."""
+    """This is the imported run that it belongs to."""
     kept: Distribution | None = None
-    """In place of `series`, where each latency was kept."""
+    """This takes the place of `series` where each latency was kept."""
     deadline_us: float | None = None
 
     @property
@@ -49,7 +49,7 @@ class Curve:
 
     @cached_property
     def split(self) -> Split | None:
-        """Of a hwlat log."""
+        """Returns the sources of a hwlat log's gaps."""
         return split_of(self.test)
 
     @cached_property
@@ -58,7 +58,7 @@ class Curve:
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
-        """The known ones, by the end of their names."""
+        """Returns the known metrics, by the ends of their names."""
         if self.kept:
             return {m.name.removeprefix(f"{KIND}_"): m for m in latency_metrics(self.kept)}
         return figures(self.test, self.series)
@@ -115,7 +115,10 @@ def _finished(run: Run) -> list[Measured]:
 
 
 def sample_table(run: Run) -> pd.DataFrame:
-    """In the order in which they were due; those of a histogram in rising order."""
+    """Reads every latency again from the raw files, since a run keeps only their counts.
+
+    They are in the order in which they were due, or in rising order if they come from a histogram.
+    """
     trials = [one for one in measured(run) if one.status == "ok"]
     parts = [_latencies_us(run, one) for one in trials]
     names = pd.DataFrame(

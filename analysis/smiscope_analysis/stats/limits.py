@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Each condition against the plan's limits: the rows of limits.csv.
+"""This module judges each condition against the plan's limits, which gives limits.csv.
 
 A limit fails if one trial is past it. It passes only if the planned trials and load were all
 delivered, and the figure's one-sided 95% bound is within it.
@@ -60,7 +60,7 @@ COLUMNS = (
 
 @dataclass(frozen=True)
 class LimitResult:
-    """One metric of one workload under one condition, against its limit. NaN stands for unknown."""
+    """This sets a workload's metric under one condition against its limit. NaN means unknown."""
 
     target: str
     workload: str
@@ -77,22 +77,22 @@ class LimitResult:
     worst_phase_us: float = math.nan
     miss_share_at_most: float = math.nan
     explained: bool = False
-    """Whether the model has a pause at the worst phase break the limit."""
+    """This is set if, by the model, a pause at the worst phase breaks the limit."""
     series: Series | None = None
     worst_trial: float = math.nan
-    """The figure of the trial that is nearest to the limit, or furthest past it."""
+    """This is the figure of the trial that is nearest to the limit, or furthest past it."""
     shortfall: Notice | None = None
     """With the doubt `data missing`, this says what was not measured or not delivered."""
     own_smis: int = 0
-    """The machine's own SMIs in the trials that were past the limit."""
+    """This counts the machine's own SMIs in the trials that were past the limit."""
 
     def is_past(self, value: float) -> bool:
         return value > self.limit if self.side == "max" else value < self.limit
 
 
 def checks(run: Run) -> list[LimitResult]:
-    """In the run's order of targets, workloads and conditions, and the plan's order of limits."""
-    return run.cached("checks", lambda: list(_checks(run)))
+    """Returns the results in the order of the targets, workloads, conditions and limits."""
+    return run.cached("checks", lambda: list(_judge_all(run)))
 
 
 def limit_table(run: Run) -> pd.DataFrame:
@@ -100,7 +100,7 @@ def limit_table(run: Run) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def _checks(run: Run) -> Iterator[LimitResult]:
+def _judge_all(run: Run) -> Iterator[LimitResult]:
     limits: dict[str, dict[str, list[Limit]]] = defaultdict(lambda: defaultdict(list))
     for limit in limits_of(run):
         limits[str(limit.workload)][limit.metric].append(limit)
@@ -110,38 +110,38 @@ def _checks(run: Run) -> Iterator[LimitResult]:
     order = (run.targets, run.workloads, run.conditions)
     for cell in sorted(cells, key=lambda cell: list(map(list.index, order, cell))):
         for metric, some in limits[cell[1]].items():
-            yield _check(run, cell, metric, some, len(cells[cell]))
+            yield _judge_metric(run, cell, metric, some, len(cells[cell]))
 
 
-def _check(
+def _judge_metric(
     run: Run, cell: tuple[str, str, str], metric: str, limits: Sequence[Limit], scheduled: int
 ) -> LimitResult:
-    """Of several limits on one metric, the one with the worst verdict, or else the nearest."""
-    series = _named(run, *cell[:2], metric)
+    """Judges all limits on one metric, and returns the worst verdict or else the nearest limit."""
+    series = _find_series(run, *cell[:2], metric)
     unit = series.metric.unit if series else workload_of(run, cell[1]).units().get(metric)
     if unit is None:  # A probe's, which left nothing.
         return LimitResult(*cell, metric, "min" if limits[0].max is None else "max", math.nan, None)
     ends = [end for limit in limits for end in limit.figures(unit).items()]
     each = [LimitResult(*cell, metric, side, figure, unit, series=series) for side, figure in ends]
     if series and (points := list(series.points.get(cell[2], {}).values())):
-        each = [_judged(check, series, points, scheduled) for check in each]
-    return max(each, key=_urgency)
+        each = [_judge(check, series, points, scheduled) for check in each]
+    return max(each, key=_severity_key)
 
 
-def _urgency(check: LimitResult) -> tuple[int, float]:
+def _severity_key(check: LimitResult) -> tuple[int, float]:
     beyond = (check.value - check.limit) * (1 if check.side == "max" else -1)
     return severity(check.verdict), beyond
 
 
-def _named(run: Run, target: str, workload: str, metric: str) -> Series | None:
+def _find_series(run: Run, target: str, workload: str, metric: str) -> Series | None:
     group = all_series(run).get((target, workload), ())
     return next((series for series in group if series.metric.name == metric), None)
 
 
-def _judged(
+def _judge(
     check: LimitResult, series: Series, points: Sequence[Point], scheduled: int
 ) -> LimitResult:
-    counted = _named(series.run, check.target, check.workload, MISSES)
+    counted = _find_series(series.run, check.target, check.workload, MISSES)
     on_misses = check.metric in (MISSES, MISS_RATE)
     misses = misses_under(counted, check.condition) if counted and on_misses else None
     single = misses or series.metric.statistic == "max" or _quantile(series)
@@ -229,7 +229,7 @@ def _breaks_at_worst_phase(check: LimitResult, series: Series, points: Sequence[
         return False
     if quantile := _quantile(series):
         return phases.late_share(series, check.condition, check.limit) > 1 - quantile.share
-    counted = _named(series.run, check.target, check.workload, MISSES)
+    counted = _find_series(series.run, check.target, check.workload, MISSES)
     if check.unit == "us" or not counted or not (deadline := deadline_us(counted)):
         return check.is_past(check.worst_phase_us)
     if check.limit == 0:
@@ -255,11 +255,11 @@ def _has_few_samples(check: LimitResult, series: Series, points: Sequence[Point]
     counted = [point.measured.late.get(check.limit) for point in points]
     if series.origin == WORKLOAD and all(counted):
         modelled = phases.late_in_a_row(series, check.condition, check.limit)
-        most = late_share_at_most(Events.pooled(filter(None, counted)), modelled)
+        max_share = late_share_at_most(Events.pooled(filter(None, counted)), modelled)
     else:
         above = sum(int(part.counts[part.values_us > check.limit].sum()) for part in parts)
-        most = share_at_most(above, total)
-    return most > 1 - quantile.share
+        max_share = share_at_most(above, total)
+    return max_share > 1 - quantile.share
 
 
 def _may_be_past_on_average(check: LimitResult, series: Series, points: Sequence[Point]) -> bool:

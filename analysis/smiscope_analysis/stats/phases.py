@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A run's loads against its workloads' own cycles: which lock in phase, and what could follow."""
+"""This module finds the loads that lock in phase with a workload, and their worst case."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from smiscope_analysis.readers.workload import workload_of
 from smiscope_analysis.stats.series import Point, Series, all_series
 from smiscope_core.model import BASELINE, US, Quantile
 
-_USUAL = 0.99
+_BASELINE_QUANTILE = 0.99
 
 
 def is_locked(run: Run, workload: str, condition: str) -> bool:
@@ -22,7 +22,7 @@ def is_locked(run: Run, workload: str, condition: str) -> bool:
 
 
 def pause_us(run: Run, condition: str, points: Sequence[Point]) -> float | None:
-    """The measured length of one pause, on the machine whose are longest; a trace's longest."""
+    """Returns the longest of the machines' mean pauses and the load's own longest pause."""
     load = run.load(condition)
     doses = [dose for p in points for dose in (p.measured.dose, *p.measured.peer_doses)]
     lengths_us = [
@@ -35,7 +35,7 @@ def pause_us(run: Run, condition: str, points: Sequence[Point]) -> float | None:
 
 
 def worst_response_us(series: Series, condition: str) -> float | None:
-    """What one of the events that `series` describes would take at the worst phase: a model."""
+    """Models how long one of the events of `series` would take at the worst phase."""
     run, points = series.run, list(series.points.get(condition, {}).values())
     load, unpaused_us = run.load(condition), _unpaused_us(series)
     length_us = pause_us(run, condition, points)
@@ -54,7 +54,7 @@ def late_in_a_row(series: Series, condition: str, bound_us: float) -> int:
 
 
 def late_share(series: Series, condition: str, bound_us: float) -> float:
-    """The share of cycles past a bound if every pause came at the worst phase; 0 if none can."""
+    """Returns the share of cycles past a bound if every pause came at the worst phase."""
     run, response_us = series.run, worst_response_us(series, condition)
     load = run.load(condition)
     if not (load and response_us and is_locked(run, series.workload, condition)):
@@ -67,10 +67,10 @@ def late_share(series: Series, condition: str, bound_us: float) -> float:
 
 
 def _unpaused_us(series: Series) -> float | None:
-    """The baseline's 99th percentile of the same events."""
+    """Returns the baseline's 99th percentile of the same events."""
     for other in all_series(series.run)[series.target, series.workload]:
         statistic, points = other.metric.statistic, other.points.get(BASELINE)
-        usual = isinstance(statistic, Quantile) and statistic.share == _USUAL
+        usual = isinstance(statistic, Quantile) and statistic.share == _BASELINE_QUANTILE
         if usual and points and other.origin == series.origin and other.metric.unit == "us":
             return other.sample(points.values()).figure(other.scale)
     return None

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What trials played of a trace, beside what was recorded."""
+"""This module compares what trials played of a trace with what was recorded."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ _LEFT_OUT = ("too_short", "too_close", "missed")
 
 @dataclass(frozen=True, eq=False)
 class Stretch:
-    """Pauses over some time."""
+    """These are the lengths of the pauses in some stretch of time."""
 
     lengths: Distribution
     seconds: float
@@ -48,13 +48,13 @@ class Played:
     recorded: Stretch
     played: Stretch
     left_out: Mapping[str, int]
-    """By the driver's count of each cause."""
+    """These are the driver's counts of the pauses that it left out, by cause."""
     overhead_us: float
-    """What was taken off each request."""
+    """This much was taken off each request."""
 
     @property
     def longer_than_played(self) -> int:
-        """How many of the recorded pauses are longer than any that was played."""
+        """Returns how many of the recorded pauses are longer than any that was played."""
         longest_us, recorded = self.played.lengths.max_us or 0, self.recorded.lengths
         reach_us = longest_us and max(longest_us * (1 + _AS_LONG), longest_us + _AS_LONG_US)
         return int(recorded.counts[recorded.values_us > reach_us].sum())
@@ -70,7 +70,7 @@ class Played:
 
 @dataclass(frozen=True, eq=False)
 class _Part:
-    """One machine's, in one trial."""
+    """This is what one machine played in one trial."""
 
     played: Stretch
     status: Mapping[str, str]
@@ -84,7 +84,7 @@ def replay_of(run: Run, stored: StoredTrial) -> Replay | None:
 
 
 def played_by(run: Run, trials: Sequence[StoredTrial]) -> Played | None:
-    """Of finished trials under one load; None if that is no replay."""
+    """Returns what finished trials under one load played, or None if that is no replay."""
     load = replay_of(run, trials[0]) if trials else None
     parts = [part for stored in trials for part in _parts(run, stored)] if load else []
     if not (load and parts):
@@ -100,7 +100,7 @@ def played_by(run: Run, trials: Sequence[StoredTrial]) -> Played | None:
 
 
 def missed_longest(run: Run, trials: Sequence[StoredTrial]) -> bool:
-    """Also true where the run's copy of the trace cannot be read to tell."""
+    """Tells whether the longest pauses went unplayed, or the run's trace cannot be read."""
     try:
         played = played_by(run, trials)
     except SmiscopeError:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Simulations of EPA-RIMM's queue over several seeds: means with intervals, and their limits."""
+"""This module runs EPA-RIMM's queue model over several seeds, and gives its models' rows."""
 
 import math
 from collections.abc import Sequence
@@ -16,12 +16,12 @@ from smiscope_core.rimm.tasks import HASH_BLOCK_BYTES, CostModel
 
 MAX_TASKS = 10_000_000
 MAX_BINS = 2_000_000
-"""Both in one run."""
+"""Both limits apply to one run."""
 MAX_STEPS = 100_000_000
-"""Tasks and Bins together, over all scenarios and seeds."""
+"""This limits the Tasks and Bins together, over all scenarios and seeds."""
 
-_USUAL_STEPS = 500_000
-_USUAL_SEEDS = 3, 100
+_DEFAULT_STEPS = 500_000
+_MIN_SEEDS, _MAX_SEEDS = 3, 100
 _NEAR_CAPACITY = 0.03
 _IN_CYCLES = ("check_time", "mean_wait", "longest_wait", "oldest_age", "cumulative_age")
 
@@ -33,7 +33,7 @@ class Estimate:
     scenario: Scenario
     seeds: range
     outputs: dict[str, Interval]
-    """By name, over the seeds that have the figure."""
+    """These are the means by name, over the seeds that have the figure."""
 
     @property
     def bins_needed_per_second(self) -> float:
@@ -66,10 +66,9 @@ def steps(scenarios: Sequence[Scenario]) -> int:
     return sum(scenario.tasks + scenario.bins for scenario in scenarios)
 
 
-def usual_seeds(scenarios: Sequence[Scenario]) -> int:
-    """As many as take a second or two."""
-    fewest, most = _USUAL_SEEDS
-    return min(max(_USUAL_STEPS // steps(scenarios), fewest), most)
+def default_seeds(scenarios: Sequence[Scenario]) -> int:
+    """Returns as many seeds as take a second or two."""
+    return min(max(_DEFAULT_STEPS // steps(scenarios), _MIN_SEEDS), _MAX_SEEDS)
 
 
 def require_feasible(scenarios: Sequence[Scenario], seeds: int) -> None:
@@ -111,7 +110,7 @@ def _require_fit(scenario: Scenario) -> None:
 
 
 def input_row(scenario: Scenario) -> dict[str, Any]:
-    """An input that has no bearing on the scenario is None."""
+    """Returns the inputs for JSON and CSV. One that has no bearing on the scenario is None."""
     policy, random = scenario.scheduling, not scenario.checks
     ranked = policy.by_priority and not scenario.lowest_priority
     named = (

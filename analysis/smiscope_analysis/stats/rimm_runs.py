@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The figures of `rimm check` and `rimm bench`, which are also the keys of their JSON."""
+"""This module computes the figures of `rimm check` and `rimm bench`, as their JSON has them."""
 
 from typing import Any
 
@@ -37,7 +37,7 @@ def figures(run: Run) -> dict[str, Any]:
 
 
 def step_table(run: Run) -> pd.DataFrame:
-    """Means in microseconds, by the Bin's Tasks and bytes."""
+    """Returns each step's mean time in microseconds, by the Bin's Tasks and bytes."""
     means = read_bins(rimm_files(run)).drop(columns="phase").groupby(["tasks", "bytes"]).mean()
     times = {f"{step}_us": means[f"{step}_ns"] / US for step in ALL_STEPS}
     share = means["hash_ns"] / means["length_ns"]
@@ -55,7 +55,7 @@ def bin_figures(bins: pd.DataFrame, budget_ns: int) -> dict[str, float]:
 
 
 def check_verdict(run: Run) -> Verdict:
-    """A Result that never came counts as a change, since an attacker would hold it back."""
+    """Fails on any alert. A missing Result is one too, since an attacker would hold it back."""
     checks, alerts = _checks_and_alerts(run)
     stored = run.finished[0]
     notices = (during_failure(run, stored), *(stored.result.notices if stored.result else ()))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""From a trial's latencies, one by one, to its quantiles and deadline misses."""
+"""This module turns a trial's single latencies into its quantiles and deadline misses."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -18,11 +18,11 @@ from smiscope_workloads.parsers.latency import (
 )
 
 KIND = "latency"
-"""What the samples' quantiles are `of`."""
+"""This is the `of` of the samples' quantiles."""
 
 
-def summed_up(reading: Reading) -> tuple[Reading, Distribution | None]:
-    """The reading with metrics in place of its samples, and the samples without their order."""
+def summarise_samples(reading: Reading) -> tuple[Reading, Distribution | None]:
+    """Returns the reading with metrics in place of its samples, and their distribution."""
     if reading.samples is None:
         return reading, None
     kept = Distribution.from_samples(reading.samples.values_us)

@@ -15,7 +15,7 @@ from smiscope_analysis.readers.run import OF_TRIAL, Run
 from smiscope_analysis.readers.workload import workload_reading
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.measures import measures_of
-from smiscope_analysis.stats.samples import late_runs, summed_up
+from smiscope_analysis.stats.samples import late_runs, summarise_samples
 from smiscope_core.model import Events, Metric, Notice, Reading, Result, SmiscopeError, Trial
 from smiscope_core.store import StoredTrial
 from smiscope_workloads.parsers.latency import QUANTILES
@@ -118,7 +118,7 @@ def _measure(run: Run, stored: StoredTrial, result: Result | None) -> Measured:
     except SmiscopeError as error:
         return Measured(stored, "failed", str(error), notices=result.notices)
     late = _late_by_limit(run, stored, reading) if reading else {}
-    reading, latencies = summed_up(reading) if reading else (None, None)
+    reading, latencies = summarise_samples(reading) if reading else (None, None)
     readings = {WORKLOAD: reading} if reading else {}
     if run.manifest.kind == "plan":
         peers, dose_notices = _doses(run, stored)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The command line: the only code that prints or exits."""
+"""This is the command line, and the only code that prints or exits."""
 
 import signal
 from importlib import import_module

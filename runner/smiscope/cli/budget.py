@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""`smiscope budget`."""
+"""This is the command `smiscope budget`."""
 
 import secrets
 from pathlib import Path
@@ -34,7 +34,7 @@ from smiscope_core.store import Store, default_folder
 
 
 class _Steps:
-    """Chooses each trial from those before it, and says what it is."""
+    """This chooses each trial from those before it, and reports its progress."""
 
     def __init__(self, store: Store) -> None:
         self._run = Run(store)
@@ -122,8 +122,8 @@ def command(
     except (KeyboardInterrupt, SmiscopeError) as error:
         cause = str(error) or "Interrupted."
         if not store.discard_if_unused():
-            again = options.resume_command("budget", store.folder)
-            cause += f"\nFinished trials are kept; go on with: {again}"
+            resume_line = options.resume_command("budget", store.folder)
+            cause += f"\nFinished trials are kept; go on with: {resume_line}"
         raise SmiscopeError(cause) from None
     run = report.finish(store.folder, _json_fields if as_json else None)
     verdict = worst_verdict(map(budget_verdict, budgets(run)))

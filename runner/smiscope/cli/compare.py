@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""`smiscope compare`."""
+"""This is the command `smiscope compare`."""
 
 import json
 from pathlib import Path
@@ -19,7 +19,7 @@ from smiscope.cli.terminal import (
 )
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.comparison import brief, write_comparison
-from smiscope_analysis.report.comparison_wording import conclusion, own_findings, own_verdict
+from smiscope_analysis.report.comparison_wording import conclusion, own_verdict, source_findings
 from smiscope_analysis.stats.comparison import Comparison, compare
 from smiscope_core.model import Notice, SmiscopeError, Verdict
 from smiscope_core.model.metrics import warnings_json
@@ -76,7 +76,7 @@ def _print(comparison: Comparison, verdict: Verdict | None, page: Path | None) -
         out.print(printable(f"{letter}: {run.store.folder} ({run.source()})"), soft_wrap=True)
     out.print()
     print_tables(brief(comparison))
-    for line in own_findings(comparison):
+    for line in source_findings(comparison):
         out.print(printable(line))
     print_notices(comparison.notices)
     if page:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The questions that are put before a real machine takes a pause, a module or a probe."""
+"""This module asks the user before a real machine takes a pause, a module or a probe."""
 
 import sys
 import threading
@@ -12,9 +12,10 @@ from smiscope_core.model import Facts, SmiscopeError
 
 
 class Consent:
-    """One command's answers. A yes holds for every machine that is to take the same loads.
+    """This keeps one command's answers, and is safe to call from several threads.
 
-    A no holds for every machine and every load. Safe to call from several threads.
+    A yes holds for every machine that is to take the same loads. A no holds for every machine and
+    every load.
     """
 
     def __init__(self, yes: bool, clear_screen: Callable[[], None] = lambda: None) -> None:

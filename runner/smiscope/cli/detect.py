@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""`smiscope detect`."""
+"""This is the command `smiscope detect`."""
 
 from dataclasses import replace
 from fractions import Fraction

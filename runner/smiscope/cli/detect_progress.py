@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Shows how `detect` is getting on, and turns Ctrl-C into an early end."""
+"""This module shows the progress of `detect`, and turns Ctrl-C into an early end."""
 
 import signal
 import time

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Prints what `detect` found, from the stored run."""
+"""This module prints what `detect` found, from the stored run."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -45,7 +45,7 @@ def show(run: Run, as_json: bool) -> list[HostAnswer]:
         if len(ranked) > 1:
             print_tables([ranking(ranked)])
         _print_answer(run, ranked[0])
-    _print_trouble(ranked)
+    _print_warnings_and_errors(ranked)
     return ranked
 
 
@@ -67,8 +67,8 @@ def _print_answer(run: Run, answer: HostAnswer) -> None:
     out.print(grid)
 
 
-def _print_trouble(ranked: Sequence[HostAnswer]) -> None:
-    """Each warning once, with the machines that it is about."""
+def _print_warnings_and_errors(ranked: Sequence[HostAnswer]) -> None:
+    """Prints each warning once, with the machines that it is about, and then the errors."""
     hosts: dict[Notice, list[str]] = {}
     for answer in ranked:
         for notice in answer.notices:

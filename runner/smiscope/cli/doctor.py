@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""`smiscope doctor`."""
+"""This is the command `smiscope doctor`."""
 
 from dataclasses import asdict, dataclass
 
@@ -13,7 +13,7 @@ from smiscope.doctor import DoctorResult, run_checks, survey
 from smiscope.targets import Target, connect, fan_out
 from smiscope_core.model import Facts, SmiscopeError
 
-_WORDS = {True: ("yes", "green"), False: ("no", "red"), None: ("maybe", "yellow")}
+_LABELS = {True: ("yes", "green"), False: ("no", "red"), None: ("maybe", "yellow")}
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def _print_one(name: str, result: _Findings | SmiscopeError) -> None:
     out.print(f"{name}: {facts.platform}, Linux {facts.kernel}, {facts.cpus} x {facts.cpu}")
     table = Table("", "", "Works", "", box=None, pad_edge=False)
     for check in result.checks:
-        table.add_row(check.area, check.name, Text(*_WORDS[check.works]), check.detail)
+        table.add_row(check.area, check.name, Text(*_LABELS[check.works]), check.detail)
     out.print(table)
     _print_fixes({name: result})
 
@@ -89,7 +89,7 @@ def _print_ranking(results: dict[str, _Findings | SmiscopeError]) -> None:
 
 
 def _print_fixes(results: dict[str, _Findings]) -> None:
-    """Each fix once, with the checks and the targets that it is for."""
+    """Prints each fix once, with the checks and the targets that it is for."""
     wanted: dict[str, tuple[dict[str, None], dict[str, None]]] = {}
     for name, result in results.items():
         for check in result.checks:

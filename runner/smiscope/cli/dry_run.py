@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""`smiscope run --dry-run`: the schedule and its expected time, without touching a machine."""
+"""`smiscope run --dry-run` prints the schedule and its expected time, and touches no machine."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""`smiscope import`."""
+"""This is the command `smiscope import`."""
 
 import sys
 from dataclasses import asdict
@@ -134,9 +134,9 @@ def _read_all(files: tuple[Path, ...], column: ColumnOptions | None) -> list[Imp
 def _reading(log: ImportedFile) -> Reading:
     if (reading := log.combined()).samples is None:
         return reading
-    from smiscope_analysis.stats.samples import summed_up  # It loads numpy.
+    from smiscope_analysis.stats.samples import summarise_samples  # It loads numpy.
 
-    return summed_up(reading)[0]
+    return summarise_samples(reading)[0]
 
 
 def _as_json(log: ImportedFile, reading: Reading, verdict: Verdict | None) -> dict[str, Any]:
@@ -157,7 +157,7 @@ def _as_json(log: ImportedFile, reading: Reading, verdict: Verdict | None) -> di
 
 
 def _sources(log: ImportedFile) -> list["Source"]:
-    """Of a hwlat log's runs, one after another."""
+    """Returns the sources of each of a hwlat log's runs, one run after another."""
     from smiscope_analysis.stats.sources.hwlat import split_of  # It loads numpy.
 
     splits = map(split_of, hwlat.read(log.text).runs)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The option `--inject`."""
+"""This module has the option `--inject`, and reads the traces that loads replay."""
 
 import re
 import shlex
@@ -16,9 +16,9 @@ from smiscope_core.model.load import Mix, kind_of
 
 
 def parse_settings(text: str) -> Load:
-    """`generator=delay period=1s ...`, or `generator=delay trace='rack 7.csv'`."""
-    words = shlex.split(re.sub(r"(?i)^\s*start\s+", "", re.sub(r"\s*=\s*", "=", text)))
-    settings = (part for word in words for part in re.split(r",(?=\w+=|$)", word) if part)
+    """Parses `generator=delay period=1s ...`, or `generator=delay trace='rack 7.csv'`."""
+    args = shlex.split(re.sub(r"(?i)^\s*start\s+", "", re.sub(r"\s*=\s*", "=", text)))
+    settings = (part for arg in args for part in re.split(r",(?=\w+=|$)", arg) if part)
     pairs = [(key.lower(), value) for key, _, value in (s.partition("=") for s in settings)]
     fields = dict(pairs)
     if len(fields) < len(pairs):
@@ -59,6 +59,7 @@ inject_option = click.option(
 
 def read_trace(path: Path, name: str) -> PauseTrace:
     # It loads pandas, which most plans do without.
-    from smiscope_analysis.stats.detect.traces import read_trace_with_doubts
+    """Reads a load's trace for the layers that may not call the analysis."""
+    from smiscope_analysis.stats.detect.traces import read_checked_trace
 
-    return read_trace_with_doubts(path, name)
+    return read_checked_trace(path, name)

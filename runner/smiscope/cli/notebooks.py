@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""`smiscope notebooks`."""
+"""This is the command `smiscope notebooks`."""
 
 import json
 import os
@@ -68,7 +68,7 @@ def _require(*modules: str) -> None:
 def _paths_for(
     source: Path, run: Path, other: Path | None, tables: set[str]
 ) -> dict[str, Path | None]:
-    """A notebook's metadata names, for each parameter, the table that a run must have for it."""
+    """Returns the notebook's parameters. Its metadata names the table that each one needs."""
     wanted = json.loads(source.read_bytes())["metadata"]["smiscope"]
     if "OTHER" in wanted and other:
         return {"RUN": run, "OTHER": other}

@@ -19,7 +19,7 @@ from smiscope_core.model.load import parse_code
 
 
 def read_targets(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> list[Target]:
-    """Leaves the words as they were typed in `ctx.meta`, under the option's name."""
+    """Parses targets, and leaves the texts as typed in `ctx.meta`, under the option's name."""
     ctx.meta[f"typed {param.name}"] = texts
     try:
         return parse_targets(texts)
@@ -28,7 +28,7 @@ def read_targets(ctx: click.Context, param: click.Parameter, texts: Sequence[str
 
 
 def target_option(default: str) -> Decorator:
-    """`--target`, given to the command as `targets: list[Target]`."""
+    """Returns `--target`, which the command gets as `targets: list[Target]`."""
     return click.option(
         "--target",
         "targets",

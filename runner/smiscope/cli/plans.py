@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""`smiscope plans`."""
+"""This is the command `smiscope plans`."""
 
 import click
 

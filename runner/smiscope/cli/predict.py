@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""`smiscope predict`."""
+"""This is the command `smiscope predict`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from smiscope_core.model import SECOND, US, Notice, PauseTrace, SmiscopeError, p
 from smiscope_core.model.cluster_job import ClusterJob, Test
 from smiscope_core.store import default_folder
 
-_USUAL_NODES = (1, 2, 4, 8, 16, 64, 256)
+_DEFAULT_NODES = (1, 2, 4, 8, 16, 64, 256)
 _MAX_COUNTS = 32
 _STEP = values.time_between(US, 86_400 * SECOND)
 _MAX_TRACES, _MAX_PAUSES = 1024, 10_000_000
@@ -27,7 +27,7 @@ _MAX_TRACES, _MAX_PAUSES = 1024, 10_000_000
 
 @dataclass(frozen=True)
 class _WithoutSimGrid(Forecast):
-    """The closed form's forecast, where SimGrid's was due."""
+    """This is the closed form's forecast, where SimGrid was wanted and cannot run."""
 
     def notices(self) -> list[Notice]:
         instead = Notice(
@@ -39,9 +39,9 @@ class _WithoutSimGrid(Forecast):
         return [instead, *super().notices()]
 
 
-def _word(flag: str, words: Sequence[str], text: str) -> values.Decorator:
-    choice = click.Choice(words, case_sensitive=False)
-    return click.option(flag, type=choice, default=words[0], show_default=True, help=text)
+def _choice(flag: str, choices: Sequence[str], text: str) -> values.Decorator:
+    choice = click.Choice(choices, case_sensitive=False)
+    return click.option(flag, type=choice, default=choices[0], show_default=True, help=text)
 
 
 def _value(flag: str, parse: Any, default: str, metavar: str, text: str) -> values.Decorator:
@@ -56,11 +56,11 @@ def _value(flag: str, parse: Any, default: str, metavar: str, text: str) -> valu
     "--nodes",
     each=click.IntRange(1, MAX_NODES),
     metavar="N",
-    help=f"Sizes of the job.  [default: {','.join(map(str, _USUAL_NODES))}]",
+    help=f"Sizes of the job.  [default: {','.join(map(str, _DEFAULT_NODES))}]",
 )
 @values.time_option("--step", "The work between two operations.", _STEP, "10ms")
-@_word("--test", sorted(get_args(Test)), "The operation after each step.")
-@_word("--phases", get_args(Phases), "Of the nodes' pauses. The other is shown beside it.")
+@_choice("--test", sorted(get_args(Test)), "The operation after each step.")
+@_choice("--phases", get_args(Phases), "Of the nodes' pauses. The other is shown beside it.")
 @_value("--message-bytes", values.message_size, "8", "SIZE", "Of each message.")
 @values.time_option("--latency", "From one node to another.", parse_time, "2us")
 @_value("--bandwidth", values.bandwidth, "100Gbit/s", "RATE", "Of each node's link.")
@@ -69,7 +69,9 @@ def _value(flag: str, parse: Any, default: str, metavar: str, text: str) -> valu
     is_flag=True,
     help="A paused node also holds up the messages that it should pass on.",
 )
-@_word("--model", ("simgrid", "closed-form"), "The closed form needs nothing, and has no network.")
+@_choice(
+    "--model", ("simgrid", "closed-form"), "The closed form needs nothing, and has no network."
+)
 @click.option("--seed", type=click.IntRange(0), default=1, show_default=True, help="Of the phases.")
 @values.page_option("results/predict-DATE-TIME")
 @values.json_option("Print JSON, and a page only with --out.")
@@ -93,7 +95,7 @@ def command(
         raise click.UsageError(f"--nodes takes up to {_MAX_COUNTS} sizes. Name fewer.")
     simgrid = cache(lambda: SimGrid.fetched(say))
     simulate = (lambda *asked: simgrid().run(*asked)) if model == "simgrid" else None
-    sizes = sorted(nodes or _USUAL_NODES)
+    sizes = sorted(nodes or _DEFAULT_NODES)
     forecast_by = partial(forecast, _fleet(traces), ClusterJob(**job), sizes, phases, seed)
     try:
         found = forecast_by(simulate, say)

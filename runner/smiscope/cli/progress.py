@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Shows a run's progress: a bar on a terminal, a line for each trial elsewhere."""
+"""This module shows a run's progress as a bar on a terminal, or else as a line for each trial."""
 
 import math
 import time
@@ -14,7 +14,7 @@ from smiscope_core.model import Notice, Result, Trial
 
 
 class RunProgress:
-    """Redraws between trials only, as the machine being measured may be this one."""
+    """This redraws only between trials, as the machine being measured may be this one."""
 
     def __init__(self, total: int, left: int) -> None:
         text = TextColumn("{task.fields[left]}  {task.description}", markup=False)

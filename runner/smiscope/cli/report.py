@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""`smiscope report`."""
+"""This is the command `smiscope report`."""
 
 import os
 from collections.abc import Callable
@@ -39,12 +39,14 @@ def show(path: Path, tolerance: float = TOLERANCE) -> Run:
     all_limited = {limit.workload for limit in run.limits} >= set(run.workloads)
     tables += [] if run.kind == "budget" or all_limited else effect_tables.brief(run)
     print_tables(tables)
-    said = [text for section in sections for text in section.findings]
-    most = _MAX_FINDINGS * (1 if tables and run.kind != "budget" else 3)
-    for text in said[:most]:
+    findings = [text for section in sections for text in section.findings]
+    max_findings = _MAX_FINDINGS * (1 if tables and run.kind != "budget" else 3)
+    for text in findings[:max_findings]:
         out.print(printable(text), end="\n\n")
-    if len(said) > most:
-        out.print(f"The page has {counted(len(said) - most, 'more finding')}.", end="\n\n")
+    if len(findings) > max_findings:
+        out.print(
+            f"The page has {counted(len(findings) - max_findings, 'more finding')}.", end="\n\n"
+        )
     print_notices(report_notices(run))
     out.print(f"Source: {run.source()}")
     print_page_path(page)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""`smiscope run`."""
+"""This is the command `smiscope run`."""
 
 from importlib import import_module
 from pathlib import Path
@@ -74,7 +74,7 @@ def command(
         print_schedule(pending.plan, pending.schedule, pending.targets, pending.peers)
         return
     store = pending.store(out)
-    again = options.resume_command("run", store.folder)
+    resume_line = options.resume_command("run", store.folder)
     progress = RunProgress(len(store.manifest.schedule), len(pending.schedule))
     permits = flags.permits(Consent(flags.yes, progress.hide))
     errors = {}
@@ -87,13 +87,15 @@ def command(
                 _handle_cut_trials(store, pending, skip_cut)
                 errors = run_targets(store, pending, permits, progress)
     except KeyboardInterrupt:
-        raise SmiscopeError(f"Interrupted. Finished trials are kept; go on with: {again}") from None
+        raise SmiscopeError(
+            f"Interrupted. Finished trials are kept; go on with: {resume_line}"
+        ) from None
     except click.Abort:
         store.discard_if_unused()
         raise
     finally:
         progress.hide()
-    _conclude(store, errors, again, no_report, bool(with_implied_limits(pending.plan).limits))
+    _conclude(store, errors, resume_line, no_report, bool(with_implied_limits(pending.plan).limits))
 
 
 def _handle_cut_trials(store: Store, pending: Pending, skip: bool) -> None:
@@ -105,7 +107,11 @@ def _handle_cut_trials(store: Store, pending: Pending, skip: bool) -> None:
 
 
 def _conclude(
-    store: Store, errors: dict[str, SmiscopeError], again: str, no_report: bool, is_judged: bool
+    store: Store,
+    errors: dict[str, SmiscopeError],
+    resume_line: str,
+    no_report: bool,
+    is_judged: bool,
 ) -> None:
     results = [stored.result for stored in store.trials()]
     failed = sum(result is not None and result.status == "failed" for result in results)
@@ -120,7 +126,7 @@ def _conclude(
     if errors and store.discard_if_unused():
         raise SmiscopeError("\n".join(faults))
     if errors:
-        faults.append(f"Finished trials are kept; go on with: {again}")
+        faults.append(f"Finished trials are kept; go on with: {resume_line}")
     if failed:
         faults.append(f"{failed} of {len(results)} trials failed, and are left out of the effects.")
     outcome = None

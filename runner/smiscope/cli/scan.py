@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""`smiscope scan`."""
+"""This is the command `smiscope scan`."""
 
 import shlex
 from importlib import import_module

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Prints the analysis' tables and warnings."""
+"""This module prints the analysis' tables and warnings."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ _MAX_WARNINGS = 8
 
 
 def print_tables(tables: Sequence[Table]) -> None:
-    """Each under its title, without blank columns. Long names fold, so that nothing is cut."""
+    """Prints each table under its title, without blank columns. Long names fold."""
     for table in tables:
         shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
         shown.pad_edge = False

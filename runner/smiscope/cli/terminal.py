@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Terminal output. Markup is off, so names and tools' output stay text."""
+"""This module prints and exits. Markup is off, so that names and tools' output stay text."""
 
 import json
 from collections.abc import Iterable
@@ -16,9 +16,9 @@ ERROR = 1
 _STATUSES: dict[Outcome, int] = {"pass": 0, "fail": 3, "unsure": 4}
 STYLES: dict[Outcome, str] = {"pass": "green", "fail": "red", "unsure": "yellow"}
 out = Console(markup=False, emoji=False, highlight=False)
-"""Results."""
+"""Results go here."""
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
-"""Progress, warnings and questions."""
+"""Progress, warnings and questions go here."""
 
 
 def printable(text: str) -> str:

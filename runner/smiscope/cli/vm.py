@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""`smiscope vm`."""
+"""This is the command `smiscope vm`."""
 
 import shlex
 import subprocess

@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-"""The pages of `rimm simulate`."""
+"""This package writes the pages of `rimm simulate`."""

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The figures of a simulated queue."""
+"""This module draws the figures of a simulated queue."""
 
 from collections.abc import Iterator
 from dataclasses import astuple
@@ -61,7 +61,7 @@ def variation_chart(variation: Variation) -> Chart:
 
 
 def _against_first(variation: Variation) -> Iterator[tuple[str, NDArray[np.float64]]]:
-    """For each main output, the rows mean, low and high, in percent of the first mean."""
+    """Yields each main output's means and interval ends, in percent of the first mean."""
     for name in MAIN:
         figures = np.array([astuple(one.outputs[name]) for one in variation.estimates]).T
         if figures[0, 0] > 0:

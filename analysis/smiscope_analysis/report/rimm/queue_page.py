@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The findings, tables and page of a simulated queue."""
+"""This module makes the findings, tables and page of a simulated queue."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -12,7 +12,7 @@ from smiscope_analysis.report.elements import Section, Table
 from smiscope_analysis.report.page import write_model_page
 from smiscope_analysis.report.rimm import wording
 from smiscope_analysis.report.rimm.charts import fill_chart, variation_chart
-from smiscope_analysis.report.rimm.variations import chapter, sweeps, varied_inputs
+from smiscope_analysis.report.rimm.variations import standard_variations, sweeps, varied_inputs
 from smiscope_analysis.report.rimm.wording import INPUTS, MAIN, OUTPUTS, input_in_words
 from smiscope_analysis.stats.rimm import Estimate, estimate_row, input_row
 from smiscope_analysis.text import number
@@ -91,7 +91,7 @@ def _inputs(estimates: Sequence[Estimate]) -> Table:
 def write_queue_page(estimates: Sequence[Estimate], folder: Path) -> Path:
     first = estimates[0]
     history, own = _history(first), list(sweeps(estimates))
-    around = list(chapter(first, varied_inputs(estimates)))
+    around = list(standard_variations(first, varied_inputs(estimates)))
     rows = [{"figure": v.name} | estimate_row(one) for v in around for one in v.estimates]
     sections = [
         summary(estimates),

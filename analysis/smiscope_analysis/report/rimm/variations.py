@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: MIT
-"""The chapter's comparisons, made around the user's scenario: policies, sizes and rates."""
+"""This module varies a scenario's policy, sizes and rates as the dissertation does."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from smiscope_analysis.models.rimm.scenario import Scenario
-from smiscope_analysis.stats.rimm import Estimate, estimate, input_row, steps, usual_seeds
+from smiscope_analysis.stats.rimm import Estimate, default_seeds, estimate, input_row, steps
 
 _STEPS_PER_SEED = 400_000
 """Longer comparisons are cut short, so that a page takes seconds."""
@@ -15,13 +15,13 @@ _STEPS_PER_SEED = 400_000
 class Variation:
     name: str
     varied: str
-    """A column of `input_row`."""
+    """This is a column of `input_row`."""
     estimates: Sequence[Estimate]
     note: str = ""
 
 
 def varied_inputs(estimates: Sequence[Estimate]) -> list[str]:
-    """The columns of `input_row` in which they differ, but for those that only follow another."""
+    """Returns the columns of `input_row` that differ, except those that only follow another."""
     rows = [input_row(one.scenario) for one in estimates]
     varied = [name for name in rows[0] if len({row[name] for row in rows} - {None}) > 1]
     follows = {"backfill", "aging"}
@@ -30,7 +30,7 @@ def varied_inputs(estimates: Sequence[Estimate]) -> list[str]:
 
 
 def sweeps(estimates: Sequence[Estimate]) -> Iterator[Variation]:
-    """Each option that the user listed, with the others at their first values."""
+    """Yields a sweep of each option that the user listed, with the others at their first values."""
     rows, varied = [input_row(one.scenario) for one in estimates], varied_inputs(estimates)
     for name in varied:
         others = [other for other in varied if other != name]
@@ -40,8 +40,8 @@ def sweeps(estimates: Sequence[Estimate]) -> Iterator[Variation]:
             yield Variation(f"sweep-{name}", name, line, "Other options have their first value.")
 
 
-def chapter(first: Estimate, swept: Sequence[str]) -> Iterator[Variation]:
-    """Those of the dissertation's figures 9.8 to 9.21 that the user's lists do not cover."""
+def standard_variations(first: Estimate, swept: Sequence[str]) -> Iterator[Variation]:
+    """Yields those of the dissertation's figures 9.8 to 9.21 that the user's sweeps lack."""
     lines = {key: line for key, line in _lines(first.scenario).items() if key[1] not in swept}
     lines["policies", "policy"] = _policies(first.scenario)
     share = min(_STEPS_PER_SEED / steps([s for line in lines.values() for s in line]), 1)
@@ -52,7 +52,7 @@ def chapter(first: Estimate, swept: Sequence[str]) -> Iterator[Variation]:
     every = dict.fromkeys(scenario for line in lines.values() for scenario in line)
     if not all(scenario.bins for scenario in every) or steps([*every]) > 3 * _STEPS_PER_SEED:
         return
-    seeds = first.seeds[: usual_seeds([*every])]
+    seeds = first.seeds[: default_seeds([*every])]
     done = {scenario: estimate(scenario, seeds) for scenario in every}
     for (name, varied), line in sorted(lines.items(), key=lambda item: item[0][0] != "policies"):
         yield Variation(name, varied, [done[scenario] for scenario in line], _NOTES.get(name, ""))
@@ -71,7 +71,7 @@ def _policies(base: Scenario) -> list[Scenario]:
 
 
 def _lines(base: Scenario) -> dict[tuple[str, str], list[Scenario]]:
-    """With the factors of tables 9.9 to 9.11, and some between."""
+    """Scales the scenario by the factors of tables 9.9 to 9.11, and by some between them."""
     task_ns = base.largest_task_ns
     sized = [replace(base, bin_ns=n * base.bin_ns, task_size_ns=task_ns) for n in (1, 2, 4, 7, 14)]
     return {

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The findings, table and page on how soon a change is seen."""
+"""This module makes the findings, table and page on how soon a change is detected."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,7 +22,7 @@ from smiscope_core.rimm.tasks import CostModel
 
 _MAX_SENTENCES = 4
 _MAX_LINES = 8
-_UNFIT = "too short"
+_NO_TASK_FITS = "too short"
 
 
 def size_in_words(size_bytes: float) -> str:
@@ -44,10 +44,10 @@ def summary(
         text = f"Model: of {changes:,} such changes, {low} to {high} are seen, 95 times in 100."
         findings.insert(1, text)
     if unfit := [watch for watch in watches if not watch.task_bytes]:
-        least = span(min_budget_ns(unfit[0].costs) / US)
-        findings.append(f"Model: no Task fits a budget under {least}.")
+        shortest = span(min_budget_ns(unfit[0].costs) / US)
+        findings.append(f"Model: no Task fits a budget under {shortest}.")
     notices = []
-    if any(_borrows(watch.costs) for watch in watches):
+    if any(_uses_published_costs(watch.costs) for watch in watches):
         text = "Costs that were not given are those published for a 1.46 GHz Atom."
         remedy = "Give your machine's with `--costs`, from `smiscope rimm bench`."
         notices.append(Notice("published-costs", text, remedy))
@@ -55,7 +55,7 @@ def summary(
     return Section("Time to detection (model)", (*findings,), (), tables, (*notices,))
 
 
-def _borrows(costs: CostModel) -> bool:
+def _uses_published_costs(costs: CostModel) -> bool:
     return costs.per_byte_ns == TURBOT.per_byte_ns or costs.per_bin_ns == TURBOT.per_bin_ns
 
 
@@ -88,7 +88,7 @@ def _table(watches: Sequence[CoverageModel], lasting_ns: Sequence[int]) -> Table
         "Share": cell("share", percent),
         "SMIs a second": cell("bins_per_second", partial(number, digits=3), ""),
         "Hashed in each": cell("task_bytes", size_in_words, ""),
-        "One pass": cell("pass_s", _seconds, _UNFIT),
+        "One pass": cell("pass_s", _seconds, _NO_TASK_FITS),
         "Change lasts": cell("change_s", _seconds),
         "Chance seen": cell("chance_seen", percent, ""),
     }
@@ -99,7 +99,7 @@ def _table(watches: Sequence[CoverageModel], lasting_ns: Sequence[int]) -> Table
 
 
 def _label(watch: CoverageModel, every: Sequence[CoverageModel]) -> str:
-    """By what tells it from the others."""
+    """Labels a case by what tells it from the others."""
 
     def parts(one: CoverageModel) -> tuple[str, ...]:
         return (
@@ -126,9 +126,9 @@ def _draw_budgets(watches: Sequence[CoverageModel], ax: Axes) -> None:
         ax.plot(np.array(budgets_ns) / US, times_s, color=color, label=_label(line, lines))
         own = [w for w in watches if replace(w, budget_ns=0) == line and w.task_bytes]
         ax.plot([w.budget_ns / US for w in own], [w.revisit_s for w in own], "o", color=color)
-    least_ns = min(min_budget_ns(line.costs) for line in lines)
-    if least_ns > low_ns:
-        ax.axvspan(low_ns / US, least_ns / US, color=style.GREY, alpha=0.15, label="no Task fits")
+    min_ns = min(min_budget_ns(line.costs) for line in lines)
+    if min_ns > low_ns:
+        ax.axvspan(low_ns / US, min_ns / US, color=style.GREY, alpha=0.15, label="no Task fits")
     for limit_ns, name, dashes in (
         (BITS_LIMIT_NS, "150 us: BITS' limit", "--"),
         (EMPIRICAL_LIMIT_NS, "1.5 ms: the dissertation's limit", ":"),

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A simulation's inputs and outputs in words."""
+"""This module words a simulation's inputs and outputs."""
 
 import math
 from collections.abc import Callable
@@ -27,9 +27,9 @@ OUTPUTS = {
     "oldest_age_s": ("Age of the oldest", "s"),
     "cumulative_age_s": ("Sum of their ages", "s"),
 }
-"""Their titles and units."""
+"""These are the outputs' titles and units."""
 MAIN = ("tasks_per_bin", "work_per_bin_us", "waiting_tasks", "oldest_age_s", "cumulative_age_s")
-"""Those that the dissertation compares."""
+"""These are the outputs that the dissertation compares."""
 
 INPUTS = {
     "policy": "Policy",
@@ -66,16 +66,16 @@ def policy_in_words(scenario: Scenario) -> str:
     return f"priority with {extras}" if extras else "priority"
 
 
-def _writer(found: Interval, unit: str) -> Callable[[float], str]:
+def _formatter(found: Interval, unit: str) -> Callable[[float], str]:
     return lambda value: quantity(supported(value, found.margin), unit)
 
 
 def mean_in_words(found: Interval, unit: str) -> str:
-    return "none" if math.isnan(found.value) else _writer(found, unit)(found.value)
+    return "none" if math.isnan(found.value) else _formatter(found, unit)(found.value)
 
 
 def interval_in_words(found: Interval, unit: str) -> str:
-    ends = map(_writer(found, unit), (found.low, found.high))
+    ends = map(_formatter(found, unit), (found.low, found.high))
     return " to ".join(ends) if found.known and found.margin else ""
 
 
@@ -95,11 +95,11 @@ def growth_in_words(estimate: Estimate) -> str:
 
 
 def bins_in_words(estimate: Estimate) -> str:
-    said = {name: mean_in_words(estimate.outputs[name], u) for name, (_, u) in OUTPUTS.items()}
+    texts = {name: mean_in_words(estimate.outputs[name], u) for name, (_, u) in OUTPUTS.items()}
     return (
         f"Model, {policy_in_words(estimate.scenario)}: a Bin of "
-        f"{span(estimate.scenario.bin_ns / 1000)} holds {said['tasks_per_bin']} Tasks and is "
-        f"{said['filled_percent']} full."
+        f"{span(estimate.scenario.bin_ns / 1000)} holds {texts['tasks_per_bin']} Tasks and is "
+        f"{texts['filled_percent']} full."
     )
 
 

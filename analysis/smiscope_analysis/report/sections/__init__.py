@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The topics of a run's report. Every module or package in this folder is one."""
+"""Every module or package in this folder is one topic of a run's report."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -40,13 +40,13 @@ class Topic:
     """Either function may raise SmiscopeError about a raw file, which becomes a warning."""
 
     name: str
-    """By which `findings`, `tables`, `charts` and `show` choose it."""
+    """`findings`, `tables`, `charts` and `show` choose the topic by this name."""
     kinds: tuple[Kind, ...]
-    """The runs that it is asked about."""
+    """The topic applies to these kinds of run."""
     section: Callable[[Run], Section | None]
-    """None if the run has nothing on the topic."""
+    """This returns None if the run has nothing on the topic."""
     tails: Callable[[Run], dict[str, Distribution]] | None = None
-    """For the tail plots of `compare`, which draws the same key of two runs in one colour."""
+    """This serves the tail plots of `compare`, where a key has one colour in both runs."""
 
 
 TOPICS = (
@@ -75,4 +75,4 @@ TOPICS = (
     Topic("published", ("plan",), published.section),
     Topic("setup", ("plan", "detect", "scan", "import", "rimm", "budget"), setup.section),
 )
-"""In the order of the page, on which the warnings stand before the last."""
+"""They are in the order of the page, on which the warnings precede the last."""

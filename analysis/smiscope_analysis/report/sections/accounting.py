@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Who is billed for the time in SMM, by the probe `accounting`."""
+"""This section shows who is billed for the time in SMM, as the probe `accounting` measured it."""
 
 from collections.abc import Iterator
 from contextlib import suppress

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The longest pause that keeps the limits, against the rate of pauses."""
+"""This section shows the longest pause that keeps the limits, against the rate of pauses."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -39,7 +39,7 @@ _FORMATS: dict[str, Format | None] = {
 
 
 def budget_row(budget: Budget) -> dict[str, Any]:
-    """What programs get. None stands for unknown."""
+    """Returns a budget's fields for JSON and CSV. None stands for unknown."""
     period_us, longest_us = budget.period_ns / US, budget.longest_ok_us
     ended = budget.failing if budget.shortest_failing_us is not None else None
     return {
@@ -58,7 +58,7 @@ def budget_verdict(budget: Budget) -> Verdict:
     """A search passes if it has shown that some pause keeps the limits."""
     if budget.longest_ok_us:
         return judge(proof=f"{budget.workload} bears {span(budget.longest_ok_us)}.")
-    step = _ending(budget)
+    step = _last_step(budget)
     if not (step and step.obstacle):
         return judge(blockers=[_UNFINISHED])
     if step.obstacle.verdict == "fail":
@@ -95,7 +95,7 @@ def _stalls(run: Run) -> bool:
     return run.manifest.search is not None and run.manifest.search.generator == "stall"
 
 
-def _ending(budget: Budget) -> Step | None:
+def _last_step(budget: Budget) -> Step | None:
     """Returns the step that ended the search, if one did."""
     return budget.blocked or (budget.failing if budget.outcome != "unfinished" else None)
 
@@ -128,8 +128,8 @@ def _proof(run: Run, budget: Budget) -> str:
     kept = budget.kept.condition if budget.kept else None
     for misses in all_misses(run):
         if (misses.series.workload, misses.condition) == (budget.workload, kept):
-            words = misses_in_words(misses.count, misses.cycles, misses.deadline_us)
-            return f"At {span(budget.longest_ok_us or 0)}, {words[0].lower()}{words[1:]}."
+            text = misses_in_words(misses.count, misses.cycles, misses.deadline_us)
+            return f"At {span(budget.longest_ok_us or 0)}, {text[0].lower()}{text[1:]}."
     return ""
 
 
@@ -139,7 +139,7 @@ def _against_bits(budget: Budget) -> str:
 
 
 def _notices(budget: Budget) -> Iterator[Notice]:
-    end = _ending(budget)
+    end = _last_step(budget)
     check = end.obstacle if end else None
     if budget.outcome == "unfinished":
         advice = "Repeat its `smiscope budget` command with `--out RUN --resume`."
@@ -163,7 +163,7 @@ def _notices(budget: Budget) -> Iterator[Notice]:
 
 
 def _may_be_noise(budget: Budget) -> bool:
-    """A single trial's excess that the pause cannot explain, even at the worst phase."""
+    """Tells whether a single trial failed, and not even the worst phase would explain it."""
     failing = budget.failing
     check = failing.obstacle if failing else None
     return bool(check and check.trials_past == 1 and not check.explained)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What an MPI run's load would do to a larger job: the model, our measurement, the published."""
+"""This section models an MPI run's load on more nodes, beside measured and published results."""
 
 import math
 from dataclasses import astuple
@@ -45,22 +45,22 @@ def section(run: Run) -> Section | None:
         for step_s in _STEPS_S
         for nodes in _NODES
     ).set_axis(["nodes", "step_s", "speed"], axis="columns")
-    words = f"a pause of {quantity(pause_s, 's')} every {quantity(period_s, 's')}"
+    pauses = f"a pause of {quantity(pause_s, 's')} every {quantity(period_s, 's')}"
     chart = Chart(
         "cluster",
         "Speed of a synchronising job against its number of nodes",
-        f"The lines are a model, not a measurement: every node takes {words} at its own phase, and "
+        f"The lines are a model, not a measurement: every node takes {pauses} at its own phase, and "
         "all wait for the slowest after each step of work. The published marks are for SMIs of "
         "100 to 110 ms each second (Bhatia et al.).",
         "; ".join(["model", "published", *([run.source()] if ours else [])]),
         partial(_draw, model, pause_s / period_s, ours),
     )
-    finding = _finding(model, words, pause_s / period_s)
+    finding = _finding(model, pauses, pause_s / period_s)
     return Section("Many nodes (model)", (finding,), (chart,), (_table(model),))
 
 
 def _timing(load: Load | None) -> tuple[float, float] | None:
-    """A pause and its period in seconds, for loads that the model covers. A burst is one pause."""
+    """Returns the pause and period in seconds, if the model covers them. A burst is one pause."""
     if load is None or load.pause_ns is None or load.period_ns is None:
         return None
     return load.longest_ns / SECOND, load.period_ns / SECOND

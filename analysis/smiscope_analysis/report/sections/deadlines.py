@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Deadline misses under each load, and what a run without any proves."""
+"""This section shows the deadline misses under each load, and what a run without any proves."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ _CAPTION = (
     "misses as one event. Worst phase is a model: the baseline's p99, with a pause that begins "
     "at the release."
 )
-_MAX_TOLD = 4
+_MAX_FINDINGS = 4
 
 
 def section(run: Run) -> Section | None:
@@ -40,8 +40,8 @@ def section(run: Run) -> Section | None:
         "Worst phase": cell("worst_phase_us", model_span, ""),
     }
     table = Table("deadlines", "Deadline misses", pd.DataFrame(rows), _CAPTION, formats=formats)
-    told = list(groups.items())[:_MAX_TOLD]
-    findings = tuple(f"{subject}: {' '.join(_sentences(some))}" for subject, some in told)
+    named = list(groups.items())[:_MAX_FINDINGS]
+    findings = tuple(f"{subject}: {' '.join(_sentences(some))}" for subject, some in named)
     return Section("Deadlines", findings, tables=(table,), opens=not run.limits)
 
 
@@ -67,12 +67,12 @@ def _share(row: Row) -> str:
 def _sentences(some: Sequence[Misses]) -> Iterator[str]:
     clean = [misses for misses in some if not misses.count]
     if len(clean) < len(some):
-        most = max(some, key=lambda misses: misses.count / misses.cycles)
-        in_a_row = f", up to {most.longest_run:,} in a row" if (most.longest_run or 0) > 1 else ""
-        yield f"{_words(most)} under {_names([most])}{in_a_row}."
+        worst = max(some, key=lambda misses: misses.count / misses.cycles)
+        in_a_row = f", up to {worst.longest_run:,} in a row" if (worst.longest_run or 0) > 1 else ""
+        yield f"{_in_words(worst)} under {_names([worst])}{in_a_row}."
     lucky = [m for m in clean if m.worst_us and m.worst_us > m.deadline_us]
     if safe := [misses for misses in clean if misses not in lucky]:
-        fewest = _words(min(safe, key=lambda misses: misses.cycles))
+        fewest = _in_words(min(safe, key=lambda misses: misses.cycles))
         each = "each of " if len(safe) > 1 else ""
         under = "Under" if len(clean) < len(some) else "under"
         yield f"{under} {each}{_names(safe)}, {fewest[0].lower()}{fewest[1:]}."
@@ -80,7 +80,7 @@ def _sentences(some: Sequence[Misses]) -> Iterator[str]:
         yield f"None missed under {_names(lucky)}, but one would at the worst phase (model)."
 
 
-def _words(misses: Misses) -> str:
+def _in_words(misses: Misses) -> str:
     return misses_in_words(misses.count, misses.cycles, misses.deadline_us)
 
 

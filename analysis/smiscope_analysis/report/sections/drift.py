@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Whether the system clock keeps time through SMIs, by the probe `drift`."""
+"""This section shows whether the system clock keeps time through SMIs, from the probe `drift`."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -73,13 +73,13 @@ def _rows(run: Run) -> Iterator[dict[str, object]]:
 def _finding(run: Run, target: str, totals: pd.DataFrame) -> str:
     source = run.facts(target).clocksource or UNKNOWN
     clock = f"The system clock of {target} (clocksource {source})"
-    astray = totals[~totals["kept_time"]]
-    if astray.empty:
+    drifted = totals[~totals["kept_time"]]
+    if drifted.empty:
         return (
             f"{clock} kept time through {quantity(totals['paused_s'].sum(), 's', 3)} of "
             f"pauses: it stayed within {totals['drift_ms'].abs().max():.2g} ms of the RTC."
         )
-    row = astray.iloc[int(astray["drift_ms"].abs().argmax())]
+    row = drifted.iloc[int(drifted["drift_ms"].abs().argmax())]
     return (
         f"{clock} {'gained' if row['drift_ms'] > 0 else 'lost'} "
         f"{quantity(abs(row['drift_ms']) / 1000, 's', 3)} in {row['reference_s']:,.0f} s "
@@ -89,7 +89,7 @@ def _finding(run: Run, target: str, totals: pd.DataFrame) -> str:
 
 
 def _draw(ax: Axes, run: Run, trials: pd.DataFrame) -> None:
-    most_s = 0.0
+    max_s = 0.0
     for number, condition in enumerate(run.conditions):
         own = trials[trials["condition"] == condition]
         if len(own):
@@ -101,7 +101,7 @@ def _draw(ax: Axes, run: Run, trials: pd.DataFrame) -> None:
                 marker=style.marker(number),
                 label=style.plain(run.label(condition)),
             )
-            most_s = max(most_s, own["paused_s"].sum())
-    ax.plot([0, most_s], [0, -most_s], "k--", linewidth=1, label="if every pause were lost (model)")
+            max_s = max(max_s, own["paused_s"].sum())
+    ax.plot([0, max_s], [0, -max_s], "k--", linewidth=1, label="if every pause were lost (model)")
     ax.set(xlabel="Time in pauses so far (s)", ylabel="System clock minus RTC (s)")
     style.legend_below(ax)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The share of time that the frame loop spent in each frame-rate bin."""
+"""This section shows the share of time that the frame loop spent at each frame rate."""
 
 from collections import defaultdict
 from functools import partial
@@ -17,7 +17,7 @@ from smiscope_workloads.frames import time_shares
 
 BIN_FPS = 5
 BINS = (*(f"{low}-{low + BIN_FPS}" for low in range(0, 60, BIN_FPS)), "60+")
-JERKY_BINS = list(BINS[: 30 // BIN_FPS])
+SLOW_BINS = list(BINS[: 30 // BIN_FPS])
 MAX_CHARTS = 8
 
 _BANDS = (
@@ -33,7 +33,7 @@ def section(run: Run) -> Section | None:
     if bins.empty:
         return Section("Frame rate", notices=notices) if notices else None
     loops = [rows for _, rows in bins.groupby(["target", "workload"], sort=False)]
-    loops.sort(key=lambda rows: -_jerky(rows).max())
+    loops.sort(key=lambda rows: -_slow_percent(rows).max())
     caption = "Percent of the time in each bin of frames a second, as the mean over trials."
     if len(loops) > MAX_CHARTS:
         caption += f" The charts show the {MAX_CHARTS} worst loops."
@@ -47,7 +47,7 @@ def section(run: Run) -> Section | None:
 
 
 def frame_bins(run: Run) -> tuple[pd.DataFrame, tuple[Notice, ...]]:
-    """A row for each target, workload and condition, and a notice for each unreadable trial."""
+    """Returns a row for each target, workload and condition, and warnings on unreadable trials."""
     trials: defaultdict[tuple[str, str, str], list[list[float]]] = defaultdict(list)
     notices = []
     for stored in run.finished:
@@ -79,9 +79,9 @@ def _binned(shares: dict[int, float]) -> list[float]:
     return binned
 
 
-def _jerky(rows: pd.DataFrame) -> "pd.Series[float]":
-    """The percentage of the time below 30 frames a second, by condition."""
-    return rows.set_index("condition")[JERKY_BINS].sum(axis=1)
+def _slow_percent(rows: pd.DataFrame) -> "pd.Series[float]":
+    """Returns the percentage of the time below 30 frames a second, by condition."""
+    return rows.set_index("condition")[SLOW_BINS].sum(axis=1)
 
 
 def _name(run: Run, rows: pd.DataFrame) -> str:
@@ -89,15 +89,15 @@ def _name(run: Run, rows: pd.DataFrame) -> str:
 
 
 def _finding(run: Run, rows: pd.DataFrame) -> str:
-    jerky = _jerky(rows)
-    worst = str(jerky.idxmax())
-    if jerky[worst] == 0:
+    slow = _slow_percent(rows)
+    worst = str(slow.idxmax())
+    if slow[worst] == 0:
         return "No frame loop fell below 30 frames a second."
     against = ""
-    if BASELINE in jerky and worst != BASELINE:
-        against = f", against {jerky[BASELINE]:.1f}% in the baseline"
+    if BASELINE in slow and worst != BASELINE:
+        against = f", against {slow[BASELINE]:.1f}% in the baseline"
     return (
-        f"{_name(run, rows)} spent {jerky[worst]:.1f}% of its time below 30 frames a second "
+        f"{_name(run, rows)} spent {slow[worst]:.1f}% of its time below 30 frames a second "
         f"under {run.label(worst)}{against}."
     )
 

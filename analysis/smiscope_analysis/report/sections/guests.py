@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Guests, beside their hosts and bare machines; and how well their doses are known."""
+"""This section compares guests with hosts and bare machines, and bounds their doses' errors."""
 
 import math
 from collections.abc import Iterator
@@ -89,6 +89,6 @@ def _draw(run: Run, losses: pd.DataFrame, ax: Axes) -> None:
     ax.axvline(losses["paused"].mean(), color=style.BLACK, linewidth=1, label="time paused")
     ax.set_yticks(range(len(workloads)), [style.plain(name, 32) for name in workloads])
     ax.set(xlabel="Speed lost (%)", ylim=(len(workloads) - 0.5, -0.5))
-    most = max(losses["lost"].max(), losses["paused"].max(), 1)
-    ax.set_xlim(min(losses["lost"].min(), 0) - 0.05 * most, 1.4 * most)
+    largest = max(losses["lost"].max(), losses["paused"].max(), 1)
+    ax.set_xlim(min(losses["lost"].min(), 0) - 0.05 * largest, 1.4 * largest)
     style.legend_below(ax)

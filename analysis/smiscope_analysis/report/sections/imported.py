@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The logs that a run was imported from, and what was read in each."""
+"""This section lists the logs that a run was imported from, and what was read in each."""
 
 import pandas as pd
 

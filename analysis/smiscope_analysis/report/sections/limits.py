@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The loads against the plan's limits."""
+"""This section sets the loads against the plan's limits."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -33,7 +33,9 @@ def section(run: Run) -> Section | None:
     if run.kind == "budget":  # Its own findings say what these would.
         return Section("Steps", tables=tables)
     findings = tuple(_finding(run, name, some) for name, some in by_workload.items())
-    return Section("Limits", findings, tables=tables, notices=tuple(_doubts(run)), opens=True)
+    return Section(
+        "Limits", findings, tables=tables, notices=tuple(_unsure_notices(run)), opens=True
+    )
 
 
 def _cells(some: Sequence[LimitResult]) -> dict[tuple[str, str], list[LimitResult]]:
@@ -44,7 +46,7 @@ def _cells(some: Sequence[LimitResult]) -> dict[tuple[str, str], list[LimitResul
 
 
 def _table(run: Run, workload: str, some: Sequence[LimitResult]) -> Table:
-    """A row for each load, and a column for each limit."""
+    """Makes a table with a row for each load, and a column for each limit."""
     cells = _cells(some)
     order = sorted(cells, key=lambda cell: _size(run, cell[1])) if run.kind == "budget" else cells
     frame = pd.DataFrame(
@@ -113,7 +115,7 @@ def _own_smis(run: Run, failed: Sequence[LimitResult], first: LimitResult) -> It
         yield "The injected pauses are not the cause of that."
 
 
-def _doubts(run: Run) -> Iterator[Notice]:
+def _unsure_notices(run: Run) -> Iterator[Notice]:
     alike: dict[tuple[str, str, str], list[str]] = defaultdict(list)
     for check in checks(run):
         if check.doubt:

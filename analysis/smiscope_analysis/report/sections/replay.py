@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Replayed traces: what was played, beside what was recorded."""
+"""This section compares what was played of each trace with what was recorded."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -112,11 +112,8 @@ def shortfalls(played: Played) -> Iterator[Notice]:
     }
     for key, (text, remedy) in causes.items():
         if pauses := played.left_out[key]:
-            yield Notice(
-                "pauses-not-played",
-                f"{counted(pauses, 'pause')} {'was' if pauses == 1 else 'were'} {text}.",
-                remedy,
-            )
+            text = f"{counted(pauses, 'pause')} {'was' if pauses == 1 else 'were'} {text}."
+            yield Notice("pauses-not-played", text, remedy)
 
 
 def _table(by_condition: dict[str, dict[str, Played]]) -> Table:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The checking that a plan's `integrity` loads got done, beside what it cost."""
+"""This section shows how much a plan's `integrity` loads checked, and what that cost."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -19,7 +19,7 @@ from smiscope_analysis.text import number, span
 from smiscope_core.model.rimm import BINS
 
 _ALIKE = 0.15
-"""Two loads that hash within this of each other do the same work."""
+"""Two loads whose hashing rates differ by at most this share do the same work."""
 
 
 def section(run: Run) -> Section | None:

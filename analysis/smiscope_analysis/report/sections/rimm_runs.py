@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What `rimm check` found, and what `rimm bench` measured."""
+"""This section shows what `rimm check` found, or what `rimm bench` measured."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial

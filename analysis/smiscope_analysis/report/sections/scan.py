@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The length of the SMI that each blackbox code gives."""
+"""This section shows the length of the SMI that each blackbox code gives."""
 
 import pandas as pd
 from matplotlib.axes import Axes

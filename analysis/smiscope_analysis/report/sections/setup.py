@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What was run, and on what."""
+"""This section lists what was run, and on which machines."""
 
 import json
 from collections import defaultdict

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Several targets of one run: side by side when they are few, and ranked when they are many."""
+"""This section shows a run's targets side by side when they are few, or ranks many."""
 
 import math
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from smiscope_analysis.stats.series import Series, all_series, headline
 from smiscope_analysis.text import counted, listed, percent, quantity, scaled_unit
 from smiscope_core.model import Facts
 
-_TOLD = 2
+_MAX_FINDINGS = 2
 _MAX_CHARTS = 12
 _SLEEPS = (
     "An idle tickless CPU sleeps through most SMIs, so its intervals show only those that happen "
@@ -81,20 +81,20 @@ def _against_first(run: Run, target: str) -> list[Difference]:
 
 
 def _finding(run: Run, target: str, rows: list[Difference]) -> str:
-    """Differences within the tolerance are left to the table, however sure they are."""
+    """Words the clear differences. Those within the tolerance are left to the table."""
     first, bound = run.targets[0], percent(run.tolerance)
     large = [row for row in notable(rows) if abs(row.worsening.value) > run.tolerance]
     if not large:
         return f"{target} against {first}: no main metric clearly differs by more than {bound}."
-    told = [
+    named = [
         f"{row.metric.name} of {row.b.series.workload}{row.under} is "
         f"{wording.direction(row)}, at {wording.difference_in_words(row)}"
-        for row in large[:_TOLD]
+        for row in large[:_MAX_FINDINGS]
     ]
     rest = f"No other main metric clearly differs by more than {bound}."
-    if large[_TOLD:]:
-        rest = f"The table has {len(large) - _TOLD} more past {bound}."
-    return f"{target} against {first}: {'; '.join(told)}. {rest}"
+    if large[_MAX_FINDINGS:]:
+        rest = f"The table has {len(large) - _MAX_FINDINGS} more past {bound}."
+    return f"{target} against {first}: {'; '.join(named)}. {rest}"
 
 
 def _side_by_side(run: Run, groups: list[list[Series]], rows: dict[str, list[Difference]]) -> Table:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Each load's dose by instruments that share nothing, in a run with the workload `gaps`."""
+"""This section compares independent measures of each load, in a run with the workload `gaps`."""
 
 import math
 import statistics
@@ -64,18 +64,18 @@ def section(run: Run) -> Section | None:
 
 
 def _rows(run: Run, target: str) -> Iterator[dict[str, object]]:
-    witnesses = [
+    gap_trials = [
         one
         for one in measured(run)
         if (one.status, one.trial.target) == ("ok", target)
         and run.workload_table(one.trial.workload).get("name") == "gaps"
     ]
     for condition in run.conditions:
-        trials = [one for one in witnesses if one.trial.condition == condition]
+        trials = [one for one in gap_trials if one.trial.condition == condition]
         load = run.load(condition)
         if not trials or not isinstance(load, Periodic) or "injector" not in run.loaded(condition):
             continue
-        means = pd.DataFrame([_witnessed(load, one) for one in trials]).mean()
+        means = pd.DataFrame([_observed_dose(load, one) for one in trials]).mean()
         yield {
             "target": target,
             "condition": condition,
@@ -89,7 +89,7 @@ def _rows(run: Run, target: str) -> Iterator[dict[str, object]]:
         }
 
 
-def _witnessed(load: Load, one: Measured) -> dict[str, float]:
+def _observed_dose(load: Load, one: Measured) -> dict[str, float]:
     seen, dose = read_seen(one.stored.raw_of("workload").text(STDOUT)), one.dose_columns()
     fired = one.dose.fired or 0
     if seen.smis is not None and load.is_smi:
@@ -126,7 +126,7 @@ def _excess_us(doses: pd.DataFrame) -> "pd.Series[float]":
     return (doses["gap_us"] - doses["driver_us"]).dropna()
 
 
-def _astray(doses: pd.DataFrame) -> pd.DataFrame:
+def _mismatches(doses: pd.DataFrame) -> pd.DataFrame:
     allowed_us = (_SLACK * doses["driver_us"]).clip(lower=_SLACK_US)
     return doses[(doses["gap_us"] - doses["driver_us"]).abs() > allowed_us]
 
@@ -139,13 +139,13 @@ def _finding(run: Run, target: str, doses: pd.DataFrame) -> str | None:
     where = f" on {target}" if len(run.targets) > 1 else ""
     return (
         f"The gaps that a process saw{where} confirm the driver's length for "
-        f"{len(excess_us) - len(_astray(doses))} of {loads} that it timed; the "
+        f"{len(excess_us) - len(_mismatches(doses))} of {loads} that it timed; the "
         f"median difference is {quantity(excess_us.abs().median(), 'us', 3)}."
     )
 
 
 def _disagreements(run: Run, frame: pd.DataFrame) -> Iterator[Notice]:
-    for row in _astray(frame).to_dict("records"):
+    for row in _mismatches(frame).to_dict("records"):
         yield Notice(
             "lengths-disagree",
             f"Under {run.label(row['condition'])} on {row['target']}, the driver reports pauses of "

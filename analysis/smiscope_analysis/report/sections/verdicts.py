@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Each imported log against `--limit` or `--deadline`."""
+"""This section judges each imported log against `--limit` or `--deadline`."""
 
 from smiscope_analysis.readers.imports.runs import file_name
 from smiscope_analysis.readers.run import Run
@@ -24,7 +24,7 @@ def verdicts(run: Run) -> list[tuple[str, Verdict]]:
 
 
 def _verdict(run: Run, one: Measured) -> Verdict | None:
-    """A tool that only ran beside another in the same file has no verdict of its own."""
+    """Judges one log. A tool that only ran beside another in the same file gets no verdict."""
     reading = Reading(tuple(metric for _, metric in one.metrics()), one.notices)
     names, index = run.import_options.files, one.trial.index
     shares_file = len(names) >= index and names.count(names[index - 1]) > 1 < len(run.workloads)

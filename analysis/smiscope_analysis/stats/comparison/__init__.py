@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Run B judged against run A."""
+"""This package judges run B against run A."""
 
 import os
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from smiscope_analysis.stats.comparison.sources import (
     COLUMNS,
     Change,
     source_changes,
-    untimed_doubt,
+    untimed_blocker,
 )
 from smiscope_analysis.stats.comparison.verdict import Judgement, judge_rows
 from smiscope_analysis.stats.series import all_series
@@ -31,15 +31,15 @@ class Comparison:
     a: Run
     b: Run
     limit: float | None
-    """The share by which a metric of B may be worse than A's."""
+    """A metric of B may be worse than A's by this share."""
     pairing: Pairing
     rows: dict[Difference, Judgement]
     lost: tuple[str, ...]
-    """What one run measured and the other should have, but did not."""
+    """These sentences say what one run measured and the other should have, but did not."""
     changes: tuple[Change, ...] = ()
-    """What became of each source and cause of SMIs."""
-    doubts: tuple[Notice, ...] = ()
-    """What else stands in the way of a pass."""
+    """These say what became of each source and cause of SMIs."""
+    blockers: tuple[Notice, ...] = ()
+    """These are the other reasons against a pass."""
 
     @property
     def verdict(self) -> Literal["pass", "unsure", "fail", "incomplete"] | None:
@@ -47,12 +47,12 @@ class Comparison:
             return None
         outcomes = [one.outcome for one in self.rows.values()] + [c.outcome for c in self.changes]
         judged = [outcome for outcome in outcomes if outcome]
-        outcome = worst_outcome([*judged, "unsure"] if self.doubts else judged)
+        outcome = worst_outcome([*judged, "unsure"] if self.blockers else judged)
         return "incomplete" if outcome != "fail" and (self.lost or not judged) else outcome
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each metric that both runs have."""
+        """Returns a row for each metric that both runs have."""
         return pd.DataFrame(
             row.columns() | {"verdict": judgement.outcome, "worse_at_most": judgement.at_most}
             for row, judgement in self.rows.items()
@@ -60,20 +60,20 @@ class Comparison:
 
     @property
     def sources(self) -> pd.DataFrame:
-        """A row for each source and cause of SMIs in either run."""
+        """Returns a row for each source and cause of SMIs in either run."""
         return pd.DataFrame([change.columns() for change in self.changes], columns=COLUMNS)
 
     @property
     def facts(self) -> pd.DataFrame:
-        """The facts about the machines that differ."""
+        """Returns the facts about the machines that differ."""
         return caveats.differing_facts(self.a, self.b, self.pairing)
 
     @property
     def notices(self) -> list[Notice]:
-        """Why the runs may not be comparable, or the verdict not be sure."""
+        """Returns the reasons why the runs may not be comparable, or the verdict not be sure."""
         lost = [Notice("data-lost", text, "See that run's report.") for text in self.lost]
-        doubts = caveats.doubts(self.rows)
-        return [*lost, *self.doubts, *caveats.unlike(self.a, self.b, self.pairing), *doubts]
+        unlike = caveats.comparability_notices(self.a, self.b, self.pairing)
+        return [*lost, *self.blockers, *unlike, *caveats.precision_notices(self.rows)]
 
 
 def compare(
@@ -108,20 +108,20 @@ def compare(
         )
     lost = tuple(losses(a, b, pairing, metrics))
     if metrics:
-        found = _only(found, metrics)
+        found = _select_metrics(found, metrics)
     # Naming metrics narrows the verdict to them.
     by_source = None if metrics else limit
     changes = tuple(c for names in pairing.targets for c in source_changes(a, b, names, by_source))
     if limit is None:
         return Comparison(a, b, None, pairing, dict.fromkeys(found, Judgement()), lost, changes)
     on_lengths = not metrics or any(row.metric.latency or row.metric.unit == "%" for row in found)
-    doubts = (untimed_doubt(a, b, names, limit) for names in pairing.targets if on_lengths)
+    blockers = (untimed_blocker(a, b, names, limit) for names in pairing.targets if on_lengths)
     rows = judge_rows(found, limit, bool(metrics))
-    found_doubts = tuple(filter(None, doubts))
-    return _despite_turns(Comparison(a, b, limit, pairing, rows, lost, changes, found_doubts))
+    untimed = tuple(filter(None, blockers))
+    return _withdraw_for_turns(Comparison(a, b, limit, pairing, rows, lost, changes, untimed))
 
 
-def _despite_turns(comparison: Comparison) -> Comparison:
+def _withdraw_for_turns(comparison: Comparison) -> Comparison:
     """Withdraws each verdict on a length of time that the turns of emulated CPUs went into."""
     a, b, pairs = comparison.a, comparison.b, comparison.pairing.targets
     pairs_hit = [p for p in pairs if cpus_take_turns(a, p[0]) or cpus_take_turns(b, p[1])]
@@ -142,15 +142,15 @@ def _despite_turns(comparison: Comparison) -> Comparison:
     text = (
         "The emulated CPUs take turns, which can both fake and hide a change in a pause's length."
     )
-    doubts = (turns_notice(text), *comparison.doubts)
-    return replace(comparison, rows=comparison.rows | rows, changes=changes, doubts=doubts)
+    blockers = (turns_notice(text), *comparison.blockers)
+    return replace(comparison, rows=comparison.rows | rows, changes=changes, blockers=blockers)
 
 
 def _contents(run: Run) -> str:
     return f"{listed(run.workloads)} on {listed(run.targets, 3)}"
 
 
-def _only(rows: list[Difference], metrics: tuple[str, ...]) -> list[Difference]:
+def _select_metrics(rows: list[Difference], metrics: tuple[str, ...]) -> list[Difference]:
     shared = list(dict.fromkeys(row.metric.name for row in rows))
     if absent := [name for name in metrics if name not in shared]:
         raise SmiscopeError(

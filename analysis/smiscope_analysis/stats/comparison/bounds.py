@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""One-sided 95% bounds on how much worse B is than A, as a share of A. NaN stands for none."""
+"""These are one-sided 95% bounds on the share by which B is worse than A. NaN stands for none."""
 
 import math
 
@@ -14,8 +14,8 @@ from smiscope_core.model import Events
 ALPHA = 1 - CONFIDENCE
 _MIN_SAMPLES = 3
 _MIN_DISPERSION = 1e-4
-_AS_LONG = 0.9
-_UNLIKE = 5
+_MIN_EXPOSURE_RATIO = 0.9
+_OUTLIER_VARIANCE_RATIO = 5
 """A variance that is this many times that of like figures is no accident of three trials."""
 
 
@@ -34,7 +34,7 @@ def from_trials(row: Difference, usual_variance: float) -> float:
     """
     a, b = _scaled(row)
     variance, freedom = trial_variance(row), len(a) + len(b) - 2
-    if usual_variance < variance <= _UNLIKE * usual_variance:
+    if usual_variance < variance <= _OUTLIER_VARIANCE_RATIO * usual_variance:
         variance = (variance + usual_variance) / 2
     squared_error = variance * (1 / len(a) + 1 / len(b))
     if len(a) != len(b):  # Student's test then relies on equal variances, and Welch's does not.
@@ -62,7 +62,7 @@ def from_counts(a: Events, b: Events, among: int, dispersion: float = 0) -> Inte
     """
     longer = b.exposure / a.exposure if a.exposure and b.exposure else 1
     # Having no event is the best that B can do, unless it was watched for far less time.
-    if not b.count and (longer >= _AS_LONG or not a.count):
+    if not b.count and (longer >= _MIN_EXPOSURE_RATIO or not a.count):
         return Interval(*[-1.0 if a.count else 0.0] * 3)
     size = max((a.variance + b.variance) / (a.count + b.count), dispersion, _MIN_DISPERSION)
     first, second = a.count / size, b.count / size
@@ -80,8 +80,14 @@ def from_samples(a: Distribution, b: Distribution, share: float, among: int) -> 
     value = _share(b.quantile(share) or 0, a.quantile(share) or 0) - 1
     if min(a.total, b.total) * (1 - share) < _MIN_SAMPLES:
         return Interval(value)
-    low = _share(_ends(b, share, ALPHA / among)[0], _ends(a, share, ALPHA / among)[1]) - 1
-    high = _share(_ends(b, share, ALPHA)[1], _ends(a, share, ALPHA)[0]) - 1
+    low = (
+        _share(
+            _quantile_bounds(b, share, ALPHA / among)[0],
+            _quantile_bounds(a, share, ALPHA / among)[1],
+        )
+        - 1
+    )
+    high = _share(_quantile_bounds(b, share, ALPHA)[1], _quantile_bounds(a, share, ALPHA)[0]) - 1
     return Interval(value, low, high)
 
 
@@ -91,7 +97,7 @@ def chance_of_excess(a: Distribution, b: Distribution, over_us: float) -> float:
     return float((b.total / (a.total + b.total)) ** past)
 
 
-def _ends(samples: Distribution, share: float, alpha: float) -> tuple[float, float]:
+def _quantile_bounds(samples: Distribution, share: float, alpha: float) -> tuple[float, float]:
     total = samples.total
 
     def rank_below(share: float) -> int:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""How two runs differ apart from their results, and what that does to a comparison."""
+"""This module warns of how two runs differ apart from their results."""
 
 from collections.abc import Iterator, Mapping
 
@@ -13,9 +13,9 @@ from smiscope_analysis.stats.trials import measured
 from smiscope_analysis.text import UNKNOWN, counted, listed
 from smiscope_core.model import Facts, Notice
 
-_MACHINE = ("platform", "clock", "cpu", "cpus", "product", "link")
+_MACHINE_FACTS = ("platform", "clock", "cpu", "cpus", "product", "link")
 """If one of these differs, so does the machine. Kernel and firmware are what users vary."""
-_SILENT = ("label", "replay")
+_IGNORED_KEYS = ("label", "replay")
 """A label changes nothing, and the option `inject` describes a replayed trace."""
 
 
@@ -29,7 +29,7 @@ def differing_facts(a: Run, b: Run, pairing: Pairing) -> pd.DataFrame:
 
 
 def _differing(a: Facts, b: Facts) -> Iterator[tuple[str, ...]]:
-    """A fact that an earlier smiscope did not look for is no difference."""
+    """Yields the facts that differ, except those that an earlier smiscope did not look for."""
     looked_for = [facts.model_fields_set or set(Facts.model_fields) for facts in (a, b)]
     for fact in Facts.model_fields:
         old, new = getattr(a, fact), getattr(b, fact)
@@ -37,7 +37,7 @@ def _differing(a: Facts, b: Facts) -> Iterator[tuple[str, ...]]:
             yield fact, *(UNKNOWN if value is None else str(value) for value in (old, new))
 
 
-def unlike(a: Run, b: Run, pairing: Pairing) -> list[Notice]:
+def comparability_notices(a: Run, b: Run, pairing: Pairing) -> list[Notice]:
     checks = (_runs, _machines, _workloads, _loads, _unpaired)
     return list(dict.fromkeys(notice for check in checks for notice in check(a, b, pairing)))
 
@@ -53,11 +53,8 @@ def _runs(a: Run, b: Run, pairing: Pairing) -> Iterator[Notice]:
             text = f"The probes differ (A: {probes[0]}; B: {probes[1]}), and probes cost time."
             yield Notice("probes-differ", text, "Use the same probes in both.")
     elif one.kind != "import" and (changes := _changes(one.plan, two.plan)):
-        yield Notice(
-            "options-differ",
-            f"The options differ: {changes}.",
-            "Use the same in both, unless intended.",
-        )
+        text = f"The options differ: {changes}."
+        yield Notice("options-differ", text, "Use the same in both, unless intended.")
     for letter, run in (("A", a), ("B", b)):
         if bad := sum(trial.status != "ok" for trial in measured(run)):
             text = f"{letter} has {counted(bad, 'trial')} without a result."
@@ -65,12 +62,14 @@ def _runs(a: Run, b: Run, pairing: Pairing) -> Iterator[Notice]:
 
 
 def _changes(old: Mapping[str, object], new: Mapping[str, object]) -> str:
-    keys = [key for key in {**old, **new} if old.get(key) != new.get(key) and key not in _SILENT]
+    keys = [
+        key for key in {**old, **new} if old.get(key) != new.get(key) and key not in _IGNORED_KEYS
+    ]
     return listed([_change(key, old.get(key), new.get(key)) for key in keys])
 
 
 def _change(key: str, old: object, new: object) -> str:
-    """A list of tables is too long to spell out, so only its key is named."""
+    """Words one setting's change. A list of tables is too long, so only its key is named."""
     if any(isinstance(v, list) and any(isinstance(one, dict) for one in v) for v in (old, new)):
         return key
     return f"{key} ({_setting(old)} in A, {_setting(new)} in B)"
@@ -86,12 +85,10 @@ def _setting(value: object) -> str:
 
 def _machines(a: Run, b: Run, pairing: Pairing) -> Iterator[Notice]:
     facts = differing_facts(a, b, pairing)
-    if names := list(dict.fromkeys(fact for fact in facts["fact"] if fact in _MACHINE)):
-        yield Notice(
-            "machines-differ",
-            f"The runs may not be comparable: the machines differ in {listed(names)}.",
-            "To judge a kernel or firmware, measure both on one machine.",
-        )
+    if names := list(dict.fromkeys(fact for fact in facts["fact"] if fact in _MACHINE_FACTS)):
+        text = f"The runs may not be comparable: the machines differ in {listed(names)}."
+        remedy = "To judge a kernel or firmware, measure both on one machine."
+        yield Notice("machines-differ", text, remedy)
 
 
 def _workloads(a: Run, b: Run, pairing: Pairing) -> Iterator[Notice]:
@@ -119,14 +116,11 @@ def _unpaired(a: Run, b: Run, pairing: Pairing) -> Iterator[Notice]:
             paired = {names[side] for names in getattr(pairing, kind)}
             if alone := [name for name in getattr(run, kind) if name not in paired]:
                 text = f"Left out, as only {letter} has these {kind}: {listed(alone)}."
-                yield Notice(
-                    "unmatched-left-out",
-                    text,
-                    "Give them the same names in both runs to compare them.",
-                )
+                remedy = "Give them the same names in both runs to compare them."
+                yield Notice("unmatched-left-out", text, remedy)
 
 
-def doubts(rows: Mapping[Difference, Judgement]) -> Iterator[Notice]:
+def precision_notices(rows: Mapping[Difference, Judgement]) -> Iterator[Notice]:
     if undecided := [row.name for row, judgement in rows.items() if judgement.is_undecided]:
         yield Notice(
             "metrics-not-judged",
@@ -135,15 +129,9 @@ def doubts(rows: Mapping[Difference, Judgement]) -> Iterator[Notice]:
             "Name a metric with --metric to insist on it.",
         )
     if any(not row.change.known for row in rows):
-        yield Notice(
-            "single-trial",
-            "Some figures rest on one trial, which cannot show how much whole runs vary.",
-            "Measure A twice to see how much.",
-        )
+        text = "Some figures rest on one trial, which cannot show how much whole runs vary."
+        yield Notice("single-trial", text, "Measure A twice to see how much.")
     maxima = (row for row in rows if row.metric.statistic == "max")
     if any(len(row.a.points) != len(row.b.points) for row in maxima):
-        yield Notice(
-            "trial-counts-differ",
-            "The runs differ in their number of trials, and more trials find a larger maximum.",
-            "Run the same number of blocks.",
-        )
+        text = "The runs differ in their number of trials, and more trials find a larger maximum."
+        yield Notice("trial-counts-differ", text, "Run the same number of blocks.")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""One metric in two sets of trials that share no blocks."""
+"""This module compares one metric in two sets of trials that share no blocks."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ class Side:
 
     @property
     def metrics(self) -> list[Metric]:
-        """Each trial's own."""
+        """Returns the metric of each trial."""
         found = (point.measured.metric(self.series.metric.name) for point in self.points)
         return [metric for metric in found if metric]
 
@@ -36,7 +36,7 @@ class Difference:
     b: Side
     scale: Scale
     change: Interval
-    """B over A, or B less A."""
+    """This is B over A, or B minus A."""
 
     @property
     def metric(self) -> Metric:
@@ -44,11 +44,11 @@ class Difference:
 
     @property
     def worsening(self) -> Interval:
-        """How much worse B is, as a share of A; infinite when A is zero and B is worse."""
+        """Returns the share of A by which B is worse, which is infinite if A is zero."""
         return self.worsening_of(self.change)
 
     def worsening_among(self, figures: int) -> Interval:
-        """The same, with an interval so wide that those of so many figures hold together."""
+        """Returns `worsening` with an interval that is widened for so many comparisons."""
         change = intervals.independent(self.a.sample, self.b.sample, self.scale, figures)
         return self.worsening_of(change)
 
@@ -64,7 +64,7 @@ class Difference:
 
     @property
     def subject(self) -> str:
-        """The workload, and the targets if a run has several."""
+        """Names the workload, and the targets if a run has several."""
         sides = self.a.series, self.b.series
         workload = title((sides[0].workload, sides[1].workload))
         several = any(len(series.run.targets) > 1 for series in sides)
@@ -85,7 +85,7 @@ class Difference:
 
     @property
     def name(self) -> str:
-        """`throughput of openssl under "long"`."""
+        """Returns a text like `throughput of openssl under "long"`."""
         return f"{self.b.series.title} of {self.subject}{self.under}"
 
     def columns(self) -> dict[str, Any]:
@@ -111,7 +111,7 @@ class Difference:
 def differences(
     a: Run, b: Run, targets: Pair, workloads: Pair, conditions: Sequence[Pair]
 ) -> Iterator[Difference]:
-    """For each metric that has the same name and unit on both sides."""
+    """Yields a difference for each metric that has the same name and unit on both sides."""
     in_a = all_series(a).get((targets[0], workloads[0]), [])
     by_name = {(series.metric.name, series.metric.unit): series for series in in_a}
     for after in all_series(b).get((targets[1], workloads[1]), []):
@@ -134,7 +134,7 @@ def _difference(before: Series, after: Series, names: Pair) -> Difference:
 
 
 def notable(rows: Sequence[Difference]) -> list[Difference]:
-    """The differences that chance does not explain, the largest first."""
+    """Returns the differences that chance does not explain, the largest first."""
     clear = [
         row
         for row in rows
@@ -146,6 +146,6 @@ def notable(rows: Sequence[Difference]) -> list[Difference]:
 
 
 def size(row: Difference) -> float:
-    """How far apart the sides are, whichever is the better."""
+    """Returns how far apart the sides are, whichever is the better."""
     positive = row.a.value > 0 and row.b.value > 0
     return abs(math.log(row.b.value / row.a.value)) if positive else math.inf

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What one run measured and the other planned, but lacks. A comparison with any does not pass."""
+"""This module finds what one run measured and the other planned but lacks, which blocks a pass."""
 
 import itertools
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from smiscope_analysis.text import counted, listed
 
 @dataclass(frozen=True)
 class _Cell:
-    """One run's trials of one workload, under one condition, on one target."""
+    """A cell is one run's trials of one workload, under one condition, on one target."""
 
     run: Run
     target: str
@@ -23,28 +23,28 @@ class _Cell:
 
     @property
     def series(self) -> dict[str, Series]:
-        """By the metric's name."""
+        """Returns the series by their metrics' names."""
         group = all_series(self.run).get((self.target, self.workload), [])
         return {series.metric.name: series for series in group}
 
     @property
     def trials(self) -> list[Measured]:
-        """Those that gave any metric."""
+        """Returns the trials that gave any metric."""
         cells = self.run.cached("trials by cell", lambda: _by_cell(self.run))
         return cells.get((self.target, self.workload, self.condition), [])
 
-    def knows(self, series: Series | None) -> bool:
+    def has(self, series: Series | None) -> bool:
         return bool(series and series.points.get(self.condition))
 
-    def knows_always(self, series: Series | None, in_every_trial: bool) -> bool:
-        """A trial that counted no event need not have timed any."""
+    def has_throughout(self, series: Series | None, in_every_trial: bool) -> bool:
+        """Tells whether enough trials have the metric. One that counted no event need time none."""
         known = len(series.points.get(self.condition, ())) if series else 0
         counts = any(one.metric.counts_events for one in self.series.values())
         return known >= (len(self.trials) if in_every_trial and not counts else 1)
 
     @property
     def is_clean(self) -> bool:
-        """Whether it counted no event, which is a result though it leaves nothing to time."""
+        """Tells whether it counted no event, which is a result but leaves nothing to time."""
         counts = [series for series in self.series.values() if series.metric.counts_events]
         points = [p for series in counts for p in series.points.get(self.condition, {}).values()]
         return bool(points) and not any(point.value for point in points)
@@ -60,7 +60,7 @@ def _by_cell(run: Run) -> dict[tuple[str, str, str], list[Measured]]:
 
 
 def losses(a: Run, b: Run, pairing: Pairing, metrics: tuple[str, ...]) -> list[str]:
-    """Sentences on what each run lacks. With `metrics`, other metrics do not matter."""
+    """Says what each run lacks. If `metrics` are named, the others do not matter."""
     missing: dict[str, list[str]] = {"A": [], "B": []}
     for targets, workloads, conditions in itertools.product(
         pairing.targets, pairing.workloads, pairing.conditions
@@ -101,15 +101,15 @@ def _unpaired(a: Run, pairing: Pairing, metrics: tuple[str, ...]) -> Iterator[st
         yield from (f"the {kind[:-1]} {name}" for name in alone)
 
 
-def _shortfalls(a: Run, b: Run, told: list[str]) -> Iterator[str]:
-    """The trials that time out are the slowest, so B passes only with all of its own."""
+def _shortfalls(a: Run, b: Run, reported: list[str]) -> Iterator[str]:
+    """Says where evidence is missing. B needs all its trials, as the slowest ones time out."""
     lost = sum(one.status != "ok" for one in measured(b))
-    if lost and not told:
+    if lost and not reported:
         yield f"B has {counted(lost, 'trial')} without a result."
     for letter, run in (("A", a), ("B", b)):
         notices = (notice for one in measured(run) for notice in one.notices)
-        if doubt := next((notice for notice in notices if notice.blocks_pass), None):
-            yield f"In {letter}: {doubt.text}"
+        if blocker := next((notice for notice in notices if notice.blocks_pass), None):
+            yield f"In {letter}: {blocker.text}"
 
 
 def _lacking(own: _Cell, other: _Cell, metrics: tuple[str, ...], is_b: bool) -> Iterator[str]:
@@ -120,7 +120,7 @@ def _lacking(own: _Cell, other: _Cell, metrics: tuple[str, ...], is_b: bool) -> 
     theirs = [
         series
         for name, series in other.series.items()
-        if other.knows(series) and (name in metrics or not metrics)
+        if other.has(series) and (name in metrics or not metrics)
     ]
     probes, ours = planned_probes(own.run), own.series
     silent = [
@@ -138,7 +138,7 @@ def _lacking(own: _Cell, other: _Cell, metrics: tuple[str, ...], is_b: bool) -> 
         planned |= is_b and own.run.kind == "import"  # A log has no plan to tell what it left out.
         is_side = is_b and (series.metric.unit != "count" or series.metric.events is not None)
         judged = metrics or ((series.main or is_side) and series.metric.better and not own.is_clean)
-        is_known = own.knows_always(ours.get(name), is_b)
+        is_known = own.has_throughout(ours.get(name), is_b)
         if planned and judged and origin not in silent and not is_known:
             yield f"{name} of"
 

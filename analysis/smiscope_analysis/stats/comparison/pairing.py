@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Which targets, workloads and conditions of two runs stand for each other."""
+"""This module pairs the targets, workloads and conditions of two runs."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from smiscope_analysis.readers.run import Run
 from smiscope_core.model import BASELINE
 
 Pair = tuple[str, str]
-"""A name in A and a name in B."""
+"""This is a name in A and a name in B."""
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,12 @@ def pair(a: Run, b: Run) -> Pairing:
 
 
 def title(names: Pair) -> str:
-    """One name, or `old -> new`."""
+    """Returns the shared name, or `old -> new`."""
     return " -> ".join(dict.fromkeys(names))
 
 
 class _Matcher:
-    """Pairs names off by one rule after another."""
+    """This pairs names by one rule after another."""
 
     def __init__(self, a: list[str], b: list[str]) -> None:
         self.pairs = {name: name for name in b if name in a}
@@ -50,7 +50,7 @@ class _Matcher:
 
 
 def _targets(a: Run, b: Run) -> tuple[Pair, ...]:
-    """By name. A's only target stands against all of B's; so does a last one left on each side."""
+    """Pairs targets by name, or else the last one on each side. A's only one pairs with all."""
     if len(a.targets) == 1:
         return tuple((a.targets[0], name) for name in b.targets)
     matcher = _Matcher(a.targets, b.targets)
@@ -60,7 +60,7 @@ def _targets(a: Run, b: Run) -> tuple[Pair, ...]:
 
 
 def _workloads(a: Run, b: Run) -> tuple[Pair, ...]:
-    """By label, then by the workload behind the label."""
+    """Pairs workloads by label, and then by the workload behind the label."""
     matcher = _Matcher(a.workloads, b.workloads)
     matcher.by(lambda name: _keys(a, name), lambda name: _keys(b, name))
     matcher.by(
@@ -76,7 +76,7 @@ def _keys(run: Run, workload: str) -> str:
 
 
 def load_of(run: Run, condition: str) -> Hashable:
-    """Equal for conditions that ask for the same pauses."""
+    """Returns a key that is equal for conditions that ask for the same pauses."""
     found = run.condition(condition)
     if found is None:
         return None
@@ -90,7 +90,7 @@ def _weight(run: Run, condition: str) -> tuple[int, float]:
 
 
 def _conditions(a: Run, b: Run) -> tuple[Pair, ...]:
-    """By name, then by equal load, then the rest from the lightest up.
+    """Pairs conditions by name, then by equal load, and then the rest from the lightest up.
 
     Renaming a condition must not hide a heavier load from the verdict.
     """

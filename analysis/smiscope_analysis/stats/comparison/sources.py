@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The SMIs of two runs, source by source and cause by cause."""
+"""This module compares the SMIs of two runs by source and by cause."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from smiscope_analysis.readers.run import Run
 from smiscope_analysis.stats.comparison import bounds
 from smiscope_analysis.stats.comparison.pairing import Pair, title
 from smiscope_analysis.stats.comparison.verdict import judge_interval, judge_maximum
-from smiscope_analysis.stats.detect.interrupts import usual_interrupt_us
+from smiscope_analysis.stats.detect.interrupts import typical_interrupt_us
 from smiscope_analysis.stats.detect.summary import (
     calls_of,
     lengths,
@@ -37,7 +37,7 @@ _NOTABLE = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Origin:
-    """A periodic source, the irregular remainder, or a traced call."""
+    """An origin is a periodic source, the irregular remainder, or a traced call."""
 
     kind: Literal["source", "cause"]
     name: str
@@ -59,7 +59,7 @@ class Change:
     b: Origin | None
     change: Literal["gone", "new", "longer", "shorter", "more", "remains"]
     outcome: Outcome | None = None
-    """None if it is not judged. The SMI rate and the longest SMI cover what is new."""
+    """This is None if it is not judged. The SMI rate and the longest SMI cover what is new."""
 
     @property
     def origin(self) -> Origin:
@@ -78,7 +78,7 @@ class Change:
 
 
 def source_changes(a: Run, b: Run, targets: Pair, limit: float | None) -> Iterator[Change]:
-    """A kind of origin is compared only if both runs could have seen it."""
+    """Yields the change of each origin, for the kinds that both runs could have seen."""
     if a.kind == b.kind == "plan":
         yield from _own_smis(a, b, targets, limit)
     trials = _detect_trial(a, targets[0]), _detect_trial(b, targets[1])
@@ -92,13 +92,13 @@ def source_changes(a: Run, b: Run, targets: Pair, limit: float | None) -> Iterat
         for old in before:
             if new := next((one for one in after if one.matches(old)), None):
                 after.remove(new)
-                yield _compared(title(targets), old, new, limit, among)
+                yield _compare_origin(title(targets), old, new, limit, among)
             else:
                 yield Change(title(targets), old, None, "gone")
         yield from (Change(title(targets), None, new, "new") for new in after)
 
 
-def untimed_doubt(a: Run, b: Run, targets: Pair, limit: float) -> Notice | None:
+def untimed_blocker(a: Run, b: Run, targets: Pair, limit: float) -> Notice | None:
     """Returns a doubt if B's untimed SMIs may be longer than A's longest by more than the limit."""
     before, after = _detect_trial(a, targets[0]), _detect_trial(b, targets[1])
     if not (before and after and (watch := gap_log_of(b, after))):
@@ -108,10 +108,10 @@ def untimed_doubt(a: Run, b: Run, targets: Pair, limit: float) -> Notice | None:
     untimed = untimed_of(b, after, watch, longest_us * (1 + limit))
     if not untimed.count:
         return None
-    most = f", up to {span(untimed.max_ns / US)}" if untimed.max_ns else ""
+    bound = f", up to {span(untimed.max_ns / US)}" if untimed.max_ns else ""
     return Notice(
         "untimed-smis",
-        f"B has {counted(untimed.count, 'untimed SMI')} that may be longer than A's{most}.",
+        f"B has {counted(untimed.count, 'untimed SMI')} that may be longer than A's{bound}.",
         "Measure both with two idle CPUs in --cpus, so that one times what the other misses.",
     )
 
@@ -149,14 +149,14 @@ def _causes(run: Run, stored: StoredTrial) -> list[Origin] | None:
             str(what),
             int(own["smis"].sum()),
             Distribution.from_samples(own["longest_ns"].to_numpy() / US),
-            resolution_us=max(usual_interrupt_us(watch), _INTERRUPT_US),
+            resolution_us=max(typical_interrupt_us(watch), _INTERRUPT_US),
         )
         for what, own in calls.groupby("what")
     ]
 
 
-def _compared(target: str, a: Origin, b: Origin, limit: float | None, among: int) -> Change:
-    """A timer is judged by its median length, and a cause by its longest call too."""
+def _compare_origin(target: str, a: Origin, b: Origin, limit: float | None, among: int) -> Change:
+    """Judges a timer by its median length, and a cause by its longest call too."""
     assert a.lengths is not None and b.lengths is not None  # noqa: PT018
     share = _NOTABLE if limit is None else limit
     median = bounds.from_samples(a.lengths, b.lengths, 0.5, among)
@@ -177,7 +177,7 @@ def _compared(target: str, a: Origin, b: Origin, limit: float | None, among: int
 
 
 def _own_smis(a: Run, b: Run, targets: Pair, limit: float | None) -> Iterator[Change]:
-    """In a plan, a clear rise in the SMIs that the machine took by itself fails."""
+    """Yields a failure if, in a plan, the machine's own SMIs have clearly become more."""
     before, after = _own_count(a, targets[0]), _own_count(b, targets[1])
     if not (before and after):
         return

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Judges each difference against a limit. A pass needs the upper bound to be within it."""
+"""This module judges each difference. A pass needs its upper bound to be within the limit."""
 
 import math
 from collections import defaultdict
@@ -22,17 +22,17 @@ _ROUNDING = 1e-9
 @dataclass(frozen=True)
 class Judgement:
     outcome: Outcome | None = None
-    """None if the figure is not judged."""
+    """This is None if the figure is not judged."""
     at_most: float = math.nan
-    """The one-sided 95% bound on the share by which B is worse."""
+    """This is the one-sided 95% bound on the share by which B is worse."""
     is_undecided: bool = False
-    """Whether it is left out because no bound on it can be tight enough."""
+    """This is set if the figure is left out because no bound on it can be tight enough."""
 
 
 def judge_rows(
     rows: Sequence[Difference], limit: float, named: bool
 ) -> dict[Difference, Judgement]:
-    """`named` tells that the user chose the metrics, which makes each of them a main one."""
+    """Judges the rows. With `named`, the user chose the metrics, so each counts as a main one."""
     main = {row for row in rows if named or row.b.series.main or _is_judged_count(row)}
     # Side counts, such as late ticks or retransmissions, swing by multiples between like runs.
     judged = [r for r in rows if r.metric.better and (r.metric.unit != "count" or r in main)]
@@ -59,7 +59,7 @@ def judge_interval(worse: Interval, limit: float) -> Judgement:
 
 
 def judge_maximum(a: Distribution, b: Distribution, limit: float, among: int) -> Judgement:
-    """A maximum has no upper bound, so it is judged as it was seen.
+    """Judges a maximum as it was seen, since it has no upper bound.
 
     It fails if it has doubled, or if more of B's samples are past the limit than chance allows.
     """
@@ -72,7 +72,7 @@ def judge_maximum(a: Distribution, b: Distribution, limit: float, among: int) ->
 
 
 def _is_judged_count(row: Difference) -> bool:
-    """Misses and SMIs are judged. So are a tool's gaps, if none were seen or the time is known."""
+    """Tells whether a count is of misses, SMIs, or a tool's gaps with a known time or none seen."""
     if row.metric.counts_events:
         timed = all(events and events.exposure for events in map(_events, (row.a, row.b)))
         return timed or 0 in (row.a.value, row.b.value)
@@ -170,7 +170,7 @@ def _far_apart(row: Difference, limit: float, noisy: int) -> bool:
 
 
 def _judge_single(row: Difference, limit: float, noisy: int) -> Judgement:
-    """With one trial on a side, only the samples within the trials can give a bound."""
+    """Judges a side of one trial, where only the samples within it can give a bound."""
     share, worse = row.b.sample.share, row.worsening.value
     if row.metric.better == "lower" and row.b.value == 0 <= row.a.value:
         return Judgement("pass")

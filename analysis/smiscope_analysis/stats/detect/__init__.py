@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-"""The figures and the verdict of `smiscope detect`."""
+"""This package computes the figures and the verdict of `smiscope detect`."""

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Matches the detector's SMIs with the calls for which the counter did not show one.
+"""This module matches the detector's SMIs with calls for which the counter did not show one.
 
 That is every call where perf has no SMI counter. Elsewhere it is the writes to a port, whose SMI
 may arrive just after the probe has read the counter.
@@ -38,7 +38,7 @@ def match_calls(watch: GapLog, calls: pd.DataFrame) -> pd.DataFrame:
 
 
 def _in_timed_gaps(gaps: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFrame:
-    """No call begins during an SMI, so the middle of its gap tells which call it is in or after."""
+    """Matches each gap with the call at or before its middle, as no call begins in an SMI."""
     starts_ns, smis = calls["start_ns"].to_numpy(), calls["smis"].to_numpy()
     ends_ns = starts_ns + calls["length_ns"].to_numpy()
     margins_ns = np.where(calls["kind"] == "acpi", MAX_DELAY_NS, 0)
@@ -60,7 +60,7 @@ def _in_timed_gaps(gaps: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFrame:
 
 
 def _in_unwatched_time(windows: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFrame:
-    """A caller on the watched CPU leaves its SMIs untimed. Each call gets one, longest first."""
+    """Gives the SMIs that a caller on the watched CPU left untimed to its longest calls."""
     windows = windows.astype("int64").add_prefix("window_").reset_index(drop=True)
     windows["window_end_ns"] = windows["window_start_ns"] + windows["window_length_ns"]
     # Each call is paired with every window that it overlaps.

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Puts SMIs down to the kernel's calls in which they fell."""
+"""This module attributes SMIs to the kernel's calls in which they fell."""
 
 from dataclasses import dataclass
 
@@ -13,25 +13,25 @@ from smiscope_analysis.stats.detect.call_matching import match_calls
 from smiscope_core.model import US
 
 _BY_CHANCE, _BY_CHANCE_IF_ALWAYS = 0.001, 0.05
-"""The most that other SMIs may be likely to fall in as many calls; and if every call held one."""
+"""These are the significance levels for a cause, in general and if every call held an SMI."""
 
 
 @dataclass(frozen=True)
 class Cause:
-    """These are also its keys in JSON."""
+    """A cause is one kind of call, by one process, that held SMIs. The fields are JSON keys."""
 
     kind: str
     what: str
     process: str | None
     count: int
-    """Of SMIs."""
+    """This counts SMIs, and not calls."""
     max_us: float
-    """As the detector timed them, or else the whole call."""
+    """This is the longest SMI as the detector timed it, or else the whole call."""
     calls: int
     possibly_by_chance: bool = False
-    """Whether a timer's SMIs may only have happened to fall in these long calls."""
+    """This is set if a timer's SMIs may only have happened to fall in these long calls."""
     matched_by_time: int = 0
-    """How many of the SMIs were matched by their times, and not counted inside a call."""
+    """This many of the SMIs were matched by their times, and not counted inside a call."""
 
 
 def causes_of(
@@ -44,18 +44,18 @@ def causes_of(
     """
     # Calls that were matched by time had more time in which to meet an SMI, and are tested apart.
     keys = ["kind", "what", "by_time"]
-    held = calls.groupby(keys, as_index=False).agg(
+    with_smis = calls.groupby(keys, as_index=False).agg(
         size=("smis", "size"), margin_ns=("margin_ns", "mean")
     )
-    held = held.merge(totals)
-    margins_ns = (held["calls"] * held["margin_ns"]).to_numpy(np.float64)
+    with_smis = with_smis.merge(totals)
+    margins_ns = (with_smis["calls"] * with_smis["margin_ns"]).to_numpy(np.float64)
     others = max((watch.smi_count or 0) - int(calls["smis"].sum()), 0)
     outside_ns = watch.elapsed_ns - int(totals["time_ns"].sum()) - margins_ns.sum()
     rate = others / max(outside_ns, watch.elapsed_ns / 10, 1)
-    exposed_ns = held["time_ns"].to_numpy(np.float64) + margins_ns
-    chance = gammainc(held["size"].to_numpy(np.float64), rate * exposed_ns)
-    bar = np.where(held["size"] == held["calls"], _BY_CHANCE_IF_ALWAYS, _BY_CHANCE)
-    calls = calls.merge(held[keys].assign(by_chance=chance > bar))
+    exposed_ns = with_smis["time_ns"].to_numpy(np.float64) + margins_ns
+    chance = gammainc(with_smis["size"].to_numpy(np.float64), rate * exposed_ns)
+    alpha = np.where(with_smis["size"] == with_smis["calls"], _BY_CHANCE_IF_ALWAYS, _BY_CHANCE)
+    calls = calls.merge(with_smis[keys].assign(by_chance=chance > alpha))
     is_long = calls[["longest_ns", "length_ns"]].min(axis="columns") > limit_ns
     calls = calls[~calls["by_chance"] | is_long]
     groups = calls.groupby(["kind", "what", "process"])
@@ -89,7 +89,7 @@ def call_lengths(watch: GapLog, calls: pd.DataFrame) -> pd.DataFrame:
 
 
 def _longest_ns(watch: GapLog, calls: pd.DataFrame) -> NDArray[np.int64]:
-    """The longest SMI of each call, if the detector timed all of them, and else its length."""
+    """Returns each call's longest SMI if the detector timed all of them, or else its length."""
     starts_ns, lengths_ns = calls["start_ns"].to_numpy(), calls["length_ns"].to_numpy()
     firsts, ends = watch.column("start_ns").searchsorted([starts_ns, starts_ns + lengths_ns])
     is_smi, smis, gap_lengths_ns = watch.is_smi, watch.column("smis"), watch.column("length_ns")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Corrects a split into sources by the beat that all SMIs keep together, untimed ones too.
+"""This module corrects a split into sources by the period that all SMIs keep, untimed ones too.
 
 The split sees only the timed SMIs, and tells sources apart by their lengths. So a source whose
 every other SMI went unseen gets twice its period, and one whose lengths are disturbed falls apart.
@@ -21,7 +21,9 @@ _ALIKE = 1.3
 """Median lengths that are within this factor may be those of one source."""
 
 
-def on_common_beat(found: Split, watch: GapLog, beat_ns: float, *, any_length: bool) -> Split:
+def merge_by_common_period(
+    found: Split, watch: GapLog, beat_ns: float, *, any_length: bool
+) -> Split:
     """Makes one source of those that share the beat and, unless `any_length`, their length."""
     main = max(found.periodic, key=lambda source: source.count, default=None)
     if main is None or main.burst != 1 or not main.period_us:

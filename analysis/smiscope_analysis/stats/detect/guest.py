@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What `detect` adds in a guest: its steal time, and how its gaps met the host's SMIs."""
+"""This module finds a guest's steal time, and how its gaps met the host's SMIs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,24 +16,24 @@ _MIN_TO_TELL_MS = 10 * _TICK_MS
 
 @dataclass(frozen=True)
 class HostFigures:
-    """The keys of `host` in `detect --json`."""
+    """These are the keys of `host` in `detect --json`."""
 
     name: str
     counted: bool
-    """Whether it has an SMI counter. If not, only the SMIs that it raised are known."""
+    """This is set if the host has an SMI counter. If not, only the SMIs it raised are known."""
     timed: int
     in_gaps: int
-    """Those of `timed` for which the guest has a gap."""
+    """The guest has a gap for this many of `timed`."""
     gap_max_us: float | None
     clock_error_us: float
     smm_ms: float
     elsewhere: bool
-    """Whether the guest lacks the host's long pauses, and so is probably on another."""
+    """This is set if the guest lacks the host's long pauses, and so probably runs on another."""
     billed_to_steal: bool | None
 
 
 def steal_ms(method: Mapping[str, str], watch: GapLog) -> float | None:
-    """The mean over the watched CPUs. A hypervisor that reports none leaves it 0 from the boot."""
+    """Returns the mean over the watched CPUs, or None if the hypervisor has always left it 0."""
     begin, end = (parse_totals(method.get(key, "")) for key in ("steal_begin", "steal_end"))
     cpus = [cpu for cpu in map(str, parse_cpus(watch.cpus)) if cpu in begin and cpu in end]
     if not cpus or not any(map(int, end.values())):
@@ -61,7 +61,7 @@ def host_figures(name: str, watch: GapLog, stolen_ms: float | None) -> HostFigur
 
 
 def _billed(smm_ms: float, stolen_ms: float | None) -> bool | None:
-    """Steal time has other sources too, so only a sum near to the SMIs' own says yes."""
+    """Tells whether SMIs were billed as steal time. That has other sources, so sums must agree."""
     if stolen_ms is None or smm_ms < _MIN_TO_TELL_MS:
         return None
     if stolen_ms < 0.5 * smm_ms:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Whether interrupts could be what made the spinner's SMIs look too long."""
+"""This module judges whether interrupts could have made the spinner's SMIs look too long."""
 
 import numpy as np
 from scipy.special import gammainc
@@ -8,13 +8,16 @@ from smiscope_analysis.readers.detect.gap_log import GapLog
 from smiscope_core.model import SECOND, US
 
 _BY_CHANCE = 0.01
-_FEWEST_TICKS_A_SECOND = 90
-_TICKS_A_SECOND = 1000
-"""Taken for the interrupts that are under the threshold, and so not listed."""
+_MIN_TICK_HZ = 90
+_ASSUMED_TICK_HZ = 1000
+"""This rate is assumed for the interrupts that are under the threshold, and so not listed."""
 
 
 def may_be_interrupts(watch: GapLog, limit_ns: float) -> bool:
-    """An interrupt that meets an SMI joins its gap. The gaps without an SMI show how often."""
+    """Tells whether interrupts that joined SMIs' gaps can explain those over the limit.
+
+    The gaps without an SMI show how often that happens.
+    """
     lengths_ns, is_smi = watch.column("length_ns"), watch.is_smi
     excesses_ns = np.sort(lengths_ns[is_smi & (lengths_ns > limit_ns)])[::-1] - limit_ns
     others_ns = lengths_ns[watch.is_other]
@@ -27,13 +30,13 @@ def may_be_interrupts(watch: GapLog, limit_ns: float) -> bool:
         enough_ns = others_ns[others_ns >= excess_ns]
         share = (enough_ns.sum() + len(enough_ns) * limit_ns) / max(watch.watched_ns, 1)
         if excess_ns < watch.threshold_ns:
-            share += _TICKS_A_SECOND * (limit_ns + watch.threshold_ns) / SECOND
+            share += _ASSUMED_TICK_HZ * (limit_ns + watch.threshold_ns) / SECOND
         if gammainc(rank, share * np.count_nonzero(is_smi)) < _BY_CHANCE:
             return False
     return bool(len(excesses_ns))
 
 
-def usual_interrupt_us(watch: GapLog) -> float:
+def typical_interrupt_us(watch: GapLog) -> float:
     """Returns how much an ordinary interrupt may add to an SMI that the spinner times.
 
     That is the 99th percentile of the gaps without an SMI, if they are as frequent as a tick.
@@ -47,4 +50,4 @@ def usual_interrupt_us(watch: GapLog) -> float:
 
 
 def _as_often_as_ticks(gaps: int, watch: GapLog) -> bool:
-    return gaps * SECOND >= _FEWEST_TICKS_A_SECOND * watch.watched_ns > 0
+    return gaps * SECOND >= _MIN_TICK_HZ * watch.watched_ns > 0

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Finds the period and burst size of a series of pauses, some of which were not timed."""
+"""This module finds the period and burst size of pauses, some of which were not timed."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,13 +10,13 @@ from scipy.special import bdtrc
 
 Times = NDArray[np.float64]
 
-FEWEST_TO_CALL_IRREGULAR = 8
+MIN_TO_CALL_IRREGULAR = 8
 _TOLERANCES = (0.1, 0.02, 0.003, 0.0003)
-"""How far from the beat a pause may come, as a share of the period."""
+"""A pause may come this far from the beat, as a share of the period."""
 _ON_BEAT = 0.75
-"""The share of intervals that must keep the beat, and of beats that must have a pause."""
+"""This share of the intervals must keep the beat, and of the beats must have a pause."""
 _BY_CHANCE = 1e-3
-"""The most that random arrivals may be likely to keep the beat as well."""
+"""Random arrivals may keep the beat as well with at most this probability."""
 _BURST_CONTRAST = 3
 """The rest after a burst is at least this many times any rest inside it."""
 
@@ -29,7 +29,7 @@ class Rhythm:
 
 @dataclass(frozen=True, eq=False)
 class Arrivals:
-    """Pauses in order of time. Those that are not `exact` are placed by guess."""
+    """These are pauses in order of time. The times of those that are not `exact` are guessed."""
 
     starts: Times
     ends: Times
@@ -39,7 +39,7 @@ class Arrivals:
     def of(
         cls, starts_ns: ArrayLike, lengths_ns: ArrayLike, counts: ArrayLike, exact: ArrayLike
     ) -> Self:
-        """From spans that each hold `counts` pauses, which are spread evenly over them.
+        """Makes arrivals from spans that each hold `counts` pauses, spread evenly over them.
 
         That fills the holes which unwatched time leaves, lest they pass for rests between bursts.
         """
@@ -55,7 +55,7 @@ class Arrivals:
 
 
 def find_rhythm(arrivals: Arrivals) -> Rhythm | None:
-    """None if the arrivals are irregular, or too few to tell."""
+    """Returns None if the arrivals are irregular, or too few to tell."""
     rests = np.maximum(arrivals.starts[1:] - arrivals.ends[:-1], 1)
     for long_rest in _burst_rests(rests[arrivals.exact[1:] & arrivals.exact[:-1]]):
         firsts = np.flatnonzero(np.r_[True, rests > long_rest])
@@ -69,14 +69,14 @@ def find_rhythm(arrivals: Arrivals) -> Rhythm | None:
 
 
 def _burst_rests(rests: Times) -> list[float]:
-    """Lengths of rest that may part one burst from the next, the longest first."""
+    """Returns lengths of rest that may part one burst from the next, the longest first."""
     rests = np.sort(rests)
     jumps = np.flatnonzero(rests[1:] >= _BURST_CONTRAST * rests[:-1])
     return [float(rests[jump + 1]) / 2 for jump in jumps[::-1]]
 
 
 def _period(starts: Times, exact: NDArray[np.bool_]) -> float | None:
-    """The beat that the exact starts keep, if they do."""
+    """Returns the period that the exact starts keep, if they do."""
     if exact.sum() < 3:
         return None
     intervals = np.diff(starts[exact])

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What a `detect` trial was asked to do and did not. Any of it blocks a pass."""
+"""This module finds a `detect` trial's load, and the shortfalls that block a pass."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -25,19 +25,16 @@ def shortfalls(run: Run, stored: StoredTrial) -> Iterator[Notice]:
     summary, asked = summarise(run, stored), run.detect_options.duration_ns
     asked_s = (asked or 0) / SECOND
     if summary.elapsed_s is not None and summary.elapsed_s < MIN_DURATION_SHARE * asked_s:
-        yield Notice(
-            "ended-early",
-            f"The measurement ended after {number(summary.elapsed_s)} s of {number(asked_s)} s.",
-            "Let the whole measurement run, or ask for a shorter --duration.",
-            blocks_pass=True,
-        )
+        text = f"The measurement ended after {number(summary.elapsed_s)} s of {number(asked_s)} s."
+        remedy = "Let the whole measurement run, or ask for a shorter --duration."
+        yield Notice("ended-early", text, remedy, blocks_pass=True)
     if stored.result:
         yield from (notice for notice in stored.result.notices if notice.blocks_pass)
     if run.detect_options.inject:
-        yield from _of_load(run, stored, summary)
+        yield from _load_shortfalls(run, stored, summary)
 
 
-def _of_load(run: Run, stored: StoredTrial, summary: Summary) -> Iterator[Notice]:
+def _load_shortfalls(run: Run, stored: StoredTrial, summary: Summary) -> Iterator[Notice]:
     totals = read_injection(stored.raw)
     if stored.injector and (window := stored.raw_of("injector").window()):
         totals = {"fired": window.fired or 0, "missed": window.change("missed") or 0}
@@ -46,35 +43,27 @@ def _of_load(run: Run, stored: StoredTrial, summary: Summary) -> Iterator[Notice
     raises_smis = not run.detect_options.injects_stalls
     is_unseen = summary.smi_count == 0 or (summary.smi_count is None and summary.gaps == 0)
     if totals.get("fired") == 0 or (raises_smis and is_unseen):
-        yield Notice(
-            "load-not-delivered",
-            "No injected pause was seen in the measurement.",
-            "Measure for several of the load's periods.",
-            blocks_pass=True,
-        )
+        text = "No injected pause was seen in the measurement."
+        remedy = "Measure for several of the load's periods."
+        yield Notice("load-not-delivered", text, remedy, blocks_pass=True)
     if (mix := replay_of(run, stored)) and mix.mixed_sources:
-        yield from _of_mix(run, stored, mix, summary)
+        yield from _mix_shortfalls(run, stored, mix, summary)
 
 
-def _of_mix(run: Run, stored: StoredTrial, mix: Replay, summary: Summary) -> Iterator[Notice]:
-    """One source's pauses must not stand in for those of another, which never came."""
+def _mix_shortfalls(
+    run: Run, stored: StoredTrial, mix: Replay, summary: Summary
+) -> Iterator[Notice]:
+    """Warns if one source of a mixed load never came, since another cannot stand in for it."""
     played = played_by(run, [stored])
     rarest_s = max(source.period for source in mix.mixed_sources) / SECOND
     if played and played.left_out["too_short"]:
         text = "A source of the mixed load was too short to be played."
-        yield Notice(
-            "source-not-played",
-            text,
-            f"Make it longer than {span(played.overhead_us)}.",
-            blocks_pass=True,
-        )
+        remedy = f"Make it longer than {span(played.overhead_us)}."
+        yield Notice("source-not-played", text, remedy, blocks_pass=True)
     elif not played or played.longer_than_played or (summary.elapsed_s or 0) < rarest_s:
-        yield Notice(
-            "source-missed",
-            "The measurement may have missed a source of the mixed load.",
-            f"Measure for several times {number(rarest_s)} s, its longest period.",
-            blocks_pass=True,
-        )
+        text = "The measurement may have missed a source of the mixed load."
+        remedy = f"Measure for several times {number(rarest_s)} s, its longest period."
+        yield Notice("source-missed", text, remedy, blocks_pass=True)
 
 
 def longest_injected_us(run: Run, stored: StoredTrial, elapsed_s: float, *, stalls: bool) -> float:

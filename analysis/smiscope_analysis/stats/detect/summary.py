@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The figures of one machine, worked out from its raw files."""
+"""This module works out one machine's figures from its raw files."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -17,11 +17,11 @@ from smiscope_analysis.readers.detect.trial import (
 )
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.stats.detect.causes import Cause, call_lengths, causes_of
-from smiscope_analysis.stats.detect.common_beat import on_common_beat
+from smiscope_analysis.stats.detect.common_beat import merge_by_common_period
 from smiscope_analysis.stats.detect.guest import HostFigures, host_figures, steal_ms
 from smiscope_analysis.stats.detect.interrupts import may_be_interrupts
 from smiscope_analysis.stats.detect.rhythm import (
-    FEWEST_TO_CALL_IRREGULAR,
+    MIN_TO_CALL_IRREGULAR,
     Arrivals,
     Rhythm,
     find_rhythm,
@@ -36,8 +36,8 @@ from smiscope_core.store import StoredTrial
 
 _MAX_ARRIVALS = 50_000
 """The rhythm is looked for in this many SMIs, from the first."""
-_NOT_THE_HOSTS = "under a hypervisor, the SMI counter is not the real machine's."
-_STOOD_STILL = "the counter missed the SMIs that smidriver raised, so it cannot be trusted."
+_GUEST_COUNTER = "under a hypervisor, the SMI counter is not the real machine's."
+_STUCK_COUNTER = "the counter missed the SMIs that smidriver raised, so it cannot be trusted."
 _NO_SMIS_TO_MATCH = "without a counter, no gap is known to be an SMI."
 _NARROW_NS = 100 * US
 """An unseen SMI is as good as timed if the pause around it is little longer than an SMI."""
@@ -45,7 +45,7 @@ _NARROW_NS = 100 * US
 
 @dataclass(frozen=True)
 class Summary:
-    """None stands for unknown. These are also the keys of `detect --json`."""
+    """These are a machine's figures and the keys of `detect --json`. None stands for unknown."""
 
     target: str
     platform: Platform
@@ -54,15 +54,15 @@ class Summary:
     method: Literal["module", "spinner", "count"] | None = None
     counter: str | None = None
     no_module: str | None = None
-    """Why the spinner took its place."""
+    """This says why the spinner took the module's place."""
     no_lengths: str | None = None
-    """Why lengths were not measured."""
+    """This says why lengths were not measured."""
     no_count: str | None = None
-    """Why the count is unknown."""
+    """This says why the count is unknown."""
     no_causes: str | None = None
-    """Why the kernel's calls could not be traced."""
+    """This says why the kernel's calls could not be traced."""
     partial_count: bool = False
-    """Whether SMIs were counted only in the time watched."""
+    """This is set if SMIs were counted only in the time watched."""
     elapsed_s: float | None = None
     smi_count: int | None = None
     rate_per_s: float | None = None
@@ -71,30 +71,30 @@ class Summary:
     gaps: int | None = None
     smi_gaps: int | None = None
     smi_nmi_gaps: int | None = None
-    """Those of `smi_gaps` that held an NMI too, so that the SMI may have been shorter."""
+    """This many of `smi_gaps` held an NMI too, so that the SMI may have been shorter."""
     joined_gaps: int | None = None
-    """Those of `smi_gaps` that held several SMIs in a row, and have their total length."""
+    """This many of `smi_gaps` held several SMIs in a row, and have their total length."""
     generator_gaps: int | None = None
-    """The gaps that the injecting generator timed, as it fired between windows."""
+    """The injecting generator timed this many gaps, as it fired between windows."""
     nmi_gaps: int | None = None
     other_gaps: int | None = None
     unknown_gaps: int | None = None
     dropped: int | None = None
     unseen: int | None = None
-    """SMIs that were counted and not timed."""
+    """This many SMIs were counted and not timed."""
     unbounded: int | None = None
-    """Those of `unseen` that may have been over the limit."""
+    """This many of `unseen` may have been over the limit."""
     unbounded_max_us: float | None = None
-    """The longest that one of those may have been."""
+    """This is the longest that one of those may have been."""
     unwatched_max_us: float | None = None
-    """The longest time for which other tasks kept the spinner from its CPU."""
+    """This is the longest time for which other tasks kept the spinner from its CPU."""
     p50_us: float | None = None
     p99_us: float | None = None
     max_us: float | None = None
     over_limit: int | None = None
     smm_fraction: float | None = None
     smm_fraction_high: float | None = None
-    """The same, if the `unbounded` SMIs were as long as they may have been."""
+    """This is the fraction if the `unbounded` SMIs were as long as they may have been."""
     regularity: Literal["regular", "irregular"] | None = None
     period_us: float | None = None
     burst: int | None = None
@@ -103,22 +103,22 @@ class Summary:
     other_over_limit: int | None = None
     other_period_us: float | None = None
     may_be_interrupts: bool | None = None
-    """Of the spinner: whether interrupts could be all that puts SMIs over the limit."""
+    """This is set if interrupts could be all that puts the spinner's SMIs over the limit."""
     sources: tuple[Source, ...] | None = None
     other_sources: tuple[Source, ...] | None = None
-    """Where the module timed no SMI: of the gaps over the limit."""
+    """Where the module timed no SMI, these are the sources of the gaps over the limit."""
     causes: tuple[Cause, ...] | None = None
     guest: bool = False
     hypervisor: str | None = None
     steal_ms: float | None = None
     host: HostFigures | None = None
-    """With --injector. The SMIs above are then the host's, as the host timed them."""
+    """This is given with --injector. The SMIs above are then the host's, as it timed them."""
     cpus_take_turns: bool = False
-    """Whether emulated CPUs share the exact clock, so that every length is only an upper bound."""
+    """This is set if emulated CPUs share the exact clock, so that lengths are upper bounds."""
 
     @property
-    def blind(self) -> bool:
-        """Whether any gap may be an SMI of a host, which nobody counted."""
+    def lacks_host_count(self) -> bool:
+        """Tells whether any gap may be an SMI of a host, which nobody counted."""
         return self.guest and not (self.host and self.host.counted)
 
 
@@ -127,7 +127,7 @@ def summarise(run: Run, stored: StoredTrial) -> Summary:
 
 
 def split_of(run: Run, stored: StoredTrial, watch: GapLog) -> Split:
-    """Of the SMIs that were timed. With none, of the module's gaps over the limit."""
+    """Splits the timed SMIs into sources or, without any, the module's gaps over the limit."""
 
     def compute() -> Split:
         starts_ns, lengths_ns = watch.column("start_ns"), watch.column("length_ns")
@@ -138,7 +138,7 @@ def split_of(run: Run, stored: StoredTrial, watch: GapLog) -> Split:
         turns = cpus_take_turns(run, stored.trial.target)
         may_mislead = watch.is_smi.any() and (turns or watch.labelled(UNSEEN).any())
         if may_mislead and (rhythm := _smi_rhythm(run, stored, watch)[0]) and rhythm.burst == 1:
-            return on_common_beat(found, watch, rhythm.period_ns, any_length=turns)
+            return merge_by_common_period(found, watch, rhythm.period_ns, any_length=turns)
         return found
 
     def known() -> tuple[float, int] | None:
@@ -192,7 +192,7 @@ def _summarise(run: Run, stored: StoredTrial) -> Summary:
         no_causes=method.get("no_causes"),
     )
     if facts.in_guest:
-        summary = replace(summary, no_count=_NOT_THE_HOSTS)
+        summary = replace(summary, no_count=_GUEST_COUNTER)
     if watch := gap_log_of(run, stored):
         summary = _in_guest(summary, stored.injector, method, watch)
         summary = _with_gaps(_with_count(summary, watch.elapsed_ns, watch.smi_count), watch)
@@ -214,7 +214,7 @@ def _summarise(run: Run, stored: StoredTrial) -> Summary:
             causes=calls and causes_of(watch, *calls, summary.limit_us * US),
             unbounded=untimed.count,
             unbounded_max_us=untimed.max_ns and untimed.max_ns / US,
-            smm_fraction_high=_most_lost(summary, watch, untimed),
+            smm_fraction_high=_max_smm_fraction(summary, watch, untimed),
         )
     counts = None if damaged else read_counts(stored.raw)
     if counts is None:
@@ -222,17 +222,17 @@ def _summarise(run: Run, stored: StoredTrial) -> Summary:
     elapsed_ns, smi_count = map(int, counts.iloc[-1])
     summary = replace(summary, method="count")
     if missed_injected_smis(stored.raw, smi_count, elapsed_ns):
-        return _with_count(replace(summary, no_count=_STOOD_STILL), elapsed_ns, None)
+        return _with_count(replace(summary, no_count=_STUCK_COUNTER), elapsed_ns, None)
     known = not method.get("no_count") and bool(smi_count or not facts.in_guest)
     return _with_count(summary, elapsed_ns, smi_count if known else None)
 
 
 def _no_count(stored: StoredTrial) -> str | None:
-    """A counter that was used and gave no count has been caught missing injected SMIs."""
-    return _STOOD_STILL if stored.raw.has(INJECTION) else None
+    """Says why a counter that was used gave no count: it was caught missing injected SMIs."""
+    return _STUCK_COUNTER if stored.raw.has(INJECTION) else None
 
 
-def _most_lost(summary: Summary, watch: GapLog, untimed: Untimed) -> float | None:
+def _max_smm_fraction(summary: Summary, watch: GapLog, untimed: Untimed) -> float | None:
     if summary.smm_fraction is None or (untimed.count and untimed.max_ns is None):
         return None
     return min(summary.smm_fraction + untimed.total_ns / max(watch.elapsed_ns, 1), 1)
@@ -263,7 +263,7 @@ def _with_gaps(summary: Summary, watch: GapLog) -> Summary:
 
     is_smi, by_module = watch.is_smi, not watch.spinner_counter
     long_others = watch.is_other & (watch.column("length_ns") > summary.limit_us * US)
-    rhythm = _rhythm(_first(watch, long_others).assign(smis=1), exact=True)
+    rhythm = _rhythm(_first_gaps(watch, long_others).assign(smis=1), exact=True)
     return replace(
         summary,
         method="module" if by_module else "spinner",
@@ -315,7 +315,7 @@ def _with_smis(summary: Summary, watch: GapLog, smi_count: int) -> Summary:
 def _with_pattern(
     summary: Summary, watch: GapLog, found: Split, rhythm: Rhythm | None, can_tell: bool
 ) -> Summary:
-    """One period is given only where one source has most of the SMIs."""
+    """Adds the sources, and a period only where one source has most of the SMIs."""
     sources = found.sources if summary.smi_gaps else ()
     periodic = found.periodic if sources else []
     # With SMIs counted and none timed, there are sources, but they are unknown.
@@ -337,16 +337,16 @@ def _smi_rhythm(run: Run, stored: StoredTrial, watch: GapLog) -> tuple[Rhythm | 
 
 
 def _find_smi_rhythm(watch: GapLog) -> tuple[Rhythm | None, bool]:
-    """Of all SMIs together, unseen ones too; and whether enough were timed to tell."""
-    counted = _first(watch, ~watch.is_other)
+    """Returns the rhythm of all SMIs, unseen ones too, and whether enough were timed to tell."""
+    counted = _first_gaps(watch, ~watch.is_other)
     timed = counted["label"] != UNSEEN
     usual_ns = counted["length_ns"][timed].median() if timed.any() else 0
     exact = timed | (counted["length_ns"] <= 2 * usual_ns + _NARROW_NS)
     # Much that is missing would make any series look irregular.
-    return _rhythm(counted, exact), exact.sum() >= max(FEWEST_TO_CALL_IRREGULAR, len(exact) / 2)
+    return _rhythm(counted, exact), exact.sum() >= max(MIN_TO_CALL_IRREGULAR, len(exact) / 2)
 
 
-def _first(watch: GapLog, chosen: NDArray[np.bool_]) -> pd.DataFrame:
+def _first_gaps(watch: GapLog, chosen: NDArray[np.bool_]) -> pd.DataFrame:
     return watch.gaps.iloc[np.flatnonzero(chosen)[:_MAX_ARRIVALS]]
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Reads a trace together with what its recording leaves in doubt."""
+"""This module reads a `detect` run as a trace, and makes its pauses.csv, which is one too."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,8 +19,8 @@ from smiscope_core.model import US, Notice, PauseTrace
 COLUMNS = ["start_us", "length_us", "label", "cpu", "target", "recorded_us"]
 
 
-def read_trace_with_doubts(path: Path, name: str) -> PauseTrace:
-    """Adds a doubt if the machine may have taken a longer SMI than any that the trace plays."""
+def read_checked_trace(path: Path, name: str) -> PauseTrace:
+    """Reads a trace, and warns if the machine may have taken a longer SMI than any in it."""
     run = load(path) if path.is_dir() else None
     trace = read_trace(run or path, name)
     if run is None or run.kind != "detect":
@@ -33,17 +33,17 @@ def read_trace_with_doubts(path: Path, name: str) -> PauseTrace:
     count = sum(untimed_of(run, s, watch, longest_us).count for s, watch in watches if watch)
     if not count:
         return trace
-    doubt = Notice(
+    blocker = Notice(
         "untimed-smis",
         f"{name} has {counted(count, 'untimed SMI')} that may be longer than any that it plays.",
         "Record it again with two idle CPUs in --cpus.",
         blocks_pass=True,
     )
-    return replace(trace, notices=(*trace.notices, doubt))
+    return replace(trace, notices=(*trace.notices, blocker))
 
 
 def pause_table(run: Run) -> Iterator[pd.DataFrame]:
-    """Piece by piece."""
+    """Yields the rows of pauses.csv in pieces."""
     yield pd.DataFrame(columns=COLUMNS)
     for stored, _ in run.outcomes:
         if not (watch := gap_log_of(run, stored)):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Finds the SMIs that were counted but not timed, and whose length no evidence limits.
+"""This module finds the SMIs that were counted but not timed, and whose length nothing bounds.
 
 The SMIs that a detector misses tend to be the longest, so each one is taken to be as long as the
 unwatched time in which it fell, unless a traced call or a periodic source accounts for it.
@@ -27,11 +27,11 @@ _EDGE_BEATS = 16
 
 @dataclass(frozen=True)
 class Untimed:
-    """The untimed SMIs that may have been longer than a limit."""
+    """These are the untimed SMIs that may have been longer than a limit."""
 
     count: int
     max_ns: int | None
-    """The longest of their unwatched times. None if there are none, or if some left no record."""
+    """This is their longest unwatched time, or None if there are none or some left no record."""
     total_ns: int
 
 
@@ -40,9 +40,9 @@ def untimed_over(
 ) -> Untimed:
     starts_ns, lengths_ns, smis = (watch.column(n) for n in ("start_ns", "length_ns", "smis"))
     unrecorded = watch.unrecorded_smis
-    places = np.flatnonzero(watch.labelled(UNSEEN) & (lengths_ns > limit_ns))
-    begins_ns, ends_ns = starts_ns[places], starts_ns[places] + lengths_ns[places]
-    left = smis[places].astype(np.int64)
+    indices = np.flatnonzero(watch.labelled(UNSEEN) & (lengths_ns > limit_ns))
+    begins_ns, ends_ns = starts_ns[indices], starts_ns[indices] + lengths_ns[indices]
+    left = smis[indices].astype(np.int64)
     short = None
     if calls is not None:
         short = calls[~calls["by_time"] & (calls["length_ns"] <= limit_ns)].sort_values("start_ns")
@@ -53,7 +53,7 @@ def untimed_over(
         on_beat = _beats_within(watch, split, short, (begins_ns, ends_ns), limit_ns)
         # With fewer SMIs than beats, a long SMI has swallowed some of them.
         left -= np.where(on_beat <= left, on_beat, 0)
-    open_ns = lengths_ns[places][left > 0]
+    open_ns = lengths_ns[indices][left > 0]
     max_ns = None if unrecorded else int(open_ns.max(initial=0)) or None
     return Untimed(int(left.sum()) + unrecorded, max_ns, int(open_ns.sum()))
 
@@ -70,11 +70,11 @@ def unseen_bounds(watch: GapLog, calls: pd.DataFrame | None) -> pd.DataFrame:
         return windows
     begins_ns, lengths_ns = windows["start_ns"].to_numpy(), windows["length_ns"].to_numpy()
     starts_ns = calls["start_ns"].to_numpy()
-    places = begins_ns.searchsorted(starts_ns, "right") - 1
-    inside = (places >= 0) & (starts_ns < (begins_ns + lengths_ns)[places])
-    inside &= (calls["length_ns"].to_numpy() < lengths_ns[places]) & ~calls["by_time"].to_numpy()
-    held = np.bincount(places[inside], calls["smis"].to_numpy()[inside], len(windows))
-    rest = windows.assign(smis=windows["smis"] - held.astype(np.int64))
+    indices = begins_ns.searchsorted(starts_ns, "right") - 1
+    inside = (indices >= 0) & (starts_ns < (begins_ns + lengths_ns)[indices])
+    inside &= (calls["length_ns"].to_numpy() < lengths_ns[indices]) & ~calls["by_time"].to_numpy()
+    in_calls = np.bincount(indices[inside], calls["smis"].to_numpy()[inside], len(windows))
+    rest = windows.assign(smis=windows["smis"] - in_calls.astype(np.int64))
     return pd.concat([rest[rest["smis"] > 0], calls.loc[inside, columns].assign(in_call=True)])
 
 

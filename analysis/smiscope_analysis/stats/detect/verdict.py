@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Whether a machine's SMIs kept to the limits."""
+"""This module judges whether a machine's SMIs kept to the limits."""
 
 import math
 from collections.abc import Iterator
@@ -30,68 +30,72 @@ def detect_verdict(run: Run, stored: StoredTrial, result: Result) -> Verdict:
     summary = summarise(run, stored)
     if summary.host and summary.host.elsewhere:
         text = f"The guest does not seem to run on {summary.host.name}."
-        doubt = Notice("guest-on-another-host", text, "Name its own host with --injector.")
-        return judge(blockers=[doubt])
+        blocker = Notice("guest-on-another-host", text, "Name its own host with --injector.")
+        return judge(blockers=[blocker])
     verdicts = []
     if summary.max_rate_per_s is None or not run.detect_options.count_only:
         verdicts.append(_judge_lengths(run, stored, summary))
     if summary.max_rate_per_s is not None:
         verdicts.append(_judge_rate(summary, smi_events(run, stored), summary.max_rate_per_s))
     worst = worst_verdict(verdicts)
-    said = " ".join(v.reason for v in verdicts if v.outcome == worst.outcome)
+    reasons = " ".join(v.reason for v in verdicts if v.outcome == worst.outcome)
     if worst.outcome == "fail":
-        return judge(breach=said)
+        return judge(breach=reasons)
     if result.error:
-        doubts = [Notice("measurement-failed", result.error, "Measure again.")]
+        blockers = [Notice("measurement-failed", result.error, "Measure again.")]
     else:
-        doubts = list(shortfalls(run, stored))
-    doubts += [Notice("limit-unsure", said, worst.remedy)] if worst.outcome == "unsure" else []
-    return judge(blockers=doubts, proof=said)
+        blockers = list(shortfalls(run, stored))
+    blockers += [Notice("limit-unsure", reasons, worst.remedy)] if worst.outcome == "unsure" else []
+    return judge(blockers=blockers, proof=reasons)
 
 
-def _judge_rate(summary: Summary, events: Events | None, most: float) -> Verdict:
-    limit = f"the limit of {most:g} a second"
+def _judge_rate(summary: Summary, events: Events | None, max_per_s: float) -> Verdict:
+    limit = f"the limit of {max_per_s:g} a second"
     if not (events and events.exposure):
         text = f"Without a count, {limit} cannot be judged."
-        doubt = Notice("no-smi-counter", text, "`smiscope doctor` says how to get one.")
-        return judge(blockers=[doubt])
+        blocker = Notice("no-smi-counter", text, "`smiscope doctor` says how to get one.")
+        return judge(blockers=[blocker])
     rate_per_s = events.count / events.exposure
     rate = f"SMIs came {number(rate_per_s)} times a second"
-    if rate_per_s > most:
+    if rate_per_s > max_per_s:
         return judge(breach=f"{rate}, over {limit}.")
-    doubts = []
-    if summary.blind:
+    blockers = []
+    if summary.lacks_host_count:
         text = f"A guest cannot count its host's SMIs against {limit}."
-        doubts.append(Notice("virtual-machine", text, _MEASURE_HOST))
-    if most and (high := count_at_most(events) / events.exposure) > most:
+        blockers.append(Notice("virtual-machine", text, _MEASURE_HOST))
+    if max_per_s and (high := count_at_most(events) / events.exposure) > max_per_s:
         # The margin shrinks with the root of the time, and with no SMI at all with the time itself.
-        times = ((high - rate_per_s) / (most - rate_per_s)) if rate_per_s < most else math.inf
+        times = (
+            ((high - rate_per_s) / (max_per_s - rate_per_s)) if rate_per_s < max_per_s else math.inf
+        )
         seconds = events.exposure * (times**2 if events.count else times)
         longer = f"{math.ceil(seconds):,} s or more" if seconds < math.inf else "longer"
         text = f"{rate}, but the true rate may be {number(high, 3)}, over {limit}."
-        doubts.append(Notice("rate-unsure", text, f"Measure for {longer}."))
-    return judge(blockers=[*doubts, *_coverage_doubts(summary)], proof=f"{rate}, within {limit}.")
+        blockers.append(Notice("rate-unsure", text, f"Measure for {longer}."))
+    return judge(
+        blockers=[*blockers, *_coverage_blockers(summary)], proof=f"{rate}, within {limit}."
+    )
 
 
 def _judge_lengths(run: Run, stored: StoredTrial, summary: Summary) -> Verdict:
     if summary.coverage is None:
         text = f"Lengths were not measured: {summary.no_lengths or 'there is no data.'}"
-        doubt = Notice("lengths-unknown", text, "With --count-only, --max-rate gives a verdict.")
-        return judge(blockers=[doubt])
+        blocker = Notice("lengths-unknown", text, "With --count-only, --max-rate gives a verdict.")
+        return judge(blockers=[blocker])
     limit = f"the limit of {span(summary.limit_us)}"
-    doubts = [
-        *_length_doubts(summary, limit),
-        *_coverage_doubts(summary),
-        *_counter_doubts(run, summary),
+    blockers = [
+        *_length_blockers(summary, limit),
+        *_coverage_blockers(summary),
+        *_counter_blockers(run, summary),
     ]
     breach = _breach(summary, limit)
     if breach and summary.cpus_take_turns:
         return _judge_despite_turns(run, stored, summary, limit)
-    return judge(breach=breach, blockers=doubts, proof=_proof(summary, limit))
+    return judge(breach=breach, blockers=blockers, proof=_proof(summary, limit))
 
 
 def _judge_despite_turns(run: Run, stored: StoredTrial, summary: Summary, limit: str) -> Verdict:
-    """The gaps may be long only through the emulator, so a failure needs a known load."""
+    """Fails only for a known load, since the emulator alone may have made the gaps long."""
     gap_us, uncounted = summary.max_us or summary.other_max_us or 0, summary.smi_count is None
     injected_us = longest_injected_us(run, stored, summary.elapsed_s or 0, stalls=uncounted)
     what = "pause" if uncounted else "SMI"
@@ -106,7 +110,7 @@ def _judge_despite_turns(run: Run, stored: StoredTrial, summary: Summary, limit:
 
 def _is_uncounted(summary: Summary) -> bool:
     """Tells whether any gap may be an SMI: without a counter, or in a guest."""
-    return summary.smi_count is None or summary.blind
+    return summary.smi_count is None or summary.lacks_host_count
 
 
 def _breach(summary: Summary, limit: str) -> str | None:
@@ -114,7 +118,7 @@ def _breach(summary: Summary, limit: str) -> str | None:
         what = "SMI or run of SMIs" if summary.joined_gaps else "SMI"
         return f"The longest {what} took {span(summary.max_us)}, over {limit}."
     pause_us = summary.other_max_us or 0
-    by_module = summary.method == "module" and not summary.blind
+    by_module = summary.method == "module" and not summary.lacks_host_count
     if summary.smi_count is None and by_module and pause_us > summary.limit_us:
         return (
             f"The longest pause took {span(pause_us)}, over {limit}, and without a counter an SMI "
@@ -137,7 +141,7 @@ def _proof(summary: Summary, limit: str) -> str | None:
     return f"No SMI was over {limit} in {time}.{rest}"
 
 
-def _length_doubts(summary: Summary, limit: str) -> Iterator[Notice]:
+def _length_blockers(summary: Summary, limit: str) -> Iterator[Notice]:
     if summary.unbounded:
         emulated = " An emulated machine needs `cpus=2,clock=real` for that."
         remedy = _SECOND_CPU + emulated if summary.platform == "emulated" else _SECOND_CPU
@@ -151,14 +155,13 @@ def _length_doubts(summary: Summary, limit: str) -> Iterator[Notice]:
         )
     if _is_uncounted(summary) and (summary.other_max_us or 0) > summary.limit_us:
         pause = f"The longest pause took {span(summary.other_max_us or 0)}, over {limit}, but"
-        if summary.blind:
+        if summary.lacks_host_count:
             text = f"{pause} a guest cannot tell its host's SMIs from the rest."
             yield Notice("virtual-machine", text, _MEASURE_HOST)
         else:
             text = f"{pause} without a counter it may have been an interrupt."
-            yield Notice(
-                "no-smi-counter", text, "Use a counter or the module; `smiscope doctor` says how."
-            )
+            remedy = "Use a counter or the module; `smiscope doctor` says how."
+            yield Notice("no-smi-counter", text, remedy)
 
 
 def _describe_untimed(summary: Summary, limit: str) -> str:
@@ -172,15 +175,15 @@ def _describe_untimed(summary: Summary, limit: str) -> str:
     return f"{some} and may have taken up to {span(summary.unbounded_max_us)}, over {limit}."
 
 
-def _coverage_doubts(summary: Summary) -> Iterator[Notice]:
-    """Where no counter covers the unwatched time, an SMI may hide in it."""
+def _coverage_blockers(summary: Summary) -> Iterator[Notice]:
+    """Warns of unwatched time that no counter covers, in which an SMI may hide."""
     if summary.coverage is None or not (_is_uncounted(summary) or summary.partial_count):
         return
     yield from coverage_notices(summary.coverage, summary.unwatched_max_us or 0, summary.limit_us)
 
 
-def _counter_doubts(run: Run, summary: Summary) -> Iterator[Notice]:
-    """Long pauses beside a counter that never moved are just what a stuck counter shows."""
+def _counter_blockers(run: Run, summary: Summary) -> Iterator[Notice]:
+    """Warns of long pauses with a counter that never moved, as a stuck one would show."""
     facts = run.facts(summary.target)
     emulator_pauses = facts.platform == "emulated" and (facts.clock, facts.cpus) != ("exact", 1)
     if summary.smi_count != 0 or emulator_pauses or run.detect_options.inject:
@@ -197,7 +200,7 @@ def _counter_doubts(run: Run, summary: Summary) -> Iterator[Notice]:
 
 
 def smi_events(run: Run, stored: StoredTrial) -> Events | None:
-    """Returns None if the count is unknown.
+    """Returns the SMI count with the variance that chance gives it, or None if it is unknown.
 
     A timer's count is off by at most one burst, and the SMIs that a `--during` command asks for
     come again when it does. Only the rest are taken to come at random.

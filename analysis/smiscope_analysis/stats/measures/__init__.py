@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What reads metrics out of a trial, beside its workload. They reach every table and `compare`."""
+"""A measure reads metrics from a trial, beside its workload's, for every table and `compare`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,13 +26,13 @@ class Measure:
     """Either function may raise SmiscopeError about a raw file, which becomes a warning."""
 
     origin: str
-    """Its metrics' `origin` in trials.csv and effects.csv."""
+    """This is its metrics' `origin` in trials.csv and effects.csv."""
     kinds: tuple[Kind, ...]
-    """The runs that it is asked about."""
+    """The measure applies to these kinds of run."""
     measure: Callable[[Run, StoredTrial], Reading | None]
-    """A trial's metrics, the main one first; None if the trial has nothing for it."""
+    """This returns a trial's metrics, the main one first, or None if it has none."""
     samples: Callable[[Run, StoredTrial], dict[str, Distribution]] | None = None
-    """The samples behind metrics whose statistic is a `Quantile`, by its `of`."""
+    """This returns the samples behind the metrics that are a `Quantile`, by its `of`."""
     probes: tuple[str, ...] = ()
     """In a plan with one of these, a trial that has nothing for it has lost its data."""
 
@@ -48,7 +48,7 @@ MEASURES = (
     Measure("power", ("plan", "import"), power.measure, probes=("turbostat",)),
     Measure("imported", ("import",), imported.measure),
 )
-"""In the order of effects.csv."""
+"""They are in the order of effects.csv."""
 
 
 def measures_of(run: Run) -> list[Measure]:

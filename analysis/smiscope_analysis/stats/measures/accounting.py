@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The metrics of the probe `accounting`."""
+"""These are the metrics of the probe `accounting`."""
 
 from smiscope_analysis.readers.accounting import accounts_of, lost_records
 from smiscope_analysis.readers.run import Run

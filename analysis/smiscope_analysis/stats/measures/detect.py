@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: MIT
-"""The metrics of one machine that `smiscope detect` measured."""
+"""These are the metrics of one machine that `smiscope detect` measured."""
 
 import math
 from functools import partial
 
 from smiscope_analysis.readers.detect.trial import gap_log_of
 from smiscope_analysis.readers.run import Run
-from smiscope_analysis.stats.detect.interrupts import usual_interrupt_us
+from smiscope_analysis.stats.detect.interrupts import typical_interrupt_us
 from smiscope_analysis.stats.detect.shortfalls import shortfalls
 from smiscope_analysis.stats.detect.summary import lengths, summarise
 from smiscope_analysis.stats.detect.verdict import smi_events
@@ -26,7 +26,7 @@ def measure(run: Run, stored: StoredTrial) -> Reading:
     # A machine that took no SMI lost no time to its longest one.
     longest_us = 0.0 if summary.smi_count == 0 else summary.max_us
     length = partial(Metric, unit="us", better="lower", latency=True)
-    tail = partial(length, resolution=usual_interrupt_us(watch) if watch else 0)
+    tail = partial(length, resolution=typical_interrupt_us(watch) if watch else 0)
     lost = _in_percent(summary.smm_fraction)
     spread = _relative_error(events, samples(run, stored).get(_SAMPLES))
     metrics = (

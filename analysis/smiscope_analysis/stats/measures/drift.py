@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The metrics of the probe `drift`."""
+"""These are the metrics of the probe `drift`."""
 
 from smiscope_analysis.readers.drift import DRIFT_FILE, read_drift
 from smiscope_analysis.readers.run import Run

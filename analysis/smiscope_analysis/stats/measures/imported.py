@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The metrics of imported logs that no other measure reads."""
+"""These are the metrics of imported logs that no other measure reads."""
 
 from smiscope_analysis.readers.imports.files import FORMATS
 from smiscope_analysis.readers.imports.runs import log_text, tool_of

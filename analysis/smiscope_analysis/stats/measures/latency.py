@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The metrics of imported latency logs, and the samples behind any latency's quantiles."""
+"""These are the metrics of imported latency logs, and the samples behind latencies' quantiles."""
 
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.readers.workload import latency_log_of
@@ -11,7 +11,7 @@ from smiscope_workloads.parsers.metrics import run_suffix
 
 
 def measure(run: Run, stored: StoredTrial) -> Reading | None:
-    """In a plan the workload gives its own metrics."""
+    """Reads an imported log. In a plan, the workload gives its own metrics."""
     log = latency_log_of(run, stored) if run.kind == "import" else None
     return log.reading() if log else None
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The Inspector's cost model, by which `compare` can judge two builds of the firmware."""
+"""These are the Inspector's costs, by which `compare` can judge two builds of the firmware."""
 
 import math
 
@@ -28,7 +28,7 @@ def measure(run: Run, stored: StoredTrial) -> Reading:
 
 
 def _errors_us(bins: pd.DataFrame) -> dict[str, float]:
-    """Each cost comes from the difference of two sizes of Bin, here taken to be the noisiest."""
+    """Returns the costs' standard errors, as if each came from the two noisiest sizes of Bin."""
     noisiest_ns = bins.groupby(["tasks", "bytes"])["length_ns"].sem().max()
     if pd.isna(noisiest_ns):
         return {}

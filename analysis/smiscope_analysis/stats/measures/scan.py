@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The length of the SMIs that one code of a scan gave."""
+"""These are the lengths of the SMIs that one code of a scan gave."""
 
 import math
 from dataclasses import replace

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The metrics of the probes `ticks` and `ticks-ftrace`."""
+"""These are the metrics of the probes `ticks` and `ticks-ftrace`."""
 
 from functools import partial
 from typing import Literal

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A job's speed on many nodes that are paused by traces: how much to simulate, and the estimate."""
+"""This module decides how much to simulate, and estimates a job's speed on paused nodes."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -21,33 +21,36 @@ from smiscope_core.model import SECOND
 from smiscope_core.model.cluster_job import ClusterJob
 
 Simulate = Callable[[ClusterJob, int, bytes, float, float], tuple[float, list[float]]]
-"""SimGrid: from a job, its nodes, the fleet, and the seconds of warm-up and timing, to the time of
-an unpaused step and each draw's speed."""
+"""This runs SimGrid.
+
+It takes a job, its nodes, the fleet, and the seconds of warm-up and timing, and returns the time of
+an unpaused step and each draw's speed.
+"""
 Why = Literal["asked", "in step", "nodes", "messages", "long trace"]
 
 MAX_SIMULATED_NODES = 4096
-_USUAL_MESSAGES, _MAX_MESSAGES = 100_000, 2_000_000
-_MAX_HELD_BYTES = 160_000_000
-_USUAL_NODE_TURNS, _MAX_NODE_TURNS = 2_000_000, 40_000_000
-_FEWEST_DRAWS, _FEWEST_STEPS = 4, 8
+_DEFAULT_MESSAGES, _MAX_MESSAGES = 100_000, 2_000_000
+_MAX_BUFFERED_BYTES = 160_000_000
+_DEFAULT_NODE_TURNS, _MAX_NODE_TURNS = 2_000_000, 40_000_000
+_MIN_DRAWS, _MIN_STEPS = 4, 8
 _STEPS_A_DELAY = 5
-"""That SimGrid goes through around each delayed one; it skips the rest."""
+"""SimGrid goes through this many steps around each delayed one, and skips the rest."""
 _LOOPS = 10
-"""How often the nodes together must go through a trace, so that its rare pauses are met."""
+"""The nodes together must go through a trace this often, so that its rare pauses are met."""
 
 
 @dataclass(frozen=True)
 class Prediction:
     nodes: int
     speed: Interval
-    """The mean over phases, as a share of the speed without pauses."""
+    """This is the mean over phases, as a share of the speed without pauses."""
     draws: int
     step_s: float
-    """Without pauses, and with its messages."""
+    """This is a step's time with its messages, and without pauses."""
     closed_form: Why | None = None
-    """Why SimGrid was not used, if so."""
-    thin: bool = False
-    """Whether the traces' rarest pauses may not have been met."""
+    """This says why SimGrid was not used, if so."""
+    is_undersampled: bool = False
+    """This is set if the traces' rarest pauses may not have been met."""
 
     def row(self) -> dict[str, Any]:
         low, speed, high = np.clip([self.speed.low, self.speed.value, self.speed.high], 0, 1)
@@ -65,7 +68,7 @@ class Prediction:
 def in_step(
     fleet: Sequence[Timeline], sizes: Sequence[int], job: ClusterJob, seed: int
 ) -> list[Prediction]:
-    """Nodes with the same trace are paused together, and so act as one."""
+    """Predicts for nodes that are paused together if they share a trace, and so act as one."""
 
     @cache
     def of(kinds: int) -> Prediction:
@@ -81,41 +84,41 @@ def closed_form(
     fleet: Sequence[Timeline], nodes: int, job: ClusterJob, seed: int, why: Why = "asked"
 ) -> Prediction:
     step_s = job.step_ns / SECOND
-    course = _course(fleet, nodes, step_s, seed, _USUAL_NODE_TURNS)
+    course = _course(fleet, nodes, step_s, seed, _DEFAULT_NODE_TURNS)
     if (loops := _loops(fleet, nodes, len(course.speeds) * course.timed_s)) < _LOOPS:
-        effort = min(round(2 * _USUAL_NODE_TURNS * _LOOPS / loops), _MAX_NODE_TURNS)
+        effort = min(round(2 * _DEFAULT_NODE_TURNS * _LOOPS / loops), _MAX_NODE_TURNS)
         course = _course(fleet, nodes, step_s, seed, effort)
     draws = len(course.speeds)
-    thin = _loops(fleet, nodes, draws * course.timed_s) < _LOOPS
-    return Prediction(nodes, mean_interval(course.speeds), draws, step_s, why, thin)
+    is_undersampled = _loops(fleet, nodes, draws * course.timed_s) < _LOOPS
+    return Prediction(nodes, mean_interval(course.speeds), draws, step_s, why, is_undersampled)
 
 
-def beyond_simgrid(nodes: int, job: ClusterJob) -> Why | None:
+def why_not_simgrid(nodes: int, job: ClusterJob) -> Why | None:
     if nodes > MAX_SIMULATED_NODES:
         return "nodes"
-    too_many = job.messages(nodes) * _FEWEST_DRAWS * _FEWEST_STEPS > _MAX_MESSAGES
-    return "messages" if too_many or job.buffer_bytes(nodes) > _MAX_HELD_BYTES else None
+    too_many = job.messages(nodes) * _MIN_DRAWS * _MIN_STEPS > _MAX_MESSAGES
+    return "messages" if too_many or job.buffer_bytes(nodes) > _MAX_BUFFERED_BYTES else None
 
 
 def independent(
     fleet: Sequence[Timeline], nodes: int, job: ClusterJob, seed: int, simulate: Simulate
 ) -> Prediction:
-    """By SimGrid, if it can afford to meet the traces' pauses; the closed form tells how often."""
-    if why := beyond_simgrid(nodes, job):
+    """Predicts by SimGrid, unless the closed form shows that meeting the pauses costs too much."""
+    if why := why_not_simgrid(nodes, job):
         return closed_form(fleet, nodes, job, seed, why)
-    step_s, _ = simulate(job, nodes, _packed([], np.empty((0, nodes))), 0, 0)
-    pilot = _course(fleet, nodes, step_s, seed + 1, _USUAL_NODE_TURNS // 4)
+    step_s, _ = simulate(job, nodes, _pack([], np.empty((0, nodes))), 0, 0)
+    pilot = _course(fleet, nodes, step_s, seed + 1, _DEFAULT_NODE_TURNS // 4)
     steps_per_s = min(pilot.steps_per_s, _STEPS_A_DELAY * pilot.delayed_per_s)
     # What a step costs to begin counts for as much as a few messages.
     cost = job.messages(nodes) + 3 * nodes
     needed = _LOOPS / _loops(fleet, nodes, (1 - WARMUP) / steps_per_s)
     if needed * cost > _MAX_MESSAGES:
         return closed_form(fleet, nodes, job, seed, "long trace")
-    wanted = max(_USUAL_MESSAGES / cost, needed, 40 * _FEWEST_STEPS)
-    steps = max(min(wanted, _MAX_MESSAGES / cost), _FEWEST_DRAWS * _FEWEST_STEPS)
-    draws = int(np.clip(math.sqrt(steps) * 1.5, _FEWEST_DRAWS, steps // _FEWEST_STEPS))
+    wanted = max(_DEFAULT_MESSAGES / cost, needed, 40 * _MIN_STEPS)
+    steps = max(min(wanted, _MAX_MESSAGES / cost), _MIN_DRAWS * _MIN_STEPS)
+    draws = int(np.clip(math.sqrt(steps) * 1.5, _MIN_DRAWS, steps // _MIN_STEPS))
     whole_s = steps / draws / steps_per_s
-    packed = _packed(fleet, draw_phases(fleet, nodes, draws, seed))
+    packed = _pack(fleet, draw_phases(fleet, nodes, draws, seed))
     _, speeds = simulate(job, nodes, packed, WARMUP * whole_s, (1 - WARMUP) * whole_s)
     return Prediction(nodes, mean_interval(speeds), draws, step_s)
 
@@ -123,18 +126,18 @@ def independent(
 def _course(
     fleet: Sequence[Timeline], nodes: int, step_s: float, seed: int, effort: int
 ) -> JobProgress:
-    """`effort` is in turns of one node."""
-    draws = int(np.clip(math.sqrt(effort / nodes), _FEWEST_DRAWS, 4000))
-    turns = max(effort // nodes // draws, _FEWEST_STEPS)
+    """Follows the closed-form model for about `effort` turns of single nodes."""
+    draws = int(np.clip(math.sqrt(effort / nodes), _MIN_DRAWS, 4000))
+    turns = max(effort // nodes // draws, _MIN_STEPS)
     return simulate_steps(fleet, draw_phases(fleet, nodes, draws, seed), step_s, turns)
 
 
 def _loops(fleet: Sequence[Timeline], nodes: int, seconds: float) -> float:
-    """How often the nodes go through a trace in that time, for the trace where that is least."""
+    """Returns how often the nodes go through the longest trace in that time."""
     return seconds * max(nodes // len(fleet), 1) / max(line.loop for line in fleet[:nodes])
 
 
-def _packed(fleet: Sequence[Timeline], phases: np.typing.NDArray[np.float64]) -> bytes:
-    """As the simulated job reads them."""
+def _pack(fleet: Sequence[Timeline], phases: np.typing.NDArray[np.float64]) -> bytes:
+    """Packs the traces and phases as the simulated job reads them."""
     parts = (np.r_[len(t.starts), t.loop, t.starts, t.ends, t.worked] for t in fleet)
     return np.concatenate([[len(fleet), len(phases)], *parts, phases.ravel()]).tobytes()

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What `predict` answers: a job's speed at each size, with pauses in step and independent."""
+"""This module predicts a job's speed at each size, with pauses in step and independent."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from smiscope_core.model.metrics import warnings_json
 
 Phases = Literal["independent", "in-step"]
 
-_BEYOND: Mapping[Why, str] = {
+_WHY_NOT_SIMGRID: Mapping[Why, str] = {
     "nodes": f"SimGrid is used for up to {MAX_SIMULATED_NODES:,}",
     "messages": "the job sends too much for SimGrid",
     "long trace": "SimGrid would take too long to meet the rarest pauses",
@@ -29,7 +29,7 @@ class Forecast:
     traces: Sequence[PauseTrace]
     job: ClusterJob
     phases: Phases
-    """Those that were asked for."""
+    """These are the phases that were asked for."""
     seed: int
     independent: Sequence[Prediction]
     in_step: Sequence[Prediction]
@@ -73,26 +73,28 @@ class Forecast:
 
     def notices(self) -> list[Notice]:
         of_traces = (notice for trace in self.traces for notice in trace.notices)
-        return list(dict.fromkeys([*self._of_models(), *self._of_fleet(), *of_traces]))
+        return list(dict.fromkeys([*self._model_notices(), *self._trace_notices(), *of_traces]))
 
-    def _of_models(self) -> Iterator[Notice]:
+    def _model_notices(self) -> Iterator[Notice]:
         ignores = ", and ignores --blocking" if self.job.blocking else ""
-        for why, reason in _BEYOND.items():
+        for why, reason in _WHY_NOT_SIMGRID.items():
             if sizes := [f"{p.nodes:,}" for p in self.independent if p.closed_form == why]:
                 yield Notice(
                     "closed-form-model",
                     f"The figures for {listed(sizes)} nodes are the closed-form model's, as "
                     f"{reason}. It has no network{ignores}.",
                 )
-        if thin := sorted({p.nodes for p in (*self.independent, *self.in_step) if p.thin}):
+        if sparse := sorted(
+            {p.nodes for p in (*self.independent, *self.in_step) if p.is_undersampled}
+        ):
             yield Notice(
                 "trace-undersampled",
-                f"On {listed([f'{n:,}' for n in thin])} nodes, the model did not get through the "
+                f"On {listed([f'{n:,}' for n in sparse])} nodes, the model did not get through the "
                 "trace often enough to be sure of meeting its rarest pauses.",
                 "Give it a shorter part that holds them.",
             )
 
-    def _of_fleet(self) -> Iterator[Notice]:
+    def _trace_notices(self) -> Iterator[Notice]:
         sizes = [p.nodes for p in self.independent]
         if small := [f"{nodes:,}" for nodes in sizes if nodes < len(self.traces)]:
             yield Notice(
@@ -119,7 +121,7 @@ def forecast(
     simulate: Simulate | None,
     say: Say,
 ) -> Forecast:
-    """Without `simulate`, by the closed form. `sizes` rise."""
+    """Predicts for the `sizes`, which rise. Without `simulate` it uses the closed form."""
     fleet = [Timeline.of(trace) for trace in traces]
     independent = []
     for nodes in sizes:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Splits pauses into periodic sources and an irregular remainder."""
+"""This package splits pauses into periodic sources and an irregular remainder."""
 
 from smiscope_analysis.stats.sources.split import Source, Split, split
 

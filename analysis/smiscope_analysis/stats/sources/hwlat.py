@@ -1,23 +1,23 @@
 # SPDX-License-Identifier: MIT
-"""The sources of the gaps in a hwlat log."""
+"""This module finds the sources of the gaps in a hwlat log."""
 
 import numpy as np
 
 from smiscope_analysis.stats.sources.split import Split, split
-from smiscope_analysis.stats.sources.tracking import Floats, Places
+from smiscope_analysis.stats.sources.tracking import Floats, Indices
 from smiscope_core.model import SECOND, US
 from smiscope_workloads.parsers.latency import ToolRun
 
 
 def split_of(test: ToolRun) -> Split | None:
-    """Its labels are for the events in order of time. None for another tool's log."""
+    """Splits the events, which it labels in order of time. Returns None for another tool's log."""
     if not (tracer := test.tracer):
         return None
     times_s, lengths_us = np.array(sorted(test.events)).reshape(-1, 2).T
     period_s = next((metric.value for metric in test.extras if metric.name == "gap_period"), None)
 
-    def is_own(places: Places, seconds: float) -> bool:
-        return tracer.is_own_beat(set(times_s[places].tolist()), seconds)
+    def is_own(indices: Indices, seconds: float) -> bool:
+        return tracer.is_own_beat(set(times_s[indices].tolist()), seconds)
 
     return split(
         ((times_s - times_s[:1].sum()) * SECOND).astype(np.int64),
@@ -30,7 +30,10 @@ def split_of(test: ToolRun) -> Split | None:
 
 
 def _on_a_lattice(times_s: Floats, window_s: float) -> bool:
-    """Older kernels stamp a sample with its window's time. Windows last a little over their due."""
+    """Tells whether samples have their windows' times, as on older kernels.
+
+    Windows last a little longer than they should.
+    """
     spacings_s = np.diff(times_s)[:2000]
     spacings_s = spacings_s[spacings_s < 100 * window_s]
     turns = spacings_s / (window_s * np.arange(0.99, 1.05, 0.0005))[:, None]

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Takes one periodic source after another out of a series of pauses."""
+"""This module takes one periodic source after another out of a series of pauses."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -10,32 +10,32 @@ from numpy.typing import NDArray
 from smiscope_analysis.stats.sources.search import Beat, best_beat, firsts_of_bursts
 from smiscope_analysis.stats.sources.tracking import (
     Floats,
-    Places,
+    Indices,
     Sampling,
     distance,
     empty_beats,
     follow,
-    surprise,
+    surprisal,
 )
 from smiscope_analysis.text import counted, span
 from smiscope_core.model import SECOND, US
 
 Times = NDArray[np.int64]
-Veto = Callable[[Places, float], bool]
-"""Whether the period, in seconds, that the pauses at these places keep is the detector's own."""
+Veto = Callable[[Indices, float], bool]
+"""This tells whether a period in seconds, kept by the pauses at the indices, is the detector's."""
 
 MAX_SOURCES = 12
 LEFT_OUT, _FREE, _VETOED = -1, -2, -3
 _SEARCHED, _FOLLOWED = 3000, 100_000
-"""Pauses at a time."""
+"""This many pauses are searched, and followed, at a time."""
 
 
 @dataclass(frozen=True)
 class Source:
-    """These are also its keys in JSON."""
+    """A source is a periodic train of pauses, or the irregular rest. The fields are JSON keys."""
 
     period_us: float | None
-    """None for the irregular remainder."""
+    """This is None for the irregular remainder."""
     p50_us: float
     max_us: float
     count: int
@@ -62,9 +62,9 @@ def pauses_in_words(count: int, noun: str, p50_us: float, max_us: float) -> str:
 @dataclass(frozen=True, eq=False)
 class Split:
     sources: tuple[Source, ...]
-    """The shortest period first, and the remainder last."""
+    """The shortest period comes first, and the remainder last."""
     labels: NDArray[np.int8]
-    """Each pause's place in `sources`, or LEFT_OUT."""
+    """This has each pause's index in `sources`, or LEFT_OUT."""
 
     @property
     def periodic(self) -> list[Source]:
@@ -78,10 +78,10 @@ def split(
     *,
     window_s: float = 0,
     rounded: bool = False,
-    veto: Veto = lambda places, period: False,
+    veto: Veto = lambda indices, period: False,
     known: Callable[[], tuple[float, int] | None] = lambda: None,
 ) -> Split:
-    """Of the `chosen` pauses, which are in order of time. `Sampling` explains the window.
+    """Splits the `chosen` pauses, which are in order of time. `Sampling` explains the window.
 
     If no source is found, `known` may give a period in seconds and a burst from other evidence.
     """
@@ -94,22 +94,22 @@ def split(
     for _ in range(MAX_SOURCES):
         found = (best_beat(*pauses.at(some), sampling) for some in pauses.samples())
         beat = next(filter(None, found), None)
-        if not beat or not (beat := pauses.take(beat, len(beats), sampling)):
+        if not beat or not (beat := pauses.label_beat(beat, len(beats), sampling)):
             break
         own = pauses.labels == len(beats)
         if window_s and veto(np.flatnonzero(own), beat.period):
             pauses.labels[own] = _VETOED
         else:
             beats.append(beat)
-    for number in _joined(pauses, beats):
+    for number in _merge_harmonics(pauses, beats):
         if (beat := beats[number]).burst == 1:
-            pauses.fill(number, beat.period, beat.slack, (0, np.inf))
+            pauses.fill_empty_beats(number, beat.period, beat.slack, (0, np.inf))
             similar = beat.shortest / 1.3, beat.longest * 1.3
-            pauses.fill(number, beat.period, 0.15 * beat.period, similar)
+            pauses.fill_empty_beats(number, beat.period, 0.15 * beat.period, similar)
     rhythms = [(beat.period, beat.burst) for beat in beats]
-    if not rhythms and (rhythm := known()) and pauses.take_roughly(*rhythm):
+    if not rhythms and (rhythm := known()) and pauses.label_near_period(*rhythm):
         rhythms = [rhythm]
-    return _described(pauses, rhythms)
+    return _to_split(pauses, rhythms)
 
 
 def merged(
@@ -123,7 +123,7 @@ def merged(
         if source.period_us and number not in numbers:
             labels[found.labels == number] = len(rhythms)
             rhythms.append((source.period_us / 1e6, source.burst or 1))
-    return _described(_Pauses(starts_ns, lengths_ns, labels), rhythms)
+    return _to_split(_Pauses(starts_ns, lengths_ns, labels), rhythms)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,18 +132,18 @@ class _Pauses:
     lengths_ns: Times
     labels: NDArray[np.int8]
 
-    def at(self, places: Places) -> tuple[Floats, Floats]:
-        """Their times and lengths in seconds."""
-        times_ns = self.starts_ns[places] - self.starts_ns[:1].sum()
-        return times_ns / SECOND, np.maximum(self.lengths_ns[places], 1) / SECOND
+    def at(self, indices: Indices) -> tuple[Floats, Floats]:
+        """Returns the pauses' times and lengths in seconds."""
+        times_ns = self.starts_ns[indices] - self.starts_ns[:1].sum()
+        return times_ns / SECOND, np.maximum(self.lengths_ns[indices], 1) / SECOND
 
-    def _free(self, shortest: float, longest: float) -> Places:
+    def _free(self, shortest: float, longest: float) -> Indices:
         lengths_ns = self.lengths_ns
         like = (lengths_ns >= shortest * SECOND - 1) & (lengths_ns <= longest * SECOND + 1)
         return np.flatnonzero(like & (self.labels == _FREE))
 
-    def samples(self) -> Iterator[Places]:
-        """Stretches to search. Of a long series, also some by length, where rare pauses show."""
+    def samples(self) -> Iterator[Indices]:
+        """Yields stretches to search. A long series is also sampled by length, for rare pauses."""
         total = np.count_nonzero(self.labels == _FREE)
         bands = [(4.0**n / 1e6, 4.0 ** (n + 1) / 1e6) for n in range(14) if total > _SEARCHED]
         for band in ((0, np.inf), *bands):
@@ -153,67 +153,69 @@ class _Pauses:
                 for first in np.linspace(0, max(len(free) - _SEARCHED, 0), count, dtype=int):
                     yield free[first : first + _SEARCHED]
 
-    def take(self, beat: Beat, number: int, sampling: Sampling) -> Beat | None:
-        """Labels the pauses that keep it. Returns it with the period that they have."""
+    def label_beat(self, beat: Beat, number: int, sampling: Sampling) -> Beat | None:
+        """Labels the pauses that keep the beat, and returns it with the period that they have."""
         free, seconds, periods = self._free(beat.shortest, beat.longest), 0.0, 0
-        for places in np.array_split(free, len(free) // _FOLLOWED + 1):
-            times, lengths = self.at(places)
+        for indices in np.array_split(free, len(free) // _FOLLOWED + 1):
+            times, lengths = self.at(indices)
             firsts = firsts_of_bursts(times, lengths, beat.rest)
             track = follow(times[firsts], beat.period, beat.slack, sampling)
             if track and track.filled >= beat.filled / 3:
                 sizes = np.diff(firsts, append=len(times))
-                on_beat = np.isin(np.arange(len(firsts)), track.places)
-                self.labels[places[np.repeat(on_beat, sizes)]] = number
-                more_s, more = _steady_part(times[firsts[track.places]], track.period, sampling)
+                on_beat = np.isin(np.arange(len(firsts)), track.indices)
+                self.labels[indices[np.repeat(on_beat, sizes)]] = number
+                more_s, more = _steady_part(times[firsts[track.indices]], track.period, sampling)
                 seconds, periods = seconds + more_s, periods + more
         return replace(beat, period=seconds / periods) if periods else None
 
-    def fill(self, number: int, period: float, slack: float, lengths: tuple[float, float]) -> None:
+    def fill_empty_beats(
+        self, number: int, period: float, slack: float, lengths: tuple[float, float]
+    ) -> None:
         """Gives a source the pauses on its empty beats, if they are too many for chance."""
         free = self._free(*lengths)
         if not len(free):
             return
         own = np.flatnonzero(self.labels == number)
-        for places in np.array_split(own, len(own) // _FOLLOWED + 1):
-            times = self.at(places)[0]
+        for indices in np.array_split(own, len(own) // _FOLLOWED + 1):
+            times = self.at(indices)[0]
             spans = np.round(np.diff(times) / period).astype(np.intp)
             counts = np.where(spans < 50, np.maximum(spans - 1, 0), 0)
             empty = np.r_[times[0] - period, empty_beats(times, spans, counts), times[-1] + period]
-            is_whole = len(places) == len(own)
-            others = free if is_whole else free[slice(*free.searchsorted(places[[0, -1]]))]
+            is_whole = len(indices) == len(own)
+            others = free if is_whole else free[slice(*free.searchsorted(indices[[0, -1]]))]
             if len(others):
                 near = distance(empty, self.at(others)[0]) <= slack
                 chance = min(2 * slack * len(others) / np.ptp(times), 1)
                 # A few strays are likelier to be the source's own than not.
-                rare = len(others) <= 2 + 0.02 * len(places) and 2 * near.sum() >= len(others)
-                if rare or surprise(min(near.sum(), len(empty)), len(empty), 2 * chance) > 3:
+                rare = len(others) <= 2 + 0.02 * len(indices) and 2 * near.sum() >= len(others)
+                if rare or surprisal(min(near.sum(), len(empty)), len(empty), 2 * chance) > 3:
                     self.labels[others[near]] = number
 
-    def take_roughly(self, period: float, burst: int) -> bool:
+    def label_near_period(self, period: float, burst: int) -> bool:
         """Labels as source 0 those that are about whole periods from a neighbour."""
-        places = np.flatnonzero(self.labels == _FREE)
-        beats = np.diff(self.at(places)[0]) / period
+        indices = np.flatnonzero(self.labels == _FREE)
+        beats = np.diff(self.at(indices)[0]) / period
         fits = (abs(beats - np.maximum(beats.round(), 1)) <= 0.1) | (burst > 1)
-        own = places[np.r_[fits, False] | np.r_[False, fits]] if len(places) else places
+        own = indices[np.r_[fits, False] | np.r_[False, fits]] if len(indices) else indices
         self.labels[own] = 0
         return bool(len(own))
 
 
 def _steady_part(times: Floats, period: float, sampling: Sampling) -> tuple[float, int]:
-    """The seconds and periods between events on a beat, but for where its phase jumped."""
+    """Returns the seconds and periods between a beat's events, except where its phase jumped."""
     spacings = np.diff(times)
     periods = np.maximum((spacings / period).round(), 1)
     errors = abs(spacings - periods * np.median(spacings / periods))
-    steady = errors <= 10 * np.quantile(errors, 0.75) + 1e-4 * period + 4 * sampling.least_slack
+    steady = errors <= 10 * np.quantile(errors, 0.75) + 1e-4 * period + 4 * sampling.min_slack
     return float(spacings[steady].sum()), int(periods[steady].sum())
 
 
-def _joined(pauses: _Pauses, beats: list[Beat]) -> list[int]:
+def _merge_harmonics(pauses: _Pauses, beats: list[Beat]) -> list[int]:
     """Makes each source part of a finer one whose beat it shares. Returns those that are left."""
     kept: list[int] = []
     for number in sorted(range(len(beats)), key=lambda n: beats[n].period):
         for other in kept:
-            if both := _as_one(pauses, beats, other, number):
+            if both := _merged_beat(pauses, beats, other, number):
                 beats[other] = both
                 pauses.labels[pauses.labels == number] = other
                 break
@@ -222,7 +224,7 @@ def _joined(pauses: _Pauses, beats: list[Beat]) -> list[int]:
     return kept
 
 
-def _as_one(pauses: _Pauses, beats: list[Beat], finer: int, coarser: int) -> Beat | None:
+def _merged_beat(pauses: _Pauses, beats: list[Beat], finer: int, coarser: int) -> Beat | None:
     one, two = beats[finer], beats[coarser]
     ratio = round(two.period / one.period)
     if abs(two.period / one.period / ratio - 1) > 0.002:
@@ -239,7 +241,7 @@ def _as_one(pauses: _Pauses, beats: list[Beat], finer: int, coarser: int) -> Bea
     return None
 
 
-def _described(pauses: _Pauses, rhythms: list[tuple[float, int]]) -> Split:
+def _to_split(pauses: _Pauses, rhythms: list[tuple[float, int]]) -> Split:
     labels = np.full(len(pauses.labels), LEFT_OUT, np.int8)
     sources: list[Source] = []
     for number in (*sorted(range(len(rhythms)), key=rhythms.__getitem__), None):

@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-"""Ticks, judged and counted. docs/jitter.md defines the terms."""
+"""This package classifies and counts timer ticks. docs/jitter.md defines the terms."""

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""One CPU's events turned into gaps between ticks, each judged and, if late, given a cause."""
+"""This module classifies the gaps between one CPU's ticks, and gives each late one a cause."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -12,7 +12,7 @@ from smiscope_analysis.readers.ticks.recording import TickRecording
 from smiscope_analysis.readers.ticks.trace import Kind, TickEvents
 
 TOLERANCE_US = 50
-"""How far a gap may be from the period and still be on time: a third of the 150 us SMI budget."""
+"""A gap this near to the period is on time. That is a third of the 150 us SMI budget."""
 _HANG_PASSES, _MAX_BACKOFF_US = 3, 100_000
 _COUNTED = (Kind.TICK, Kind.STOP, Kind.RESTART)
 
@@ -29,26 +29,26 @@ class GapCause(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class TickGaps:
-    """An entry for each tick in the window."""
+    """Each array has an entry for each tick in the window."""
 
     tsc: NDArray[np.int64]
     gap_us: NDArray[np.float64]
-    """Since the previous tick; for a late tick after a sleep, since the tick was restarted."""
+    """This is the time since the previous tick or, for a late one after a sleep, the restart."""
     verdict: NDArray[np.uint8]
     smis: NDArray[np.float64]
-    """SMIs in the gap; NaN if unknown."""
+    """This counts the SMIs in the gap, and is NaN if they are unknown."""
     missed: int
 
 
 @dataclass(frozen=True, eq=False)
 class Cpu:
-    """A CPU's events with the state that each found."""
+    """These are a CPU's events, with the state that each found."""
 
     events: TickEvents
     stopped: NDArray[np.bool_]
-    """Whether the tick was stopped just before each event, and after the last."""
+    """This tells whether the tick was stopped just before each event, and after the last."""
     smis: NDArray[np.float64]
-    """SMIs so far at each event; NaN if unknown."""
+    """This counts the SMIs so far at each event, and is NaN if they are unknown."""
 
 
 def follow(recording: TickRecording, number: int) -> Cpu:
@@ -64,7 +64,7 @@ def follow(recording: TickRecording, number: int) -> Cpu:
 
 
 def _stopped(kind: NDArray[np.uint8], stopped_at_end: bool) -> NDArray[np.bool_]:
-    """The next change tells the state before it, which also holds after lost records."""
+    """Infers the tick's state from the next change, which also works after lost records."""
     changes = np.flatnonzero((kind == Kind.STOP) | (kind == Kind.RESTART))
     if len(changes) and not (kind[changes[-1] :] == Kind.LOST).any():
         stopped_at_end = kind[changes[-1]] == Kind.STOP
@@ -81,7 +81,7 @@ def _stopped(kind: NDArray[np.uint8], stopped_at_end: bool) -> NDArray[np.bool_]
 
 
 def _counter(events: TickEvents) -> NDArray[np.float64]:
-    """The counter without its wraps. An event that did not read it gets the next reading."""
+    """Returns the counter without its wraps. An event that did not read it gets the next value."""
     places = np.flatnonzero(np.isin(events.kind, _COUNTED))
     if not len(places):
         return np.full(len(events.kind), np.nan)
@@ -134,20 +134,20 @@ def _put_off_by_smis(
     places = np.flatnonzero(verdict == GapCause.LATE_OTHER)
     if recording.timer_hangs == 0:
         return places[:0]
-    held, held_us = np.ones(len(places), bool), np.zeros(len(places))
+    delayed, delayed_us = np.ones(len(places), bool), np.zeros(len(places))
     in_a_row = np.zeros(len(places), int)
     for back in range(1, _HANG_PASSES + 1):
         before = np.maximum(places - back, 0)
         # A pass of the interrupt that no SMI held up leaves an early tick.
-        held &= (places >= back) & np.isin(verdict[before], (GapCause.LATE_SMI, GapCause.EARLY))
-        in_a_row += held & (verdict[before] == GapCause.LATE_SMI)
-        held_us += held * gap_us[before]
-    fits = gap_us[places] <= np.minimum(held_us, _MAX_BACKOFF_US) + recording.period_us
+        delayed &= (places >= back) & np.isin(verdict[before], (GapCause.LATE_SMI, GapCause.EARLY))
+        in_a_row += delayed & (verdict[before] == GapCause.LATE_SMI)
+        delayed_us += delayed * gap_us[before]
+    fits = gap_us[places] <= np.minimum(delayed_us, _MAX_BACKOFF_US) + recording.period_us
     return places[fits & (in_a_row >= (1 if recording.timer_hangs else 2))]
 
 
 def _missed(gap_us: NDArray[np.float64], irregular: NDArray[np.bool_], period_us: float) -> int:
-    """Each stretch of late and early gaps lasts a whole number of periods; fewer ticks came."""
+    """Counts the missing ticks: each stretch of irregular gaps lasts a whole number of periods."""
     stretch = np.cumsum(irregular & ~np.append(False, irregular[:-1]))[irregular]
     periods = np.bincount(stretch, weights=gap_us[irregular] / period_us)
     due = np.floor(periods + 2 * TOLERANCE_US / period_us)
@@ -160,7 +160,7 @@ def _causes(
     to_tsc: NDArray[np.int64],
     smis: NDArray[np.float64],
 ) -> NDArray[np.int64]:
-    """An SMI is the cause if it held the CPU when the tick was overdue, or may have."""
+    """Gives late ticks a cause: an SMI if one may have held the CPU when the tick was overdue."""
     pauses = recording.pauses
     due_tsc = from_tsc + round(recording.period_us * recording.cycles_per_us)
     listed = pauses.smis.begun_by(to_tsc) - pauses.smis.begun_by(from_tsc)
@@ -179,18 +179,18 @@ def _causes(
 def _causes_in_guest(
     recording: TickRecording, from_tsc: NDArray[np.int64], to_tsc: NDArray[np.int64]
 ) -> NDArray[np.int64]:
-    """A host's pause is the cause only if it is so wherever, within its error, it fell."""
+    """Blames a host's pause only if it is the cause wherever, within its error, it fell."""
     pauses, error = recording.pauses, recording.pauses.error_tsc
     period = round(recording.period_us * recording.cycles_per_us)
     due_tsc = from_tsc + period
 
-    def held(spans: Spans, since_tsc: NDArray[np.int64]) -> NDArray[np.bool_]:
+    def delayed(spans: Spans, since_tsc: NDArray[np.int64]) -> NDArray[np.bool_]:
         early, late = (spans.overlap(since_tsc + by, to_tsc + by) for by in (-error, error))
         return early & late
 
     def sure(spans: Spans) -> NDArray[np.bool_]:
         # One that outlasts the period makes the next tick late, wherever it begins.
-        return held(spans, due_tsc) | held(spans.of_at_least(period), from_tsc)
+        return delayed(spans, due_tsc) | delayed(spans.of_at_least(period), from_tsc)
 
     near = (
         spans.overlap(due_tsc - error, to_tsc + error)
@@ -204,7 +204,7 @@ def _causes_in_guest(
 
 
 def slept_through(recording: TickRecording, cpu: Cpu) -> int | None:
-    """The window's SMIs that came while this CPU's tick was stopped."""
+    """Counts the window's SMIs that came while this CPU's tick was stopped."""
     tsc = cpu.events.tsc
     first, last = np.searchsorted(tsc, (recording.begin_tsc, recording.end_tsc))
     stopped = cpu.stopped[first : last + 1]

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""All that the report keeps of one trial's trace, which may be far larger."""
+"""This module reduces one trial's tick trace, which may be large, to what the report needs."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -32,9 +32,9 @@ _EXCERPT_BEFORE, _EXCERPT_ROWS = 2, 6
 class CpuSummary:
     ticks: int
     gaps: Distribution
-    """Without the sleeps."""
+    """These leave out the sleeps."""
     verdicts: NDArray[np.int64]
-    """The number of ticks with each Verdict."""
+    """This counts the ticks of each GapCause."""
     missed: int
     slept_through: int | None
     catchup_max: int | None = None
@@ -47,11 +47,11 @@ class TickSummary:
     cpus: Mapping[int, CpuSummary]
     gaps: Distribution
     points: pd.DataFrame
-    """time_s, gap_us and verdict: enough of the gaps to draw all of them."""
+    """This has time_s, gap_us and verdict for as many gaps as a plot can tell apart."""
     sleep_excerpt: pd.DataFrame
-    """The ticks around the sleep that held the most SMIs; empty if none held any."""
+    """These are the ticks around the sleep that held the most SMIs, if any did."""
     catchup_excerpt: pd.DataFrame
-    """The advances of jiffies around the largest catch-up; empty if there was none."""
+    """These are the advances of jiffies around the largest catch-up, if there was one."""
     notices: tuple[Notice, ...]
 
 
@@ -63,7 +63,7 @@ def summarise(raw: RawFiles, tracer: str, hz: int | None, host: Host | None = No
         gaps = classify_gaps(recording, cpu)
         cpus[number] = _count(recording, cpu, gaps)
         plotted = {"time_s": recording.seconds(gaps.tsc), "gap_us": gaps.gap_us}
-        points.append(thin(pd.DataFrame(plotted | {"verdict": gaps.verdict}), recording))
+        points.append(downsample(pd.DataFrame(plotted | {"verdict": gaps.verdict}), recording))
         advances.append(_advances(number, cpu))
         sleeps.append(_sleep_excerpt(number, cpu, gaps))
 
@@ -75,7 +75,7 @@ def summarise(raw: RawFiles, tracer: str, hz: int | None, host: Host | None = No
         hz=recording.hz,
         cpus=cpus,
         gaps=Distribution.pooled(cpu.gaps for cpu in cpus.values()),
-        points=thin(pd.concat(points, ignore_index=True), recording),
+        points=downsample(pd.concat(points, ignore_index=True), recording),
         sleep_excerpt=max(sleeps, key=lambda rows: rows["smis_in_gap"].sum()),
         catchup_excerpt=_catchup_excerpt(catchups),
         notices=tuple(_notices(raw, recording, silent_jiffies=not sum(map(len, advances)))),
@@ -90,7 +90,7 @@ def _count(recording: TickRecording, cpu: Cpu, gaps: TickGaps) -> CpuSummary:
     return CpuSummary(ticks, awake, verdicts, gaps.missed, slept_through(recording, cpu))
 
 
-def thin(points: pd.DataFrame, recording: TickRecording) -> pd.DataFrame:
+def downsample(points: pd.DataFrame, recording: TickRecording) -> pd.DataFrame:
     """Keeps, of each verdict, the largest and the least gap in each column of a plot."""
     if len(points) <= 4 * PLOTTED_COLUMNS:
         return points
@@ -110,7 +110,7 @@ def _advances(number: int, cpu: Cpu) -> pd.DataFrame:
 
 
 def _catchups(recording: TickRecording, advances: pd.DataFrame) -> pd.DataFrame:
-    """The window's advances, whichever CPU made each, with the jiffies that each added."""
+    """Returns the window's advances, whichever CPU made each, with the jiffies that each added."""
     rows = advances.sort_values("jiffies", kind="stable", ignore_index=True)
     tsc = rows["tsc"].to_numpy()
     rows["jiffies_added"] = rows["jiffies"].diff()
@@ -146,8 +146,8 @@ def _catchup_excerpt(catchups: pd.DataFrame) -> pd.DataFrame:
 
 def _sleep_excerpt(number: int, cpu: Cpu, gaps: TickGaps) -> pd.DataFrame:
     asleep = gaps.verdict == GapCause.SLEEP
-    held = np.where(asleep, np.nan_to_num(gaps.smis), 0)
-    rows = _around(int(held.argmax())) if held.any() else slice(0)
+    smis = np.where(asleep, np.nan_to_num(gaps.smis), 0)
+    rows = _around(int(smis.argmax())) if smis.any() else slice(0)
     return pd.DataFrame(
         {
             "cpu": number,

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Summaries added up over CPUs and blocks."""
+"""This module adds up the tick summaries over CPUs and blocks."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -23,7 +23,7 @@ _WORDS = {verdict.value: verdict.name.lower() for verdict in GapCause}
 
 
 class Case(NamedTuple):
-    """What the blocks of a run repeat."""
+    """A case is what the blocks of a run repeat."""
 
     target: str
     workload: str
@@ -47,7 +47,7 @@ class TickTotals:
 
     @classmethod
     def of(cls, trials: Sequence[Iterable[CpuSummary]]) -> Self:
-        """From the chosen CPUs of each trial. An SMI that several slept through counts once."""
+        """Adds up the chosen CPUs of each trial. An SMI that several slept through counts once."""
         groups = [list(cpus) for cpus in trials]
         cpus = [cpu for group in groups for cpu in group]
         counts = [sum(int(cpu.verdicts[verdict]) for cpu in cpus) for verdict in GapCause]
@@ -70,7 +70,7 @@ class TickTotals:
 
 @dataclass(frozen=True, eq=False)
 class Repeats:
-    """The blocks of one case."""
+    """These are the blocks of one case."""
 
     trials: tuple[TickSummary, ...]
     totals: TickTotals
@@ -87,12 +87,12 @@ class Repeats:
 
     @property
     def worst(self) -> TickSummary:
-        """The trial with the largest gap."""
+        """Returns the trial with the largest gap."""
         return max(self.trials, key=lambda trial: trial.gaps.max_us or 0)
 
 
 def summaries_of(run: Run, stored: StoredTrial) -> list[TickSummary]:
-    """One from each tracer that recorded the trial. Figures come from the first."""
+    """Returns a summary from each tracer that recorded the trial. Figures come from the first."""
     raw, hz = stored.raw, run.facts(stored.trial.target).hz
     return run.cached(
         ("ticks", stored.trial.index),
@@ -101,7 +101,7 @@ def summaries_of(run: Run, stored: StoredTrial) -> list[TickSummary]:
 
 
 def cases_of(run: Run) -> dict[Case, Repeats]:
-    """In the plan's order."""
+    """Returns the cases in the plan's order."""
     return run.cached("ticks", lambda: _gather(run))
 
 
@@ -120,7 +120,7 @@ def _gather(run: Run) -> dict[Case, Repeats]:
 
 
 def case_name(run: Run, case: Case) -> str:
-    """Without the parts that every case of the run shares."""
+    """Names a case without the parts that every case of the run shares."""
     names = (case.target, run.targets), (case.workload, run.workloads)
     parts = [name for name, every in names if len(every) > 1]
     return ", ".join([*parts, run.label(case.condition)])

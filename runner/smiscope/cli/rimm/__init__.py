@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""`smiscope rimm`."""
+"""This is the command `smiscope rimm`."""
 
 import click
 

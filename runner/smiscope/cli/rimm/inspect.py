@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""`smiscope rimm check` and `smiscope rimm bench`."""
+"""These are the commands `smiscope rimm check` and `smiscope rimm bench`."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Turns the options that `rimm simulate` was given into the cases that it works out."""
+"""This module turns the options of `rimm simulate` into the cases that it works out."""
 
 import math
 import re
@@ -22,12 +22,12 @@ from smiscope_core.rimm.tasks import CostModel
 
 MAX_CASES = 500
 _CHECK = re.compile(r"([^=]+)=([^:]+)(?:: *([1-9][0-9]{0,8}))? *")
-OF_QUEUE = {field.name for field in fields(Scenario)} | {"seeds", "seed"}
-OF_WATCH = {"watch", "budget", "share", "change", "hash_cost", "overhead", "checks_per_second"}
-OF_WATCH |= {"costs", "changes"}
+QUEUE_OPTIONS = {field.name for field in fields(Scenario)} | {"seeds", "seed"}
+WATCH_OPTIONS = {"watch", "budget", "share", "change", "hash_cost", "overhead", "checks_per_second"}
+WATCH_OPTIONS |= {"costs", "changes"}
 
 Given = Mapping[str, Any]
-"""The options that were typed, by their parameters' names."""
+"""These are the options that were typed, by their parameters' names."""
 
 
 def named_check(text: str) -> NamedCheck:
@@ -53,12 +53,12 @@ def _combinations(lists: Mapping[str, tuple[Any, ...]]) -> Iterator[dict[str, An
 
 
 def scenarios(ctx: click.Context, given: Given) -> list[Scenario]:
-    refuse(ctx, given, OF_WATCH - OF_QUEUE, "goes with --watch, the bytes to be checked")
-    of_priority = {"backfill", "aging", "priority", "max_priority", "lowest_priority"}
-    ranked = of_priority & given.keys() or any(c.priority for c in given.get("checks", ()))
+    refuse(ctx, given, WATCH_OPTIONS - QUEUE_OPTIONS, "goes with --watch, the bytes to be checked")
+    priority_options = {"backfill", "aging", "priority", "max_priority", "lowest_priority"}
+    ranked = priority_options & given.keys() or any(c.priority for c in given.get("checks", ()))
     given = {"policy": ("priority" if ranked else "fcfs",), **given}
     if "priority" not in given["policy"]:
-        refuse(ctx, given, of_priority, "needs --policy priority")
+        refuse(ctx, given, priority_options, "needs --policy priority")
     if "checks" in given:
         refuse(ctx, given, {"tasks_per_check", "sizes"}, "is for random Checks; leave out --check")
     if "lowest_priority" in given:
@@ -75,12 +75,14 @@ def scenarios(ctx: click.Context, given: Given) -> list[Scenario]:
 
 
 def watches(ctx: click.Context, given: Given) -> list[CoverageModel]:
-    refuse(ctx, given, OF_QUEUE - OF_WATCH, "is for the simulated queue; leave out --watch")
-    usual = costs_of(load(given["costs"])) if "costs" in given else TURBOT
+    refuse(
+        ctx, given, QUEUE_OPTIONS - WATCH_OPTIONS, "is for the simulated queue; leave out --watch"
+    )
+    defaults = costs_of(load(given["costs"])) if "costs" in given else TURBOT
     lists: dict[str, tuple[Any, ...]] = {
         "watch": given["watch"],
-        "hash_cost": given.get("hash_cost", (usual.per_byte_ns * 1024,)),
-        "overhead": given.get("overhead", (usual.per_bin_ns + usual.per_task_ns,)),
+        "hash_cost": given.get("hash_cost", (defaults.per_byte_ns * 1024,)),
+        "overhead": given.get("overhead", (defaults.per_bin_ns + defaults.per_task_ns,)),
         "checks_per_second": tuple(map(float, given.get("checks_per_second", ()))) or (None,),
         "share": given.get("share", (0.01,)),
         "budget": given.get("budget", (EMPIRICAL_LIMIT_NS,)),
@@ -99,10 +101,10 @@ def watches(ctx: click.Context, given: Given) -> list[CoverageModel]:
     found = list(dict.fromkeys(every))
     if not any(watch.task_bytes for watch in found):
         costs = found[0].costs
-        least_ns = math.ceil(min_budget_ns(costs) / US) * US
+        min_ns = math.ceil(min_budget_ns(costs) / US) * US
         raise SmiscopeError(
             f"No Task fits a budget of {time_in_words(found[0].budget_ns)}, as each SMI has an "
             f"overhead of {time_in_words(costs.per_bin_ns)}. Raise --budget to "
-            f"{time_in_words(least_ns)} or more, or give your machine's --overhead."
+            f"{time_in_words(min_ns)} or more, or give your machine's --overhead."
         )
     return found

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""`smiscope rimm simulate`."""
+"""This is the command `smiscope rimm simulate`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,11 +12,11 @@ from smiscope.cli.rimm.scenarios import Given, named_check, scenarios, watches
 from smiscope.cli.terminal import print_json, print_page_path, say
 from smiscope_analysis.stats.rimm import (
     MAX_STEPS,
+    default_seeds,
     estimate,
     estimate_row,
     require_feasible,
     steps,
-    usual_seeds,
     watch_row,
 )
 from smiscope_core.model import SECOND, parse_time
@@ -37,9 +37,9 @@ def _counts(flag: str, text: str, each: Any = _COUNT) -> values.Decorator:
     return values.list_option(flag, each=each, metavar="N", help=text)
 
 
-def _choices(flag: str, words: Sequence[str], text: str) -> values.Decorator:
-    each = click.Choice(words, case_sensitive=False)
-    return values.list_option(flag, each=each, metavar="|".join(words), help=text)
+def _choices(flag: str, choices: Sequence[str], text: str) -> values.Decorator:
+    each = click.Choice(choices, case_sensitive=False)
+    return values.list_option(flag, each=each, metavar="|".join(choices), help=text)
 
 
 @click.command("simulate")
@@ -148,7 +148,7 @@ _Answer = tuple[list[dict[str, Any]], "Section | None", Path | None]
 
 def _queue(ctx: click.Context, given: Given, folder: Path | None, in_words: bool) -> _Answer:
     cases = scenarios(ctx, given)
-    count, first = given.get("seeds") or usual_seeds(cases), given.get("seed", 1)
+    count, first = given.get("seeds") or default_seeds(cases), given.get("seed", 1)
     require_feasible(cases, count)
     if (total := count * steps(cases)) > _SLOW_STEPS:
         say(f"Simulating {total:,} Tasks and Bins, of {MAX_STEPS:,} at most")

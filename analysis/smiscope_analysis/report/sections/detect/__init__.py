@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What `smiscope detect` found: which pauses were SMIs, how long, and how regular."""
+"""This section shows which pauses `detect` found to be SMIs, how long, and how regular."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -19,7 +19,7 @@ from smiscope_core.model import Notice
 __all__ = ["HostAnswer", "answers", "ranking", "section", "tails"]
 
 _HOSTS_SHOWN = 3
-"""The worst so many machines get findings and charts; the table has all."""
+"""This many machines, the worst ones, get findings and charts. The table has all."""
 _COLUMNS = [
     *("target", "verdict", "smi_count", "rate_per_s", "p50_us", "p99_us", "max_us"),
     *("smm_fraction", "period_us", "burst", "unseen", "other_max_us", "coverage"),
@@ -69,8 +69,8 @@ def _findings(run: Run, shown: list[HostAnswer]) -> Iterator[str]:
         *rows, (_, verdict) = wording.describe(answer.summary, answer.verdict)
         yield f"{where}Verdict: {verdict}"
         if answer.summary.elapsed_s is not None:
-            said = " ".join(f"{head}: {text.removesuffix('.')}." for head, text in rows)
-            yield where + said.replace("\n", "; ")
+            joined = " ".join(f"{head}: {text.removesuffix('.')}." for head, text in rows)
+            yield where + joined.replace("\n", "; ")
 
 
 def _charts(run: Run, answer: HostAnswer) -> Iterator[Chart]:

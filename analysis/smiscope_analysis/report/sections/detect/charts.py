@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The timeline and the histogram of gaps, and the count over time."""
+"""This module draws the timeline and the histogram of gaps, and the count over time."""
 
 from collections.abc import Iterator
 
@@ -28,7 +28,7 @@ _UNSEEN_KINDS = {
     True: ("SMI in a traced call of this length", style.ORANGE, "v"),
     False: ("Unwatched time that held SMIs of unknown length", style.ORANGE, "x"),
 }
-"""By whether a call limits their length."""
+"""The key tells whether a call bounds their length."""
 _SOURCE_COLORS = (style.VERMILION, style.GREEN, style.PURPLE, style.SKY, style.BLACK)
 _GRID = (400, 200)
 """The timeline draws one point per cell of this many columns and rows."""
@@ -99,7 +99,7 @@ def draw_counts(ax: Axes, counts: pd.DataFrame) -> None:
 
 
 def _label_plainly(axis: Axis) -> None:
-    """For a log axis whose limits are set. A short one gets labels between the decades."""
+    """Labels a log axis whose limits are set. A short one gets labels between the decades."""
     low, high = axis.get_view_interval()
     axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high <= 100 * low else (1,)))
     axis.set_major_formatter(lambda value, _: number(value))
@@ -112,7 +112,7 @@ def _kinds(watch: GapLog) -> dict[str, tuple[str, str, str]]:
 
 
 def _series(watch: GapLog, split: Split) -> Iterator[tuple[str, str, str, NDArray[np.bool_]]]:
-    """Names, colours, markers and gaps: by source where there are several, and else by label."""
+    """Yields each series' name, colour, marker and gaps: by source if there are several."""
     rest = np.ones(len(watch.gaps), dtype=bool)
     noun = "SMI" if watch.is_smi.any() else "Gap"
     for place, source in enumerate(split.sources if len(split.sources) > 1 else ()):
@@ -130,12 +130,12 @@ def _pieces(watch: GapLog, chosen: NDArray[np.bool_]) -> Iterator[pd.DataFrame]:
 
 
 def _lengths_us(gaps: pd.DataFrame) -> NDArray[np.float64]:
-    """Log axes have no place for a length of nothing."""
+    """Returns the lengths, raised to 0.1 us because a log axis cannot show zero."""
     return np.maximum(gaps["length_ns"].to_numpy(dtype=np.float64) / US, 0.1)
 
 
 def _length_range(lengths_ns: NDArray[np.int64], limit_us: float) -> tuple[float, float]:
-    """Whole decades that hold every gap and the limit, with room to spare."""
+    """Returns whole decades that hold every gap and the limit, with room to spare."""
     ends_us = [lengths_ns.min() / US, lengths_ns.max() / US] if len(lengths_ns) else []
     decades = np.log10(np.maximum([*ends_us, limit_us], 0.1))
     return 10 ** np.floor(decades.min() - 0.1), 10 ** np.ceil(decades.max() + 0.1)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The answer for each machine of a run, and their ranking."""
+"""This module gathers the result of `detect` for each machine, and ranks the machines."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -31,20 +31,20 @@ class HostAnswer:
     notices: tuple[Notice, ...]
     suggestions: tuple[str, ...]
     error: str | None
-    """Why the measurement broke off or never began, or that its command failed."""
+    """This says why the measurement broke off or never began, or that its command failed."""
     played: Played | None = None
     is_judged: bool = True
-    """False for a count that was asked for alone, with no limit to keep."""
+    """This is false if only a count was asked for, with no limit to keep."""
 
     @property
-    def word(self) -> str | None:
-        """The verdict as JSON has it, which is null unless it is a pass or a failure."""
+    def outcome(self) -> str | None:
+        """Returns the verdict for JSON, which is null unless it is a pass or a failure."""
         return None if self.verdict.outcome == "unsure" else self.verdict.outcome
 
     def fields(self) -> dict[str, Any]:
-        """What `detect --json` prints."""
+        """Returns what `detect --json` prints."""
         return asdict(self.summary) | {
-            "verdict": self.word,
+            "verdict": self.outcome,
             "reason": self.verdict.message,
             **warnings_json(self.notices),
             "suggestions": list(self.suggestions),
@@ -54,16 +54,16 @@ class HostAnswer:
 
 
 def answers(run: Run) -> list[HostAnswer]:
-    """The worst machine first, and last those that gave nothing."""
+    """Returns the machines' results: the worst first, and those without data last."""
     return sorted((_answer(run, stored, result) for stored, result in run.outcomes), key=_rank)
 
 
 def ranking(ranked: Sequence[HostAnswer]) -> Table:
-    """A line per machine, short enough for a terminal."""
+    """Returns a table with a line for each machine, narrow enough for a terminal."""
     frame = pd.DataFrame(
         {
             "Host": answer.summary.target,
-            "Verdict": answer.word or ("error" if answer.error else "none"),
+            "Verdict": answer.outcome or ("error" if answer.error else "none"),
             **asdict(answer.summary),
         }
         for answer in ranked

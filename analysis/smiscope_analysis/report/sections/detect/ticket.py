@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What a vendor's support needs to know of one machine, in one table."""
+"""This module makes one table of what a vendor's support needs to know about a machine."""
 
 import shlex
 from collections.abc import Iterator, Mapping
@@ -82,16 +82,16 @@ def _method(summary: Summary, counter: str) -> str:
 
 
 def _command(options: Mapping[str, Any], summary: Summary, replay: Replay | None) -> str:
-    """As it is typed on that machine."""
-    words = ["smiscope", "detect"]
-    words += ["--target", summary.target] if summary.target.partition(":")[0] == "vm" else []
+    """Returns the command that repeats the measurement, as it is typed on that machine."""
+    args = ["smiscope", "detect"]
+    args += ["--target", summary.target] if summary.target.partition(":")[0] == "vm" else []
     if summary.host and summary.host.name != f"{summary.target} (host)":
-        words += ["--injector", summary.host.name]
+        args += ["--injector", summary.host.name]
     given = {**options, "replay": None, "without_module": summary.method == "spinner"}
     if replay:
         given["inject"] = replay.inject_options()
     for key, value in given.items():
         for one in value if isinstance(value, list) else [value]:
             if one is not None and one is not False:
-                words += [f"--{key.replace('_', '-')}", *([] if one is True else [str(one)])]
-    return shlex.join(words)
+                args += [f"--{key.replace('_', '-')}", *([] if one is True else [str(one)])]
+    return shlex.join(args)

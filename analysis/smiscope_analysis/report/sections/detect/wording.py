@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A summary in words, the same in the terminal and in the report."""
+"""This module words the summary of `detect`, for both the terminal and the report."""
 
 import textwrap
 from collections.abc import Collection, Iterator, Sequence
@@ -25,14 +25,14 @@ _DRIVERS = {
     "toshiba": "Toshiba's firmware calls",
     "tp_smapi": "ThinkPad battery control",
 }
-"""Modules that call the firmware, and what for."""
+"""These modules call the firmware, each for the purpose given."""
 _MAX_CAUSES = 8
 _MAX_REASON_LENGTH = 300
 _MOSTLY = 0.95
 
 
 def describe(summary: Summary, verdict: Verdict) -> list[tuple[str, str]]:
-    """Headings with their text. What was not measured is left out."""
+    """Returns headings with their texts, and leaves out what was not measured."""
     rows = {
         "SMIs": _count(summary),
         "Length": _lengths(summary),
@@ -83,19 +83,13 @@ def notices(summary: Summary) -> Iterator[Notice]:
             f"The module was not used: {why}.",
         )
     if summary.partial_count:
-        yield Notice(
-            "count-partial",
-            "This user may count SMIs only while the spinner runs, so the count lacks the rest.",
-            "Use root, or `sysctl kernel.perf_event_paranoid=0`.",
-        )
+        text = "This user may count SMIs only while the spinner runs, so the count lacks the rest."
+        yield Notice("count-partial", text, "Use root, or `sysctl kernel.perf_event_paranoid=0`.")
     yield from _about_other_gaps(summary)
     if summary.coverage is not None and summary.coverage < MIN_COVERAGE:
         window = ", or a longer --window" if summary.method == "module" else ""
-        yield Notice(
-            "low-coverage",
-            f"Only {fine_percent(summary.coverage)} of the time was watched.",
-            f"Choose an idle CPU with --cpus{window}.",
-        )
+        text = f"Only {fine_percent(summary.coverage)} of the time was watched."
+        yield Notice("low-coverage", text, f"Choose an idle CPU with --cpus{window}.")
     if summary.dropped:
         yield Notice(
             "gaps-dropped",
@@ -162,7 +156,7 @@ def _steal(summary: Summary) -> str | None:
 
 
 def suggestions(summary: Summary, modules: Collection[str]) -> Iterator[str]:
-    """What to try on a machine that takes SMIs of its own."""
+    """Yields what to try on a machine that takes SMIs of its own."""
     if not summary.smi_count:
         return
     causes = summary.causes or ()
@@ -209,8 +203,8 @@ def _lengths(summary: Summary) -> str | None:
         "the limit"
     )
     if summary.unbounded:
-        most = f" and up to {span(summary.unbounded_max_us)}" if summary.unbounded_max_us else ""
-        text += f"; {summary.unbounded:,} more untimed{most}"
+        bound = f" and up to {span(summary.unbounded_max_us)}" if summary.unbounded_max_us else ""
+        text += f"; {summary.unbounded:,} more untimed{bound}"
     if summary.smi_nmi_gaps:
         text += f"; {summary.smi_nmi_gaps:,} include an NMI's time"
     if summary.joined_gaps:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Latency histograms and tails, of the workloads and imported logs that keep their samples."""
+"""This section shows the latencies of the workloads and imported logs that keep their samples."""
 
 import math
 from collections import defaultdict
@@ -35,7 +35,7 @@ _CAPTION = (
 
 
 def tails(run: Run) -> dict[str, Distribution]:
-    """Imported logs go by their tool, since two runs' files have different names."""
+    """Returns the tails by workload or tool, since two runs' imported files differ in name."""
     parts = defaultdict(list)
     for curve in curves(run):
         if curve.distribution:
@@ -83,7 +83,7 @@ def _row(curve: Curve) -> dict[str, object]:
 
 
 def _bounds(curve: Curve) -> dict[str, str]:
-    """Cells that name the row's figures which only limit the true ones."""
+    """Returns cells that name those of the row's figures which are only bounds."""
     cells = {
         f"Only {bound} bounds": ", ".join(
             heading.removesuffix(" (us)")
@@ -96,7 +96,7 @@ def _bounds(curve: Curve) -> dict[str, str]:
 
 
 def _findings(run: Run, panel: str, some: Sequence[Curve]) -> Iterator[str]:
-    """In a plan, the effects' finding covers the maximum."""
+    """Yields a panel's findings. In a plan, the section on effects covers the maximum."""
     if run.kind == "import":
         yield f"{panel} ({some[0].trial.workload}): {'; '.join(map(_phrase, some[:4]))}."
     elif len(run.targets) > 1:
@@ -114,7 +114,7 @@ def _findings(run: Run, panel: str, some: Sequence[Curve]) -> Iterator[str]:
 
 
 def _tail_finding(run: Run, panel: str, some: Sequence[Curve]) -> Iterator[str]:
-    """Frequent short SMIs move the 99.9th percentile, and may leave the maximum alone."""
+    """Words the 99.9th percentile, which frequent short SMIs can move without the maximum."""
     enough = (curve for curve in some if curve.figures.get("samples", 0) >= _FOR_P999)
     known = {curve.trial.condition: curve for curve in enough if "p999" in curve.figures}
     baseline = known.pop(BASELINE, None)
@@ -131,7 +131,7 @@ def _tail_finding(run: Run, panel: str, some: Sequence[Curve]) -> Iterator[str]:
 
 
 def _rare_tail(baseline: Curve, loaded: Mapping[str, Curve]) -> str:
-    """Rare pauses leave the percentile alone, which must not pass for doing no harm."""
+    """Words a longer maximum, since rare pauses do harm without moving the percentile."""
     worst = max(loaded.values(), key=lambda curve: curve.figures.get("max", 0))
     if worst.figures.get("max", 0) <= baseline.figures.get("max", math.inf):
         return ""

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Histograms, tails and timelines of latencies."""
+"""This module draws histograms, tails and timelines of latencies."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -24,7 +24,7 @@ _OVERFLOWS = " Overflows of the histogram are drawn at the maximum, so the tail 
 
 
 def charts(run: Run, panel: str, curves: Sequence[Curve]) -> Iterator[Chart]:
-    """Those of one workload or imported file."""
+    """Yields the charts of one workload or imported file."""
     targets = list(dict.fromkeys(curve.trial.target for curve in curves))[:_MAX_SIDE_BY_SIDE]
     drawn = [curve for curve in curves if curve.distribution and curve.trial.target in targets]
     source = run.source()
@@ -90,15 +90,15 @@ def _histogram(ax: Axes, curves: Sequence[Curve], colors: dict[str, str]) -> Non
     values = np.concatenate([one.values_us for one in shown.values()])
     # The tools count in whole steps, and a bin narrower than a step would stay empty.
     step = 1.0 if (values == values.round()).all() else 0.001
-    least, most = max(values.min(), step), values.max() + step
-    wide = most - least > _LINEAR_BINS * step and most / least > 10
+    low, high = max(values.min(), step), values.max() + step
+    wide = high - low > _LINEAR_BINS * step and high / low > 10
     if wide:
-        count = int(np.log10(most / least) * _BINS_PER_DECADE) + 1
-        edges = np.append(values.min(), np.geomspace(least, most, count))
+        count = int(np.log10(high / low) * _BINS_PER_DECADE) + 1
+        edges = np.append(values.min(), np.geomspace(low, high, count))
         edges = np.unique((edges / step).round()) * step
     else:
-        width = np.ceil((most - values.min()) / step / _LINEAR_BINS) * step
-        edges = np.arange(values.min(), most + width, width)
+        width = np.ceil((high - values.min()) / step / _LINEAR_BINS) * step
+        edges = np.arange(values.min(), high + width, width)
     widths = {
         curve.label: max((part.bucket_width_us for part in curve.series), default=0)
         for curve in curves
@@ -110,7 +110,7 @@ def _histogram(ax: Axes, curves: Sequence[Curve], colors: dict[str, str]) -> Non
     if wide and lowest > 0:
         ax.set_xscale("log")
     elif wide:
-        ax.set_xscale("symlog", linthresh=min(least, 1), linscale=0.3)
+        ax.set_xscale("symlog", linthresh=min(low, 1), linscale=0.3)
         ax.set_xlim(left=0)
     if max(one.total for one in shown.values()) > 100:
         ax.set_yscale("log")
@@ -126,7 +126,7 @@ def _binned(one: Distribution, edges: Floats) -> tuple[Floats, Floats]:
 
 
 def _buckets(one: Distribution, width_us: float) -> tuple[Floats, Floats]:
-    """The tool's own buckets, which reach down from where their samples stand."""
+    """Returns the counts and edges of the tool's own buckets, whose samples stand at the top."""
     tops = one.values_us
     bottoms = np.maximum(tops - width_us, np.append(0, tops[:-1]))
     counts = np.column_stack([one.counts, np.zeros(len(tops))])
@@ -156,7 +156,7 @@ def _maxima(ax: Axes, curves: Sequence[Curve]) -> None:
 
 
 def _listed(curves: Sequence[Curve]) -> Iterator[tuple[str, Floats, Floats]]:
-    """Each curve's samples, by source where some are periodic."""
+    """Yields each curve's samples, by source where some are periodic."""
     for curve in (curve for curve in curves if curve.events):
         times, values = np.array(sorted(curve.events)).T
         times -= times[0]

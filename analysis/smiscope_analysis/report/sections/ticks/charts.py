@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The tick figures."""
+"""This module draws the intervals between timer ticks."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -79,7 +79,7 @@ def _overview(run: Run, workload: str, cases: Mapping[Case, Repeats]) -> Iterato
 
 
 def draw_gaps(ax: Axes, summary: TickSummary) -> None:
-    """Each gap at the time when it ended."""
+    """Draws each gap at the time when it ended."""
     points, period_ms = summary.points, 1000 / summary.hz
     for verdict, (label, color, marker, size) in _LOOKS.items():
         own = points[points["verdict"] == verdict]

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The tick tables."""
+"""This module makes the tables on timer ticks."""
 
 from collections.abc import Callable, Iterator, Mapping
 
@@ -20,7 +20,7 @@ def tables(run: Run, cases: Mapping[Case, Repeats]) -> Iterator[Table]:
         for case, repeats in cases.items()
         for tracer, totals in repeats.by_tracer.items()
     ]
-    overview = _tidy(pd.DataFrame(rows))
+    overview = _rounded(pd.DataFrame(rows))
     if len({case.target for case in cases}) > 1:
         yield _side_by_side(overview.drop_duplicates(list(Case._fields)))
     yield Table(
@@ -78,8 +78,8 @@ def _row(totals: TickTotals) -> dict[str, object]:
     }
 
 
-def _tidy(frame: pd.DataFrame) -> pd.DataFrame:
-    """Counts stay whole numbers though some are unknown."""
+def _rounded(frame: pd.DataFrame) -> pd.DataFrame:
+    """Rounds the figures, and keeps counts whole even where some are unknown."""
     return frame.astype({name: "Int64" for name in _COUNTS if name in frame}).round(3)
 
 
@@ -102,15 +102,18 @@ def _by_cpu(run: Run, cases: Mapping[Case, Repeats]) -> pd.DataFrame:
         for case, repeats in cases.items()
         for cpu in sorted({cpu for trial in repeats.trials for cpu in trial.cpus})
     ]
-    return _tidy(pd.DataFrame(rows))
+    return _rounded(pd.DataFrame(rows))
 
 
 def _excerpts(
-    run: Run, cases: Mapping[Case, Repeats], pick: Callable[[TickSummary], pd.DataFrame], most: str
+    run: Run,
+    cases: Mapping[Case, Repeats],
+    pick: Callable[[TickSummary], pd.DataFrame],
+    column: str,
 ) -> pd.DataFrame:
-    """Of each case, the excerpt of the trial that has the most in one column."""
+    """Returns for each case the excerpt of the trial with the largest sum in a column."""
     rows = []
     for case, repeats in cases.items():
-        excerpt = max(map(pick, repeats.trials), key=lambda frame: frame[most].sum())
+        excerpt = max(map(pick, repeats.trials), key=lambda frame: frame[column].sum())
         rows += [{**_names(run, case), **row} for row in excerpt.to_dict("records")]
-    return _tidy(pd.DataFrame(rows))
+    return _rounded(pd.DataFrame(rows))
