@@ -68,7 +68,7 @@ def test_json_is_all_that_is_printed(make, compare):
     }
     assert [row["ci_low"] for row in answer["differences"]] == [None, None]
     assert answer["verdict"] is None
-    assert "one trial" in answer["warnings"][0]
+    assert answer["warning_codes"][0] == "single-trial"
 
 
 @pytest.mark.parametrize("blocks", [1, 3])

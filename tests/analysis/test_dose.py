@@ -17,7 +17,7 @@ STATUS = "state: stopped\nsmi_count: 0\ntsc_khz: 2000000\nnow_ns: {}\ntsc: {}\n"
 def test_a_clock_that_lost_time_in_the_window_is_named(kernel_ns, warned):
     window = Window.between(STATUS.format(0, 7), STATUS.format(kernel_ns, 2_000_000_007))
     assert window.tsc_elapsed_ns == 1_000_000_000
-    assert [("TSC differ" in notice.text) for notice in dose.check(window, None)] == [True] * warned
+    assert [notice.code for notice in dose.check(window, None)] == ["clocks-disagree"] * warned
 
 
 def warnings(files, **at_begin):
@@ -67,5 +67,5 @@ def test_a_requested_length_is_not_shown_as_measured(tmp_path, source):
     requested = source == "requested"
     assert (row["requested_us"], row["gap_us"]) == (110, 125)
     assert math.isnan(row["driver_us"]) if requested else row["driver_us"] == 110
-    assert any("requested length" in notice.text for notice in sa.notices(run)) == requested
+    assert any(notice.code == "smm-time-estimated" for notice in sa.notices(run)) == requested
     assert len(sa.findings(run, "validation")) == (not requested)

@@ -48,7 +48,7 @@ def test_one_block_claims_no_interval(tmp_path):
     table = effects(plan_run(tmp_path, blocks=1, conditions=[LONG]))
     assert table.loc["long", "ratio"] == pytest.approx(1 / 0.9, rel=0.01)
     assert table[["ci_low", "ci_high"]].isna().all(axis=None)
-    assert "no interval" in warnings(tmp_path)
+    assert "single-block" in [notice.code for notice in sa.notices(sa.load(tmp_path))]
 
 
 def test_failed_unreadable_and_missing_trials_are_named_and_never_zero(tmp_path):
@@ -197,7 +197,7 @@ def test_trials_that_are_mostly_noise_are_warned_of_and_prove_no_tolerance(tmp_p
     run = sa.load(plan_run(tmp_path, noise=0.3))
     assert "vary too much in elapsed to show that any load" in sa.findings(run, "effects")[0]
     assert not sa.findings(run, "throughput")
-    assert "only very large effects show" in sa.notices(run)[0].text
+    assert sa.notices(run)[0].code == "noisy-trials"
 
 
 def test_a_few_targets_stand_side_by_side_in_a_sentence_each(tmp_path):

@@ -49,7 +49,7 @@ def test_requests_are_timed_from_when_they_were_due(vm, run_plan):
 def test_a_rate_that_the_baseline_cannot_hold_is_named(vm, run_plan):
     plan = 'blocks = 1\nworkloads = [{ name = "http", rate = 100000, seconds = 1 }]'
     notices = sa.notices(sa.load(run_plan(plan, vm())))
-    assert any("cannot hold 100000 requests a second" in notice.text for notice in notices)
+    assert any(notice.code == "server-overloaded" for notice in notices)
 
 
 @pytest.mark.vm

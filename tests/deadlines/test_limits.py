@@ -148,7 +148,7 @@ def test_a_locked_load_is_never_recommended(tmp_path, period, recommended):
     keys = {"under": load("100us", period), "workload": LOOP | {"period": "1ms"}}
     run = run_of(tmp_path, QUIET, **keys)
     assert ("is within the tolerance" in sa.findings(run, "effects")[0]) == recommended
-    assert any("lock in phase" in notice.text for notice in sa.notices(run)) != recommended
+    assert any(notice.code == "phase-locked" for notice in sa.notices(run)) != recommended
 
 
 def test_a_closed_loop_quantile_is_labelled_and_passes_no_limit(tmp_path):
@@ -160,7 +160,7 @@ def test_a_closed_loop_quantile_is_labelled_and_passes_no_limit(tmp_path):
     run = sa.load(plan_run(tmp_path, lambda _: files, conditions=[load("1us")], **keys))
     assert verdict(run) == "closed loop"
     assert "latency_p99 (closed loop)" in set(sa.tables(run)["other-metrics"].Metric)
-    assert any("are closed loop" in notice.text for notice in sa.notices(run))
+    assert any(notice.code == "closed-loop" for notice in sa.notices(run))
 
 
 @pytest.mark.parametrize(
@@ -215,5 +215,5 @@ def test_rounding_stays_well_inside_the_margin_and_keeps_two_digits(value, margi
 @pytest.mark.parametrize(("clock", "cpus"), [("exact", 2), ("exact", 1), ("real", 2)])
 def test_several_cpus_on_the_exact_clock_get_a_warning(tmp_path, clock, cpus):
     run = run_of(tmp_path, QUIET, facts=Facts(platform="emulated", clock=clock, cpus=cpus))
-    warned = any("each pause is too long" in notice.text for notice in sa.notices(run))
+    warned = any(notice.code == "emulated-cpus-take-turns" for notice in sa.notices(run))
     assert warned == ((clock, cpus) == ("exact", 2))

@@ -137,7 +137,7 @@ def test_nmis_are_not_smis_and_an_early_stop_keeps_them(vm, tmp_path):
     assert found["nmi_gaps"] >= 1
     assert (found["smi_count"], found["smi_gaps"], found["other_gaps"]) == (0, 0, 0)
     assert 3 <= found["elapsed_s"] < 600
-    assert "Interrupted" in found["warnings"][0]
+    assert found["warning_codes"][0] == "interrupted"
 
 
 @pytest.mark.vm

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from smiscope.cli import main
 from smiscope_analysis import load
 from smiscope_analysis.report.sections import detect
-from smiscope_analysis.stats.sources.hwlat import split_of
+from smiscope_analysis.stats.sources import split_hwlat
 from smiscope_workloads.parsers import hwlat
 from support import mixtures
 from support.detections import detect_run, gap, stream, train
@@ -97,7 +97,7 @@ def test_hwlats_own_beats_are_no_source(stamped_at_end):
     one_cpus_turns = (3 + 24 * np.arange(60)) * WINDOW_S + 0.1
     for times in (*streams, np.arange(9000) * 0.016, one_cpus_turns):
         text = latency_log_of(times, np.full(len(times), 1e-4), stamped_at_end, cpus=24)
-        assert not split_of(hwlat.read(text).runs[0]).periodic
+        assert not split_hwlat(hwlat.read(text).runs[0]).periodic
 
 
 def test_import_lists_the_sources(tmp_path):

@@ -47,7 +47,7 @@ def test_time_that_another_task_took_is_no_smis_length(vm, tmp_path):
     assert found["coverage"] == pytest.approx(0.5, abs=0.1)
     assert found["max_us"] < 150
     assert found["verdict"] is None
-    assert any("still running" in text for text in found["warnings"])
+    assert "during-stopped" in found["warning_codes"]
     assert vm().shell.run("ps -eo stat= | grep -c ^R").text.strip() in ("1", "2")
 
 

@@ -76,7 +76,7 @@ def test_without_a_counter_nothing_about_smis_is_a_number(answer):
 
 
 def test_a_guest_is_told_about_its_host(answer):
-    assert "host's SMIs cannot be counted" in answer(stream([]), GUEST)["warnings"][0]
+    assert answer(stream([]), GUEST)["warning_codes"][0] == "virtual-machine"
 
 
 def test_counting_alone_gives_no_verdict_but_names_suspects(answer):

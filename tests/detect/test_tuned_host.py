@@ -130,7 +130,7 @@ def test_a_task_that_begins_to_poll_meanwhile_is_seen(without_fair_server, tmp_p
         guest, tmp_path, "1h", progress=poll_from_now_on, say=say, causes=True, cpus="0"
     )
     assert found["causes"] is not None
-    assert any("The kprobes stay in place" in text for text in found["warnings"])
+    assert "kprobes-left" in found["warning_codes"]
     assert any("smidriver will stay loaded" in text for text in said)
     assert guest.shell.run(BLOCKED, check=False).text == ""
     guest.shell.run("kill $(cat /run/poller)")

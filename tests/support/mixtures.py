@@ -3,8 +3,7 @@
 
 import numpy as np
 
-from smiscope_analysis.stats.sources import split
-from smiscope_analysis.stats.sources.hwlat import split_of
+from smiscope_analysis.stats.sources import split, split_hwlat
 from smiscope_workloads.parsers import hwlat
 
 WINDOW_S = 1.008
@@ -111,5 +110,5 @@ def hwlat_mixture(seed):
 
 def is_right_in_hwlat(seed, stamped_at_end):
     periods, times, lengths = hwlat_mixture(seed)
-    found = split_of(hwlat.read(latency_log_of(times, lengths, stamped_at_end)).runs[0]).periodic
+    found = split_hwlat(hwlat.read(latency_log_of(times, lengths, stamped_at_end)).runs[0]).periodic
     return len(found) == 2 and np.allclose([s.period_us / 1e6 for s in found], periods, rtol=0.01)

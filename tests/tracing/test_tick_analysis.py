@@ -112,7 +112,7 @@ def test_stalls_that_are_not_listed_are_not_blamed_on_the_kernel(analyse, tracer
     files = tick_files(tracer, [simulate(TEN, stall=True)], TEN, stall=True, dropped=dropped)
     summary, totals = analyse(listing(files, rows))
     assert (totals.late_stall, totals.late_unknown, totals.late_other) == (4, 6, 0)
-    assert ["does not list" in notice.text for notice in summary.notices] == [True]
+    assert [notice.code for notice in summary.notices] == ["pauses-not-listed"]
 
 
 @both
@@ -128,7 +128,7 @@ def test_smis_that_are_not_listed_need_the_counter(analyse, tracer, smi, unknown
     files = tick_files(tracer, [simulate(TEN)], TEN, dropped=6)
     summary, totals = analyse(listing(files, slice(6, None)))
     assert (totals.late_smi, totals.late_unknown, totals.late_other) == (smi, unknown, 0)
-    assert "does not list" in summary.notices[0].text
+    assert summary.notices[0].code == "pauses-not-listed"
 
 
 def test_pauses_dropped_before_the_window_do_not_matter(analyse):
@@ -208,14 +208,14 @@ def test_a_trace_cut_short_says_so(analyse, tracer):
     files = tick_files(tracer, [simulate()])
     name = "ticks.bin" if tracer == "systemtap" else "ticks-cpu0.ftrace"
     summary, _ = analyse(files | {name: files[name][:5000]})
-    assert "cut short" in summary.notices[0].text
+    assert summary.notices[0].code == "tick-trace-cut-short"
 
 
 @both
 def test_silent_probes_are_never_an_empty_success(analyse, tracer):
     summary, totals = analyse(tick_files(tracer, [simulate(keeps_time=False)]))
     assert totals.catchup_max is None
-    assert "never fired" in summary.notices[0].text
+    assert summary.notices[0].code == "catch-ups-unknown"
     with pytest.raises(SmiscopeError, match="recorded no tick"):
         analyse(tick_files(tracer, [[]]))
 

@@ -80,7 +80,7 @@ def test_warns_when_short_pauses_keep_their_phase_against_the_tick(tmp_path, key
     load_table = LONG | {"duration": "110us"} | keys
     run = load(plan_run(tmp_path / "run", traced, conditions=[load_table], blocks=1))
     notices = locked_phases(run, cases_of(run))
-    assert ["locks in phase" in notice.text for notice in notices] == [True] * locked
+    assert [notice.code for notice in notices] == ["phase-locked"] * locked
 
 
 def test_one_silent_trial_does_not_take_the_section_with_it(tmp_path):
@@ -178,7 +178,7 @@ def test_the_steps_of_a_clock_that_counts_ticks_are_no_drift(tmp_path):
 
 def test_a_stepped_clock_and_a_missing_reading_are_reported(tmp_path):
     run = run_of(tmp_path, drifting(0, step_ns=SECOND))
-    assert "was set" in measures.drift.measure(run, run.finished[1]).notices[0].text
+    assert measures.drift.measure(run, run.finished[1]).notices[0].code == "clock-stepped"
     run.finished[0].raw.path("drift.txt").write_text("begin: 50 1000 3000 7\n")
     with pytest.raises(SmiscopeError, match="lacks a reading"):
         measures.drift.measure(run, run.finished[0])

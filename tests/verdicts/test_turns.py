@@ -102,4 +102,4 @@ def test_on_two_emulated_cpus(vm, tmp_path, load, verdict):
     found, _ = detect_on(vm("vm:cpus=2"), tmp_path, "1s", inject, cpus="all")
     assert found["max_us"] > 150
     assert found["verdict"] == verdict
-    assert not any("hypervisor" in warning for warning in found["warnings"])
+    assert "gaps-without-smi" not in found["warning_codes"]

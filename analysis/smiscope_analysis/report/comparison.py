@@ -9,7 +9,6 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import page, style, wording
@@ -123,8 +122,6 @@ def draw_ratios(rows: Sequence[Difference], xlabel: str, ax: Axes) -> None:
     ax.set(xlabel=xlabel, ylim=(len(rows) - 0.5, -0.5))
     if max(ratios) > 10 * min(ratios):
         ax.set_xscale("log")
-        ax.xaxis.set_major_formatter(FuncFormatter(lambda ratio, _: f"{ratio:g}"))
-        ax.xaxis.set_minor_formatter(NullFormatter())
     ax.set_xlim(min(ratios) / margin, max(ratios) * margin)
     ax.set_yticks(range(len(rows)), names, fontsize=8)
     style.legend_below(ax)

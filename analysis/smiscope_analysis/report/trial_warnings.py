@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from smiscope_analysis.readers.imports.runs import file_name
 from smiscope_analysis.readers.run import Run
+from smiscope_analysis.stats import grouped
 from smiscope_analysis.stats.trials import Measured, measured
 from smiscope_analysis.stats.turns import cpus_take_turns, turns_notice
 from smiscope_analysis.text import listed
@@ -65,10 +66,8 @@ def _damage(run: Run, trials: list[Measured]) -> Iterator[Notice]:
 
 
 def _failures(run: Run, trials: list[Measured]) -> Iterator[Notice]:
-    by_error: dict[str, list[Measured]] = defaultdict(list)
-    for one in trials:
-        if one.status == "failed" and one.trial.index not in run.damaged:
-            by_error[(one.error or "No cause was recorded.").strip()].append(one)
+    failed = (t for t in trials if t.status == "failed" and t.trial.index not in run.damaged)
+    by_error = grouped(failed, lambda one: (one.error or "No cause was recorded.").strip())
     for error, some in by_error.items():
         half, them = _MAX_ERROR_LENGTH // 2, "them" if len(some) > 1 else "it"
         cause = (

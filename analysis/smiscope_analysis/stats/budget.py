@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from smiscope_analysis.readers.run import Run
+from smiscope_analysis.stats import grouped
 from smiscope_analysis.stats.limits import LimitResult, checks
 from smiscope_core.model import BASELINE, US
 
@@ -148,9 +149,7 @@ def budgets(run: Run) -> list[Budget]:
     if search is None:
         return []
     repeats = max(_MIN_REPEATS, run.manifest.plan.get("blocks", 0))
-    cells: dict[tuple[str, str], list[LimitResult]] = defaultdict(list)
-    for check in checks(run):
-        cells[check.workload, check.condition].append(check)
+    cells = grouped(checks(run), lambda check: (check.workload, check.condition))
     steps: dict[tuple[str, int | None], list[Step]] = defaultdict(list)
     for (workload, condition), some in cells.items():
         load = None if condition == BASELINE else run.load(condition)

@@ -20,8 +20,7 @@ from smiscope_analysis.readers.workload import (
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.intervals import Floats
 from smiscope_analysis.stats.samples import KIND, distribution_of, latency_metrics
-from smiscope_analysis.stats.sources import Split
-from smiscope_analysis.stats.sources.hwlat import split_of
+from smiscope_analysis.stats.sources import Split, split_hwlat
 from smiscope_analysis.stats.trials import Measured, measured
 from smiscope_core.model import US, Metric, Trial
 from smiscope_workloads.parsers.latency import ThreadLatencies, ToolRun, figures
@@ -50,7 +49,7 @@ class Curve:
     @cached_property
     def split(self) -> Split | None:
         """Returns the sources of a hwlat log's gaps."""
-        return split_of(self.test)
+        return split_hwlat(self.test)
 
     @cached_property
     def distribution(self) -> Distribution | None:

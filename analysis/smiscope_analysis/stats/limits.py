@@ -16,12 +16,12 @@ import pandas as pd
 
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.readers.workload import limits_of, workload_of
-from smiscope_analysis.stats import phases
+from smiscope_analysis.stats import grouped, phases
 from smiscope_analysis.stats.deadlines import deadline_us, misses_under
 from smiscope_analysis.stats.intervals import late_share_at_most, mean_at_most, share_at_most
 from smiscope_analysis.stats.replay import missed_longest
 from smiscope_analysis.stats.series import Point, Series, all_series
-from smiscope_analysis.stats.trials import WORKLOAD, Measured, measured
+from smiscope_analysis.stats.trials import WORKLOAD, measured
 from smiscope_analysis.stats.turns import cpus_take_turns
 from smiscope_core.model import (
     BASELINE,
@@ -104,9 +104,8 @@ def _judge_all(run: Run) -> Iterator[LimitResult]:
     limits: dict[str, dict[str, list[Limit]]] = defaultdict(lambda: defaultdict(list))
     for limit in limits_of(run):
         limits[str(limit.workload)][limit.metric].append(limit)
-    cells: dict[tuple[str, str, str], list[Measured]] = defaultdict(list)
-    for one in measured(run) if limits else ():
-        cells[one.trial.target, one.trial.workload, one.trial.condition].append(one)
+    trials = (one.trial for one in measured(run)) if limits else ()
+    cells = grouped(trials, lambda trial: (trial.target, trial.workload, trial.condition))
     order = (run.targets, run.workloads, run.conditions)
     for cell in sorted(cells, key=lambda cell: list(map(list.index, order, cell))):
         for metric, some in limits[cell[1]].items():

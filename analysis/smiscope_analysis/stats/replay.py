@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from smiscope_analysis.readers.injected import event_table
 from smiscope_analysis.readers.run import OF_TRIAL, Run
@@ -136,10 +135,7 @@ def _part(raw: RawFiles) -> Iterator[_Part]:
     else:
         lost = int(status["dropped"]) > 0
     if lost and len(events):  # The driver keeps only the newest.
-        span_ns = _span_of(events)
+        starts_ns = events["start_ns"]
+        span_ns = int(starts_ns.max() - starts_ns.min() + events["length_ns"].iloc[-1])
     lengths = Distribution.from_samples(events["length_ns"].to_numpy(np.float64) / US)
     yield _Part(Stretch(lengths, max(span_ns, 1) / SECOND), status)
-
-
-def _span_of(events: pd.DataFrame) -> int:
-    return int(events["start_ns"].max() - events["start_ns"].min() + events["length_ns"].iloc[-1])

@@ -133,7 +133,7 @@ def _measure(run: Run, stored: StoredTrial, result: Result | None) -> Measured:
                     Notice("probe-left-no-data", f"The probe {probe} left no data.", remedy)
                 )
         except SmiscopeError as error:
-            notices.append(Notice("probe-unreadable", str(error)))
+            notices.append(Notice("raw-file-unreadable", str(error)))
     notices += [notice for reading in readings.values() for notice in reading.notices]
     counts = [reading.smi_count for reading in readings.values() if reading.smi_count is not None]
     if run.manifest.kind != "plan":

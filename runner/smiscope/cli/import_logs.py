@@ -158,9 +158,9 @@ def _as_json(log: ImportedFile, reading: Reading, verdict: Verdict | None) -> di
 
 def _sources(log: ImportedFile) -> list["Source"]:
     """Returns the sources of each of a hwlat log's runs, one run after another."""
-    from smiscope_analysis.stats.sources.hwlat import split_of  # It loads numpy.
+    from smiscope_analysis.stats.sources import split_hwlat  # It loads numpy.
 
-    splits = map(split_of, hwlat.read(log.text).runs)
+    splits = map(split_hwlat, hwlat.read(log.text).runs)
     return [source for found in splits if found for source in found.sources]
 
 

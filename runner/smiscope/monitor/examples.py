@@ -27,7 +27,7 @@ def example(name: str) -> tuple[str, list[Notice]]:
     for path in map(Path, (sys.executable, sys.base_prefix, smiscope.__file__)):
         if closed := next(filter(_is_closed, (*path.parents, *path.resolve().parents)), None):
             warning = Notice(
-                "unit-path-unreachable",
+                "service-path-unreachable",
                 f"The unit's user cannot enter {closed}, where this smiscope or its Python is, so "
                 f"the unit runs {_DOCUMENTED_PYTHON}.",
                 "Install smiscope there, from its source folder: sudo sh -c 'umask 022 && "

@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter
 
 from smiscope_analysis.models.cluster import cluster_speed
 from smiscope_analysis.readers.run import Run
@@ -49,9 +48,9 @@ def section(run: Run) -> Section | None:
     chart = Chart(
         "cluster",
         "Speed of a synchronising job against its number of nodes",
-        f"The lines are a model, not a measurement: every node takes {pauses} at its own phase, and "
-        "all wait for the slowest after each step of work. The published marks are for SMIs of "
-        "100 to 110 ms each second (Bhatia et al.).",
+        f"The lines are a model, not a measurement: every node takes {pauses} at its own phase, "
+        "and all wait for the slowest after each step of work. The published marks are for SMIs "
+        "of 100 to 110 ms each second (Bhatia et al.).",
         "; ".join(["model", "published", *([run.source()] if ours else [])]),
         partial(_draw, model, pause_s / period_s, ours),
     )
@@ -102,5 +101,4 @@ def _draw(model: pd.DataFrame, share: float, ours: list[Effect], ax: Axes) -> No
         ax.plot(nodes, value, "s" if in_step else "o", color=style.PURPLE, mfc=face, label=label)
     top = max([100, *(100 * speed(effect).value for effect in ours)])
     ax.set(xscale="log", xlabel="Nodes (count)", ylabel="Speed (% of baseline)", ylim=(0, top + 5))
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda nodes, _: f"{nodes:,.0f}"))
     style.legend_below(ax)

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """This section shows the deadline misses under each load, and what a run without any proves."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.elements import Format, Row, Section, Table
 from smiscope_analysis.report.formats import cell, count
 from smiscope_analysis.report.limit_wording import misses_in_words, model_span
+from smiscope_analysis.stats import grouped
 from smiscope_analysis.stats.deadlines import Misses, all_misses
 from smiscope_analysis.text import listed, percent, quantity, span
 from smiscope_core.model import BASELINE
@@ -24,9 +24,7 @@ _MAX_FINDINGS = 4
 
 
 def section(run: Run) -> Section | None:
-    groups: dict[str, list[Misses]] = defaultdict(list)
-    for misses in all_misses(run):
-        groups[run.subject(misses.series.target, misses.series.workload)].append(misses)
+    groups = grouped(all_misses(run), lambda m: run.subject(m.series.target, m.series.workload))
     if not groups:
         return None
     rows = [_row(run, subject, misses) for subject, some in groups.items() for misses in some]

@@ -14,6 +14,7 @@ from smiscope_analysis.report.limit_wording import (
     remedy,
     value_in_words,
 )
+from smiscope_analysis.stats import grouped
 from smiscope_analysis.stats.limits import LimitResult, checks
 from smiscope_analysis.text import counted, listed
 from smiscope_core.model import BASELINE, Notice, worst_outcome
@@ -24,9 +25,7 @@ _OF_UNSURE = "Unsure: the evidence is not enough to show that the limit holds."
 
 
 def section(run: Run) -> Section | None:
-    by_workload: dict[str, list[LimitResult]] = defaultdict(list)
-    for check in checks(run):
-        by_workload[check.workload].append(check)
+    by_workload = grouped(checks(run), lambda check: check.workload)
     if not by_workload:
         return None
     tables = tuple(_table(run, name, some) for name, some in by_workload.items())
@@ -39,10 +38,7 @@ def section(run: Run) -> Section | None:
 
 
 def _cells(some: Sequence[LimitResult]) -> dict[tuple[str, str], list[LimitResult]]:
-    cells = defaultdict(list)
-    for check in some:
-        cells[check.target, check.condition].append(check)
-    return cells
+    return grouped(some, lambda check: (check.target, check.condition))
 
 
 def _table(run: Run, workload: str, some: Sequence[LimitResult]) -> Table:

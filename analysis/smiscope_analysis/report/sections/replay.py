@@ -14,10 +14,10 @@ from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import style
 from smiscope_analysis.report.elements import Chart, Section, Table
 from smiscope_analysis.report.formats import cell, count
+from smiscope_analysis.stats import grouped
 from smiscope_analysis.stats.replay import Played, Stretch, played_by
 from smiscope_analysis.text import counted, number, percent, span
 from smiscope_core.model import Notice
-from smiscope_core.store import StoredTrial
 
 _MAX_SHOWN = 6
 _POINTS = 2000
@@ -28,9 +28,7 @@ _CAPTION = (
 
 
 def section(run: Run) -> Section | None:
-    cells: dict[tuple[str, str, str], list[StoredTrial]] = defaultdict(list)
-    for stored in run.finished:
-        cells[stored.trial.condition, stored.trial.target, stored.trial.workload].append(stored)
+    cells = grouped(run.finished, lambda s: (s.trial.condition, s.trial.target, s.trial.workload))
     found = {key: played for key, some in cells.items() if (played := played_by(run, some))}
     if not found:
         return None
@@ -110,9 +108,9 @@ def shortfalls(played: Played) -> Iterator[Notice]:
             "Look for what keeps interrupts off there.",
         ),
     }
-    for key, (text, remedy) in causes.items():
+    for key, (reason, remedy) in causes.items():
         if pauses := played.left_out[key]:
-            text = f"{counted(pauses, 'pause')} {'was' if pauses == 1 else 'were'} {text}."
+            text = f"{counted(pauses, 'pause')} {'was' if pauses == 1 else 'were'} {reason}."
             yield Notice("pauses-not-played", text, remedy)
 
 

@@ -2,13 +2,13 @@
 """This section lists what was run, and on which machines."""
 
 import json
-from collections import defaultdict
 
 import pandas as pd
 
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import effect_tables
 from smiscope_analysis.report.elements import Section, Table
+from smiscope_analysis.stats import grouped
 from smiscope_analysis.text import UNKNOWN
 from smiscope_core.model import Facts
 
@@ -61,10 +61,7 @@ def _facts(run: Run) -> pd.DataFrame:
         if len(machines) < effect_tables.MANY_TARGETS:
             rows.append({"Fact": fact} | texts)
             continue
-        holders = defaultdict(list)
-        for name, text in texts.items():
-            holders[text].append(name)
-        for text, names in holders.items():
+        for text, names in grouped(texts, texts.__getitem__).items():
             where = "all" if len(names) == len(machines) else ", ".join(names)
             rows += [] if fact == "hostname" else [{"Fact": fact, "Value": text, "Machines": where}]
     return pd.DataFrame(rows)

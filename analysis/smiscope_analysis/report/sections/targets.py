@@ -13,6 +13,7 @@ from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import effect_tables, style, wording
 from smiscope_analysis.report.elements import Chart, Format, Row, Section, Table
 from smiscope_analysis.report.formats import change_numbers, change_texts, unit_columns, unit_in
+from smiscope_analysis.stats import grouped
 from smiscope_analysis.stats.comparison.difference import Difference, differences, notable
 from smiscope_analysis.stats.series import Series, all_series, headline
 from smiscope_analysis.text import counted, listed, percent, quantity, scaled_unit
@@ -32,9 +33,7 @@ def section(run: Run) -> Section | None:
     if len(run.targets) >= effect_tables.MANY_TARGETS:
         tables = effect_tables.rankings(run)
         return Section("Targets", tuple(_ends_of_rankings(tables)), tables=tuple(tables))
-    by_metric: dict[tuple[str, str], list[Series]] = {}
-    for series in headline(run):
-        by_metric.setdefault((series.workload, series.metric.name), []).append(series)
+    by_metric = grouped(headline(run), lambda series: (series.workload, series.metric.name))
     rows = {target: _against_first(run, target) for target in run.targets[1:]}
     charted = [group for group in by_metric.values() if group[0].metric.better and group[0].main]
     findings = [

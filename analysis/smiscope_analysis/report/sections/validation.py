@@ -14,7 +14,7 @@ from smiscope_analysis.report import style, wording
 from smiscope_analysis.report.elements import Chart, Section, Table
 from smiscope_analysis.stats.speed import speed_series, steps
 from smiscope_analysis.stats.trials import Measured, measured
-from smiscope_analysis.text import counted, number, quantity
+from smiscope_analysis.text import counted, quantity
 from smiscope_core.model import SECOND, US, Load, Notice, Periodic
 from smiscope_core.raw_files import STDOUT
 from smiscope_workloads.gaps import read_seen
@@ -122,17 +122,13 @@ def _lost_work_us(run: Run, target: str, condition: str) -> float:
     return statistics.mean(costs_s) * SECOND / US if costs_s else math.nan
 
 
-def _excess_us(doses: pd.DataFrame) -> "pd.Series[float]":
-    return (doses["gap_us"] - doses["driver_us"]).dropna()
-
-
 def _mismatches(doses: pd.DataFrame) -> pd.DataFrame:
     allowed_us = (_SLACK * doses["driver_us"]).clip(lower=_SLACK_US)
     return doses[(doses["gap_us"] - doses["driver_us"]).abs() > allowed_us]
 
 
 def _finding(run: Run, target: str, doses: pd.DataFrame) -> str | None:
-    excess_us = _excess_us(doses)
+    excess_us = (doses["gap_us"] - doses["driver_us"]).dropna()
     if excess_us.empty:
         return None
     loads = counted(int(doses["driver_us"].count()), "load")
@@ -166,5 +162,4 @@ def _draw(ax: Axes, run: Run, doses: pd.DataFrame) -> None:
     ax.set(xlabel="Length (us)", ylim=(len(doses) - 0.5, -0.5))
     if ax.lines:
         ax.set_xscale("log")
-        ax.xaxis.set_major_formatter(lambda value, _: number(value))
     style.legend_below(ax)

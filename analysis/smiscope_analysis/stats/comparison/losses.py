@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from smiscope_analysis.readers.run import Run
+from smiscope_analysis.stats import grouped
 from smiscope_analysis.stats.comparison.pairing import Pairing, title
 from smiscope_analysis.stats.series import Series, all_series
 from smiscope_analysis.stats.trials import WORKLOAD, Measured, measured, planned_probes
@@ -51,12 +52,8 @@ class _Cell:
 
 
 def _by_cell(run: Run) -> dict[tuple[str, str, str], list[Measured]]:
-    cells: dict[tuple[str, str, str], list[Measured]] = {}
-    for one in measured(run):
-        if any(reading.metrics for reading in one.readings.values()):
-            trial = one.trial
-            cells.setdefault((trial.target, trial.workload, trial.condition), []).append(one)
-    return cells
+    trials = (one for one in measured(run) if any(r.metrics for r in one.readings.values()))
+    return grouped(trials, lambda one: (one.trial.target, one.trial.workload, one.trial.condition))
 
 
 def losses(a: Run, b: Run, pairing: Pairing, metrics: tuple[str, ...]) -> list[str]:

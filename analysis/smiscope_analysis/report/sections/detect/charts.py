@@ -6,15 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from smiscope_analysis.readers.detect.gap_log import UNSEEN, GapLog
 from smiscope_analysis.report import style
 from smiscope_analysis.stats.detect.untimed import unseen_bounds
 from smiscope_analysis.stats.sources import Split
-from smiscope_analysis.text import number, span
+from smiscope_analysis.text import span
 from smiscope_core.model import SECOND, US
 
 _KINDS = {
@@ -70,7 +69,6 @@ def draw_timeline(
     ax.axhline(limit_us, color=style.BLACK, linestyle="--", lw=1, label=f"Limit, {span(limit_us)}")
     ax.set(xlabel="Time (s)", ylabel="Length (us)", yscale="log", ylim=(low, high))
     ax.set_xlim(0, watch.elapsed_ns / SECOND)
-    _label_plainly(ax.yaxis)
     style.legend_below(ax)
 
 
@@ -86,8 +84,6 @@ def draw_histogram(ax: Axes, watch: GapLog, limit_us: float) -> None:
     ax.axvline(limit_us, color=style.BLACK, linestyle="--", lw=1, label=f"Limit, {span(limit_us)}")
     ax.set(xlabel="Length (us)", ylabel="Gaps (count)", xscale="log", yscale="log")
     ax.set(xlim=(edges[0], edges[-1]), ylim=(0.6, max(20, 2 * int(timed.sum()))))
-    for axis in ax.xaxis, ax.yaxis:
-        _label_plainly(axis)
     style.legend_below(ax)
 
 
@@ -96,14 +92,6 @@ def draw_counts(ax: Axes, counts: pd.DataFrame) -> None:
     ax.set(xlabel="Time (s)", ylabel="SMIs so far (count)")
     ax.set_ylim(top=max(1, int(counts["smi_count"].max())) * 1.05)
     ax.yaxis.set_major_locator(MaxNLocator(integer=True))
-
-
-def _label_plainly(axis: Axis) -> None:
-    """Labels a log axis whose limits are set. A short one gets labels between the decades."""
-    low, high = axis.get_view_interval()
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high <= 100 * low else (1,)))
-    axis.set_major_formatter(lambda value, _: number(value))
-    axis.set_minor_formatter(NullFormatter())
 
 
 def _kinds(watch: GapLog) -> dict[str, tuple[str, str, str]]:

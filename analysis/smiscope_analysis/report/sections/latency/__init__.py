@@ -13,6 +13,7 @@ from smiscope_analysis.report.elements import Section, Table
 from smiscope_analysis.report.formats import count
 from smiscope_analysis.report.limit_wording import misses_in_words
 from smiscope_analysis.report.sections.latency.charts import charts
+from smiscope_analysis.stats import grouped
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.latency import Curve, curves
 from smiscope_analysis.stats.phases import is_locked
@@ -44,9 +45,7 @@ def tails(run: Run) -> dict[str, Distribution]:
 
 
 def section(run: Run) -> Section | None:
-    panels: defaultdict[str, list[Curve]] = defaultdict(list)
-    for curve in curves(run):
-        panels[curve.panel].append(curve)
+    panels = grouped(curves(run), lambda curve: curve.panel)
     if not panels:
         return None
     shown = list(panels.items())[:_MAX_PANELS]

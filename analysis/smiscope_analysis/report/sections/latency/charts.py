@@ -105,7 +105,8 @@ def _histogram(ax: Axes, curves: Sequence[Curve], colors: dict[str, str]) -> Non
     }
     lowest = values.min() - max(widths.values())
     for label, one in shown.items():
-        steps = _buckets(one, widths[label]) if widths[label] else _binned(one, edges)
+        binned = np.histogram(one.values_us, edges, weights=one.counts)
+        steps = _buckets(one, widths[label]) if widths[label] else binned
         ax.stairs(*steps, color=colors[label], label=style.plain(label, 72), linewidth=1.3)
     if wide and lowest > 0:
         ax.set_xscale("log")
@@ -119,10 +120,6 @@ def _histogram(ax: Axes, curves: Sequence[Curve], colors: dict[str, str]) -> Non
         ax.locator_params(axis="y", integer=True)
     ax.set(xlabel="Latency (us)", ylabel="Samples in the bin (count)")
     style.legend_below(ax)
-
-
-def _binned(one: Distribution, edges: Floats) -> tuple[Floats, Floats]:
-    return np.histogram(one.values_us, edges, weights=one.counts)
 
 
 def _buckets(one: Distribution, width_us: float) -> tuple[Floats, Floats]:

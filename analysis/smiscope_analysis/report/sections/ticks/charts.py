@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter
 
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import style
@@ -111,5 +110,4 @@ def _draw_targets(ax: Axes, run: Run, cases: Mapping[Case, Repeats]) -> None:
                 ax.plot(x_ms[1], y[1], color=color, marker="|", markersize=9)
     ax.set_yticks(range(len(conditions)), [style.plain(run.label(name), 28) for name in conditions])
     ax.set(xscale="log", xlabel="Tick interval (ms)", ylim=(len(conditions) - 0.5, -0.5))
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     style.legend_below(ax)

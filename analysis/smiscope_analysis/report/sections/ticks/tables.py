@@ -11,6 +11,8 @@ from smiscope_analysis.stats.ticks.gaps import TOLERANCE_US
 from smiscope_analysis.stats.ticks.summary import TickSummary
 from smiscope_analysis.stats.ticks.totals import Case, Repeats, TickTotals
 
+_LATE = ("late", "late_smi", "late_stall", "late_other", "late_unknown")
+_TOTALS = (*_LATE, "early", "missed", "catchup_max", "sleeps")
 _COUNTS = ("smi_count", "smis_in_gap", "jiffies_added", "catchup_max", "smis_slept_through")
 
 
@@ -65,15 +67,7 @@ def _row(totals: TickTotals) -> dict[str, object]:
         "gap_p99_us": totals.gaps.quantile(0.99),
         "gap_p999_us": totals.gaps.quantile(0.999),
         "gap_max_us": totals.gaps.max_us,
-        "late": totals.late,
-        "late_smi": totals.late_smi,
-        "late_stall": totals.late_stall,
-        "late_other": totals.late_other,
-        "late_unknown": totals.late_unknown,
-        "early": totals.early,
-        "missed": totals.missed,
-        "catchup_max": totals.catchup_max,
-        "sleeps": totals.sleeps,
+        **{name: getattr(totals, name) for name in _TOTALS},
         "smis_slept_through": totals.slept_through,
     }
 
