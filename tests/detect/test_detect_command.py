@@ -19,7 +19,7 @@ INJECT = "generator=delay period=50ms duration=1ms"
     ("option", "value", "fix"),
     [
         ("--duration", "60", "unit"),
-        ("--window", "1s", "use 100us to 100ms"),
+        ("--window", "1s", "from 100us to 100ms"),
         ("--cpus", "3-1", "like 3, 2,4-7 or all"),
         ("--inject", "generator=delay period=1ms", "duration"),
     ],

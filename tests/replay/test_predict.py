@@ -121,7 +121,7 @@ def test_the_page_is_labelled_a_model_and_names_stay_text(periodic, tmp_path):
         (("--nodes", "0"), "range"),
         (("--nodes", "2000000"), "range"),
         (("--step", "10"), "unit"),
-        (("--step", "1ns"), "use 1us to"),
+        (("--step", "1ns"), "from 1us"),
         (("--bandwidth", "10GB/s"), "in bits"),
         (("--message-bytes", "2GiB"), "1 GiB"),
     ],

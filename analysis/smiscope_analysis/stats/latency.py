@@ -42,10 +42,6 @@ class Curve:
     """This takes the place of `series` where each latency was kept."""
     deadline_us: float | None = None
 
-    @property
-    def events(self) -> Sequence[tuple[float, float]]:
-        return self.test.events
-
     @cached_property
     def split(self) -> Split | None:
         """Returns the sources of a hwlat log's gaps."""

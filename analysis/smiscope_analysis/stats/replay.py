@@ -18,6 +18,8 @@ from smiscope_core.store import StoredTrial
 
 _AS_LONG, _AS_LONG_US = 0.02, 5
 """A pause this much shorter than another still stands for it."""
+_Part = tuple["Stretch", Mapping[str, str]]
+"""This is what one machine played in one trial, with the driver's status."""
 _LEFT_OUT = ("too_short", "too_close", "missed")
 
 
@@ -67,14 +69,6 @@ class Played:
         }
 
 
-@dataclass(frozen=True, eq=False)
-class _Part:
-    """This is what one machine played in one trial."""
-
-    played: Stretch
-    status: Mapping[str, str]
-
-
 def replay_of(run: Run, stored: StoredTrial) -> Replay | None:
     if run.kind != "detect":
         load = run.load(stored.trial.condition)
@@ -88,13 +82,14 @@ def played_by(run: Run, trials: Sequence[StoredTrial]) -> Played | None:
     parts = [part for stored in trials for part in _parts(run, stored)] if load else []
     if not (load and parts):
         return None
-    lengths = Distribution.pooled(part.played.lengths for part in parts)
+    stretches, statuses = zip(*parts, strict=True)
+    lengths = Distribution.pooled(stretch.lengths for stretch in stretches)
     return Played(
         load,
         _recorded(run, load.recorded),
-        Stretch(lengths, sum(part.played.seconds for part in parts)),
-        {key: sum(int(part.status[key]) for part in parts) for key in _LEFT_OUT},
-        float(np.median([int(part.status["overhead_ns"]) for part in parts])) / US,
+        Stretch(lengths, sum(stretch.seconds for stretch in stretches)),
+        {key: sum(int(status[key]) for status in statuses) for key in _LEFT_OUT},
+        float(np.median([int(status["overhead_ns"]) for status in statuses])) / US,
     )
 
 
@@ -138,4 +133,4 @@ def _part(raw: RawFiles) -> Iterator[_Part]:
         starts_ns = events["start_ns"]
         span_ns = int(starts_ns.max() - starts_ns.min() + events["length_ns"].iloc[-1])
     lengths = Distribution.from_samples(events["length_ns"].to_numpy(np.float64) / US)
-    yield _Part(Stretch(lengths, max(span_ns, 1) / SECOND), status)
+    yield Stretch(lengths, max(span_ns, 1) / SECOND), status

@@ -60,7 +60,7 @@ def command(
 
 
 def _write(comparison: Comparison, folder: Path | None) -> Path | None:
-    """A run on a read-only disk can still be judged."""
+    """Writes the page if it can, since a run on a read-only disk can still be judged."""
     try:
         return write_comparison(comparison, folder)
     except (OSError, SmiscopeError) as error:

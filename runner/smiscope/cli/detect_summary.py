@@ -8,15 +8,7 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from smiscope.cli.tables import print_tables
-from smiscope.cli.terminal import (
-    STYLES,
-    err,
-    out,
-    print_json,
-    print_page_path,
-    printable,
-    warn,
-)
+from smiscope.cli.terminal import STYLES, err, out, print_json, print_page_path, printable, warn
 from smiscope_analysis import Run, load
 from smiscope_analysis.report.run_report import write_report
 from smiscope_analysis.report.sections import replay

@@ -12,7 +12,7 @@ from smiscope.targets import Target
 from smiscope.targets.names import presumed_facts
 from smiscope_analysis.text import counted
 from smiscope_core.model import Trial
-from smiscope_workloads.base import Site, Workload
+from smiscope_workloads.base import Site
 from smiscope_workloads.sizes import Timed
 
 _BETWEEN_TRIALS_S = 1.0
@@ -40,7 +40,8 @@ def print_schedule(
     for trial in schedule:
         seconds = jobs[trial.target, trial.workload].expected_s
         totals_s[trial.target] += (seconds or 0) + _BETWEEN_TRIALS_S
-        if trial.condition in loads and _may_be_fixed_work(workloads[trial.workload]):
+        # Pauses lengthen only a trial that ends when its work is done, and not after a set time.
+        if trial.condition in loads and not isinstance(workloads[trial.workload], Timed):
             paused_s[trial.target] += (seconds or 0) * (slowdown_of([loads[trial.condition]]) - 1)
         out.print(
             f"{trial.index:4}  {trial.target}  block {trial.block}  {trial.workload}  "
@@ -60,11 +61,6 @@ def print_schedule(
     if any(known.clock == "exact" for known in facts.values()):
         lines.append("That is guest time: the exact clock takes one to three times as long.")
     out.print("\n".join(lines), soft_wrap=True)
-
-
-def _may_be_fixed_work(workload: Workload) -> bool:
-    """Tells whether a trial may end when its work is done, and not after a set time."""
-    return not isinstance(workload, Timed)
 
 
 def _seconds(seconds: float | None) -> str:

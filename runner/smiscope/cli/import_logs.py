@@ -173,7 +173,9 @@ def _print(log: ImportedFile, reading: Reading) -> None:
         table.add_column(justify=justify, overflow="fold")
     for metric in reading.metrics:
         unit = f"{metric.unit} (closed loop)" if metric.closed_loop else metric.unit
-        table.add_row(metric.name, bounded(_number(metric.value), metric.bound), unit)
+        digits = ",.0f" if (metric.value or 0) >= 1e6 else ",.7g"
+        value = "unknown" if metric.value is None else format(metric.value, digits)
+        table.add_row(metric.name, bounded(value, metric.bound), unit)
     out.print(table)
     sources = _sources(log) if "hwlat" in log.readings else []
     if any(source.period_us for source in sources):
@@ -181,12 +183,6 @@ def _print(log: ImportedFile, reading: Reading) -> None:
             out.print(f"Source: {source.in_words('gap')}")
     warn(reading.notices)
     out.print()
-
-
-def _number(value: float | None) -> str:
-    if value is None:
-        return "unknown"
-    return f"{value:,.0f}" if value >= 1e6 else f"{value:,.7g}"
 
 
 def _report(folder: Path, as_json: bool) -> list[tuple[str, Verdict]]:

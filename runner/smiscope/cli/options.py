@@ -123,6 +123,3 @@ def resume_command(name: str, folder: Path) -> str:
     for code in ctx.params.get("allow_codes", ()):
         args += ["--allow-code", f"{code:#04x}"]
     return shlex.join(args)
-
-
-yes_option, allow_chipset_option, allow_code_option, allow_heavy_option = _PERMIT_OPTIONS.values()

@@ -2,7 +2,7 @@
 """This is the command `smiscope predict`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, get_args
@@ -14,8 +14,8 @@ from smiscope.cli.terminal import print_json, print_page_path, say, warn
 from smiscope.predict.simgrid import SimGrid, SimGridUnavailable
 from smiscope_analysis.models.cluster import MAX_NODES
 from smiscope_analysis.readers.traces import read_traces
-from smiscope_analysis.stats.predict.scaling import Forecast, Phases, forecast
-from smiscope_core.model import SECOND, US, Notice, PauseTrace, SmiscopeError, parse_time
+from smiscope_analysis.stats.predict.scaling import Phases, forecast
+from smiscope_core.model import SECOND, US, PauseTrace, SmiscopeError, parse_time
 from smiscope_core.model.cluster_job import ClusterJob, Test
 from smiscope_core.store import default_folder
 
@@ -23,20 +23,6 @@ _DEFAULT_NODES = (1, 2, 4, 8, 16, 64, 256)
 _MAX_COUNTS = 32
 _STEP = values.time_between(US, 86_400 * SECOND)
 _MAX_TRACES, _MAX_PAUSES = 1024, 10_000_000
-
-
-@dataclass(frozen=True)
-class _WithoutSimGrid(Forecast):
-    """This is the closed form's forecast, where SimGrid was wanted and cannot run."""
-
-    def notices(self) -> list[Notice]:
-        instead = Notice(
-            "closed-form-model",
-            "The figures are the closed-form model's, as SimGrid cannot run on this machine. It "
-            "has no network, and ignores --blocking.",
-            "For SimGrid, use Debian or Ubuntu on x86-64.",
-        )
-        return [instead, *super().notices()]
 
 
 def _choice(flag: str, choices: Sequence[str], text: str) -> values.Decorator:
@@ -54,9 +40,9 @@ def _value(flag: str, parse: Any, default: str, metavar: str, text: str) -> valu
 @click.argument("traces", nargs=-1, required=True, metavar="TRACE...")
 @values.list_option(
     "--nodes",
-    each=click.IntRange(1, MAX_NODES),
-    metavar="N",
-    help=f"Sizes of the job.  [default: {','.join(map(str, _DEFAULT_NODES))}]",
+    click.IntRange(1, MAX_NODES),
+    "N",
+    f"Sizes of the job.  [default: {','.join(map(str, _DEFAULT_NODES))}]",
 )
 @values.time_option("--step", "The work between two operations.", _STEP, "10ms")
 @_choice("--test", sorted(get_args(Test)), "The operation after each step.")
@@ -103,7 +89,7 @@ def command(
         if values.was_given("model"):
             raise
         say(str(error))
-        found = _WithoutSimGrid(**vars(forecast_by(None, say)))
+        found = replace(forecast_by(None, say), lacks_simgrid=True)
     page = None
     if folder or not as_json:
         from smiscope.cli.tables import print_section  # These load matplotlib.

@@ -41,7 +41,7 @@ def time_between(min_ns: int, max_ns: int) -> Callable[[str], int]:
     def parse(text: str) -> int:
         if not min_ns <= (time_ns := parse_time(text)) <= max_ns:
             bounds = f"{format_time(min_ns)} to {format_time(max_ns)}"
-            raise ValueError(f"{text} is out of range; use {bounds}")
+            raise ValueError(f"{text} is out of range; write a time from {bounds}")
         return time_ns
 
     return parse
@@ -127,6 +127,18 @@ def cpu_list(text: str) -> str:
     return cpus
 
 
+def address(text: str) -> tuple[str, int]:
+    found = re.fullmatch(r"\s*(?:(?:\[([0-9a-fA-F:.]+)\]|([\w.-]*)):)?([0-9]{1,5})\s*", text)
+    if not found or int(found[3]) > 65_535:
+        raise ValueError(f"{text!r} is no address; write one like 127.0.0.1:9946 or [::1]:9946")
+    if found[2] == "":  # To other exporters that means every interface.
+        raise ValueError(
+            f"{text!r} names no host; write 127.0.0.1:{found[3]} for this machine alone, or "
+            f"0.0.0.0:{found[3]} for every interface"
+        )
+    return found[1] or found[2] or "127.0.0.1", int(found[3])
+
+
 def seed(text: str) -> int:
     if text.lower() != "random" and not text.isdecimal():
         raise ValueError(f"{text!r} is no seed; write a whole number, or random")
@@ -144,18 +156,19 @@ def time_option(flag: str, text: str, parse: Callable[[str], int], default: str 
     return click.option(flag, f"{flag[2:]}_ns", type=parse, metavar="TIME", help=text, **settings)
 
 
-def list_option(*names: str, each: Any, metavar: str, help: str) -> Decorator:
+def list_option(names: str, each: Any, metavar: str, text: str) -> Decorator:
     """Returns an option that takes values of the type `each`, separated by commas or repeated.
 
-    The command gets a tuple without repeats, which is empty if the option was not given.
+    The command gets a tuple without repeats, which is empty if the option was not given. `names`
+    is the flag, and then the parameter's name if that differs.
     """
     kind = click.types.convert_type(each)
 
     def parse(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> tuple[Any, ...]:
-        parts = (part.strip() for text in texts for part in text.split(","))
+        parts = (part.strip() for typed in texts for part in typed.split(","))
         return tuple(dict.fromkeys(kind.convert(part, param, ctx) for part in parts))
 
-    return click.option(*names, multiple=True, callback=parse, metavar=metavar, help=help)
+    return click.option(*names.split(), multiple=True, callback=parse, metavar=metavar, help=text)
 
 
 def out_option(default: str) -> Decorator:

@@ -18,7 +18,6 @@ from smiscope_analysis.report.page import write_model_page
 from smiscope_analysis.stats.rimm import min_budget_ns, watch_row
 from smiscope_analysis.text import number, percent, quantity, span
 from smiscope_core.model import BITS_LIMIT_NS, SECOND, US, Notice
-from smiscope_core.rimm.tasks import CostModel
 
 _MAX_SENTENCES = 4
 _MAX_LINES = 8
@@ -47,16 +46,13 @@ def summary(
         shortest = span(min_budget_ns(unfit[0].costs) / US)
         findings.append(f"Model: no Task fits a budget under {shortest}.")
     notices = []
-    if any(_uses_published_costs(watch.costs) for watch in watches):
+    costs = [watch.costs for watch in watches]
+    if any(c.per_byte_ns == TURBOT.per_byte_ns or c.per_bin_ns == TURBOT.per_bin_ns for c in costs):
         text = "Costs that were not given are those published for a 1.46 GHz Atom."
         remedy = "Give your machine's with `--costs`, from `smiscope rimm bench`."
         notices.append(Notice("published-costs", text, remedy))
     tables = (_table(watches, lasting_ns),)
     return Section("Time to detection (model)", (*findings,), (), tables, (*notices,))
-
-
-def _uses_published_costs(costs: CostModel) -> bool:
-    return costs.per_byte_ns == TURBOT.per_byte_ns or costs.per_bin_ns == TURBOT.per_bin_ns
 
 
 def _finding(watch: CoverageModel, lasting_ns: int) -> str:

@@ -37,7 +37,7 @@ from smiscope_analysis.stats.distribution import Distribution
 
 @dataclass(frozen=True)
 class Topic:
-    """Either function may raise SmiscopeError about a raw file, which becomes a warning."""
+    """A topic makes one section of a report. A SmiscopeError about a raw file becomes a warning."""
 
     name: str
     """`findings`, `tables`, `charts` and `show` choose the topic by this name."""

@@ -102,8 +102,9 @@ def compare(
         for row in differences(a, b, targets, workloads, pairing.conditions)
     ]
     if not found:
+        in_a, in_b = (f"{listed(run.workloads)} on {listed(run.targets, 3)}" for run in (a, b))
         raise SmiscopeError(
-            f"The runs have no metric in common: A has {_contents(a)}, and B has {_contents(b)}. "
+            f"The runs have no metric in common: A has {in_a}, and B has {in_b}. "
             "Compare runs of the same workloads, with one target each or the same target names."
         )
     lost = tuple(losses(a, b, pairing, metrics))
@@ -144,10 +145,6 @@ def _withdraw_for_turns(comparison: Comparison) -> Comparison:
     )
     blockers = (turns_notice(text), *comparison.blockers)
     return replace(comparison, rows=comparison.rows | rows, changes=changes, blockers=blockers)
-
-
-def _contents(run: Run) -> str:
-    return f"{listed(run.workloads)} on {listed(run.targets, 3)}"
 
 
 def _select_metrics(rows: list[Difference], metrics: tuple[str, ...]) -> list[Difference]:

@@ -10,7 +10,7 @@ from smiscope_core.model.cpus import parse_cpus
 from smiscope_core.model.detection import parse_totals
 
 _TICK_MS = 10
-"""/proc/stat counts in these."""
+"""/proc/stat counts in ticks of this length."""
 _MIN_TO_TELL_MS = 10 * _TICK_MS
 
 

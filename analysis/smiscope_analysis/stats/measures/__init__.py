@@ -23,7 +23,7 @@ from smiscope_core.store import StoredTrial
 
 @dataclass(frozen=True)
 class Measure:
-    """Either function may raise SmiscopeError about a raw file, which becomes a warning."""
+    """A measure reads one kind of raw file. A SmiscopeError about that file becomes a warning."""
 
     origin: str
     """This is its metrics' `origin` in trials.csv and effects.csv."""

@@ -33,6 +33,7 @@ class Forecast:
     seed: int
     independent: Sequence[Prediction]
     in_step: Sequence[Prediction]
+    lacks_simgrid: bool = False
 
     def rows(self) -> list[dict[str, Any]]:
         rows = []
@@ -76,6 +77,13 @@ class Forecast:
         return list(dict.fromkeys([*self._model_notices(), *self._trace_notices(), *of_traces]))
 
     def _model_notices(self) -> Iterator[Notice]:
+        if self.lacks_simgrid:
+            yield Notice(
+                "closed-form-model",
+                "The figures are the closed-form model's, as SimGrid cannot run on this machine. "
+                "It has no network, and ignores --blocking.",
+                "For SimGrid, use Debian or Ubuntu on x86-64.",
+            )
         ignores = ", and ignores --blocking" if self.job.blocking else ""
         for why, reason in _WHY_NOT_SIMGRID.items():
             if sizes := [f"{p.nodes:,}" for p in self.independent if p.closed_form == why]:

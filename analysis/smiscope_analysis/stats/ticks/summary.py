@@ -91,7 +91,7 @@ def _count(recording: TickRecording, cpu: Cpu, gaps: TickGaps) -> CpuSummary:
 
 
 def downsample(points: pd.DataFrame, recording: TickRecording) -> pd.DataFrame:
-    """Keeps, of each verdict, the largest and the least gap in each column of a plot."""
+    """Keeps the longest and the shortest gap of each verdict in each column of a plot."""
     if len(points) <= 4 * PLOTTED_COLUMNS:
         return points
     length_s = recording.seconds(np.array(recording.end_tsc))

@@ -3,6 +3,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple, Self
@@ -108,13 +109,10 @@ def cases_of(run: Run) -> dict[Case, Repeats]:
 def _gather(run: Run) -> dict[Case, Repeats]:
     found = defaultdict(list)
     for stored in run.finished:
-        try:
-            summaries = summaries_of(run, stored)
-        except SmiscopeError:
-            continue  # The report shows it from `measure`.
-        if summaries:
-            trial = stored.trial
-            found[Case(trial.target, trial.workload, trial.condition)].append(summaries)
+        with suppress(SmiscopeError):  # The report shows it from `measure`.
+            if summaries := summaries_of(run, stored):
+                trial = stored.trial
+                found[Case(trial.target, trial.workload, trial.condition)].append(summaries)
     order = (Case(t, w, c) for t in run.targets for w in run.workloads for c in run.conditions)
     return {case: Repeats.of(found[case]) for case in order if case in found}
 

@@ -68,7 +68,7 @@ def _finish(store: Store, as_json: bool) -> dict[str, Any]:
     type=click.Path(path_type=Path, exists=True, dir_okay=False),
     help="A file of further Checks and triggers.",
 )
-@values.list_option("--only", each=str, metavar="NAME", help="These Checks, and no others.")
+@values.list_option("--only", str, "NAME", "These Checks, and no others.")
 @click.option("--triggers", is_flag=True, help="Hash the text only if CR0 has not changed.")
 @_out_option
 @values.json_option()

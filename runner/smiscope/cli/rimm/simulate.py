@@ -29,17 +29,17 @@ _COUNT = click.IntRange(1, 1_000_000_000)
 _SLOW_STEPS = 5_000_000
 
 
-def _times(flag: str, name: str, text: str) -> values.Decorator:
-    return values.list_option(flag, name, each=values.positive_time, metavar="TIME", help=text)
+def _times(names: str, text: str) -> values.Decorator:
+    return values.list_option(names, values.positive_time, "TIME", text)
 
 
 def _counts(flag: str, text: str, each: Any = _COUNT) -> values.Decorator:
-    return values.list_option(flag, each=each, metavar="N", help=text)
+    return values.list_option(flag, each, "N", text)
 
 
 def _choices(flag: str, choices: Sequence[str], text: str) -> values.Decorator:
     each = click.Choice(choices, case_sensitive=False)
-    return values.list_option(flag, each=each, metavar="|".join(choices), help=text)
+    return values.list_option(flag, each, "|".join(choices), text)
 
 
 @click.command("simulate")
@@ -49,7 +49,7 @@ def _choices(flag: str, choices: Sequence[str], text: str) -> values.Decorator:
 @_counts("--max-priority", "Each Check draws a priority from 1 to this.  [default: 10]")
 @_counts("--priority", "Each Check gets this priority, unless --check names its own.")
 @click.option("--lowest-priority", is_flag=True, help="Queue each new Task behind all others.")
-@_times("--bin", "bin_ns", "The most work in a Bin.  [default: 100us]")
+@_times("--bin bin_ns", "The most work in a Bin.  [default: 100us]")
 @_counts("--max-tasks", "The most Tasks in a Bin.  [default: no limit]")
 @_counts("--bins-per-second", "[default: 12]", values.positive_rate)
 @_counts(
@@ -57,7 +57,7 @@ def _choices(flag: str, choices: Sequence[str], text: str) -> values.Decorator:
 )
 @_counts("--tasks-per-check", "[default: 5]")
 @_choices("--sizes", ("uniform", "normal", "fixed"), "Of a Check's Tasks.  [default: uniform]")
-@_times("--task-size", "task_size_ns", "The largest Task.  [default: the Bin's size]")
+@_times("--task-size task_size_ns", "The largest Task.  [default: the Bin's size]")
 @click.option(
     "--check",
     "checks",
@@ -66,13 +66,12 @@ def _choices(flag: str, choices: Sequence[str], text: str) -> values.Decorator:
     metavar="NAME=TIME[:PRIORITY]",
     help="A Check and its whole cost. Repeat it; these then arrive in turn.",
 )
-@_times("--duration", "duration_ns", "[default: 60s]")
+@_times("--duration duration_ns", "[default: 60s]")
 @values.list_option(
-    "--cpu-frequency",
-    "cpu_frequency_hz",
-    each=values.frequency,
-    metavar="HZ",
-    help="For the times in cycles.  [default: 3GHz]",
+    "--cpu-frequency cpu_frequency_hz",
+    values.frequency,
+    "HZ",
+    "For the times in cycles.  [default: 3GHz]",
 )
 @click.option(
     "--seeds",
@@ -82,24 +81,24 @@ def _choices(flag: str, choices: Sequence[str], text: str) -> values.Decorator:
 @click.option("--seed", type=values.seed, metavar="N|random", help="The first run's.  [default: 1]")
 @values.list_option(
     "--watch",
-    each=values.byte_size,
-    metavar="SIZE",
-    help="Instead, work out how soon a change in so many bytes is seen.",
+    values.byte_size,
+    "SIZE",
+    "Instead, work out how soon a change in so many bytes is seen.",
 )
-@_times("--budget", "budget", "With --watch: the longest SMI.  [default: 1.5ms]")
+@_times("--budget", "With --watch: the longest SMI.  [default: 1.5ms]")
 @values.list_option(
     "--share",
-    each=values.share_of_time,
-    metavar="PERCENT",
-    help="With --watch: the time that SMIs may take.  [default: 1%]",
+    values.share_of_time,
+    "PERCENT",
+    "With --watch: the time that SMIs may take.  [default: 1%]",
 )
-@_times("--change", "change", "With --watch: how long the change lasts.  [default: 1s]")
-@_times("--hash-cost", "hash_cost", "With --watch: for 1 KiB.  [default: 33.8us, published]")
+@_times("--change", "With --watch: how long the change lasts.  [default: 1s]")
+@_times("--hash-cost", "With --watch: for 1 KiB.  [default: 33.8us, published]")
 @values.list_option(
     "--overhead",
-    each=parse_time,
-    metavar="TIME",
-    help="With --watch: the rest of each SMI.  [default: 260us, published]",
+    parse_time,
+    "TIME",
+    "With --watch: the rest of each SMI.  [default: 260us, published]",
 )
 @click.option(
     "--costs",

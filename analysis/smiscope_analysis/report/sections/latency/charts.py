@@ -63,7 +63,7 @@ def charts(run: Run, panel: str, curves: Sequence[Curve]) -> Iterator[Chart]:
         caption = "The log has no whole histogram, so only maxima are known."
         draw = partial(_maxima, curves=curves)
         yield Chart(f"latency-maxima-{panel}", f"{panel}: maxima", caption, source, draw)
-    if any(curve.events for curve in curves):
+    if any(curve.test.events for curve in curves):
         caption = (
             "Each listed sample, or the longest of its window or second. Even spacing of long ones "
             "points to a periodic source, such as an SMI."
@@ -154,8 +154,8 @@ def _maxima(ax: Axes, curves: Sequence[Curve]) -> None:
 
 def _listed(curves: Sequence[Curve]) -> Iterator[tuple[str, Floats, Floats]]:
     """Yields each curve's samples, by source where some are periodic."""
-    for curve in (curve for curve in curves if curve.events):
-        times, values = np.array(sorted(curve.events)).T
+    for curve in (curve for curve in curves if curve.test.events):
+        times, values = np.array(sorted(curve.test.events)).T
         times -= times[0]
         if not (curve.split and curve.split.periodic):
             yield curve.label, times, values
