@@ -22,7 +22,7 @@
 /* Keeps the batch from being replaced under a reader, and guards the draft. */
 static DEFINE_MUTEX(file_lock);
 static struct smi_batch draft;
-static size_t draft_room;
+static size_t draft_size;
 static bool is_open, draft_failed;
 
 static void free_batch(struct smi_batch *old)
@@ -36,7 +36,7 @@ static int append(const char __user *from, size_t size, struct smi_error *error)
 {
 	if (size > MAX_BYTES - draft.size)
 		return smi_refuse(error, -EFBIG, "the Bins are over 64 MiB; write fewer at a time");
-	if (draft.size + size > draft_room) {
+	if (draft.size + size > draft_size) {
 		size_t room = roundup_pow_of_two(draft.size + size);
 		u8 *bins = kvmalloc(room, GFP_KERNEL);
 
@@ -46,7 +46,7 @@ static int append(const char __user *from, size_t size, struct smi_error *error)
 			memcpy(bins, draft.bins, draft.size);
 		kvfree_sensitive(draft.bins, draft.size);
 		draft.bins = bins;
-		draft_room = room;
+		draft_size = room;
 	}
 	if (copy_from_user(draft.bins + draft.size, from, size))
 		return smi_refuse(error, -EFAULT, "the write's buffer cannot be read");
@@ -62,10 +62,10 @@ static int make_receipts(struct smi_error *error)
 		size_t left = draft.size - at;
 		u32 bytes = left > sizeof(bytes) ? smi_bin_length(draft.bins + at) : 0;
 
-		if (!bytes || bytes > SMI_LONGEST_BIN || bytes > left - sizeof(bytes))
+		if (!bytes || bytes > SMI_MAX_BIN_SIZE || bytes > left - sizeof(bytes))
 			return smi_refuse(error, -EINVAL,
 					  "byte %zu of the Bins begins no whole Bin of 1 to %d bytes; none was taken",
-					  at, SMI_LONGEST_BIN);
+					  at, SMI_MAX_BIN_SIZE);
 		at += sizeof(bytes) + bytes;
 		room += sizeof(struct smi_receipt) + SMI_RESULTS_BYTES(bytes);
 	}
@@ -83,7 +83,7 @@ static ssize_t bins_write(struct file *file, const char __user *from, size_t siz
 	mutex_lock(&file_lock);
 	err = draft_failed ? -EINVAL : append(from, size, &error);
 	if (err && !draft_failed)
-		smi_control_note(&error);
+		smi_control_set_error(&error);
 	draft_failed = err;
 	mutex_unlock(&file_lock);
 	return err ?: size;
@@ -128,10 +128,10 @@ static int bins_release(struct inode *inode, struct file *file)
 	if (draft_failed || make_receipts(&error))
 		free_batch(&draft);
 	if (!draft_failed)
-		smi_control_note(&error);
+		smi_control_set_error(&error);
 	smi_integrity_swap(&draft);
 	free_batch(&draft);
-	draft_room = 0;
+	draft_size = 0;
 	draft_failed = false;
 	is_open = false;
 	mutex_unlock(&file_lock);

@@ -4,7 +4,7 @@
 
 #include <linux/proc_fs.h>
 
-/* The file goes with @dir, which must be removed before smi_bins_file_exit(). */
+/* The file is removed with @dir, which must happen before smi_bins_file_exit(). */
 int smi_bins_file_init(struct proc_dir_entry *dir);
 void smi_bins_file_exit(void);
 

@@ -19,7 +19,7 @@ static unsigned int allowed_count;
 module_param_array(allow_codes, byte, &allowed_count, 0444);
 MODULE_PARM_DESC(allow_codes, "Command codes that blackbox may write, besides 0x00 and 0xff");
 
-/* A backstop for a list written as a range. It cannot be complete. */
+/* This is a backstop for a list written as a range. It cannot be complete. */
 static const char *known_harm(u8 code)
 {
 	switch (code) {

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* This machine's chipset. */
+/* Identifies this machine's chipset. */
 #ifndef SMI_CHIPSET_H
 #define SMI_CHIPSET_H
 
 #include "chipset_regs.h"
 
-/* Identified at load time; without a model if it is unknown. */
+/* This is identified at load time, and has no model if it is unknown. */
 extern struct chipset smi_chipset;
 
 /* Refuses if the chipset is a known one and has SMIs turned off. It only reads. */

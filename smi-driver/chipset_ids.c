@@ -26,7 +26,7 @@ static const struct chipset_layout pwrm = {
 /* The sources disagree on PER_SMI_SEL. */
 static const struct chipset_layout c620 = { CHIPSET_PMC, true, 0x30, { { 0xa4, 6, PWR_FLR } } };
 
-/* Known well enough to tell whether SMIs are enabled, and no further. */
+/* These are known well enough to tell whether SMIs are enabled, and no further. */
 static const struct chipset_layout atom = { CHIPSET_LPC, false, 0x30 };
 static const struct chipset_layout apollo_lake = { CHIPSET_LPC, false, 0x40 };
 

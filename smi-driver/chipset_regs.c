@@ -171,7 +171,7 @@ static u8 read_select(const struct chipset *chipset)
 	return (chipset->io->read(layout->space, field->offset, 1) >> field->shift) & SELECT_MASK;
 }
 
-/* One byte wide: its neighbours hold status flags, and it shares itself with power policy. */
+/* The write is one byte wide, as the neighbours hold status flags. It keeps the power policy. */
 static void write_select(const struct chipset *chipset, u8 select)
 {
 	const struct chipset_layout *layout = chipset->model->layout;
@@ -266,7 +266,7 @@ void chipset_disable(const struct chipset *chipset)
 	set_enable(chipset, false);
 }
 
-/* The order in which Intel's own firmware does it. */
+/* This is the order in which Intel's own firmware does it. */
 void chipset_rearm(const struct chipset *chipset)
 {
 	set_enable(chipset, false);

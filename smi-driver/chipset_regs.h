@@ -62,17 +62,17 @@ struct chipset {
 const struct chipset_model *chipset_find_model(u16 id);
 const struct chipset_rate *chipset_find_rate(u64 period_ns);
 
-/* The period of the timer within 7% of @period_ns, or else @period_ns. */
+/* Returns the period of the timer within 7% of @period_ns, or else @period_ns. */
 u64 chipset_round_period(u64 period_ns);
 
 /* Fills @chipset, given the FADT's PM1a event and control ports. It only reads. */
 int chipset_identify(struct chipset *chipset, const struct chipset_io *io, u32 pm1_event_port,
 		     u32 pm1_control_port, struct smi_error *error);
 
-/* Whether firmware has enabled SMIs, and those from the command port. It only reads. */
+/* Checks that firmware has enabled SMIs, and those from the command port. It only reads. */
 int chipset_check_smm(const struct chipset *chipset, struct smi_error *error);
 
-/* Whether the timer is documented, reachable and not the firmware's. It only reads. */
+/* Checks that the timer is documented, reachable and not the firmware's. It only reads. */
 int chipset_check_timer(const struct chipset *chipset, enum chipset_timer_id timer,
 			struct smi_error *error);
 

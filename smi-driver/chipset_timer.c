@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The chipset generator: SMIs from the timers of an Intel chipset. */
+/* The chipset generator takes SMIs from the timers of an Intel chipset. */
 #include <linux/irqflags.h>
 #include <linux/ktime.h>
 
@@ -120,7 +120,7 @@ static const char *chipset_poll(struct smi_progress *progress)
 
 static void chipset_stop(struct smi_progress *progress)
 {
-	/* In this order, so that no SMI comes after the last count. */
+	/* This order ensures that no SMI comes after the last count. */
 	chipset_disable(chipset);
 	chipset_poll(progress);
 	chipset_disarm(chipset);

@@ -12,11 +12,11 @@
 
 #include "chipset_watch.h"
 
-/* Short enough that the handler's log holds every SMI between two polls. */
+/* This is short enough that the handler's log holds every SMI between two polls. */
 #define REPEATING_POLL_NS	(50ULL * NSEC_PER_MSEC)
 /* A one-shot timer is looked at this often per period, once it is due. */
 #define POLLS_PER_PERIOD	64
-#define PATIENCE_PERIODS	3
+#define TIMEOUT_PERIODS		3
 
 static u64 poll_step_ns(const struct chipset *chipset)
 {
@@ -76,7 +76,7 @@ static void poll_repeating(struct chipset_watch *watch, const struct chipset *ch
 const char *chipset_watch_poll(struct chipset_watch *watch, const struct chipset *chipset,
 			       u64 now_ns, u32 count)
 {
-	u64 patience_ns = PATIENCE_PERIODS * chipset->armed->period_ns + NSEC_PER_SEC;
+	u64 timeout_ns = TIMEOUT_PERIODS * chipset->armed->period_ns + NSEC_PER_SEC;
 	u64 periods = (now_ns - watch->started_ns) / chipset->armed->period_ns;
 	u32 delta = count - watch->count;
 
@@ -94,5 +94,5 @@ const char *chipset_watch_poll(struct chipset_watch *watch, const struct chipset
 	/* One period of slack, as for fired: the timer's phase is its own. */
 	if (periods > watch->fired + watch->missed + 1)
 		watch->missed = periods - watch->fired - 1;
-	return now_ns - watch->seen_ns > patience_ns ? "no_answer" : NULL;
+	return now_ns - watch->seen_ns > timeout_ns ? "no_answer" : NULL;
 }

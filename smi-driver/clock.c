@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The TSC's rate, and conversions by it. */
+/* Finds the TSC's rate, and converts between ticks and time. */
 #include <linux/delay.h>
 #include <linux/ktime.h>
 #include <linux/math64.h>

@@ -15,7 +15,7 @@ u32 smi_tsc_khz(void);
 u64 smi_ticks_to_ns(u64 ticks);
 u64 smi_ns_to_ticks(u64 ns);
 
-/* CLOCK_MONOTONIC_RAW at a recent reading of this CPU's TSC. Interrupts off. */
+/* Converts a recent reading of this CPU's TSC to CLOCK_MONOTONIC_RAW. Interrupts must be off. */
 u64 smi_tsc_to_raw_ns(u64 tsc);
 
 /* May sleep. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Today's kernel interfaces on older kernels, by the compile tests of features.sh. */
+/* Provides today's kernel interfaces on older kernels, by the compile tests of features.sh. */
 #ifndef SMI_COMPAT_H
 #define SMI_COMPAT_H
 

@@ -42,21 +42,21 @@ static DEFINE_MUTEX(command_lock);
 static struct smi_settings last_settings;
 static const char *blocked_by;
 
-/* Its own lock, so that status need not wait for a long `once`. */
+/* The error has its own lock, so that status need not wait for a long `once`. */
 static DEFINE_MUTEX(error_lock);
 static struct smi_error last_error;
 
 /* Changed under both locks, and never while it is played. */
-static struct smi_trace kept_trace;
+static struct smi_trace last_trace;
 
 static int check_trace(const struct smi_settings *settings, struct smi_error *error)
 {
-	if (!kept_trace.count)
+	if (!last_trace.count)
 		return smi_refuse(error, -EINVAL,
 				  "there is no trace; write one to /proc/smidriver/trace first");
-	if (max(settings->offset_ns, settings->phase_ns) >= kept_trace.loop_ns)
+	if (max(settings->offset_ns, settings->phase_ns) >= last_trace.loop_ns)
 		return smi_refuse(error, -ERANGE, "offset or phase is not below the loop of %s",
-				  smi_time(kept_trace.loop_ns).text);
+				  smi_time(last_trace.loop_ns).text);
 	return 0;
 }
 
@@ -71,12 +71,12 @@ static int start(const struct smi_settings *settings, struct smi_error *error)
 	err = generator->check_machine(error);
 	if (!err && settings->timing == SMI_TRACE) {
 		err = check_trace(settings, error);
-		longest.duration_ns = kept_trace.longest_ns;
+		longest.duration_ns = last_trace.longest_ns;
 	}
 	if (!err && generator->check_settings)
 		err = generator->check_settings(&longest, error);
 	if (!err)
-		err = smi_engine_start(settings, &kept_trace, &smi_caps, error);
+		err = smi_engine_start(settings, &last_trace, &smi_caps, error);
 	if (!err)
 		last_settings = *settings;
 	return err;
@@ -146,7 +146,7 @@ static ssize_t write_command(struct file *file, const char __user *from, size_t 
 	else
 		err = smi_copy_command(command, from, size, &error) ?:
 		      run_locked(run, command, &error);
-	smi_control_note(&error);
+	smi_control_set_error(&error);
 	return err ?: size;
 }
 
@@ -205,7 +205,7 @@ void smi_control_last_error(struct smi_error *error)
 	mutex_unlock(&error_lock);
 }
 
-void smi_control_note(const struct smi_error *error)
+void smi_control_set_error(const struct smi_error *error)
 {
 	if (error->text[0])
 		pr_notice("refused: %s\n", error->text);
@@ -225,8 +225,8 @@ int smi_control_set_trace(const struct smi_trace *trace, struct smi_error *error
 		err = smi_refuse(error, -EBUSY, "a trace is being played; write stop first");
 	} else {
 		mutex_lock(&error_lock);
-		kvfree(kept_trace.pauses);
-		kept_trace = *trace;
+		kvfree(last_trace.pauses);
+		last_trace = *trace;
 		mutex_unlock(&error_lock);
 	}
 	mutex_unlock(&command_lock);
@@ -238,7 +238,7 @@ struct smi_trace smi_control_trace(void)
 	struct smi_trace trace;
 
 	mutex_lock(&error_lock);
-	trace = kept_trace;
+	trace = last_trace;
 	mutex_unlock(&error_lock);
 	trace.pauses = NULL;
 	return trace;
@@ -261,7 +261,7 @@ void smi_control_block(const char *reason)
 static int read_caps(void)
 {
 	if (!smi_parse_time(max_duration, &smi_caps.duration_ns) ||
-	    smi_caps.duration_ns < NSEC_PER_USEC || smi_caps.duration_ns > SMI_LONGEST_NS) {
+	    smi_caps.duration_ns < NSEC_PER_USEC || smi_caps.duration_ns > SMI_MAX_PAUSE_NS) {
 		pr_err("max_duration=%.32s is not a time from 1us to 64s\n", max_duration);
 		return -EINVAL;
 	}
@@ -288,5 +288,5 @@ int smi_control_init(struct proc_dir_entry *dir)
 
 void smi_control_exit(void)
 {
-	kvfree(kept_trace.pauses);
+	kvfree(last_trace.pauses);
 }

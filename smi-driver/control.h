@@ -12,16 +12,16 @@ extern struct smi_caps smi_caps;
 
 /* All of these may sleep. */
 
-/* Why the last write was refused; empty if it was not. */
+/* Copies the reason why the last write was refused, which is empty if it was not. */
 void smi_control_last_error(struct smi_error *error);
 
-/* Records how a write ended: refused, unless @error is empty. */
-void smi_control_note(const struct smi_error *error);
+/* Records the result of a write. An empty @error means that it was accepted. */
+void smi_control_set_error(const struct smi_error *error);
 
 /* Keeps a checked list for timing=trace. Unless it refuses, it takes over the pauses. */
 int smi_control_set_trace(const struct smi_trace *trace, struct smi_error *error);
 
-/* The list that is kept, without its pauses; all 0 if there is none. */
+/* Returns the stored trace without its pauses, or all zeros if there is none. */
 struct smi_trace smi_control_trace(void);
 
 /* Stops the generator, for a @reason that status will show. */
@@ -30,7 +30,7 @@ void smi_control_stop(const char *reason);
 /* Refuses to start anything, for @reason, until it is called with NULL. */
 void smi_control_block(const char *reason);
 
-/* The files go with @dir. */
+/* The files are removed with @dir. */
 int smi_control_init(struct proc_dir_entry *dir);
 void smi_control_exit(void);
 

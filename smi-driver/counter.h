@@ -6,7 +6,7 @@
 #include <linux/time64.h>
 #include <linux/types.h>
 
-/* How long after a write to the command port its SMI is waited for. */
+/* An SMI is awaited for this long after the write to the command port. */
 #define SMI_ARRIVAL_LIMIT_NS (100 * NSEC_PER_USEC)
 
 /*
@@ -16,10 +16,10 @@
  */
 bool smi_counter_read(u32 *count);
 
-/* "msr", "pmu", or "none: " and the reason. Any context. */
+/* Returns "msr", "pmu", or "none: " and the reason. Any context. */
 const char *smi_counter_source(void);
 
-/* For generators, on CPU 0 with interrupts off: a reading, trusted or not. */
+/* Reads the counter, trusted or not. Generators call it on CPU 0 with interrupts off. */
 bool smi_counter_read_raw(u32 *count);
 
 /*

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The delay generator: an SMI in which the project's handler holds every CPU for a set time. */
+/* The delay generator raises an SMI in which our handler holds every CPU for a set time. */
 #include "generator.h"
 #include "handler.h"
 #include "port.h"

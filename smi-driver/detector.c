@@ -74,14 +74,14 @@ static int choose_cpus(const struct smi_value *value, struct cpumask *cpus)
 	return 0;
 }
 
-static int start(char *words)
+static int start(char *input)
 {
 	static struct cpumask cpus;	/* Too large for the stack; the lock guards it. */
 	struct smi_value values[KEY_COUNT];
 	struct smi_detector_request request;
 	int err, key;
 
-	err = smi_parse_words(words, keys, values, KEY_COUNT, &last_error);
+	err = smi_parse_args(input, keys, values, KEY_COUNT, &last_error);
 	if (err)
 		return err;
 	for (key = 0; key < KEY_COUNT; key++)
@@ -102,7 +102,7 @@ static int start(char *words)
 	return err;
 }
 
-static int obey(char *command)
+static int run_command(char *command)
 {
 	const char *verb = smi_next_word(&command) ?: "";
 
@@ -127,7 +127,7 @@ static ssize_t control_write(struct file *file, const char __user *from, size_t 
 	if (mutex_lock_interruptible(&command_lock))
 		return -ERESTARTSYS;
 	last_error = copy_error;
-	err = err ?: obey(command);
+	err = err ?: run_command(command);
 	mutex_unlock(&command_lock);
 	return err ?: size;
 }

@@ -3,7 +3,7 @@
  * The detector's current or last run: its watchers, their totals and their gaps.
  *
  * Everything here runs in process context. The exported functions take the lock, which comes
- * after the CPU hotplug lock; the others but await_news() are called with it held.
+ * after the CPU hotplug lock; the others but await_gaps() are called with it held.
  */
 #include <linux/completion.h>
 #include <linux/jiffies.h>
@@ -19,7 +19,7 @@
 #include "engine.h"
 
 #define MIN_CAPACITY	4096U	/* gaps of one CPU, however many share the whole */
-/* For a gap and the totals, whose list of CPUs can take three characters for each. */
+/* This fits a gap and the totals, whose list of CPUs can take three characters for each. */
 #define RESERVE		(1024 + 3 * nr_cpu_ids)
 
 static const char *const labels[] = {
@@ -49,7 +49,7 @@ static void stop_watchers(void)
 {
 	unsigned int i;
 
-	/* All at once first: stopping one takes up to a window, and there may be hundreds. */
+	/* Tell them all first, as stopping one takes up to a window and there may be hundreds. */
 	for (i = 0; i < run.count; i++)
 		smi_watcher_end_soon(run.watchers[i]);
 	for (i = 0; i < run.count; i++)
@@ -259,12 +259,12 @@ struct smi_detector_cursor smi_detector_run_follow(void)
 	return cursor;
 }
 
-/* Sleeps for the interval or until a watcher has news, unless there is something to say now. */
-static void await_news(const struct smi_detector_cursor *cursor)
+/* Sleeps for the interval or until a watcher signals, unless there is output already. */
+static void await_gaps(const struct smi_detector_cursor *cursor)
 {
 	long jiffies_left = 0;
 
-	/* Before the look at the run, so that its end cannot fall between the two. */
+	/* Do this before checking the run, so that its end cannot fall between the two. */
 	reinit_completion(&news);
 	mutex_lock(&lock);
 	if (cursor->run_number == run.number && is_running() && !cursor->more)
@@ -278,7 +278,7 @@ int smi_detector_run_read(struct smi_detector_cursor *cursor, struct seq_file *t
 {
 	bool running;
 
-	await_news(cursor);
+	await_gaps(cursor);
 	if (signal_pending(current))
 		return -ERESTARTSYS;
 	mutex_lock(&lock);

@@ -8,7 +8,7 @@
 
 #include "error.h"
 
-/* Gaps that can wait for the reader, shared out among the CPUs. */
+/* This many gaps can wait for the reader, shared out among the CPUs. */
 #define SMI_DETECTOR_CAPACITY 131072U
 
 struct smi_detector_request {
@@ -17,7 +17,7 @@ struct smi_detector_request {
 	u64 batch;		/* gaps are held back until a CPU has this many */
 };
 
-/* How far the one reader has come. */
+/* This records how far the one reader has come. */
 struct smi_detector_cursor {
 	u64 run_number;
 	bool more, ended;
@@ -30,11 +30,11 @@ int smi_detector_run_start(const struct cpumask *cpus, const struct smi_detector
 void smi_detector_run_stop(void);
 void smi_detector_run_forget(void);
 
-/* The totals, a line for each. */
+/* Prints the totals, a line for each. */
 void smi_detector_run_show(struct seq_file *out);
 
 struct smi_detector_cursor smi_detector_run_follow(void);
-/* Waits for news, then prints the gaps that fit, taking them out, and a line of totals. */
+/* Waits for gaps, then prints and removes those that fit, and prints a line of totals. */
 int smi_detector_run_read(struct smi_detector_cursor *cursor, struct seq_file *text);
 
 #endif

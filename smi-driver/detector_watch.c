@@ -30,7 +30,7 @@
 #include "detector_watch.h"
 
 #define MAX_TRIES	8
-/* How long past its time a generator's timer is waited for. */
+/* A generator's timer is awaited for this long after it is due. */
 #define DUE_GRACE_NS	NSEC_PER_MSEC
 
 /* Set and cleared by its own CPU with interrupts off, so it holds still during a window. */
@@ -101,7 +101,7 @@ static void enqueue(struct smi_watcher *watcher, const struct smi_gap *gap)
 		watcher->totals.dropped++;
 }
 
-/* @gap brings its counter changes. */
+/* The caller has filled in the counter changes of @gap. */
 static void record(struct smi_watcher *watcher, struct smi_gap gap, u64 start_tsc, u64 ticks)
 {
 	struct smi_watch_totals *totals = &watcher->totals;
@@ -262,7 +262,7 @@ void smi_detector_expect(u64 due_ns, bool all_cpus)
 	WRITE_ONCE(due_on_rest_ns, all_cpus ? due_ns : 0);
 }
 
-void smi_detector_note(u64 start_tsc, u64 end_tsc, u32 count_delta)
+void smi_detector_add_pause(u64 start_tsc, u64 end_tsc, u32 count_delta)
 {
 	struct smi_watcher *watcher = this_cpu_read(active);
 	struct smi_gap gap = { .smis = count_delta, .by_generator = true };
@@ -341,7 +341,7 @@ void smi_watcher_stop(struct smi_watcher *watcher)
 {
 	if (!watcher->thread)
 		return;
-	/* By interrupt, as a real-time task may keep the thread from ever running there. */
+	/* Use an interrupt, as a real-time task may keep the thread from ever running there. */
 	if (smi_watcher_is_running(watcher))
 		smp_call_function_single(watcher->cpu, finish, NULL, true);
 	rescue(watcher->thread);
@@ -357,7 +357,7 @@ void smi_watcher_destroy(struct smi_watcher *watcher)
 	kfree(watcher);
 }
 
-/* Hotplug thread of @cpu. */
+/* This runs in the hotplug thread of @cpu. */
 static int leave_cpu(unsigned int cpu)
 {
 	local_irq_disable();

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A watcher: the thread that looks for gaps on one CPU, and what it has found. */
+/* A watcher is the thread that looks for gaps on one CPU, with what it has found. */
 #ifndef SMI_DETECTOR_WATCH_H
 #define SMI_DETECTOR_WATCH_H
 
@@ -41,7 +41,7 @@ struct smi_watch_totals {
 	bool counted;		/* whether smi_count can be trusted */
 };
 
-/* Both counters exactly as they stood when the TSC was read. */
+/* This holds both counters exactly as they stood when the TSC was read. */
 struct smi_instant {
 	u64 tsc;
 	u32 smis, nmis;
@@ -83,7 +83,7 @@ void smi_detector_expect(u64 due_ns, bool all_cpus);
  * A generator has just held this CPU, which no watcher can see, as it happens
  * between windows. Interrupts must have been off since before @start_tsc.
  */
-void smi_detector_note(u64 start_tsc, u64 end_tsc, u32 count_delta);
+void smi_detector_add_pause(u64 start_tsc, u64 end_tsc, u32 count_delta);
 
 int smi_watch_init(void);
 void smi_watch_exit(void);

@@ -4,7 +4,7 @@
 
 #include <linux/types.h>
 
-/* How long Xen has let CPU 0 run, SMIs included. False outside dom0. */
+/* Reads how long Xen has let CPU 0 run, SMIs included. Returns false outside dom0. */
 bool smi_dom0_running_ns(u64 *running_ns);
 
 #endif

@@ -181,7 +181,7 @@ static enum hrtimer_restart on_timer(struct hrtimer *unused)
 	irq_work_queue(&work);
 	if (!run.steady)
 		return HRTIMER_NORESTART;
-	/* Nearly always right, and it saves programming the clock a second time. */
+	/* This expiry is nearly always right, and saves programming the clock a second time. */
 	hrtimer_forward_now(&timer, run.settings.period_ns);
 	return HRTIMER_RESTART;
 }
@@ -195,7 +195,7 @@ struct start_call {
 	struct smi_overhead overhead;
 };
 
-/* One of the shortest pauses, to learn what entering and leaving costs. It is part of no load. */
+/* Times a minimal pause, to learn what entry and exit cost. It is part of no load. */
 static void sample_on_cpu0(void *argument)
 {
 	struct start_call *call = argument;

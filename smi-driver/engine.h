@@ -8,7 +8,7 @@
 
 extern const struct smi_generator *const smi_generators[SMI_GENERATORS];
 
-/* One moment. Counts are SMI_UNKNOWN where they are unknown. */
+/* This is the state at one moment. Counts are SMI_UNKNOWN where they are unknown. */
 struct smi_snapshot {
 	bool running;
 	const char *stopped_by;		/* NULL while running, and before the first run */
@@ -33,7 +33,7 @@ int smi_engine_start(const struct smi_settings *settings, const struct smi_trace
 void smi_engine_stop(const char *reason);
 void smi_engine_snapshot(struct smi_snapshot *snapshot);
 
-/* For when the hardware counter may have been reset, as by a suspend. */
+/* Call this when the hardware counter may have been reset, as by a suspend. */
 void smi_engine_rebase_counter(void);
 
 /* Lets a trace that waits for the detector begin, as of @now_ns. Does not sleep. */

@@ -4,7 +4,7 @@
 
 #include <linux/types.h>
 
-/* Why something was refused, and the fix: one printable line. */
+/* An error is one printable line that says why something was refused, and the fix. */
 struct smi_error {
 	char text[224];
 };

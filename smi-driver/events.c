@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A ring of the newest SMIs. Reading takes nothing out, and holds the lock for one line. */
+/* Keeps the newest SMIs in a ring. Reading removes none, and holds the lock for one line. */
 #define pr_fmt(format) KBUILD_MODNAME ": " format
 
 #include <linux/moduleparam.h>
@@ -12,7 +12,7 @@
 #include "text_file.h"
 
 #define MAX_EVENTS_LIMIT 4000000
-/* Five numbers of up to 20 digits, and what follows each. */
+/* A line has five numbers of up to 20 digits, each followed by a separator. */
 #define MAX_LINE_SIZE (5 * 21)
 
 static unsigned int max_events = 16384;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The newest SMIs of this run, one by one, and /proc/smidriver/events. */
+/* Records the newest SMIs of this run, and serves /proc/smidriver/events. */
 #ifndef SMI_EVENTS_H
 #define SMI_EVENTS_H
 
@@ -22,7 +22,7 @@ void smi_events_add(const struct smi_event *event);
 u64 smi_events_added(void);
 u64 smi_events_dropped(void);
 
-/* The file goes with @dir, which must be removed before smi_events_exit(). */
+/* The file is removed with @dir, which must happen before smi_events_exit(). */
 int smi_events_init(struct proc_dir_entry *dir);
 void smi_events_exit(void);
 

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What the engine asks of a source of pauses. */
+/* Defines the interface between the engine and a source of pauses. */
 #ifndef SMI_GENERATOR_H
 #define SMI_GENERATOR_H
 
 #include "events.h"
 #include "settings.h"
 
-/* What a run has delivered, and when its generator is next to be called. */
+/* This holds what a run has delivered, and when its generator is next to be called. */
 struct smi_progress {
 	u64 smm_ns;
 	u64 missed;
@@ -23,15 +23,15 @@ struct smi_progress {
  * off; those that return text return NULL, or the reason to stop.
  */
 struct smi_generator {
-	/* Whether it can work on this machine. */
+	/* Checks that it can work on this machine. */
 	int (*check_machine)(struct smi_error *error);
-	/* Optional: whether it can then give this load. */
+	/* Checks that it can then give this load. This one is optional. */
 	int (*check_settings)(const struct smi_settings *settings, struct smi_error *error);
 
 	/* Either one pause now, which fills all of @event but start_ns ... */
 	const char *(*fire)(const struct smi_settings *settings, struct smi_event *event,
 			    struct smi_progress *progress);
-	/* Whether starting a pause takes its time out of the request, and does not add to it. */
+	/* This is set if starting a pause takes its time out of the request, and adds none. */
 	bool no_overhead;
 
 	/* ... or a timer of its own, in which case poll() adds the events. */

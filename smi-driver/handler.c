@@ -20,7 +20,7 @@
 #define LOG_LENGTH		128
 /* If the kernel dies, the firmware stops lengthening SMIs after about this long. */
 #define HOLD_LEASE_NS		(5ULL * NSEC_PER_SEC)
-/* More SMIs than one lease covers at the fastest rate. */
+/* This is more SMIs than one lease covers at the fastest rate. */
 #define MAX_HELD		4096
 
 static const guid_t handler_guid =

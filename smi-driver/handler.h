@@ -6,7 +6,7 @@
 #include "events.h"
 #include "error.h"
 
-/* Whether the handler is there and serves @duration_ns. Raises no SMI. */
+/* Checks that the handler is present and serves @duration_ns. Raises no SMI. */
 int smi_handler_check(u64 duration_ns, struct smi_error *error);
 
 /* From here to smi_handler_take_held(): on CPU 0 with interrupts off, once the check has passed. */

@@ -37,7 +37,7 @@ struct inspector_mailbox {
 	u64 limit_ticks;
 	u64 start_tsc;
 	u64 ticks[SMI_INSPECTOR_STEPS];
-	u8 request[SMI_LONGEST_BIN];
+	u8 request[SMI_MAX_BIN_SIZE];
 	u8 reply[1600];
 };
 
@@ -48,14 +48,14 @@ static_assert(sizeof(struct inspector_mailbox) == 2784);
 static struct inspector_table table;
 static struct inspector_mailbox *mailbox;
 
-static bool is_there(void)
+static bool is_present(void)
 {
 	return mailbox && READ_ONCE(mailbox->signature) == MAILBOX_SIGNATURE;
 }
 
 int smi_inspector_check(struct smi_error *error)
 {
-	if (is_there())
+	if (is_present())
 		return 0;
 	return smi_refuse(error, -ENODEV,
 			  "the firmware has no Inspector; use the target vm:firmware=rimm, or add it (docs/rimm.md)");
@@ -65,7 +65,7 @@ void smi_inspector_describe(char *text, size_t size)
 {
 	u32 flags;
 
-	if (!is_there()) {
+	if (!is_present()) {
 		snprintf(text, size, "none");
 		return;
 	}

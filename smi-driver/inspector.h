@@ -6,10 +6,10 @@
 #include "events.h"
 #include "error.h"
 
-#define SMI_LONGEST_BIN		1088
+#define SMI_MAX_BIN_SIZE	1088
 #define SMI_INSPECTOR_STEPS	7
 
-/* What became of one Bin, as /proc/smidriver/bins gives it. The sealed Results follow it. */
+/* This is one Bin's outcome, as /proc/smidriver/bins gives it. The sealed Results follow it. */
 struct smi_receipt {
 	u32 status;	/* the Inspector's, or 0 if it did not answer */
 	u32 bytes;	/* of the Results */

@@ -24,7 +24,7 @@ static inline u32 smi_bin_length(const u8 *place)
 /* Takes @other, and leaves the earlier batch in its place. */
 void smi_integrity_swap(struct smi_batch *other);
 
-/* The receipts and Results of the Bins that have been sent. */
+/* Returns the receipts and Results of the Bins that have been sent. */
 const u8 *smi_integrity_receipts(size_t *size);
 
 #endif

@@ -91,7 +91,7 @@ static void unwatch_machine(void)
 	unregister_pm_notifier(&power_notifier);
 }
 
-/* With nothing running. Removing the files waits for their readers and writers. */
+/* Nothing may be running. Removing the files waits for their readers and writers. */
 static void tear_down(void)
 {
 	proc_remove(proc_dir);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Commands as users write them to /proc. Nothing here keeps state. */
+/* Parses the commands that users write to /proc. Nothing here keeps state. */
 #include <linux/ctype.h>
 #include <linux/kernel.h>
 #include <linux/string.h>
@@ -209,14 +209,14 @@ static int read_word(char *word, const struct smi_key *keys, struct smi_value *v
 	return read_value(&keys[i], &values[i], error);
 }
 
-int smi_parse_words(char *words, const struct smi_key *keys, struct smi_value *values,
-		    size_t count, struct smi_error *error)
+int smi_parse_args(char *input, const struct smi_key *keys, struct smi_value *values,
+		   size_t count, struct smi_error *error)
 {
 	char *word;
 	int err = 0;
 
 	memset(values, 0, count * sizeof(*values));
-	while (!err && (word = smi_next_word(&words)))
+	while (!err && (word = smi_next_word(&input)))
 		err = read_word(word, keys, values, count, error);
 	return err;
 }

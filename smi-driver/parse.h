@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Commands as users write them to /proc: a verb, then key=value words. */
+/* Parses the commands that users write to /proc: a verb, then key=value arguments. */
 #ifndef SMI_PARSE_H
 #define SMI_PARSE_H
 
@@ -38,9 +38,9 @@ int smi_copy_command(char command[SMI_COMMAND_MAX], const char __user *from, siz
 /* Cuts the next word off *@rest. Returns NULL at the end. */
 char *smi_next_word(char **rest);
 
-/* Reads all of @words into @values, which runs parallel to @keys. */
-int smi_parse_words(char *words, const struct smi_key *keys, struct smi_value *values,
-		    size_t count, struct smi_error *error);
+/* Parses all of @input into @values, which runs parallel to @keys. */
+int smi_parse_args(char *input, const struct smi_key *keys, struct smi_value *values,
+		   size_t count, struct smi_error *error);
 
 /* These return false for text that is malformed or too large. */
 bool smi_parse_time(const char *text, u64 *ns);
@@ -50,7 +50,7 @@ struct smi_time_text {
 	char text[32];
 };
 
-/* The shortest exact spelling, as in smi_refuse(..., "%s", smi_time(ns).text). */
+/* Formats a time exactly and briefly, as in smi_refuse(..., "%s", smi_time(ns).text). */
 struct smi_time_text smi_time(u64 ns);
 
 #endif

@@ -18,7 +18,7 @@
 #include "settings.h"
 
 /* No firmware on silicon enters and leaves SMM faster. */
-#define SHORTEST_SMI_NS (10 * NSEC_PER_USEC)
+#define MIN_SMI_NS (10 * NSEC_PER_USEC)
 
 int smi_port_check(struct smi_error *error)
 {
@@ -79,7 +79,7 @@ static void write_port(u16 port, u8 code)
 /* Without a counter, an SMI that comes after the write shows only as a jump of the TSC. */
 static u64 end_of_late_smi(u64 start_tsc, u64 written_tsc)
 {
-	u64 shortest = smi_ns_to_ticks(SHORTEST_SMI_NS);
+	u64 shortest = smi_ns_to_ticks(MIN_SMI_NS);
 	u64 limit = smi_ns_to_ticks(SMI_ARRIVAL_LIMIT_NS);
 	u64 before, now = written_tsc;
 
@@ -119,7 +119,7 @@ void smi_port_raise(u8 code, struct smi_event *event)
 
 	event->length_ns = smi_ticks_to_ns(end_tsc - event->start_tsc);
 	event->count_delta = counted ? delta : SMI_UNKNOWN;
-	smi_detector_note(event->start_tsc, end_tsc, delta);
+	smi_detector_add_pause(event->start_tsc, end_tsc, delta);
 }
 
 void smi_port_scrub(void)

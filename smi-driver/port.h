@@ -6,10 +6,10 @@
 #include "events.h"
 #include "error.h"
 
-/* Whether a write to the port is allowed and would raise an SMI. Raises none. May sleep. */
+/* Checks that a write to the port is allowed and would raise an SMI. Raises none. May sleep. */
 int smi_port_check(struct smi_error *error);
 
-/* Whether @code is one with which the FADT asks something of the firmware. */
+/* Refuses a @code with which the FADT asks something of the firmware. */
 int smi_port_check_code(u8 code, struct smi_error *error);
 
 /* Writes @code and times the SMI. CPU 0, interrupts off. */

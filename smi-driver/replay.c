@@ -12,9 +12,9 @@
 #include "replay.h"
 
 /* A pause that cannot be played by then is missed. */
-#define LATEST_NS	(10ULL * NSEC_PER_MSEC)
-/* Interrupts are off, so no more pauses than this are passed over at a time. */
-#define MAX_PASSED	256
+#define MAX_LATENESS_NS	(10ULL * NSEC_PER_MSEC)
+/* Interrupts are off, so no more pauses than this are skipped at a time. */
+#define MAX_SKIPPED	256
 
 void smi_overhead_add(struct smi_overhead *overhead, u64 request_ns, u64 length_ns)
 {
@@ -43,7 +43,7 @@ u64 smi_overhead_ns(const struct smi_overhead *overhead)
 
 static const struct smi_trace_pause *next_pause(const struct smi_replay *replay)
 {
-	return &replay->trace->pauses[replay->place];
+	return &replay->trace->pauses[replay->index];
 }
 
 static u64 deadline_ns(const struct smi_replay *replay)
@@ -51,42 +51,42 @@ static u64 deadline_ns(const struct smi_replay *replay)
 	return replay->round_ns + next_pause(replay)->start_ns;
 }
 
-static void move_to(struct smi_replay *replay, u32 place)
+static void move_to(struct smi_replay *replay, u32 index)
 {
-	replay->place = place < replay->trace->count ? place : 0;
-	if (place == replay->trace->count)
+	replay->index = index < replay->trace->count ? index : 0;
+	if (index == replay->trace->count)
 		replay->round_ns += replay->trace->loop_ns;
 }
 
 /* Counts the next pause and moves on, if it cannot be played. */
-static bool pass_over(struct smi_replay *replay, u64 overhead_ns, u64 now_ns)
+static bool skip_next(struct smi_replay *replay, u64 overhead_ns, u64 now_ns)
 {
 	if (next_pause(replay)->too_close)
 		replay->too_close++;
 	else if (next_pause(replay)->length_ns <= overhead_ns)
 		replay->too_short++;
-	else if (now_ns > deadline_ns(replay) + LATEST_NS)
+	else if (now_ns > deadline_ns(replay) + MAX_LATENESS_NS)
 		replay->missed++;
 	else
 		return false;
-	move_to(replay, replay->place + 1);
+	move_to(replay, replay->index + 1);
 	return true;
 }
 
 static void plan_next(struct smi_replay *replay, u64 now_ns)
 {
 	const struct smi_caps *caps = replay->caps;
-	u64 overhead_ns = smi_overhead_ns(&replay->overhead), most, debt, rest_ns;
-	u32 passed = 0, first = replay->place;
+	u64 overhead_ns = smi_overhead_ns(&replay->overhead), max_debt, debt, rest_ns;
+	u32 skipped = 0, first = replay->index;
 
-	/* Never a whole round ahead, so that the counts stay near the time that has gone by. */
-	while (passed < MAX_PASSED && replay->trace->count > 1 &&
-	       (replay->place + 1) % replay->trace->count != first &&
-	       pass_over(replay, overhead_ns, now_ns))
-		passed++;
-	most = smi_debt_of(caps->duration_ns, caps);
+	/* Never skip a whole round, so that the counts stay near the time that has gone by. */
+	while (skipped < MAX_SKIPPED && replay->trace->count > 1 &&
+	       (replay->index + 1) % replay->trace->count != first &&
+	       skip_next(replay, overhead_ns, now_ns))
+		skipped++;
+	max_debt = smi_debt_of(caps->duration_ns, caps);
 	debt = replay->debt + smi_debt_of(next_pause(replay)->length_ns, caps);
-	rest_ns = max((debt - min(debt, most)) / caps->share, SMI_SHORTEST_REST_NS);
+	rest_ns = max((debt - min(debt, max_debt)) / caps->share, SMI_MIN_REST_NS);
 	replay->due_ns = max(deadline_ns(replay), replay->rested_from_ns + rest_ns);
 }
 
@@ -113,7 +113,7 @@ u64 smi_replay_take(struct smi_replay *replay, u64 now_ns)
 
 	replay->debt = smi_debt_after(replay->debt, now_ns - replay->rested_from_ns, replay->caps);
 	replay->rested_from_ns = now_ns;
-	if (!pass_over(replay, overhead_ns, now_ns))
+	if (!skip_next(replay, overhead_ns, now_ns))
 		return next_pause(replay)->length_ns - overhead_ns;
 	plan_next(replay, now_ns);
 	return 0;
@@ -124,6 +124,6 @@ void smi_replay_advance(struct smi_replay *replay, u64 end_ns, u64 request_ns, u
 	smi_overhead_add(&replay->overhead, request_ns, length_ns);
 	replay->debt += smi_debt_of(length_ns, replay->caps);
 	replay->rested_from_ns = end_ns;
-	move_to(replay, replay->place + 1);
+	move_to(replay, replay->index + 1);
 	plan_next(replay, end_ns);
 }

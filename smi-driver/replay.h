@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* When each pause of a trace is due, and how long to ask for. Times are CLOCK_MONOTONIC. */
+/* Computes when each pause of a trace is due, and its request. Times are CLOCK_MONOTONIC. */
 #ifndef SMI_REPLAY_H
 #define SMI_REPLAY_H
 
@@ -7,7 +7,7 @@
 
 #define SMI_OVERHEAD_SAMPLES 5
 
-/* By how much the last few pauses outlasted their requests. */
+/* This records by how much the last few pauses outlasted their requests. */
 struct smi_overhead {
 	u64 samples_ns[SMI_OVERHEAD_SAMPLES];
 	u32 next;
@@ -19,17 +19,17 @@ struct smi_replay {
 	const struct smi_caps *caps;
 	struct smi_overhead overhead;
 	u64 round_ns;		/* when this round of the loop began, modulo 2^64 */
-	u32 place;		/* of the next pause */
+	u32 index;		/* of the next pause */
 	u64 debt, rested_from_ns;
 	u64 due_ns;
 	u64 too_short, too_close, missed;
 };
 
 void smi_overhead_add(struct smi_overhead *overhead, u64 request_ns, u64 length_ns);
-/* Their median, which one of the firmware's own SMIs in the way does not move. */
+/* Returns their median, which one of the firmware's own SMIs in the way does not move. */
 u64 smi_overhead_ns(const struct smi_overhead *overhead);
 
-/* With @replay's trace, caps and overhead set: has it be @offset_ns into the loop at @now_ns. */
+/* Starts @offset_ns into the loop at @now_ns. @replay must have its trace, caps and overhead. */
 void smi_replay_start(struct smi_replay *replay, u64 offset_ns, u64 now_ns);
 
 /* Call once due_ns has come. Returns the length to ask for, or 0 and a later due_ns. */

@@ -15,7 +15,7 @@
 
 #define LN2_Q16 45426
 
-/* SplitMix64, so that a seed gives the same arrivals on every kernel. */
+/* This is SplitMix64, so that a seed gives the same arrivals on every kernel. */
 static u32 next_random(u64 *state)
 {
 	u64 z = *state += 0x9e3779b97f4a7c15ULL;
@@ -25,7 +25,7 @@ static u32 next_random(u64 *state)
 	return (z ^ (z >> 31)) >> 32;
 }
 
-/* -ln(@x / 2^32) with 16 fraction bits. Each squaring yields one bit of the logarithm. */
+/* Returns -ln(@x / 2^32) with 16 fraction bits. Each squaring yields one bit of the result. */
 static u32 minus_log_q16(u32 x)
 {
 	u32 log2_q16 = fls(x) - 1;
@@ -40,7 +40,7 @@ static u32 minus_log_q16(u32 x)
 	return ((u64)((32 << 16) - log2_q16) * LN2_Q16) >> 16;
 }
 
-/* A burst's own span, then an exponential wait: bursts never overlap, and the mean holds. */
+/* Adds an exponential wait to the burst's span, so bursts never overlap and the mean holds. */
 static u64 random_interval_ns(struct smi_schedule *schedule)
 {
 	u64 span_ns = smi_settings_span_ns(schedule->settings);
@@ -104,5 +104,5 @@ void smi_schedule_advance(struct smi_schedule *schedule, u64 end_ns, u64 length_
 		schedule->deadline_ns += random_interval_ns(schedule);
 	else
 		schedule->deadline_ns += settings->period_ns;
-	schedule->due_ns = max(schedule->deadline_ns, end_ns + max(rest_ns, SMI_SHORTEST_REST_NS));
+	schedule->due_ns = max(schedule->deadline_ns, end_ns + max(rest_ns, SMI_MIN_REST_NS));
 }

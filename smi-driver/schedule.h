@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* When each SMI of a load is due. Times are CLOCK_MONOTONIC nanoseconds. */
+/* Computes when each SMI of a load is due. Times are CLOCK_MONOTONIC nanoseconds. */
 #ifndef SMI_SCHEDULE_H
 #define SMI_SCHEDULE_H
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* An SMI load, and the rules that it must meet on any machine. Nothing here keeps state. */
+/* Parses, validates and formats the settings of a load. Nothing here keeps state. */
 #include <linux/errno.h>
 #include <linux/kernel.h>
 #include <linux/string.h>
@@ -20,7 +20,7 @@ enum { GENERATOR, PERIOD, DURATION, BURST, CODE, TIMING, TIMEOUT, SEED, PHASE, O
 static const struct smi_key keys[KEYS] = {
 	[GENERATOR]	= { "generator", SMI_KEY_CHOICE, .choices = smi_generator_names },
 	[PERIOD]	= { "period", SMI_KEY_TIME, NSEC_PER_USEC, SMI_TIME_MAX_NS },
-	[DURATION]	= { "duration", SMI_KEY_TIME, NSEC_PER_USEC, SMI_LONGEST_NS },
+	[DURATION]	= { "duration", SMI_KEY_TIME, NSEC_PER_USEC, SMI_MAX_PAUSE_NS },
 	[BURST]		= { "burst", SMI_KEY_NUMBER, 1, SMI_MAX_BURST },
 	[CODE]		= { "code", SMI_KEY_NUMBER, 0, U8_MAX },
 	[TIMING]	= { "timing", SMI_KEY_CHOICE, .choices = timing_names },
@@ -143,13 +143,13 @@ static int check_keys(const struct smi_value *values, bool once, struct smi_erro
 	return 0;
 }
 
-int smi_settings_parse(char *words, const struct smi_caps *caps, struct smi_settings *settings,
+int smi_settings_parse(char *input, const struct smi_caps *caps, struct smi_settings *settings,
 		       struct smi_error *error)
 {
 	struct smi_value values[KEYS];
 	int err;
 
-	err = smi_parse_words(words, keys, values, KEYS, error) ?:
+	err = smi_parse_args(input, keys, values, KEYS, error) ?:
 	      check_keys(values, settings->once, error);
 	if (err)
 		return err;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* An SMI load, and the rules that it must meet on any machine. */
+/* Defines the settings of a load, and the rules that they must meet on any machine. */
 #ifndef SMI_SETTINGS_H
 #define SMI_SETTINGS_H
 
@@ -8,11 +8,11 @@
 
 #include "error.h"
 
-#define SMI_LONGEST_NS		(64ULL * NSEC_PER_SEC)
+#define SMI_MAX_PAUSE_NS	(64ULL * NSEC_PER_SEC)
 #define SMI_MAX_RATE		10000
 /* Interrupts get this long between the SMIs of a burst. */
 #define SMI_BURST_GAP_NS	(50 * NSEC_PER_USEC)
-#define SMI_SHORTEST_REST_NS	(20ULL * NSEC_PER_USEC)
+#define SMI_MIN_REST_NS		(20ULL * NSEC_PER_USEC)
 #define SMI_MAX_BURST		1000
 #define SMI_DEFAULT_CODE	0x00
 
@@ -47,20 +47,20 @@ struct smi_caps {
 };
 
 /* Reads SETTINGS over the defaults in @settings, and checks them. */
-int smi_settings_parse(char *words, const struct smi_caps *caps, struct smi_settings *settings,
+int smi_settings_parse(char *input, const struct smi_caps *caps, struct smi_settings *settings,
 		       struct smi_error *error);
 
 /* Changes @settings to give @millihertz / 1000 SMIs a second, and checks them. */
 int smi_settings_set_rate(u64 millihertz, const struct smi_caps *caps,
 			  struct smi_settings *settings, struct smi_error *error);
 
-/* The requested time from the start of a burst to its end. */
+/* Returns the requested time from the start of a burst to its end. */
 u64 smi_settings_span_ns(const struct smi_settings *settings);
 
-/* The mean time from one burst to the next, as far as it is known beforehand. */
+/* Returns the mean time from one burst to the next, as far as it is known beforehand. */
 u64 smi_settings_cycle_ns(const struct smi_settings *settings);
 
-/* Writes the words that would give @settings again. */
+/* Writes the arguments that would give @settings again. */
 void smi_settings_format(const struct smi_settings *settings, char *text, size_t size);
 
 #endif

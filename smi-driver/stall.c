@@ -45,7 +45,7 @@ static void stall_this_cpu(u64 start_tsc, struct smi_event *event)
 	event->start_tsc = start_tsc;
 	event->length_ns = smi_ticks_to_ns(ticks);
 	event->count_delta = counted ? after - before : SMI_UNKNOWN;
-	smi_detector_note(start_tsc, start_tsc + ticks, counted ? after - before : 0);
+	smi_detector_add_pause(start_tsc, start_tsc + ticks, counted ? after - before : 0);
 }
 
 static void stall_other_cpu(void *unused)

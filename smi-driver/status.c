@@ -24,10 +24,10 @@ static void show_run(struct seq_file *file, const struct smi_snapshot *now)
 	const struct smi_settings *settings = &now->settings;
 	bool has_run = now->running || now->stopped_by;
 	const char *smm_source = "measured";
-	char words[200] = "none";
+	char args[200] = "none";
 
 	if (has_run)
-		smi_settings_format(settings, words, sizeof(words));
+		smi_settings_format(settings, args, sizeof(args));
 	if (settings->generator == SMI_CHIPSET)
 		smm_source = settings->duration_ns ? "requested" : "unknown";
 
@@ -36,7 +36,7 @@ static void show_run(struct seq_file *file, const struct smi_snapshot *now)
 		   has_run ? smi_generator_names[settings->generator] : "none");
 	if (settings->generator == SMI_STALL)
 		seq_puts(file, "note: a stall is not an SMI; fired and smm_ns count stalls\n");
-	seq_printf(file, "settings: %s\n", words);
+	seq_printf(file, "settings: %s\n", args);
 	seq_printf(file, "stopped_by: %s\n", now->stopped_by ?: "none");
 	show_count(file, "fired", now->fired);
 	show_count(file, "missed", now->progress.missed);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A file of text that cannot be printed a second time, and yet lets its readers seek back. */
+/* Serves text that cannot be printed a second time, and yet lets its readers seek back. */
 #ifndef SMI_TEXT_FILE_H
 #define SMI_TEXT_FILE_H
 
@@ -11,7 +11,7 @@ struct smi_text_source {
 	int (*print)(struct seq_file *text);
 	size_t part_size;
 	size_t state_size;
-	/* Whether there is only one part, which each read from the start prints anew. */
+	/* This is set if there is only one part, which each read from the start prints anew. */
 	bool is_snapshot;
 };
 

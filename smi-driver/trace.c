@@ -7,9 +7,9 @@
 #include "parse.h"
 #include "trace.h"
 
-#define CLOSEST_NS (NSEC_PER_SEC / SMI_MAX_RATE)
+#define MIN_INTERVAL_NS (NSEC_PER_SEC / SMI_MAX_RATE)
 
-/* Places from the count on are those of the second time round. */
+/* An index from the count on stands for a pause of the second round. */
 static struct smi_trace_pause *pause_at(const struct smi_trace *trace, u32 place)
 {
 	return &trace->pauses[place < trace->count ? place : place - trace->count];
@@ -28,7 +28,7 @@ static void mark_too_close(struct smi_trace *trace, u64 loop_ns)
 	for (place = 1; place < kept + trace->count && kept < trace->count; place++) {
 		struct smi_trace_pause *last = pause_at(trace, kept);
 		struct smi_trace_pause *next = pause_at(trace, place);
-		u64 free_ns = last->start_ns + last->length_ns + SMI_SHORTEST_REST_NS;
+		u64 free_ns = last->start_ns + last->length_ns + SMI_MIN_REST_NS;
 
 		if (next->too_close)
 			continue;
@@ -64,15 +64,15 @@ static int check_stretches(const struct smi_trace *trace, u64 loop_ns, const str
 	u64 debt = 0, end_ns = 0, paused_ns = 0, paced_ns = 0;
 	u32 place;
 
-	if ((u64)trace->count * CLOSEST_NS > loop_ns)
+	if ((u64)trace->count * MIN_INTERVAL_NS > loop_ns)
 		return refuse_rate(loop_ns, error);
 	for (place = 0; place < 2 * trace->count; place++) {
 		const struct smi_trace_pause *pause = pause_at(trace, place);
 		u64 start_ns = start_at(trace, place, loop_ns);
 
 		/* When this pause would end its turn at the top rate. A burst may be ahead. */
-		paced_ns = max(paced_ns, start_ns) + CLOSEST_NS;
-		if (paced_ns - start_ns > (u64)SMI_MAX_BURST * CLOSEST_NS)
+		paced_ns = max(paced_ns, start_ns) + MIN_INTERVAL_NS;
+		if (paced_ns - start_ns > (u64)SMI_MAX_BURST * MIN_INTERVAL_NS)
 			return refuse_rate(pause->start_ns, error);
 		if (pause->too_close)
 			continue;

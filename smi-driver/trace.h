@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A trace: a list of pauses that is played in a loop, and the rules that it must meet. */
+/* A trace is a list of pauses that is played in a loop. This file has its rules. */
 #ifndef SMI_TRACE_H
 #define SMI_TRACE_H
 

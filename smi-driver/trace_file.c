@@ -19,7 +19,7 @@
 #include "trace.h"
 #include "trace_file.h"
 
-#define FIRST_ROOM 1024U
+#define INITIAL_CAPACITY 1024U
 
 struct writer {
 	struct mutex lock;	/* against threads that share the open file */
@@ -34,10 +34,10 @@ struct writer {
 
 static atomic_t is_open;
 
-static int make_room(struct writer *writer, struct smi_error *error)
+static int grow_draft(struct writer *writer, struct smi_error *error)
 {
 	struct smi_trace *draft = &writer->draft;
-	u32 room = clamp_t(u32, 2 * writer->room, FIRST_ROOM, SMI_TRACE_MAX);
+	u32 room = clamp_t(u32, 2 * writer->room, INITIAL_CAPACITY, SMI_TRACE_MAX);
 	struct smi_trace_pause *pauses;
 
 	if (draft->loop_ns || draft->count < writer->room || room == writer->room)
@@ -62,7 +62,7 @@ static int end_line(struct writer *writer, struct smi_error *error)
 	writer->line[writer->filled] = '\0';
 	writer->filled = 0;
 	writer->lines++;
-	err = make_room(writer, &cause) ?:
+	err = grow_draft(writer, &cause) ?:
 	      smi_trace_add_line(draft, writer->line, &smi_caps, &cause);
 	if (err)
 		return smi_refuse(error, err, "line %llu: %s", writer->lines, cause.text);
@@ -113,7 +113,7 @@ static ssize_t trace_write(struct file *file, const char __user *from, size_t si
 		return -ERESTARTSYS;
 	if (!writer->err) {
 		writer->err = take(writer, from, size, &error);
-		smi_control_note(&error);
+		smi_control_set_error(&error);
 	}
 	err = writer->err;
 	mutex_unlock(&writer->lock);
@@ -149,7 +149,7 @@ static int trace_release(struct inode *inode, struct file *file)
 	if (!writer->err && !writer->draft.loop_ns) {
 		smi_refuse(&error, -EINVAL,
 			   "the list broke off and was dropped; end it with a whole line like loop 60s");
-		smi_control_note(&error);
+		smi_control_set_error(&error);
 	}
 	kvfree(writer->draft.pauses);
 	kfree(writer);

@@ -4,7 +4,7 @@
 
 #include <linux/proc_fs.h>
 
-/* The file goes with @dir. */
+/* The file is removed with @dir. */
 int smi_trace_file_init(struct proc_dir_entry *dir);
 
 #endif

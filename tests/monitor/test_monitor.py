@@ -51,7 +51,7 @@ def watched(tmp_path, monkeypatch):
     """A host, and a function that waits until its metrics have the given values."""
     host, accounts = FakeHost(tmp_path), {"node1": Account()}
     reached = nullcontext(Machine("node1", host, ""))
-    monkeypatch.setattr(watcher, "connect_as_able", lambda *_, **__: reached)
+    monkeypatch.setattr(watcher, "connect_preferring_root", lambda *_, **__: reached)
     monkeypatch.setattr(watcher, "_RETRY_S", (0.01,))
     monitor = watcher.Monitor(accounts, 0.01, print, agent_options=(f"--msr-folder={tmp_path}",))
     registry = registry_of(accounts)

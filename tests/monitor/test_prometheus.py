@@ -12,10 +12,9 @@ import pytest
 
 from smiscope.monitor.examples import EXAMPLES
 from smiscope.targets.files import pack
-from smiscope.targets.shell import ending
-from smiscope.targets.vm.packages import unpacked
+from smiscope.targets.shell import terminating
 from smiscope.targets.vm.sandbox import Sandbox
-from smiscope.targets.vm.tree import tree
+from smiscope.targets.vm.tree import tree, unpack_packages
 from support.cli import finish, start, wait_for
 
 CONFIG = """rule_files: [alerts.yml]
@@ -63,7 +62,9 @@ UNPACK = "export PATH=/debian/usr/bin:$PATH; tar -x -m -f - &&"
 
 @pytest.fixture(scope="module")
 def debian():
-    return Sandbox("prometheus", tree(print), {"/debian": unpacked("prometheus promtool", print)})
+    return Sandbox(
+        "prometheus", tree(print), {"/debian": unpack_packages("prometheus promtool", print)}
+    )
 
 
 def with_rules(**files):
@@ -88,7 +89,7 @@ def test_prometheus_sees_the_injected_rate(debian, tmp_path):
     file = tmp_path / "smi.prom"
     options = ["--listen", "127.0.0.1:0", "--textfile", file, "--interval", "500ms"]
     inject = "generator=blackbox period=50ms"
-    with ending(start("monitor", "--target", "vm", *options, "--inject", inject)) as monitor:
+    with terminating(start("monitor", "--target", "vm", *options, "--inject", inject)) as monitor:
         (served,) = re.findall(r"http://(127.0.0.1:\d+)", monitor.stdout.readline())
         with socket.create_server(("127.0.0.1", 0)) as free:
             address = f"127.0.0.1:{free.getsockname()[1]}"
@@ -96,7 +97,7 @@ def test_prometheus_sees_the_injected_rate(debian, tmp_path):
         flags = f"--config.file=config --storage.tsdb.path=data --web.listen-address={address}"
         with (tmp_path / "in.tar").open("rb") as files:
             server = debian.spawn(f"{UNPACK} exec prometheus {flags}", files, None, None)
-        with ending(server):
+        with terminating(server):
             wait_for(lambda: ask(address, "smiscope_smi_total") > 200, monitor, 300)
             rate = ask(address, "smiscope_smi_total/smiscope_counted_seconds_total")
         monitor.send_signal(signal.SIGTERM)

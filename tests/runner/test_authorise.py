@@ -15,7 +15,7 @@ from smiscope.cli import main
 from smiscope.cli.consent import Consent
 from smiscope.session import Session
 from smiscope.session.needs import gather_facts
-from smiscope.targets import Done, fan_out, parse_targets
+from smiscope.targets import ScriptResult, fan_out, parse_targets
 from smiscope.targets.connection import with_host
 from smiscope.targets.machine import Machine
 from smiscope_core.model import SECOND, Facts, SmiscopeError
@@ -71,7 +71,7 @@ class Server:
         elif self.loaded_with:
             self.cleared = True
             raise PastTheGate
-        return Done(0, text.encode(), "")
+        return ScriptResult(0, text.encode(), "")
 
 
 @pytest.fixture
@@ -105,7 +105,9 @@ def reach(monkeypatch, connect):
         monkeypatch.setattr(f"smiscope.{module}.connect_group", connect_group)
     for module in ("detect.trial", "cli.scan", "monitor.watcher", "targets.connection"):
         monkeypatch.setattr(f"smiscope.{module}.connect", connect)
-    monkeypatch.setattr("smiscope.detect.trial.connect_as_able", lambda t, *_, **__: connect(t))
+    monkeypatch.setattr(
+        "smiscope.detect.trial.connect_preferring_root", lambda t, *_, **__: connect(t)
+    )
 
 
 def attempt(words):

@@ -113,7 +113,7 @@ def test_a_jump_host_never_sees_ten_logins_at_once(fake_ssh):
 
 
 def test_dead_hosts_do_not_hold_up_the_logins(fake_ssh, monkeypatch):
-    monkeypatch.setattr("smiscope.targets.ssh._TURN_S", 0.1)
+    monkeypatch.setattr("smiscope.targets.ssh._LOGIN_SLOT_S", 0.1)
     fake_ssh(
         """case $host in
         dead*) timeout 20 sh -c 'until [ -e reached ]; do sleep 0.1; done' && echo late >&2

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from smiscope.targets import connect, local, parse_targets
-from smiscope.targets.connection import connect_as_able
+from smiscope.targets.connection import connect_preferring_root
 from smiscope.targets.names import LocalTarget
-from smiscope.targets.shell import NeedsRoot, ending
+from smiscope.targets.shell import NeedsRoot, terminating
 from support.cli import wait_for
 
 LOCAL = LocalTarget("local")
@@ -66,7 +66,7 @@ def test_a_refusal_comes_before_any_script(sudo):
 def test_without_leave_to_ask_only_a_cached_password_is_used(sudo, cached, user):
     if cached:
         (sudo / "cached").touch()
-    with connect_as_able(LOCAL, print, may_ask=False) as machine:
+    with connect_preferring_root(LOCAL, print, may_ask=False) as machine:
         (sudo / "cached").unlink(missing_ok=True)
         assert machine.shell.run("echo $SUDO_USER").text == f"{user}\n"
     assert (sudo / "password").exists()
@@ -82,7 +82,7 @@ def test_a_script_has_its_streams_and_status_and_no_way_to_root(shell):
 def test_a_script_that_is_ended_is_waited_for(shell):
     script = "trap 'sleep 0.2; echo tidied; exit 7' TERM; echo; while :; do sleep 0.05; done"
     with shell.spawn(script) as process:
-        with ending(process):
+        with terminating(process):
             shell.read_line(process)
         assert (process.returncode, process.stdout.read()) == (7, b"tidied\n")
 

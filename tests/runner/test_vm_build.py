@@ -7,10 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from smiscope.targets.vm.host import require_host_packages
 from smiscope.targets.vm.kernels import DEBIAN_KERNELS
-from smiscope.targets.vm.sandbox import Sandbox
-from smiscope.targets.vm.tree import KEYRING, tree, trusting_debian
+from smiscope.targets.vm.sandbox import Sandbox, require_host_packages
+from smiscope.targets.vm.tree import KEYRING, debian_keyring_options, tree
 
 pytestmark = pytest.mark.vm("own")
 
@@ -47,7 +46,7 @@ def test_debian_13_is_fetched_despite_an_old_keyring(tmp_path):
         return subprocess.run(argv, input="", capture_output=True, text=True, check=False)
 
     assert "is not signed" in fetch("refused", []).stderr
-    with trusting_debian() as options:
+    with debian_keyring_options() as options:
         assert Path(options[0].partition("=")[2], KEYRING.name).stat().st_mode & 0o004
         done = fetch("fetched", options)
     assert done.returncode == 0, done.stderr

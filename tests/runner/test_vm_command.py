@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from smiscope.targets.shell import ending
+from smiscope.targets.shell import terminating
 from smiscope.targets.vm.emulator import Emulator, wait_until_booted
 from smiscope.targets.vm.images import build_images
 from smiscope.targets.vm.options import VmOptions
@@ -42,7 +42,10 @@ def test_no_port_is_chosen_before_qemu_binds_it(link):
 
 def test_the_first_guest_to_fail_ends_the_wait_for_a_pair(tmp_path):
     (tmp_path / "qemu.log").write_text("Could not set up host forwarding rule")
-    with ending(subprocess.Popen(["sleep", "60"])) as slow, subprocess.Popen(["false"]) as failed:
+    with (
+        terminating(subprocess.Popen(["sleep", "60"])) as slow,
+        subprocess.Popen(["false"]) as failed,
+    ):
         pair = [
             Emulator("one", None, tmp_path / "1", slow),
             Emulator("two", None, tmp_path, failed),

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import smiscope_analysis as sa
 from smiscope.cli.injection import read_trace
 from smiscope.plan import read_plan
-from smiscope.plan.schedule import at_its_worst
+from smiscope.plan.schedule import place_longest_pause
 from smiscope_analysis.stats.intervals import late_share_at_most
 from smiscope_analysis.stats.samples import late_runs
 from smiscope_core.model import MS, SECOND, Periodic, Samples, SmiscopeError
@@ -147,7 +147,7 @@ def test_the_first_trial_of_a_limited_replay_meets_the_longest_pause(tmp_path):
     for workload in (DEADLINE, LOOP):
         (tmp_path / "plan.toml").write_text(plan(workload, load='trace = "trace.csv"'))
         read, _ = read_plan(str(tmp_path / "plan.toml"), read_trace)
-        load = at_its_worst(read, read.conditions[0], read.workloads[0], 3).load
+        load = place_longest_pause(read, read.conditions[0], read.workloads[0], 3).load
         offsets.append(load.for_trial(random.Random(1)).offset)
     assert 417 * SECOND - offsets[0] == pytest.approx(1500 * MS, rel=0.01)
     assert abs(417 * SECOND - offsets[1]) > 3 * SECOND

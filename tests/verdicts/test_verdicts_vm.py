@@ -8,7 +8,7 @@ from smiscope.session import open_session
 from smiscope.session.driver import read_status
 from smiscope.session.during import MAX_OUTPUT_BYTES, run_during_script
 from smiscope.session.lock import WORK
-from smiscope.targets.shell import NeedsRoot, ending
+from smiscope.targets.shell import NeedsRoot, terminating
 from smiscope_core.store import Store
 from support.cli import wait_for
 from support.detections import detect_on
@@ -93,7 +93,7 @@ def test_the_command_of_rimm_check_ends_when_the_client_goes(vm):
     guest = vm()
     with open_session(guest, print) as session:
         process = session.shell.spawn_private(run_during_script(session, ESCAPING))
-        with process, ending(process):
+        with process, terminating(process):
             wait_for(lambda: len(sleepers(guest)) == 4, within_s=120)
     assert sleepers(guest) == []
 

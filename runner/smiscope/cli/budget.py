@@ -9,7 +9,7 @@ import click
 from smiscope.cli import options, report, values
 from smiscope.cli.terminal import exit_with, print_verdict, say, warn
 from smiscope.plan import Plan, read_plan
-from smiscope.plan.search import new_search, require_a_pause_in_each_trial, searched
+from smiscope.plan.search import new_search, plan_for_search, require_a_pause_in_each_trial
 from smiscope.run.loop import describe
 from smiscope.run.pending import cut_short, own_injector, reopen_search
 from smiscope.run.search import Wanted, run_search
@@ -106,7 +106,7 @@ def command(
         raise click.UsageError("Give the time between pauses, such as --period 1s.")
     plan, notices = read_plan(plan_name)
     warn(notices)
-    plan, target = searched(plan), targets[0]
+    plan, target = plan_for_search(plan), targets[0]
     search = new_search(generator, periods_ns, longest_ns, flags.allow_heavy)
     if resume:
         store, plan, search = reopen_search(plan, out, search)

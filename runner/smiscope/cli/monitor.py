@@ -13,7 +13,7 @@ from smiscope.monitor.examples import EXAMPLES, example
 from smiscope.monitor.export import registry_of, serving, textfile_writer
 from smiscope.monitor.watcher import Account, Monitor
 from smiscope.targets import Target
-from smiscope.targets.open_files import allow_hosts
+from smiscope.targets.fan_out import raise_open_file_limit
 from smiscope_core.model import MS, SECOND, Load
 
 _DEFAULT_ADDRESS = ("127.0.0.1", 9946)
@@ -66,7 +66,7 @@ def command(
     """Counts SMIs for Prometheus, for as long as it runs. It loads no module and does not spin."""
     if len(targets) > _MAX_TARGETS:
         raise click.UsageError(f"One monitor takes {_MAX_TARGETS:,} hosts. Start several.")
-    allow_hosts(len(targets))
+    raise_open_file_limit(len(targets))
     accounts = {target.name: Account() for target in targets}
     registry = registry_of(accounts)
     monitor = Monitor(

@@ -14,7 +14,7 @@ from smiscope.cli.injection import read_trace
 from smiscope.cli.progress import RunProgress
 from smiscope.cli.terminal import err, exit_with, print_verdict, say, warn
 from smiscope.plan import read_plan
-from smiscope.plan.limits import with_implied_limits
+from smiscope.plan.schema import with_implied_limits
 from smiscope.run import pending as resuming
 from smiscope.run.loop import describe, run_targets
 from smiscope.run.pending import Pending, new_run, resumed_run

@@ -13,7 +13,7 @@ from smiscope.cli.terminal import out, say
 from smiscope.targets import Target
 from smiscope.targets.machine import showing_consoles
 from smiscope.targets.names import VmTarget
-from smiscope.targets.shell import ending
+from smiscope.targets.shell import terminating
 from smiscope.targets.vm.boot import Guest, boot
 from smiscope.targets.vm.images import build_images
 from smiscope.targets.vm.snapshot import saved_guest
@@ -71,7 +71,10 @@ def execute(ctx: click.Context, targets: list[Target], words: tuple[str, ...]) -
     Several words are a program and its arguments. A single one is a line of shell.
     """
     script = shlex.join(words) if len(words) > 1 else words[0]
-    with _guest(targets) as guest, ending(subprocess.Popen(guest.shell.argv(script))) as process:
+    with (
+        _guest(targets) as guest,
+        terminating(subprocess.Popen(guest.shell.argv(script))) as process,
+    ):
         ctx.exit(guest.shell.wait(process, quiet_s=300))
 
 

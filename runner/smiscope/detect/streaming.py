@@ -19,7 +19,7 @@ from smiscope.session import Session
 from smiscope.session.driver import CONTROL, command_script
 from smiscope.session.during import during_functions, read_during, without_reports
 from smiscope.targets import Shell
-from smiscope.targets.shell import ending, raise_if_interrupted
+from smiscope.targets.shell import raise_if_interrupted, terminating
 from smiscope_core.model import MachineLost, Notice, SmiscopeError, last_lines
 from smiscope_core.raw_files import RawFiles
 
@@ -101,7 +101,7 @@ def stream_lines(
 
     Any of `stops` asks the script to finish. `handshake` talks to it before that.
     """
-    with shell.spawn_private(script) as process, ending(process):
+    with shell.spawn_private(script) as process, terminating(process):
         if handshake:
             handshake(process)
         yield from _follow(process, stops, stderr, every_s + QUIET_S)

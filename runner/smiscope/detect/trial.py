@@ -16,7 +16,7 @@ from smiscope.run.loads import Injector
 from smiscope.session import Session, driver, open_session
 from smiscope.session.modules import load_msr_module, needs_msr_module, taken_cpus
 from smiscope.targets import Machine, Target, connect, fan_out
-from smiscope.targets.connection import connect_as_able, with_host
+from smiscope.targets.connection import connect_preferring_root, with_host
 from smiscope.targets.machine import showing_consoles
 from smiscope_core.model import SECOND, MachineLost, Notice, Result, SmiscopeError, Trial
 from smiscope_core.model.detection import INJECTION, METHOD, UNKNOWN
@@ -56,7 +56,7 @@ def measure_all(
         if supervisor.stop.is_set():
             raise SmiscopeError(_NOT_STARTED)
         say = partial(supervisor.say, target.name)
-        reach = partial(connect_as_able, may_ask=not request.without_module)
+        reach = partial(connect_preferring_root, may_ask=not request.without_module)
         with (
             (connect if request.inject and not injector else reach)(target, say) as reached,
             with_host(reached, injector, say) as machine,

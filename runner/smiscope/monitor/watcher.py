@@ -21,8 +21,8 @@ from smiscope.run.loads import Injector
 from smiscope.session import Permits, authorise, open_session
 from smiscope.session.needs import gather_facts
 from smiscope.targets import Machine, Target, connect
-from smiscope.targets.connection import connect_as_able
-from smiscope.targets.shell import ending, interrupted, raise_if_interrupted
+from smiscope.targets.connection import connect_preferring_root
+from smiscope.targets.shell import interrupted, raise_if_interrupted, terminating
 from smiscope_core.model import SECOND, Load, MachineLost, SmiscopeError, last_lines
 from smiscope_core.model.cpus import parse_cpus
 
@@ -140,7 +140,7 @@ class Monitor:
     def _reach(self, target: Target) -> Iterator[Machine]:
         say = partial(self.say, target.name)
         if not (self.inject and self.permits):
-            with connect_as_able(target, say, may_ask=False) as machine:
+            with connect_preferring_root(target, say, may_ask=False) as machine:
                 yield machine
             return
         with connect(target, say) as machine, open_session(machine, say) as session:
@@ -157,7 +157,7 @@ class Monitor:
         cpu = min(parse_cpus(facts.online_cpus or "0"))
         options = (f"--cpus={cpu}", *agent.counter_options(facts), *self.agent_options)
         count = _COUNT.format(options=shlex.join(options))
-        with machine.shell.spawn(f"{agent.prelude()}\n{count}") as process, ending(process):
+        with machine.shell.spawn(f"{agent.prelude()}\n{count}") as process, terminating(process):
             boot_id = _request_line(process, name, b"").strip()
             self.accounts[name] = self.accounts[name].reached(boot_id, facts.platform)
             guest = "; a guest cannot count its host's SMIs" if facts.in_guest else ""

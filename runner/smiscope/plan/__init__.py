@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What to measure: plan files, and the order of their trials."""
+"""This package reads plan files, and puts their trials in order."""
 
 from smiscope.plan.reading import builtin_plans, read_plan
 from smiscope.plan.schedule import make_schedule

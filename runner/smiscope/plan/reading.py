@@ -3,7 +3,6 @@
 
 import itertools
 import re
-import tomllib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -12,28 +11,18 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from smiscope.plan.confusables import UNSEEN, find_confusable_characters
-from smiscope.plan.limits import resolve_limit
-from smiscope.plan.schema import Plan, PlanFile
-from smiscope.plan.sweeps import swept
-from smiscope.plan.traces import TraceReader, with_traces
-from smiscope.plan.user_files import pack_user_files
+from smiscope.plan.schema import Plan, PlanFile, resolve_limit
+from smiscope.plan.sweeps import expand_sweeps
+from smiscope.plan.toml_text import find_confusable_characters, parse_toml, without_title
+from smiscope.plan.user_files import TraceReader, pack_user_files, with_traces
 from smiscope_core.model import Limit, Notice, SmiscopeError
 from smiscope_core.model.condition import Condition, table_of
 from smiscope_core.model.errors import format_validation_errors, suggest_choices
 from smiscope_workloads import WORKLOADS
 from smiscope_workloads.base import Workload
 
-LARGEST_BYTES = 1_000_000
+MAX_BYTES = 1_000_000
 MAX_CONDITIONS = 1000
-
-_BLANK = f"[ \t{UNSEEN}]"
-_FIRST_TOML_LINE = re.compile(
-    rf"""^{_BLANK}*(\[+[\w {UNSEEN}]+\]*{_BLANK}*(\#.*)?$"""
-    rf"""|["'\w.-]+{_BLANK}*=|(blocks|probes|seed|targets)\b)""",
-    re.MULTILINE | re.IGNORECASE,
-)
-_BARE_TIME = re.compile(r"=\s*([\d.]+\s*[a-z]+)\s*(#.*)?$", re.IGNORECASE)
 
 Table = dict[str, Any]
 T = TypeVar("T")
@@ -41,7 +30,7 @@ M = TypeVar("M", bound=BaseModel)
 
 
 class _Faults(Exception):
-    """What is wrong with one table; the arguments are the lines."""
+    """Each argument of this exception is one fault of a table."""
 
 
 def builtin_plans() -> dict[str, Path]:
@@ -49,7 +38,7 @@ def builtin_plans() -> dict[str, Path]:
 
 
 def read_plan(name: str, read_trace: TraceReader | None = None) -> tuple[Plan, list[Notice]]:
-    """The built-in plan or the file of that name. Without a reader, its traces stay unread."""
+    """Reads the built-in plan or the file of that name. Without a reader, traces stay unread."""
     builtin = builtin_plans()
     path = Path(name) if Path(name).is_file() else builtin.get(name.lower(), Path(name))
     if not path.exists() or path.is_dir():
@@ -58,14 +47,14 @@ def read_plan(name: str, read_trace: TraceReader | None = None) -> tuple[Plan, l
         )
     try:
         with path.open(encoding="utf-8-sig") as file:
-            text = file.read(LARGEST_BYTES + 1)
+            text = file.read(MAX_BYTES + 1)
     except UnicodeDecodeError:
         raise SmiscopeError(f"{name} is not UTF-8 text. Save the plan as UTF-8.") from None
-    if len(text) > LARGEST_BYTES:
+    if len(text) > MAX_BYTES:
         raise SmiscopeError(f"{name} is over 1 MB, too large for a plan. Use lists to sweep.")
-    text, notices = _without_title(text, name)
+    text, notices = without_title(text, name)
     try:
-        plan = check_plan(path.stem, _parse_toml(text, name), name, text)
+        plan = check_plan(path.stem, parse_toml(text, name), name, text)
     except SmiscopeError as error:
         causes = [
             f"In {name}, {n.text} {n.remedy}" for n in find_confusable_characters(text, quotes=True)
@@ -74,47 +63,21 @@ def read_plan(name: str, read_trace: TraceReader | None = None) -> tuple[Plan, l
     plan = _with_user_files(plan, path, name)
     if read_trace:
         try:
-            plan, doubts = with_traces(plan, path.parent, read_trace)
+            plan, trace_notices = with_traces(plan, path.parent, read_trace)
         except SmiscopeError as error:
-            raise _refusal(name, [str(error)]) from None
-        notices += doubts
+            raise _plan_error(name, [str(error)]) from None
+        notices += trace_notices
     # In a command or a pattern, one would fail only on the machine.
     unseen = find_confusable_characters(text, quotes=False)
     return plan, notices + [Notice(n.code, f"In {name}, {n.text}", n.remedy) for n in unseen]
 
 
-def _without_title(text: str, source: str) -> tuple[str, list[Notice]]:
-    """Blanks a pasted prompt or a title, keeping the line numbers."""
-    start = match.start() if (match := _FIRST_TOML_LINE.search(text)) else 0
-    title = [line for line in map(str.strip, text[:start].splitlines()) if line[:1] not in "#"]
-    notices = [
-        Notice(
-            "text-above-plan",
-            f"{source}: {line[:80]!r}, above the plan, is ignored.",
-            "Put # before it.",
-        )
-        for line in title[:3]
-    ]
-    return "\n" * text.count("\n", 0, start) + text[start:], notices
-
-
-def _parse_toml(text: str, source: str) -> Table:
-    try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        number = re.search(r"line (\d+)", str(error))
-        line = text.split("\n")[int(number[1]) - 1 if number else -1].strip()[:200]
-        bare = _BARE_TIME.search(line)
-        fix = f'Put the time in quotes: "{bare[1]}".' if bare else "See `smiscope plans quick`."
-        raise SmiscopeError(f"{source} is not TOML: {error}\n  {line}\n{fix}") from None
-
-
 def check_plan(name: str, fields: Table, source: str, text: str = "") -> Plan:
-    """`source` and `text` serve to name the place of a fault."""
+    """Validates a plan's fields. `source` and `text` serve to name the place of a fault."""
     try:
         head = _validate(PlanFile, fields)
     except _Faults as faults:
-        raise _refusal(source, list(faults.args)) from None
+        raise _plan_error(source, list(faults.args)) from None
     found: list[str] = []
 
     def each(kind: str, tables: list[Table], read: Callable[[Table], list[T]]) -> Iterator[T]:
@@ -123,8 +86,10 @@ def check_plan(name: str, fields: Table, source: str, text: str = "") -> Plan:
             try:
                 yield from read(table) if table is not None else ()
             except _Faults as faults:
-                line = text.count("\n", 0, header.start()) + 1 if header else None
-                place = f"line {line}, " * bool(line) + f"[[{kind}]] {number}"
+                place = f"[[{kind}]] {number}"
+                if header:
+                    line = text.count("\n", 0, header.start()) + 1
+                    place = f"line {line}, {place}"
                 place += f" ({table['name']})" if "name" in table else ""
                 found.extend(f"{place}: {fault}" for fault in faults.args)
 
@@ -144,12 +109,12 @@ def check_plan(name: str, fields: Table, source: str, text: str = "") -> Plan:
     ):
         found += [f'{n} {kind} are "{same}"; {fix}' for same, n in Counter(names).items() if n > 1]
     if found:
-        raise _refusal(source, found)
+        raise _plan_error(source, found)
     probes, targets = tuple(head.probes), tuple(head.targets)
     return Plan(name, head.blocks, head.seed, probes, workloads, conditions, limits, targets)
 
 
-def _refusal(source: str, faults: list[str]) -> SmiscopeError:
+def _plan_error(source: str, faults: list[str]) -> SmiscopeError:
     return SmiscopeError("\n  ".join([f"{source} is not a valid plan:", *faults[:20]]))
 
 
@@ -187,7 +152,7 @@ def _workload(table: Table) -> list[Workload]:
 def _conditions(table: Table, labels: Sequence[str] | None) -> list[Condition]:
     try:
         table = _lower_keys(table)
-        sweep = [table] if "trace" in table else swept(table)
+        sweep = [table] if "trace" in table else expand_sweeps(table)
         points = list(itertools.islice(sweep, MAX_CONDITIONS + 1))
     except ValueError as error:
         raise _Faults(str(error)) from None
@@ -213,5 +178,5 @@ def _with_user_files(plan: Plan, path: Path, source: str) -> Plan:
             if workload.user_files()
         }
     except SmiscopeError as error:
-        raise _refusal(source, [str(error)]) from None
+        raise _plan_error(source, [str(error)]) from None
     return replace(plan, user_files=archives)

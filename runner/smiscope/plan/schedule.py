@@ -1,12 +1,11 @@
 # SPDX-License-Identifier: MIT
-"""Randomised blocks: each runs every condition and the baseline once, in a seeded order."""
+"""Schedules randomised blocks, each of which runs every condition and the baseline once."""
 
 import random
 from collections.abc import Sequence
 from dataclasses import replace
 
-from smiscope.plan.limits import with_implied_limits
-from smiscope.plan.schema import Plan
+from smiscope.plan.schema import Plan, with_implied_limits
 from smiscope_core.model import (
     BASELINE,
     SECOND,
@@ -56,7 +55,7 @@ def load_for(
     *,
     vary_phase: bool = False,
 ) -> Load | None:
-    """What a machine is armed with, if anything. `node` sets its draws apart from the others'."""
+    """Returns a machine's load, if any. `node` sets its random draws apart from the others'."""
     if condition is None or not condition.roles & roles:
         return None
     source = 0 if condition.phases == "in-step" else node
@@ -64,7 +63,7 @@ def load_for(
     return condition.load.for_trial(chance, draw_phase=vary_phase, shared=bool(condition.phases))
 
 
-def at_its_worst(
+def place_longest_pause(
     plan: Plan, condition: Condition, workload: Workload, window_s: float
 ) -> Condition:
     """Returns the condition for a trial that must meet a trace's longest pause.
@@ -80,5 +79,5 @@ def at_its_worst(
 
 
 def phase_matters(workload: Workload) -> bool:
-    """Whether it has cycles of its own, which every trial's pauses might meet at the same point."""
+    """Tells whether it has cycles, which every trial's pauses might meet at the same point."""
     return workload.period_ns is not None or "latency_samples" in workload.units()

@@ -1,19 +1,20 @@
 # SPDX-License-Identifier: MIT
-"""A checked plan."""
+"""Defines a validated plan, and resolves its limits against its workloads' metrics."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
-from smiscope.probes import PROBES
+from smiscope.probes import PROBE_UNITS, PROBES
 from smiscope.targets.names import VmTarget, parse_targets
-from smiscope_core.model import Condition, Limit, SmiscopeError
+from smiscope_core.model import Condition, Limit, SmiscopeError, Unit
 from smiscope_core.model.errors import suggest_choices
 from smiscope_core.model.load import Lower
 from smiscope_workloads.base import Workload
+from smiscope_workloads.deadlines import MISSES, implied_limits
 
 
 def _check_probe(name: str) -> str:
@@ -34,7 +35,7 @@ def _check_target(name: str) -> str:
 
 
 class PlanFile(BaseModel):
-    """The top level of a plan file."""
+    """This is the top level of a plan file."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -60,27 +61,27 @@ class Plan:
     probes: tuple[str, ...]
     workloads: tuple[Workload, ...]
     conditions: tuple[Condition, ...]
-    """Without the baseline."""
+    """The baseline is not among these."""
     limits: tuple[Limit, ...] = ()
-    """Each names its workload."""
+    """Each limit names its workload."""
     targets: tuple[str, ...] = field(default=(), compare=False)
-    """Where it runs without --target. A run keeps its targets in its schedule."""
+    """It runs on these without --target. A run keeps its targets in its schedule."""
     user_files: Mapping[str, bytes] = field(default_factory=dict, compare=False, repr=False)
-    """By workload, an archive of what it takes to the target."""
+    """This maps each workload to an archive of the files that it takes to the target."""
 
     @property
     def files_sha256(self) -> dict[str, str]:
         return {title: hashlib.sha256(tar).hexdigest() for title, tar in self.user_files.items()}
 
-    def keeping(self, wanted: Callable[[Condition], bool]) -> Self:
+    def filter_conditions(self, wanted: Callable[[Condition], bool]) -> Self:
         return replace(self, conditions=tuple(filter(wanted, self.conditions)))
 
     def condition(self, name: str) -> Condition | None:
-        """None for the baseline."""
+        """Returns the condition of that name, or None for the baseline."""
         return next((c for c in self.conditions if c.name == name), None)
 
     def resolved(self) -> dict[str, Any]:
-        """The form that a run keeps, which is a valid plan again."""
+        """Returns the form that a run stores, which is a valid plan again."""
         limits = [limit.model_dump(exclude_none=True) for limit in self.limits]
         return {
             "blocks": self.blocks,
@@ -90,3 +91,42 @@ class Plan:
             "conditions": [c.table() for c in self.conditions],
             **({"limits": limits} if limits else {}),
         }
+
+
+def resolve_limit(
+    limit: Limit, workloads: Sequence[Workload], probes: Sequence[str]
+) -> list[Limit]:
+    """Returns a limit for each workload that it applies to, or raises ValueError."""
+    by_title = {workload.title: workload for workload in workloads}
+    title = limit.workload and _match_case(limit.workload, list(by_title))
+    if limit.workload is not None and title not in by_title:
+        raise ValueError(
+            f'no workload is labelled "{title}"; {suggest_choices(str(title), by_title)}'
+        )
+    chosen = [by_title[title]] if title else workloads
+    offered = {workload.title: _units(workload, probes) for workload in chosen}
+    names = sorted({name for units in offered.values() for name in units})
+    metric = _match_case(limit.metric, names)
+    if metric not in names:
+        who = f"{title} does not have" if title else "no workload has"
+        needs = "it comes with a workload's deadline. " if metric == MISSES else ""
+        raise ValueError(f'{who} the metric "{metric}"; {needs}{suggest_choices(metric, names)}')
+    unit_by_title = {own: units[metric] for own, units in offered.items() if metric in units}
+    for unit in unit_by_title.values():
+        limit.figures(unit)
+    return [limit.model_copy(update={"workload": own, "metric": metric}) for own in unit_by_title]
+
+
+def with_implied_limits(plan: Plan) -> Plan:
+    """Returns the plan with the limits that its deadlines stand for written out."""
+    return replace(plan, limits=(*plan.limits, *implied_limits(plan.workloads, plan.limits)))
+
+
+def _units(workload: Workload, probes: Sequence[str]) -> dict[str, Unit]:
+    probed = {name: unit for probe in probes for name, unit in PROBE_UNITS[probe].items()}
+    return probed | dict(workload.units())
+
+
+def _match_case(word: str, known: Sequence[str]) -> str:
+    alike = [name for name in known if name.casefold() == word.strip().casefold()]
+    return alike[0] if len(alike) == 1 else word

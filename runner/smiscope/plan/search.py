@@ -1,13 +1,12 @@
 # SPDX-License-Identifier: MIT
-"""A plan as `budget` takes it: its limits, and the pauses that the search may try."""
+"""Adapts a plan for `budget`, and defines the pauses that the search may try."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from pydantic import ValidationError
 
-from smiscope.plan.limits import with_implied_limits
-from smiscope.plan.schema import Plan
+from smiscope.plan.schema import Plan, with_implied_limits
 from smiscope_core.model import (
     SECOND,
     US,
@@ -24,11 +23,11 @@ from smiscope_core.model.times import time_in_words
 from smiscope_workloads.base import Site
 
 MAX_PERIODS = 12
-_USUAL_CAPS = 2 * SECOND, 90
-"""The driver's longest pause and highest share in percent, unless heavy loads are allowed."""
+_DEFAULT_CAPS = 2 * SECOND, 90
+"""These are the driver's caps on a pause and on the share in percent, without --allow-heavy."""
 
 
-def searched(plan: Plan) -> Plan:
+def plan_for_search(plan: Plan) -> Plan:
     """Keeps only the workloads that have a limit or a deadline."""
     limits = with_implied_limits(plan).limits
     if not limits:
@@ -49,7 +48,7 @@ def new_search(
 ) -> Search:
     if len(set(periods_ns)) > MAX_PERIODS:
         raise SmiscopeError(f"A search takes up to {MAX_PERIODS} periods; give fewer.")
-    cap_ns, percent = (MAX_PAUSE_NS, MAX_SHARE_PERCENT) if heavy else _USUAL_CAPS
+    cap_ns, percent = (MAX_PAUSE_NS, MAX_SHARE_PERCENT) if heavy else _DEFAULT_CAPS
     if longest_ns is not None and not US <= longest_ns <= cap_ns:
         more = "" if heavy else ", or add --allow-heavy"
         raise SmiscopeError(f"Set --longest between 1us and {format_time(cap_ns)}{more}.")
@@ -76,8 +75,8 @@ def step(search: Search, period_ns: int, pause_ns: int) -> Condition:
     return Condition(f"{time_in_words(pause_ns)} every {time_in_words(period_ns)}", load)
 
 
-def heaviest(search: Search) -> tuple[Condition, ...]:
-    """What the safety gate is asked about."""
+def heaviest_conditions(search: Search) -> tuple[Condition, ...]:
+    """Returns the longest pause of each period, which is what the user must authorise."""
     steps = (step(search, *ends) for ends in search.longest_ns.items())
     return tuple(replace(one, name=f"up to {one.name}") for one in steps)
 

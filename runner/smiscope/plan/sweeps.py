@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A `[[conditions]]` table that stands for several, and the key `share`."""
+"""Expands the lists of a `[[conditions]]` table, and turns its `share` into a period."""
 
 import itertools
 import math
@@ -14,8 +14,8 @@ Table = dict[str, Any]
 _SUFFIXES = {"duration": "{}", "period": "every {}", "share": "at {}"}
 
 
-def swept(table: Table) -> Iterator[Table]:
-    """One table for each combination of the listed values. Raises ValueError with the fix."""
+def expand_sweeps(table: Table) -> Iterator[Table]:
+    """Yields a table for each combination of the listed values, or raises ValueError."""
     lists = {key: table[key] for key in _SUFFIXES if isinstance(table.get(key), list)}
     if not all(lists.values()):
         raise ValueError('a list is empty; put times in it, like ["5ms", "10ms"]')
@@ -28,7 +28,7 @@ def swept(table: Table) -> Iterator[Table]:
 
 
 def _with_period(table: Table) -> Table:
-    """The period at which the table's pauses take its share of the time."""
+    """Replaces `share` by the period at which the pauses take that share of the time."""
     if "period" in table:
         raise ValueError("share takes the place of period; remove one of them")
     if "duration" not in table or str(table.get("generator")).strip().lower() == "chipset":

@@ -1,27 +1,33 @@
 # SPDX-License-Identifier: MIT
-"""The user's own files that a workload takes to the target, as one archive."""
+"""Reads the user's files that a plan names: traces, and what a workload takes to the target."""
 
 import io
 import os
 import stat
 import tarfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
-from smiscope_core.model import SmiscopeError
+from smiscope.plan.schema import Plan
+from smiscope_core.model import Condition, Notice, PauseTrace, Replay, SmiscopeError
 from smiscope_core.raw_files import EVENTS_FILE, STDERR, STDOUT, WINDOW_BEGIN, WINDOW_END
 
-LARGEST_BYTES = 512 * 2**20
+MAX_BYTES = 512 * 2**20
 MAX_FILES = 100_000
 
-_TRIALS_OWN = {
+_RESERVED_NAMES = {
     *(STDOUT, STDERR, EVENTS_FILE, WINDOW_BEGIN, WINDOW_END),
     *("outcome.txt", "kernel-log.txt", "script-errors.txt", "after-errors.txt"),
 }
 
+TraceReader = Callable[[Path, str], PauseTrace]
+"""A reader is given a path, and that path as the user wrote it."""
+
 
 def pack_user_files(paths: Sequence[str], folder: Path) -> bytes:
-    """Each under its last name, as `cp` would put it. Equal files give equal bytes."""
+    """Archives each path under its last name, as `cp` would. Equal files give equal bytes."""
     try:
         entries = _entries(paths, folder)
         archive = io.BytesIO()
@@ -38,7 +44,7 @@ def pack_user_files(paths: Sequence[str], folder: Path) -> bytes:
 
 def _entries(paths: Sequence[str], folder: Path) -> list[tuple[str, Path]]:
     entries: list[tuple[str, Path]] = []
-    taken, total_bytes = set(_TRIALS_OWN), 0
+    taken, total_bytes = set(_RESERVED_NAMES), 0
     for written in paths:
         top = Path(os.path.normpath((folder / Path(written).expanduser()).absolute()))
         if top.name in taken:
@@ -47,9 +53,9 @@ def _entries(paths: Sequence[str], folder: Path) -> list[tuple[str, Path]]:
         for name, path in _walk(top.name, Path(os.path.realpath(top, strict=True))):
             entries.append((name, path))
             total_bytes += path.lstat().st_size
-            if len(entries) > MAX_FILES or total_bytes > LARGEST_BYTES:
+            if len(entries) > MAX_FILES or total_bytes > MAX_BYTES:
                 raise SmiscopeError(
-                    f"files: that is over {LARGEST_BYTES >> 20} MiB or {MAX_FILES:,} files; put "
+                    f"files: that is over {MAX_BYTES >> 20} MiB or {MAX_FILES:,} files; put "
                     "large data on the target yourself"
                 )
     return entries
@@ -77,3 +83,21 @@ def _add(tar: tarfile.TarFile, name: str, path: Path) -> None:
         tar.addfile(entry)
     else:
         raise SmiscopeError(f"files: {path} is no file, folder or link; leave it out")
+
+
+def with_traces(plan: Plan, folder: Path, read_trace: TraceReader) -> tuple[Plan, list[Notice]]:
+    """Returns the plan with its traces read, and the warnings about them."""
+    notices: list[Notice] = []
+    read = cache(lambda name: read_trace(folder / Path(name).expanduser(), name))
+
+    def filled(condition: Condition) -> Condition:
+        if not isinstance(condition.load, Replay):
+            return condition
+        try:
+            trace = read(condition.load.trace)
+            notices.extend(trace.notices)
+            return replace(condition, load=condition.load.with_pauses(trace))
+        except SmiscopeError as error:
+            raise SmiscopeError(f'the trace of "{condition.name}": {error}') from None
+
+    return replace(plan, conditions=tuple(map(filled, plan.conditions))), notices

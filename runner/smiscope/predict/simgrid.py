@@ -7,10 +7,8 @@ from pathlib import Path
 from typing import Self
 
 from smiscope.targets.files import pack
-from smiscope.targets.vm.host import require_host_packages
-from smiscope.targets.vm.packages import unpacked
-from smiscope.targets.vm.sandbox import Sandbox, require_user_namespaces
-from smiscope.targets.vm.tree import tree
+from smiscope.targets.vm.sandbox import Sandbox, require_host_packages, require_user_namespaces
+from smiscope.targets.vm.tree import tree, unpack_packages
 from smiscope_core.cache import cached
 from smiscope_core.model import SECOND, Say, SmiscopeError, last_lines
 from smiscope_core.model.cluster_job import ClusterJob
@@ -63,7 +61,7 @@ class SimGrid:
     def _fetch(cls, say: Say) -> Self:
         root, source = tree(say), Path(__file__).with_name("job.c")
 
-        parts = {"/simgrid": unpacked("libsimgrid-dev", say, leave_out="libboost*-dev")}
+        parts = {"/simgrid": unpack_packages("libsimgrid-dev", say, leave_out="libboost*-dev")}
 
         def build(entry: Path) -> None:
             sandbox = Sandbox("simgrid", root, parts | {"/source/job.c": source}, {"/job": entry})

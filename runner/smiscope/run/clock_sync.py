@@ -14,7 +14,7 @@ from smiscope import agent
 from smiscope.run.script import Steps, trial_script
 from smiscope.session import Session
 from smiscope.targets import Shell
-from smiscope.targets.shell import QUIET_S, ending
+from smiscope.targets.shell import QUIET_S, terminating
 from smiscope_core.raw_files import CLOCKS, CLOCKS_HEADER, RawFiles
 
 _ROUNDS = 8
@@ -49,7 +49,7 @@ def running_script(shell: Shell, script: str) -> Iterator[RunningScript]:
     """Starts a script, and ends it after the block. Raises MachineLost if its machine has gone."""
     process = shell.spawn_private(script, stderr=subprocess.DEVNULL)
     assert process.stdin
-    with suppress(BrokenPipeError), process, ending(process):
+    with suppress(BrokenPipeError), process, terminating(process):
         yield RunningScript(shell, process)
         with suppress(BrokenPipeError):
             process.stdin.close()

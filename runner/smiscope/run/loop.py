@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from smiscope.plan import Plan
-from smiscope.plan.schedule import at_its_worst, load_for, phase_matters
+from smiscope.plan.schedule import load_for, phase_matters, place_longest_pause
 from smiscope.run.pending import Pending
 from smiscope.run.roles import machines_of
 from smiscope.run.setup import set_up
@@ -161,7 +161,7 @@ class _TrialRunner:
         if ready.window_s is None:
             self.placed_by_guess.add(cell)
         window_s = ready.window_s or _GUESSED_WINDOW_S
-        return at_its_worst(self.plan, condition, ready.workload, window_s)
+        return place_longest_pause(self.plan, condition, ready.workload, window_s)
 
     def _measure(
         self, ready: PreparedWorkload, stored: StoredTrial, condition: Condition | None

@@ -52,7 +52,7 @@ def new_run(
     notices: tuple[Notice, ...] = ()
     if not peers and (left_out := [c.name for c in plan.conditions if c.needs_peer]):
         text = f"Without a peer, these are left out: {', '.join(left_out)}."
-        plan = plan.keeping(lambda c: not c.needs_peer)
+        plan = plan.filter_conditions(lambda c: not c.needs_peer)
         notices = (Notice("peer-missing", text, "See --peer."),)
     seed = secrets.randbits(32) if plan.seed is None else plan.seed
     schedule = make_schedule(plan, [target.name for target in targets], seed)
@@ -104,7 +104,7 @@ def reopen(plan: Plan, folder: Path | None) -> tuple[Store, Plan]:
         maker = "budget" if store.manifest.search else store.manifest.kind
         raise SmiscopeError(f"{folder} was made by `smiscope {maker}`, not `run`.")
     if not store.manifest.peers:
-        plan = plan.keeping(lambda condition: not condition.needs_peer)
+        plan = plan.filter_conditions(lambda condition: not condition.needs_peer)
     return store, same_plan(store, plan)
 
 

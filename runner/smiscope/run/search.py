@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from smiscope.plan import Plan
-from smiscope.plan.search import heaviest, step
+from smiscope.plan.search import heaviest_conditions, step
 from smiscope.run.loop import Observer, ready_for
 from smiscope.session import Permits
 from smiscope.targets import Machine
@@ -28,7 +28,7 @@ def run_search(
     """`plan` has the conditions of the steps so far. A trial that was cut is repeated first."""
     target = machines[0].name
     firsts = [Trial(index=1, target=target, workload=w.title) for w in plan.workloads]
-    gated = replace(plan, conditions=heaviest(search))
+    gated = replace(plan, conditions=heaviest_conditions(search))
     with ready_for(store, gated, firsts, machines, permits, observer) as run_one:
         for stored in store.trials():
             if stored.result is None:

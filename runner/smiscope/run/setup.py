@@ -11,7 +11,7 @@ from pathlib import Path
 from random import Random
 
 from smiscope.plan import Plan
-from smiscope.plan.limits import with_implied_limits
+from smiscope.plan.schema import with_implied_limits
 from smiscope.probes import PROBES
 from smiscope.run.clock_sync import clock_sync_script
 from smiscope.run.roles import TrialMachine, host_among, workload_machine

@@ -15,7 +15,7 @@ from smiscope.session.guard import GUARD_FILE, GuardedShell
 from smiscope.session.needs import gather_facts, install_advice, missing
 from smiscope.targets import Machine
 from smiscope.targets.files import send_archive
-from smiscope.targets.shell import ending
+from smiscope.targets.shell import terminating
 from smiscope_core.model import Build, MachineLost, Need, Say, SmiscopeError, TraceInfo, last_lines
 
 WORK = "/var/lib/smiscope-work"
@@ -138,7 +138,7 @@ def open_session(
     holder = machine.shell.spawn(
         f"OWNER={owner} WORK={WORK} GUARD_FILE={GUARD_FILE} MARK={mark}\n{script}"
     )
-    with holder, ending(holder):
+    with holder, terminating(holder):
         assert holder.stdin
         answer = machine.shell.read_line(holder)
         if not answer.startswith("locked "):

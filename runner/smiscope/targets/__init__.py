@@ -1,15 +1,15 @@
 # SPDX-License-Identifier: MIT
-"""Machines, and the ways to reach them."""
+"""This package reaches machines: the local one, remote ones by SSH, and emulated ones."""
 
 from smiscope.targets.connection import connect, connect_group
 from smiscope.targets.fan_out import fan_out
 from smiscope.targets.machine import Machine
 from smiscope.targets.names import Target, parse_targets
-from smiscope.targets.shell import Done, Shell
+from smiscope.targets.shell import ScriptResult, Shell
 
 __all__ = [
-    "Done",
     "Machine",
+    "ScriptResult",
     "Shell",
     "Target",
     "connect",

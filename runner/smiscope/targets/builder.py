@@ -22,26 +22,27 @@ export KDIR=/lib/modules/$RELEASE/build
 sh -ec {script} >&2 < /dev/null && tar -c -f - -C out .
 """
 _WARNING = re.compile(r"^.*: warning: .*|^WARNING: .*", re.MULTILINE)
-"""From the compiler, the linker or objtool; and from modpost."""
+"""This matches a warning of the compiler, the linker, objtool or modpost."""
 _WARNINGS_SHOWN = 20
 
 
 @dataclass(frozen=True)
 class Builder:
-    """Where a machine's binaries are compiled: on itself or, for the VM, in its tree."""
+    """Compiles a machine's binaries, on that machine or, for the VM, in its Debian tree."""
 
     shell: Shell
     release: str
     toolchain: str
-    """Equal for machines that can share programs."""
+    """This key is equal for machines that can share programs."""
     kernel: str
-    """Equal, with the toolchain, for machines that can share modules."""
+    """This key and `toolchain` are equal for machines that can share modules."""
 
     def archive(self, build: Build, say: Say) -> Path:
-        """A tar file of the build's result. A module's warnings are said each time."""
+        """Returns a tar file of the build's result. A module's warnings are shown each time."""
 
         def make(entry: Path) -> None:
-            say(f"Building {build.name}" + f" for Linux {self.release}" * build.for_kernel)
+            what = f"{build.name} for Linux {self.release}" if build.for_kernel else build.name
+            say(f"Building {what}")
             script = _SCRIPT.format(
                 release=shlex.quote(self.release), script=shlex.quote(build.script)
             )
@@ -60,10 +61,14 @@ class Builder:
         inputs = (sorted(build.sources.items()), build.script, self.toolchain, kernel)
         entry = cached(f"builds/{build.name}", inputs, make, say)
         if (entry / "warnings.txt").exists():
-            say(self._caution(build, (entry / "warnings.txt").read_text("utf-8").splitlines()))
+            say(
+                self._format_warnings(
+                    build, (entry / "warnings.txt").read_text("utf-8").splitlines()
+                )
+            )
         return entry / "out.tar"
 
-    def _caution(self, build: Build, warnings: list[str]) -> str:
+    def _format_warnings(self, build: Build, warnings: list[str]) -> str:
         lines = warnings[:_WARNINGS_SHOWN]
         if len(warnings) > len(lines):
             lines.append(f"and {len(warnings) - len(lines)} more")
@@ -74,7 +79,7 @@ class Builder:
 
 
 def builder_on(shell: Shell) -> Builder:
-    """The machine as its own builder. Nodes with the same packages share their builds."""
+    """Returns a builder on the machine itself. Nodes with the same packages share their builds."""
     release, version, packages = shell.run(
         "uname -r; uname -v; { dpkg-query -W || rpm -qa; cat /etc/os-release; } | sort | cksum"
     ).text.splitlines()

@@ -17,13 +17,13 @@ from smiscope.targets.vm.boot import boot
 from smiscope_core.model import Say, SmiscopeError
 
 PEER_SUFFIX = " (peer)"
-"""Tells a peer VM from a target with the same options."""
+"""This suffix tells a peer VM from a target with the same options."""
 
 _TWO_VMS = "--target vm:clock=real --peer vm:clock=real"
 
 
 def name_peers(targets: Sequence[Target], peers: Sequence[Target]) -> list[Target]:
-    """The peers under names of their own. Refuses machines that could not reach each other."""
+    """Returns the peers with unique names. Raises if the machines cannot reach each other."""
     everyone = [*targets, *peers]
     guests = [member for member in everyone if isinstance(member, VmTarget)]
     if not peers or not guests:
@@ -42,7 +42,7 @@ def name_peers(targets: Sequence[Target], peers: Sequence[Target]) -> list[Targe
 def name_injectors(
     targets: Sequence[Target], injector: Target | None, peers: Sequence[Target] = ()
 ) -> dict[str, str]:
-    """By target, the machine that raises its SMIs, where that is another."""
+    """Maps each target to the machine that raises its SMIs, where that is another."""
     if injector is None:
         nested = (t.name for t in targets if isinstance(t, VmTarget) and t.options.nested)
         return {name: name + HOST_SUFFIX for name in nested}
@@ -63,7 +63,7 @@ def name_injectors(
 
 
 def given_injector(injectors: Mapping[str, str]) -> Target | None:
-    """The --injector behind a run's `name_injectors`."""
+    """Returns the --injector from which `name_injectors` made this mapping."""
     names = {name for target, name in injectors.items() if name != target + HOST_SUFFIX}
     return parse_targets(names)[0] if names else None
 
@@ -79,7 +79,7 @@ def with_host(machine: Machine, injector: Target | None, say: Say) -> Iterator[M
 
 @contextmanager
 def connect(target: Target, say: Say, *, as_root: bool = True) -> Iterator[Machine]:
-    """The machine, booted or logged in to for as long as the block lasts."""
+    """Boots or logs in to the machine for as long as the block lasts."""
     match target:
         case VmTarget():
             with boot({target.name: target.options}, say) as (guest,):
@@ -95,8 +95,8 @@ def connect(target: Target, say: Say, *, as_root: bool = True) -> Iterator[Machi
 
 
 @contextmanager
-def connect_as_able(target: Target, say: Say, *, may_ask: bool) -> Iterator[Machine]:
-    """As root if that can be had, and else as the user. Only with `may_ask` may sudo prompt."""
+def connect_preferring_root(target: Target, say: Say, *, may_ask: bool) -> Iterator[Machine]:
+    """Connects as root if possible, and else as the user. sudo prompts only with `may_ask`."""
     as_root = True
     if isinstance(target, LocalTarget) and not may_ask:
         as_root = not LocalShell("", as_root=False).run("sudo -n true", check=False).status
@@ -114,7 +114,7 @@ def connect_as_able(target: Target, say: Say, *, may_ask: bool) -> Iterator[Mach
 def connect_group(
     target: Target, peers: Sequence[Target], say: Say, injector: Target | None = None
 ) -> Iterator[list[Machine]]:
-    """The target and then its peers (from `name_peers`), able to reach each other."""
+    """Connects the target and then its peers, which come from `name_peers`."""
     group = [target, *peers]
     with ExitStack() as stack:
         machines: Sequence[Machine]

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The machine that smiscope itself runs on."""
+"""Runs scripts on the machine that smiscope itself runs on."""
 
 import os
 import shutil
@@ -18,7 +18,7 @@ ROOT_ENVIRONMENT = (
     "export LC_ALL=C PATH=$PATH:/usr/local/sbin:/usr/sbin:/sbin:/usr/lib64/openmpi/bin\n"
 )
 SUDO_NEVER_ASKS = "sudo -n -k true"
-"""Succeeds if sudo needs no password. -k disregards a cached one, which would expire."""
+"""This succeeds if sudo needs no password. -k disregards a cached one, which would expire."""
 _NEEDS_ROOT = "Measuring this machine needs root. Run as root, or set up sudo."
 _PYTHON = (os.path.realpath(sys.executable), "-I", "-S")
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A machine that has been reached."""
+"""Defines a connected machine, and shows its console when it is lost."""
 
 import re
 from collections.abc import Iterator
@@ -12,12 +12,12 @@ from smiscope.targets.shell import Shell
 from smiscope_core.model import MachineLost, last_lines
 
 HOST_SUFFIX = " (host)"
-"""Names the emulated machine that has the target inside it."""
+"""This suffix names the emulated machine that has the target inside it."""
 _CRASH = re.compile(r"Kernel panic|Oops|BUG:")
 
 
 def console_end(console: str) -> str:
-    """A console's last lines and, however far back it is, the reason for a crash."""
+    """Returns a console's last lines and, however far back it is, the reason for a crash."""
     lines = [line for line in console.splitlines() if line.strip()]
     crash = next((number for number, line in enumerate(lines) if _CRASH.search(line)), len(lines))
     shown = lines[max(0, min(crash - 3, len(lines) - 20)) :]
@@ -29,12 +29,12 @@ def console_end(console: str) -> str:
 @dataclass(frozen=True)
 class Machine:
     name: str
-    """The target as the user wrote it."""
+    """This is the target as the user wrote it."""
     shell: Shell
     address: str
-    """How the other machines of a run reach it."""
+    """The other machines of a run reach it at this address."""
     host: "Machine | None" = field(default=None, kw_only=True)
-    """Of a guest: the machine that raises and counts its SMIs."""
+    """For a guest, this is the machine that raises and counts its SMIs."""
 
     @cached_property
     def builder(self) -> Builder:
@@ -45,7 +45,7 @@ class Machine:
         return self.shell.run("id -u").text.strip() == "0"
 
     def console(self) -> str:
-        """What it has printed on its console, if we can see that."""
+        """Returns what it has printed on its console, if that is visible."""
         return ""
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Targets as users write them: `vm:kernel=rt`, `local`, `ssh://admin@node[01-64]:2222`."""
+"""Parses targets such as `vm:kernel=rt`, `local` and `ssh://admin@node[01-64]:2222`."""
 
 import math
 import re
@@ -14,8 +14,8 @@ from smiscope.targets.vm.options import VmOptions, parse_options
 from smiscope_core.model import Facts, SmiscopeError
 
 MAX_TARGETS = 4096
-_MAX_SPELLED_OUT = 4 * MAX_TARGETS
-"""Of a range before its exclusions, with those. It takes ClusterShell about half a second."""
+_MAX_EXPANDED = 4 * MAX_TARGETS
+"""This limits a range with its exclusions. ClusterShell expands so many in half a second."""
 
 _SSH = re.compile(
     r"ssh://(?:(?P<user>\w[\w.@-]*)@)?"
@@ -48,14 +48,14 @@ Target = LocalTarget | SshTarget | VmTarget
 
 
 def presumed_facts(target: Target) -> Facts:
-    """What can be said of a target without reaching it."""
+    """Returns the facts that are known without reaching the target."""
     if isinstance(target, VmTarget):
         return Facts(platform="emulated", clock=target.options.clock, cpus=target.options.cpus)
     return Facts(platform="hardware")
 
 
 def parse_targets(texts: Iterable[str]) -> list[Target]:
-    """The targets, with node ranges expanded."""
+    """Returns the targets, with node ranges expanded."""
     targets = [target for text in texts for target in _parse(text.strip())]
     for name, count in Counter(target.name for target in targets).items():
         if count > 1:
@@ -85,7 +85,7 @@ def _parse(text: str) -> list[Target]:
 def _expand(pattern: str) -> list[str]:
     too_many = SmiscopeError(f"{pattern} has over {MAX_TARGETS} hosts. Split it into runs.")
     # ClusterShell spells a range out before it can count it.
-    if _spelled_out(pattern) > _MAX_SPELLED_OUT:
+    if _count_expanded(pattern) > _MAX_EXPANDED:
         raise too_many
     try:
         nodes = NodeSet(pattern, resolver=RESOLVER_NOGROUP)
@@ -98,8 +98,8 @@ def _expand(pattern: str) -> list[str]:
     return list(nodes)
 
 
-def _spelled_out(pattern: str) -> int:
-    """How many names the pattern holds, counting those after a `!` and any that repeat."""
+def _count_expanded(pattern: str) -> int:
+    """Counts the names in the pattern, including those after a `!` and any that repeat."""
     terms = re.findall(r"(?:\[[^\]]*\]?|[^,!\[])+", pattern)
     return sum(math.prod(map(_numbers_in, re.findall(r"\[([^\]]*)", term))) for term in terms)
 
@@ -108,4 +108,4 @@ def _numbers_in(bracket: str) -> int:
     spans = re.findall(r"(\d+)-(\d+)(?:/(\d+))?", bracket)
     # Floats take any number of digits.
     more = sum(abs(float(b) - float(a)) // max(float(step or 1), 1) for a, b, step in spans)
-    return bracket.count(",") + 1 + int(min(_MAX_SPELLED_OUT, more))
+    return bracket.count(",") + 1 + int(min(_MAX_EXPANDED, more))

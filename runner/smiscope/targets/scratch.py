@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Private folders for sockets and keys. Those of a killed smiscope go when the next one starts."""
+"""Makes private folders for sockets and keys, and removes those that a killed run left."""
 
 import fcntl
 import os
@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PARENT = Path("/tmp")
-"""Not $TMPDIR: a socket's path is limited to 108 bytes."""
+"""This is not $TMPDIR, because a socket's path is limited to 108 bytes."""
 _PREFIX = "smiscope-"
 _MARK = "locked-while-in-use"
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The one thing that a machine is asked to do: run a shell script."""
+"""Runs shell scripts, which is all that a machine is ever asked to do."""
 
 import os
 import selectors
@@ -19,15 +19,15 @@ from smiscope_core.model import MachineLost, SmiscopeError, last_lines
 Stream = IO[bytes] | int | None
 
 QUIET_S = 30.0
-"""How long a command may take before the machine is asked whether it is alive."""
+"""After a command has taken this long, the machine is asked whether it is alive."""
 _ASK_EVERY_S = 15.0
 _SSH_FAILED = 255
-"""The status of ssh's own failures, which a script may have too."""
-LONGEST_ARGUMENT_BYTES = 128 * 1024 - 1
-"""Linux's MAX_ARG_STRLEN, less the final NUL. A script is one argument."""
+"""ssh exits with this status when it fails, and a script may too."""
+MAX_ARGUMENT_BYTES = 128 * 1024 - 1
+"""This is Linux's MAX_ARG_STRLEN, less the final NUL. A script is one argument."""
 
 interrupted: ContextVar[Event] = ContextVar("interrupted")
-"""Set in worker threads, which never see a Ctrl-C themselves."""
+"""Worker threads get this event, as they never see a Ctrl-C themselves."""
 
 
 class NeedsRoot(SmiscopeError):
@@ -51,8 +51,8 @@ def _by_standard_input(script: str) -> tuple[str, bytes]:
 
 
 @contextmanager
-def ending(process: subprocess.Popen[bytes]) -> Iterator[subprocess.Popen[bytes]]:
-    """Makes sure that a child is gone afterwards."""
+def terminating(process: subprocess.Popen[bytes]) -> Iterator[subprocess.Popen[bytes]]:
+    """Terminates the child when the block ends, and kills it if that fails."""
     try:
         yield process
     finally:
@@ -64,7 +64,7 @@ def ending(process: subprocess.Popen[bytes]) -> Iterator[subprocess.Popen[bytes]
 
 
 @dataclass(frozen=True)
-class Done:
+class ScriptResult:
     status: int
     stdout: bytes
     stderr: str
@@ -82,18 +82,18 @@ class Shell(ABC):
 
     @abstractmethod
     def argv(self, script: str) -> list[str]:
-        """The local command that runs `script` there."""
+        """Returns the local command that runs `script` on the machine."""
 
     def pass_fds(self) -> tuple[int, ...]:
         """Returns the descriptors that the command of `argv` must inherit."""
         return ()
 
     def is_alive(self) -> bool:
-        """Whether the machine still answers. It may take a while to find out."""
+        """Tells whether the machine still answers. It may take a while to find out."""
         return True
 
     def is_connected(self) -> bool:
-        """Whether the connection that earlier commands went over is still there."""
+        """Tells whether the connection that earlier commands used is still open."""
         return True
 
     def spawn(
@@ -105,10 +105,10 @@ class Shell(ABC):
     ) -> subprocess.Popen[bytes]:
         """Starts a script, in its own process group so that Ctrl-C is ours to act on."""
         argv = self.argv(script)
-        if (size := max(len(os.fsencode(word)) for word in argv)) > LONGEST_ARGUMENT_BYTES:
+        if (size := max(len(os.fsencode(word)) for word in argv)) > MAX_ARGUMENT_BYTES:
             raise SmiscopeError(
                 f"The commands for {self.name} come to {size:,} bytes, and Linux passes on at most "
-                f"{LONGEST_ARGUMENT_BYTES:,}. Put the long ones in a file on that machine."
+                f"{MAX_ARGUMENT_BYTES:,}. Put the long ones in a file on that machine."
             )
         return subprocess.Popen(
             argv,
@@ -137,7 +137,7 @@ class Shell(ABC):
         quiet_s: float = QUIET_S,
         watch: Callable[[], None] = lambda: None,
     ) -> int:
-        """A spawned script's exit status. Nothing is sent to the machine for `quiet_s`.
+        """Returns a spawned script's exit status. Nothing is sent to the machine for `quiet_s`.
 
         `watch` is called meanwhile, and may end the wait by raising.
         """
@@ -157,7 +157,7 @@ class Shell(ABC):
         quiet_s: float = QUIET_S,
         watch: Callable[[], None] = lambda: None,
     ) -> str:
-        """The one line that a spawned script prints next; empty if it ends without one."""
+        """Returns the next line that a spawned script prints, or "" if it ends without one."""
         assert process.stdout
 
         def has_come() -> bool:
@@ -174,7 +174,7 @@ class Shell(ABC):
         done: Callable[[], bool],
         timeout_s: float | None,
         quiet_s: float,
-        nap: Callable[[float], object] = time.sleep,
+        sleep: Callable[[float], object] = time.sleep,
     ) -> None:
         started = time.monotonic()
         ask_at = started + quiet_s
@@ -188,7 +188,7 @@ class Shell(ABC):
                     raise MachineLost(f"{self.name} has stopped answering.")
                 ask_at = time.monotonic() + _ASK_EVERY_S
             # Ever fewer wake-ups, as this may be the machine that is being measured.
-            nap(min(max((now - started) / 20, 0.005), 1.0))
+            sleep(min(max((now - started) / 20, 0.005), 1.0))
 
     def run(
         self,
@@ -201,7 +201,7 @@ class Shell(ABC):
         quiet_s: float = QUIET_S,
         output: IO[bytes] | None = None,
         watch: Callable[[], None] = lambda: None,
-    ) -> Done:
+    ) -> ScriptResult:
         """Runs a script to its end. With `output`, standard output goes to that file.
 
         A `private` script may hold a secret, as for `spawn_private`.
@@ -209,15 +209,15 @@ class Shell(ABC):
         script, text = _by_standard_input(script) if private else (script, b"")
         with ExitStack() as stack:
             # Files, not pipes: a daemon that the script leaves would hold a pipe open.
-            given, printed, complaints = (stack.enter_context(TemporaryFile()) for _ in range(3))
-            given.write(text + stdin)
-            given.seek(0)
-            process = self.spawn(script, given, output or printed, complaints)
-            status = self.wait(stack.enter_context(ending(process)), timeout_s, quiet_s, watch)
-            printed.seek(0)
-            complaints.seek(0)
-            done = Done(status, printed.read(), complaints.read().decode(errors="replace"))
+            source, stdout, stderr = (stack.enter_context(TemporaryFile()) for _ in range(3))
+            source.write(text + stdin)
+            source.seek(0)
+            process = self.spawn(script, source, output or stdout, stderr)
+            status = self.wait(stack.enter_context(terminating(process)), timeout_s, quiet_s, watch)
+            stdout.seek(0)
+            stderr.seek(0)
+            done = ScriptResult(status, stdout.read(), stderr.read().decode(errors="replace"))
         if check and status:
-            said = last_lines(f"{done.text}\n{done.stderr}")
-            raise SmiscopeError(f"A command on {self.name} failed with status {status}:\n{said}")
+            tail = last_lines(f"{done.text}\n{done.stderr}")
+            raise SmiscopeError(f"A command on {self.name} failed with status {status}:\n{tail}")
         return done

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A machine reached by the user's own OpenSSH, over one shared connection."""
+"""Reaches a machine through the user's own OpenSSH, over one shared connection."""
 
 import os
 import shlex
@@ -12,24 +12,24 @@ from threading import Semaphore
 from smiscope.targets.local import ROOT_ENVIRONMENT, SUDO_NEVER_ASKS
 from smiscope.targets.scratch import scratch_folder
 from smiscope.targets.shell import (
-    LONGEST_ARGUMENT_BYTES,
+    MAX_ARGUMENT_BYTES,
     NeedsRoot,
     Shell,
-    ending,
     raise_if_interrupted,
+    terminating,
 )
 from smiscope_core.model import SmiscopeError, last_lines
 
 ANSWER_WITHIN_S = 75
-"""Above the longest SMI that we raise."""
+"""This timeout is longer than the longest SMI that smiscope raises."""
 
 _logins = Semaphore(8)
 """A jump host's sshd drops connections once 10 have yet to authenticate (MaxStartups)."""
-_TURN_S = 15
+_LOGIN_SLOT_S = 15
 """A login that takes longer is waiting for a dead host, and must not hold up the rest."""
 
 _ESCAPES = str.maketrans({"\n": r"\n", "!": r"\0041", "'": r"\0047", "\\": r"\0134"})
-"""For printf: what csh, tcsh or fish would not take literally between single quotes."""
+"""These printf escapes replace what csh, tcsh or fish would interpret between single quotes."""
 _WORD_CHARACTERS = 500
 """BSD's csh refuses a word of some kilobytes."""
 
@@ -42,7 +42,7 @@ class SshShell(Shell):
         self._sudo = sudo
 
     def ssh(self, *options: str) -> list[str]:
-        """The ssh command, up to and including the destination."""
+        """Returns the ssh command, up to and including the destination."""
         return ["ssh", *options, *self._options, "--", self._destination]
 
     def argv(self, script: str) -> list[str]:
@@ -57,12 +57,12 @@ class SshShell(Shell):
 
 
 def _login_line(script: str, sudo: bool) -> str:
-    """A command that runs `script` in sh. sshd gives it to the user's shell, whichever that is."""
+    """Returns a command that runs `script` in sh, whichever login shell sshd gives it to."""
     start = "sudo -n sh -c" if sudo else "sh -c"
     pieces = (script[at : at + _WORD_CHARACTERS] for at in range(0, len(script), _WORD_CHARACTERS))
     words = " ".join(f"'{piece.translate(_ESCAPES)}'" for piece in pieces)
     line = f"""{start} 'exec sh -c "$(printf %b "$@")"' sh {words}"""
-    if len(os.fsencode(line)) <= LONGEST_ARGUMENT_BYTES:
+    if len(os.fsencode(line)) <= MAX_ARGUMENT_BYTES:
         return line
     return f"{start} {shlex.quote(script)}"  # shorter, but for POSIX shells only
 
@@ -103,22 +103,22 @@ def open_ssh(
 
 def _user_id(shell: SshShell) -> str:
     """Opens the connection that all later commands share."""
-    with TemporaryFile() as printed, TemporaryFile() as complaints, ExitStack() as stack:
+    with TemporaryFile() as stdout, TemporaryFile() as stderr, ExitStack() as stack:
         with _logins:
             raise_if_interrupted()
             login = subprocess.Popen(
-                shell.argv("id -u"), stdin=subprocess.DEVNULL, stdout=printed, stderr=complaints
+                shell.argv("id -u"), stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr
             )
-            stack.enter_context(ending(login))
+            stack.enter_context(terminating(login))
             with suppress(subprocess.TimeoutExpired):
-                login.wait(_TURN_S)
+                login.wait(_LOGIN_SLOT_S)
         login.wait()
-        printed.seek(0)
-        complaints.seek(0)
-        answer, said = (file.read().decode(errors="replace") for file in (printed, complaints))
+        stdout.seek(0)
+        stderr.seek(0)
+        answer, output = (file.read().decode(errors="replace") for file in (stdout, stderr))
     if login.returncode:
         raise SmiscopeError(
-            f"Cannot log in to {shell.name}:\n{last_lines(said, 5)}\n"
+            f"Cannot log in to {shell.name}:\n{last_lines(output, 5)}\n"
             "Make plain `ssh` to it work without questions: a key or an agent, and a known "
             "host key."
         )
@@ -141,6 +141,6 @@ def _check_sudo(shell: SshShell) -> None:
 
 
 def real_host(shell: SshShell) -> str:
-    """The host name behind an alias in the user's configuration."""
+    """Returns the host name behind an alias in the user's configuration."""
     settings = subprocess.run(shell.ssh("-G"), capture_output=True, text=True, check=True).stdout
     return next(line.split()[1] for line in settings.splitlines() if line.startswith("hostname "))

@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-"""The emulated PC: QEMU's q35 board with real SMM, built from Debian 13 into the cache."""
+"""This package builds and runs the emulated PC, which is QEMU's q35 board with real SMM."""

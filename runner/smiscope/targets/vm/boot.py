@@ -12,15 +12,34 @@ from smiscope.targets.builder import Builder
 from smiscope.targets.files import send_archive
 from smiscope.targets.machine import HOST_SUFFIX, Machine
 from smiscope.targets.scratch import scratch_folder
+from smiscope.targets.shell import Shell
 from smiscope.targets.ssh import SshShell, open_ssh
 from smiscope.targets.vm.emulator import Emulator, emulate, wait_until_booted
 from smiscope.targets.vm.images import build_images
-from smiscope.targets.vm.link import model_link
 from smiscope.targets.vm.options import VmOptions
 from smiscope.targets.vm.overlay import HOST_KEY_ALIAS, make_keys
 from smiscope.targets.vm.qemu import AUDIO_DEVICE, GUEST_SSH, OWN_SSH, LinkEnd
-from smiscope.targets.vm.snapshot import lend_keys, resume, saved_guest
-from smiscope_core.model import Say, SmiscopeError
+from smiscope.targets.vm.snapshot import copy_saved_keys, resume, saved_guest
+from smiscope_core.model import Say, SmiscopeError, last_lines
+
+_RATE_MBIT, _DELAY_MS, _WINDOW_KIB = 20, 4, 32
+_LINK_DESCRIPTION = (
+    f"modelled: {_RATE_MBIT} Mbit/s, {_DELAY_MS} ms each way, TCP window {_WINDOW_KIB} KiB"
+)
+
+# The delay is on the way in: on the way out, netem would let a UDP sender flood it. The window is
+# as small against a pause as a gigabit link's, or it would hide the receiver's pauses.
+_SHAPE_LINK = f"""set -e
+ip link add wire up type ifb
+tc qdisc add dev wire root netem delay {_DELAY_MS}ms limit 10000
+trap 'tc qdisc del dev eth1 ingress; tc qdisc del dev eth1 root' EXIT
+tc qdisc add dev eth1 ingress
+tc filter add dev eth1 ingress matchall action mirred egress redirect dev wire
+tc qdisc replace dev eth1 root tbf rate {_RATE_MBIT}mbit burst 8k limit 300k
+ip route change $(ip route show dev eth1 | cut -d ' ' -f 1) dev eth1 window {_WINDOW_KIB * 1024}
+trap - EXIT
+echo '{_LINK_DESCRIPTION}' > /run/smiscope-link
+"""
 
 
 @dataclass(frozen=True)
@@ -28,9 +47,9 @@ class Guest(Machine):
     shell: SshShell
     emulator: Emulator
     ssh_port: int
-    """On loopback."""
+    """QEMU listens on this loopback port."""
     ssh_config: Path
-    """An OpenSSH configuration under which every host name is this guest."""
+    """Under this OpenSSH configuration, every host name leads to this guest."""
 
     @cached_property
     def builder(self) -> Builder:
@@ -45,7 +64,7 @@ class Guest(Machine):
 
 @contextmanager
 def boot(guests: Mapping[str, VmOptions], say: Say) -> Iterator[list[Guest]]:
-    """The guests, by name. They die with the calling thread, and at their time limit."""
+    """Starts the named guests. They die with the calling thread, and at their time limit."""
     with ExitStack() as stack:
         booted = []
         for emulator, address in _start(stack, guests, say):
@@ -67,13 +86,13 @@ def boot(guests: Mapping[str, VmOptions], say: Say) -> Iterator[list[Guest]]:
 def _start(
     stack: ExitStack, guests: Mapping[str, VmOptions], say: Say
 ) -> list[tuple[Emulator, str]]:
-    """Each running guest and its address. A lone one is resumed if its kind can be saved."""
+    """Returns each running guest and its address. A lone one is resumed if it can be saved."""
     images = {name: build_images(options, say) for name, options in guests.items()}
     shared = stack.enter_context(scratch_folder())
     (name, options), *others = guests.items()
     if not others and (state := saved_guest(name, options, images[name], say)):
         say(f"Starting {name}")
-        lend_keys(state, shared)
+        copy_saved_keys(state, shared)
         emulator = stack.enter_context(emulate(name, options, images[name], shared, state=state))
         resume(emulator)
         return [(emulator, "127.0.0.1")]
@@ -123,3 +142,17 @@ def _set_wall_clock(guest: Guest) -> None:
         assert setter.stdout
         setter.stdout.readline()
         setter.communicate(f"{time.time():.6f}\n".encode())
+
+
+def model_link(shell: Shell, say: Say) -> None:
+    """Makes the link between two guests their bottleneck, as a real one is.
+
+    Left raw, it is as fast as the host emulates their CPUs, which varies by half between trials.
+    """
+    done = shell.run(_SHAPE_LINK, check=False)
+    if done.status:
+        say(
+            f"The link of {shell.name} stays raw, so results will vary widely. Its kernel needs "
+            "IFB, NET_SCH_NETEM, NET_SCH_TBF, NET_SCH_INGRESS, NET_CLS_MATCHALL and "
+            f"NET_ACT_MIRRED: {last_lines(done.stderr, 1)}"
+        )

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""One running QEMU: its process, console and monitor."""
+"""Controls one running QEMU through its process, console and monitor."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from smiscope.targets.machine import console_end
-from smiscope.targets.shell import ending, raise_if_interrupted
+from smiscope.targets.shell import raise_if_interrupted, terminating
 from smiscope.targets.vm.images import Images
 from smiscope.targets.vm.options import VmOptions
 from smiscope.targets.vm.overlay import write_boot_files
@@ -35,7 +35,7 @@ class Emulator:
     process: subprocess.Popen[bytes]
 
     def console(self) -> str:
-        """The serial console, then whatever QEMU itself said."""
+        """Returns the serial console's text, followed by QEMU's own output."""
         paths = (self.folder / "console", self.folder / "qemu.log")
         text = "\n".join(path.read_text(errors="replace") for path in paths if path.exists())
         return _ESCAPES.sub("", text)
@@ -64,7 +64,7 @@ class Emulator:
         return str(self.qmp("human-monitor-command", {"command-line": command}))
 
     def port_to(self, server: str) -> int:
-        """The port on loopback that leads to that address and port of the emulated network."""
+        """Returns the loopback port that is forwarded to that address and port of the guest."""
         forwards = _FORWARD.findall(self.monitor("info usernet"))
         return next(int(own) for own, *to in forwards if ":".join(to) == server)
 
@@ -117,5 +117,5 @@ def emulate(
     sandbox = Sandbox(name, images.tree, readable, writable)
     with (folder / "qemu.log").open("wb") as log:
         process = sandbox.spawn(script, subprocess.DEVNULL, log, log)
-    with ending(process):
+    with terminating(process):
         yield Emulator(name, images, folder, process)

@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: MIT
-"""What a guest inside the emulated machine takes: a mended QEMU, and Xen. Made on first use."""
+"""Builds a patched QEMU and fetches Xen, for guests inside the emulated machine."""
 
 import os
 import shutil
 from pathlib import Path
 
-from smiscope.targets.vm.packages import unpacked
 from smiscope.targets.vm.sandbox import SCRIPTS, Sandbox
+from smiscope.targets.vm.tree import unpack_packages
 from smiscope_core.cache import cached
 from smiscope_core.model import Say
 
@@ -21,11 +21,11 @@ mke2fs -q -t ext4 -O ^has_journal -d /xen /out/disk.img "$(($(du -sm /xen | cut 
 
 
 def patched_qemu(tree: Path, say: Say) -> Path:
-    """A folder with qemu-system-x86_64. build-qemu.sh says what is wrong with Debian's."""
+    """Returns a folder with qemu-system-x86_64. build-qemu.sh explains the patch."""
     script = (SCRIPTS / "build-qemu.sh").read_text()
 
     def make(entry: Path) -> None:
-        needs, root = unpacked(_BUILD_NEEDS, say), entry / "root"
+        needs, root = unpack_packages(_BUILD_NEEDS, say), entry / "root"
         say("Building a QEMU that can hold a guest; this happens once and takes some minutes")
         for folder in ("usr", "etc", "var"):
             shutil.copytree(tree / folder, root / folder, symlinks=True, copy_function=os.link)
@@ -39,10 +39,10 @@ def patched_qemu(tree: Path, say: Say) -> Path:
 
 
 def xen(tree: Path, say: Say) -> Path:
-    """A folder with xen.efi, and disk.img, which has the tools for dom0."""
+    """Returns a folder with xen.efi and with disk.img, which has the tools for dom0."""
 
     def make(entry: Path) -> None:
-        files = unpacked(_XEN, say)
+        files = unpack_packages(_XEN, say)
         Sandbox("vm", tree, {"/xen": files}, {"/out": entry}).step("Packing Xen", _PACK_XEN)
 
     return cached("vm/xen", (tree.name, _XEN, _PACK_XEN), make, say)

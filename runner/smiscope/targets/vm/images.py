@@ -1,16 +1,24 @@
 # SPDX-License-Identifier: MIT
-"""Everything that one boot takes, built where it is missing."""
+"""Builds the images that a boot needs, unless they are in the cache."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from smiscope.targets.builder import driver_build
-from smiscope.targets.vm.firmware import firmware
 from smiscope.targets.vm.hypervisors import patched_qemu, xen
 from smiscope.targets.vm.kernels import Kernel, kernel
 from smiscope.targets.vm.options import VmOptions
+from smiscope.targets.vm.sandbox import Sandbox
 from smiscope.targets.vm.tree import root_disk, tree
+from smiscope_core.assets import asset, read_sources
+from smiscope_core.cache import cached
 from smiscope_core.model import Say
+
+_DEBIAN_IMAGES = {"stock": "OVMF_CODE_4M.secboot.fd", "nosmm": "OVMF_CODE_4M.fd"}
+_FIRMWARE_BUILDS = {
+    "handler": ("build-ovmf.sh", "the delay handler"),
+    "rimm": ("build-rimm.sh", "the Inspector; this happens once and takes some minutes"),
+}
 
 
 @dataclass(frozen=True)
@@ -24,7 +32,7 @@ class Images:
     xen: Path | None = None
 
     def mounts(self) -> dict[str, Path]:
-        """Where QEMU's sandbox has them."""
+        """Maps each path in QEMU's sandbox to its image."""
         extras = {"/images/qemu": self.qemu, "/images/xen": self.xen}
         return {
             "/images/code.fd": self.firmware[0],
@@ -47,3 +55,22 @@ def build_images(options: VmOptions, say: Say) -> Images:
         qemu=patched_qemu(root, say) if options.nested else None,
         xen=xen(root, say) if options.under_xen else None,
     )
+
+
+def firmware(kind: str, tree: Path, say: Say) -> tuple[Path, Path]:
+    """Returns the flash images of the firmware's code and of its variables."""
+    if kind in _DEBIAN_IMAGES:
+        folder = tree / "usr/share/OVMF"
+        return folder / _DEBIAN_IMAGES[kind], folder / "OVMF_VARS_4M.fd"
+
+    script, what = _FIRMWARE_BUILDS[kind]
+
+    def make(entry: Path) -> None:
+        say(f"Building the firmware with {what}")
+        sandbox = Sandbox("vm", tree, {"/firmware": asset("firmware")}, {"/out": entry})
+        sandbox.step("Building the firmware", f"bash /firmware/{script} /out")
+
+    sources = read_sources("firmware", "**/*")
+    inputs = {n: text for n, text in sources.items() if kind == "rimm" or "rimm" not in n.lower()}
+    entry = cached("vm/firmware", (tree.name, script, inputs), make, say)
+    return entry / "OVMF_CODE.fd", entry / "OVMF_VARS.fd"

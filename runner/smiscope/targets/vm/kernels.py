@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The guest's kernel: one of Debian's, fetched on first use, or the user's own."""
+"""Prepares the guest's kernel, which is one of Debian's or the user's own."""
 
 import hashlib
 import re
@@ -25,20 +25,20 @@ _IMAGE_IN_TREE = "arch/x86/boot/bzImage"
 @dataclass(frozen=True)
 class Kernel:
     folder: Path
-    """Holds vmlinuz, initrd, disk.img, and under root/ the files of that disk."""
+    """This holds vmlinuz, initrd, disk.img and, under root/, the files of that disk."""
     builder: Builder
 
 
 @dataclass(frozen=True)
 class _Source:
     script: str
-    """Fills /kernel."""
+    """This script fills /kernel."""
     files: tuple[Path, ...] = ()
-    """The user's files that tell one build from the next."""
+    """These files of the user's tell one build from the next."""
     folders: tuple[Path, ...] = ()
-    """The user's folders that the script reads, under /host."""
+    """The script reads these folders of the user's, under /host."""
     build_tree: Path | None = None
-    """Where modules are built against, unless that is under /kernel."""
+    """Modules are built against this tree, unless theirs is under /kernel."""
 
 
 def check_kernel(written: str) -> str:
@@ -69,7 +69,7 @@ def _source(name: str) -> _Source:
 
 
 def _release_of(image: Path) -> str | None:
-    """From the setup header, which Documentation/arch/x86/boot.rst lays out."""
+    """Reads the release from the setup header, as Documentation/arch/x86/boot.rst lays it out."""
     with image.open("rb") as file:
         start = file.read(0x10400)
     if start[0x202:0x206] != b"HdrS":
@@ -80,7 +80,7 @@ def _release_of(image: Path) -> str | None:
 
 
 def _installed(image: Path, release: str) -> _Source:
-    """An image whose modules are under a folder above it: /, or an unpacked package."""
+    """Finds an image's modules under a folder above it, such as / or an unpacked package."""
     for root in image.parents:
         for modules in (root / "usr/lib/modules" / release, root / "lib/modules" / release):
             if modules.is_dir():

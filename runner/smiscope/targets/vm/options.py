@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The options of a `vm:...` target."""
+"""Parses the options of a `vm:...` target."""
 
 import re
 from typing import Annotated, Literal
@@ -20,20 +20,20 @@ class VmOptions(BaseModel):
     clock: Annotated[Literal["exact", "real"], Lower] = "exact"
     firmware: Annotated[Literal["handler", "stock", "nosmm", "rimm"], Lower] = "handler"
     guest: Annotated[Literal["none", "kvm", "xen", "xen-dom0"], Lower] = "none"
-    """A hypervisor on the emulated machine. `memory` and `cmdline` are then the guest's."""
+    """This is a hypervisor on the emulated machine. `memory` and `cmdline` are then its guest's."""
     link: Annotated[Literal["modelled", "raw"], Lower] = "modelled"
-    """To another guest, if there is one."""
+    """This is the link to another guest, if there is one."""
     cpu: str = Field(default="Nehalem", pattern=r"^[\w.-]+$")
-    """A QEMU CPU model."""
+    """This is a QEMU CPU model."""
     memory: int = Field(default=1024, ge=256, le=262_144)
-    """In MiB."""
+    """The unit is MiB."""
     limit: TimeNs = Field(default=12 * 3600 * SECOND, ge=SECOND)
-    """The real time after which the VM is ended."""
+    """The VM is ended after this much real time."""
     cmdline: str = Field(default="", max_length=1500)
 
     @property
     def nested(self) -> bool:
-        """Whether it is two machines: a host, and the guest that is measured."""
+        """Tells whether it is two machines: a host, and the guest that is measured."""
         return self.guest in ("kvm", "xen")
 
     @property

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""QEMU's command line. Paths are the sandbox's: /vm is this boot's folder, /images the cache."""
+"""Builds QEMU's command line. In its sandbox, /vm is this boot's folder and /images the cache."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,28 +18,28 @@ _CLOCKS = {
 
 _LINUX_DISKS = ["/images/root.img", "/images/kernel/disk.img"]
 HOST_MEMORY = 768
-"""In MiB, beside its guest's."""
+"""A host has this many MiB in addition to its guest's."""
 _XEN_MEMORY = 192
 OWN_SSH = "10.0.2.15:22"
 GUEST_SSH = {"kvm": "10.0.2.15:2222", "xen": "10.0.2.16:22"}
-"""Where the emulated network finds the sshd of the machine, and that of a guest inside it."""
+"""These are the addresses of the machine's sshd, and of that of a guest inside it."""
 MEMORY = "/state/memory"
 AUDIO_DEVICE = {"driver": "usb-audio", "audiodev": "silence"}
-"""Plugged in after the boot: QEMU cannot save a guest that has it."""
+"""This is plugged in after the boot, because QEMU cannot save a guest that has it."""
 
 
 @dataclass(frozen=True)
 class State:
-    """A booted guest's files, which the sandbox has at /state."""
+    """These are a booted guest's files, which the sandbox has at /state."""
 
     folder: Path
     saved: bool
-    """False while they are being made."""
+    """This is false while they are being made."""
 
 
 @dataclass(frozen=True)
 class LinkEnd:
-    """One of the two ends of the private link; the first listens."""
+    """This is one of the two ends of the private link. The first end listens."""
 
     number: int
 
@@ -49,28 +49,32 @@ class LinkEnd:
 
 
 def boot_folder(state: State | None) -> str:
-    """Holds the initrd, and Xen's files. A saved guest keeps those that it booted from."""
+    """Returns the folder of the initrd and Xen's files. A saved guest keeps its own."""
     return "/state/boot" if state else "/vm/boot"
 
 
 def cmdline(options: VmOptions, *, measured: bool) -> str:
-    """The user's words are for the machine that is measured, and not for its host."""
+    """Returns the kernel's command line. Only the measured machine gets the user's part."""
     console = "hvc0" if options.under_xen else "ttyS0"
-    return f"console={console} {_CMDLINE} {options.cmdline * measured}".strip()
+    return f"console={console} {_CMDLINE} {options.cmdline if measured else ''}".strip()
 
 
 def disks(options: VmOptions) -> dict[str, str]:
-    """Where a saved guest keeps its changes to each disk, and that disk."""
-    images = _LINUX_DISKS * (1 + options.nested)
-    images += ["/images/xen/disk.img"] * (options.guest == "xen")
+    """Maps each file in which a saved guest keeps its changes to the disk that they belong to."""
+    images = _LINUX_DISKS * (2 if options.nested else 1)
+    if options.guest == "xen":
+        images.append("/images/xen/disk.img")
     return {f"/state/disk{number}.qcow2": image for number, image in enumerate(images)}
 
 
 def qemu_argv(options: VmOptions, link: LinkEnd | None, state: State | None) -> list[str]:
     smm = "off" if options.firmware == "nosmm" else "on"
-    # QEMU emulates AMD's virtualisation, and not Intel's.
-    cpu = options.cpu + ",+svm,+npt,vendor=AuthenticAMD" * options.nested
-    memory = options.memory + HOST_MEMORY * options.nested + _XEN_MEMORY * options.under_xen
+    program, cpu = "qemu-system-x86_64", options.cpu
+    memory = options.memory + (_XEN_MEMORY if options.under_xen else 0)
+    if options.nested:
+        program, memory = f"/images/qemu/{program}", memory + HOST_MEMORY
+        # QEMU emulates AMD's virtualisation, and not Intel's.
+        cpu += ",+svm,+npt,vendor=AuthenticAMD"
     # Port 0 is any free one. One that we chose could be taken before QEMU binds it.
     servers = filter(None, (OWN_SSH, GUEST_SSH.get(options.guest)))
     forwards = ",".join(f"hostfwd=tcp:127.0.0.1:0-{server}" for server in servers)
@@ -102,9 +106,8 @@ def qemu_argv(options: VmOptions, link: LinkEnd | None, state: State | None) -> 
             ("-netdev", f"stream,id=link,{role},addr.type=unix,addr.path=/shared/link"),
             ("-device", f"virtio-net-pci,netdev=link,romfile=,mac=52:54:00:76:00:0{link.number}"),
         ]
-    words = [word for pair in arguments for word in pair]
-    program = "/images/qemu/" * options.nested + "qemu-system-x86_64"
-    return [program, "-nodefaults", "-no-reboot", *_CLOCKS[options.clock], *words]
+    args = [arg for pair in arguments for arg in pair]
+    return [program, "-nodefaults", "-no-reboot", *_CLOCKS[options.clock], *args]
 
 
 def _drives(options: VmOptions, state: State | None) -> list[str]:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from smiscope.targets.shell import Shell
-from smiscope_core.model import SmiscopeError, last_lines
+from smiscope_core.model import Say, SmiscopeError, last_lines
 
 SCRIPTS = Path(__file__).parent / "scripts"
 
@@ -36,7 +36,7 @@ def require_user_namespaces() -> None:
 
 
 class Sandbox(Shell):
-    """A shell whose root is the tree. Everything in it dies with the thread that started it."""
+    """This shell's root is the tree. Everything in it dies with the thread that started it."""
 
     def __init__(
         self,
@@ -74,5 +74,31 @@ class Sandbox(Shell):
         done = self.run(f"set -e\n{script}", check=False)
         if done.status:
             fix = USER_NAMESPACE_FIX if done.stderr.startswith("bwrap:") else ""
-            said = last_lines(f"{done.text}\n{done.stderr}")
-            raise SmiscopeError(f"{what} failed:\n{said}\n{fix}".rstrip())
+            output = last_lines(f"{done.text}\n{done.stderr}")
+            raise SmiscopeError(f"{what} failed:\n{output}\n{fix}".rstrip())
+
+
+def require_host_packages(say: Say, *, bootstrap: bool = False) -> None:
+    """Raises unless the packages are there. `bootstrap` adds what building the tree takes.
+
+    Under `run.sh`, which sets a variable to allow that, it installs them after saying so.
+    """
+    present = {"bubblewrap": shutil.which("bwrap"), "openssh-client": shutil.which("ssh")}
+    if bootstrap:
+        present["mmdebstrap"] = shutil.which("mmdebstrap")
+        present["uidmap"] = shutil.which("newuidmap")
+    missing = [package for package, found in present.items() if not found]
+    if not missing:
+        return
+    packages = " ".join(missing)
+    sudo = ["sudo"] if os.geteuid() else []
+    has_apt = all(map(shutil.which, [*sudo, "apt-get"]))
+    if has_apt and os.environ.get("SMISCOPE_INSTALL_PACKAGES") == "yes":
+        say(f"The VM needs {packages}. Installing with {' '.join([*sudo, 'apt-get'])}.")
+        install = (
+            f"apt-get update -qq; DEBIAN_FRONTEND=noninteractive apt-get -qy install {packages}"
+        )
+        if not subprocess.call([*sudo, "sh", "-c", install], stdin=subprocess.DEVNULL, stdout=2):
+            return
+    command = " ".join([*sudo, "apt-get install "]) if has_apt else ""
+    raise SmiscopeError(f"The VM needs these packages; have root install them: {command}{packages}")

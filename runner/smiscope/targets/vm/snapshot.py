@@ -22,7 +22,7 @@ from smiscope_core.model import MachineLost, Say, SmiscopeError
 
 
 def saved_guest(name: str, options: VmOptions, images: Images, say: Say) -> State | None:
-    """The guest as it was before the first login, or None if its kind cannot be saved."""
+    """Returns the guest as it was before the first login, or None if it cannot be saved."""
     if options.clock != "exact":
         return None
 
@@ -69,7 +69,7 @@ def _save(emulator: Emulator) -> None:
     emulator.wait_until(saved, "was not saved")
 
 
-def lend_keys(state: State, shared: Path) -> None:
+def copy_saved_keys(state: State, shared: Path) -> None:
     """Puts the keys that the saved guest knows where a new boot would have its own."""
     shutil.copytree(state.folder / "keys", shared, dirs_exist_ok=True)
 

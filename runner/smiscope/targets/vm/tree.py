@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The Debian 13 tree: QEMU and the compilers for this machine, and the guest's root."""
+"""Fetches the Debian 13 tree, which holds QEMU and the compilers and is the guest's root."""
 
 import os
 import shutil
@@ -9,9 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from smiscope.targets.shell import ending
-from smiscope.targets.vm.host import require_host_packages
-from smiscope.targets.vm.sandbox import Sandbox, require_user_namespaces
+from smiscope.targets.shell import terminating
+from smiscope.targets.vm.sandbox import Sandbox, require_host_packages, require_user_namespaces
 from smiscope_core.cache import cached
 from smiscope_core.model import Say, SmiscopeError, last_lines
 
@@ -43,13 +42,24 @@ _BOOTSTRAP = (
 
 KEYRING = Path(__file__).parent / "keys/debian-13.gpg"
 
+_FETCH_PACKAGES = """mkdir -p /tmp/apt/lists/partial /tmp/debs/partial
+apt() {{
+    apt-get -q -y -o Debug::NoLocking=1 -o Dir::State::Lists=/tmp/apt/lists \
+        -o Dir::Cache=/tmp/apt -o Dir::Cache::Archives=/tmp/debs "$@"
+}}
+apt update
+apt install --download-only --no-install-recommends {names}
+rm -f /tmp/debs/{leave_out}_*
+for package in /tmp/debs/*.deb; do dpkg-deb -x "$package" /out; done
+"""
+
 
 def tree(say: Say) -> Path:
     def make(entry: Path) -> None:
         require_host_packages(say, bootstrap=True)
         require_user_namespaces()
         say("Fetching Debian 13 for the VM; this happens once and takes about two minutes")
-        with trusting_debian() as options:
+        with debian_keyring_options() as options:
             _bootstrap(entry, options, say)
         _make_room_for_a_kernel(entry)
 
@@ -58,8 +68,8 @@ def tree(say: Say) -> Path:
 
 
 @contextmanager
-def trusting_debian() -> Iterator[list[str]]:
-    """Options that have mmdebstrap check Debian 13 by our keys, as the host's may be too old."""
+def debian_keyring_options() -> Iterator[list[str]]:
+    """Yields options that have mmdebstrap use our keys, as the host's may be too old."""
     # A copy, as mmdebstrap reads it under a subordinate id, which a home folder may shut out.
     with tempfile.TemporaryDirectory(prefix="smiscope-keys-", dir="/var/tmp") as folder:
         Path(shutil.copy(KEYRING, folder)).chmod(0o644)
@@ -83,7 +93,10 @@ def _bootstrap(root: Path, options: list[str], say: Say) -> None:
         cwd="/",
         env=os.environ | {"TMPDIR": "/var/tmp"},
     )
-    with ending(bootstrap), ending(subprocess.Popen(unpack, stdin=bootstrap.stdout)) as tar:
+    with (
+        terminating(bootstrap),
+        terminating(subprocess.Popen(unpack, stdin=bootstrap.stdout)) as tar,
+    ):
         assert bootstrap.stdout
         assert bootstrap.stderr
         bootstrap.stdout.close()
@@ -121,3 +134,14 @@ def root_disk(root: Path, say: Say) -> Path:
         Sandbox("vm", root, {"/tree": root}, {"/out": entry}).step("Making the disk", script)
 
     return cached("vm/disk", (root.name, script), make, say) / "disk.img"
+
+
+def unpack_packages(names: str, say: Say, leave_out: str = "") -> Path:
+    """Returns a folder with those Debian packages and their dependencies, except `leave_out`."""
+    root, script = tree(say), _FETCH_PACKAGES.format(names=names, leave_out=leave_out)
+
+    def fetch(entry: Path) -> None:
+        say(f"Fetching {names} from Debian; this happens once")
+        Sandbox(names, root, writable={"/out": entry}).step(f"Fetching {names}", script)
+
+    return cached("vm/packages", (root.name, script), fetch, say)
