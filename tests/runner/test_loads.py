@@ -5,7 +5,11 @@ import re
 
 import pytest
 
-from smiscope.session.driver import start_script
+from smiscope.run.loads import Injector
+from smiscope.run.script import TRIAL_FOLDER, Steps
+from smiscope.run.trial import _peer_trial
+from smiscope.session import Permits, authorise, open_session
+from smiscope.session.driver import read_status, start_script
 from smiscope_core.model import SECOND, Periodic, parse_time
 from smiscope_core.store import Store
 
@@ -28,3 +32,17 @@ def test_the_workload_gaps_has_msr_and_leaves_it_as_it_was(vm, run_plan, before)
         assert shell.run(is_loaded, check=False).text == was
     finally:
         shell.run("modprobe msr")
+
+
+@pytest.mark.vm
+def test_a_peer_is_loaded_for_as_long_as_the_targets_trial(vm):
+    load = Periodic.from_args("generator=stall period=100ms duration=1ms")
+    with open_session(vm(), print) as peer:
+        authorise(peer, {"load": load}, Permits(lambda *_: None))
+        steps = Steps(None, 86_400, start_load=Injector(peer).prepare(load, 86_400))
+        with _peer_trial(peer, steps):
+            assert read_status(peer.shell)["state"] == "running"
+        assert read_status(peer.shell)["stopped_by"] == "stop"
+        assert (
+            "stage: workload\nstatus: 0" in peer.shell.run(f"cat {TRIAL_FOLDER}/outcome.txt").text
+        )
