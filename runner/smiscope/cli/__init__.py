@@ -61,7 +61,7 @@ def main() -> None:
     Exit status: 0 done, and every limit was shown to hold; 1 error; 2 wrong usage; 3 a limit was
     exceeded; 4 the evidence was not enough for a verdict.
     """
-    # `kill`, `timeout` and a closed terminal tidy up as Ctrl-C does; `nohup` is respected.
+    # `kill`, `timeout` and a closed terminal clean up as Ctrl-C does; `nohup` is respected.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
