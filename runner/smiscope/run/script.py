@@ -52,7 +52,9 @@ def trial_script(steps: Steps, mark: int, clock_sync: str = "") -> str:
     command = (
         _WAIT_AS_PEER if steps.command is None else f"exec {_CLOSE_CLIENT_FDS}\n{steps.command}"
     )
+    at_edge = "\n".join(instrument.at_edge for instrument in steps.instruments)
     job = (
+        f"at_edge() {{\n:\n{at_edge}\n}}\n"
         f"{_text('window.sh')}window_begin\n(\n{command}\n)\nstatus=$?\n"
         '[ -s "$TRIAL/window-end.txt" ] || window_end\n: > "$WORK/job-ended"\nexit $status\n'
     )

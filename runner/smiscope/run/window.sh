@@ -14,5 +14,6 @@ snapshot() {
 		printf 'state: stopped\nnow_ns: %s\n' "$_ns"
 	fi
 }
-window_begin() { snapshot > "$TRIAL/window-begin.txt"; }
-window_end() { snapshot > "$TRIAL/window-end.txt"; }
+# script.py defines at_edge, for the probes.
+window_begin() { at_edge begin; snapshot > "$TRIAL/window-begin.txt"; }
+window_end() { snapshot > "$TRIAL/window-end.txt"; at_edge end; }

@@ -15,6 +15,7 @@ from typing import Any
 
 from smiscope.targets.machine import console_end
 from smiscope.targets.shell import raise_if_interrupted, terminating
+from smiscope.targets.vm import cstates
 from smiscope.targets.vm.images import Images
 from smiscope.targets.vm.options import VmOptions
 from smiscope.targets.vm.overlay import write_boot_files
@@ -112,7 +113,7 @@ def emulate(
     limit = ["timeout", "--verbose", "--kill-after=5", str(options.limit // SECOND)]
     script = f"exec {shlex.join([*limit, *qemu_argv(options, link, state)])}"
     if not (state and state.saved):
-        pack = write_boot_files(folder, shared, options, link)
+        pack = write_boot_files(folder, shared, options, link) + cstates.compile_script(options)
         script = f"set -e; boot={boot_folder(state)}\n{pack}{script}"
     sandbox = Sandbox(name, images.tree, readable, writable)
     with (folder / "qemu.log").open("wb") as log:

@@ -2,9 +2,9 @@
 """Parses the options of a `vm:...` target."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from smiscope.targets.vm.kernels import check_kernel
 from smiscope_core.model import SECOND, SmiscopeError, TimeNs
@@ -23,6 +23,7 @@ class VmOptions(BaseModel):
     """This is a hypervisor on the emulated machine. `memory` and `cmdline` are then its guest's."""
     link: Annotated[Literal["modelled", "raw"], Lower] = "modelled"
     """This is the link to another guest, if there is one."""
+    cstates: Annotated[Literal["off", "on"], Lower] = "off"
     cpu: str = Field(default="Nehalem", pattern=r"^[\w.-]+$")
     """This is a QEMU CPU model."""
     memory: int = Field(default=1024, ge=256, le=262_144)
@@ -39,6 +40,14 @@ class VmOptions(BaseModel):
     @property
     def under_xen(self) -> bool:
         return self.guest.startswith("xen")
+
+    @model_validator(mode="after")
+    def _check_cstates(self) -> Self:
+        if self.cstates == "on" and self.guest != "none":
+            raise ValueError(
+                "a hypervisor keeps the idle states to itself; remove cstates or guest"
+            )
+        return self
 
 
 def parse_options(text: str) -> VmOptions:

@@ -98,6 +98,8 @@ def qemu_argv(options: VmOptions, link: LinkEnd | None, state: State | None) -> 
         ("-audiodev", "none,id=silence"),
         ("-device", "qemu-xhci"),
     ]
+    if options.cstates == "on":
+        arguments += [("-acpitable", f"file={boot_folder(state)}/cstates.aml")]
     if state and state.saved:
         arguments += [("-incoming", f"exec:zstdcat {MEMORY}.zst")]
     if link:

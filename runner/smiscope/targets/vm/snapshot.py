@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from smiscope.targets.scratch import scratch_folder
-from smiscope.targets.vm import overlay
+from smiscope.targets.vm import cstates, overlay
 from smiscope.targets.vm.emulator import Emulator, emulate, wait_until_booted
 from smiscope.targets.vm.images import Images
 from smiscope.targets.vm.options import VmOptions
@@ -48,6 +48,7 @@ def saved_guest(name: str, options: VmOptions, images: Images, say: Say) -> Stat
         cmdline(options, measured=True),
         inspect.getsource(overlay),
         [script.read_bytes() for script in overlay.scripts_for(options)],
+        *filter(None, [cstates.compile_script(options)]),
     )
     return State(cached("vm/saved", inputs, make, say), saved=True)
 
