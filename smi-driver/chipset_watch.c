@@ -96,3 +96,48 @@ const char *chipset_watch_poll(struct chipset_watch *watch, const struct chipset
 		watch->missed = periods - watch->fired - 1;
 	return now_ns - watch->seen_ns > timeout_ns ? "no_answer" : NULL;
 }
+
+static u32 read_nothing(enum chipset_space space, u32 offset, int bytes)
+{
+	return 0;
+}
+
+static void write_nothing(enum chipset_space space, u32 offset, int bytes, u32 value)
+{
+}
+
+void chipset_sham_start(struct chipset_sham *sham, const struct chipset *real, u64 period_ns,
+			u64 duration_ns, u64 now_ns)
+{
+	static const struct chipset_io no_io = { read_nothing, write_nothing };
+	static const struct chipset_layout no_layout;
+	static const struct chipset_model no_model = { .layout = &no_layout };
+
+	sham->chipset = (struct chipset) {
+		.io = &no_io,
+		.model = &no_model,
+		.emulated = real->emulated,
+		.armed = chipset_find_rate(period_ns),
+	};
+	sham->duration_ns = duration_ns;
+	chipset_watch_start(&sham->watch, &sham->chipset, now_ns, 0);
+}
+
+u64 chipset_sham_poll(struct chipset_sham *sham, u64 now_ns)
+{
+	struct chipset_watch *watch = &sham->watch;
+	u64 period_ns = sham->chipset.armed->period_ns, length_ns = sham->duration_ns;
+	u64 running_ns = now_ns - watch->armed_ns, into_ns;
+	u64 ended = (running_ns - min(running_ns, length_ns)) / period_ns;
+
+	if (chipset_is_one_shot(&sham->chipset))
+		ended = watch->count + (ended > 0);
+	chipset_watch_poll(watch, &sham->chipset, now_ns, ended);
+
+	/* A real poll that falls due during an SMI has to wait for its end. */
+	running_ns = watch->next_ns - watch->armed_ns;
+	into_ns = running_ns % period_ns;
+	if (running_ns >= period_ns && into_ns < length_ns)
+		return watch->next_ns + length_ns - into_ns;
+	return watch->next_ns;
+}

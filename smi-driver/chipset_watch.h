@@ -24,4 +24,17 @@ void chipset_watch_start(struct chipset_watch *watch, const struct chipset *chip
 const char *chipset_watch_poll(struct chipset_watch *watch, const struct chipset *chipset,
 			       u64 now_ns, u32 count);
 
+/* A sham follows a timer that exists only in its model, by the same rules. */
+struct chipset_sham {
+	struct chipset chipset;	/* it leads to no register */
+	struct chipset_watch watch;
+	u64 duration_ns;	/* of each modelled SMI */
+};
+
+void chipset_sham_start(struct chipset_sham *sham, const struct chipset *real, u64 period_ns,
+			u64 duration_ns, u64 now_ns);
+
+/* Safe at any time. Returns when to poll again. */
+u64 chipset_sham_poll(struct chipset_sham *sham, u64 now_ns);
+
 #endif

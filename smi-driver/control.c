@@ -34,6 +34,7 @@ MODULE_PARM_DESC(max_share, "Cap on the percentage of time in SMM, up to 99 (def
 
 static const struct smi_settings defaults = {
 	.generator = SMI_BLACKBOX,
+	.imitates = SMI_BLACKBOX,
 	.code = SMI_DEFAULT_CODE,
 	.burst = 1,
 };

@@ -30,6 +30,7 @@ const struct smi_generator *const smi_generators[SMI_GENERATORS] = {
 	[SMI_CHIPSET] = &smi_chipset_generator,
 	[SMI_STALL] = &smi_stall_generator,
 	[SMI_INTEGRITY] = &smi_integrity_generator,
+	[SMI_SHAM] = &smi_sham_generator,
 };
 
 static struct {
@@ -89,7 +90,7 @@ static void stop_or_continue(const char *reason)
 		return;
 	}
 	if (run.generator->fire)
-		smi_detector_expect(run.progress.due_ns, run.settings.generator == SMI_STALL);
+		smi_detector_expect(run.progress.due_ns, run.settings.imitates == SMI_STALL);
 	if (!hrtimer_is_queued(&timer) || hrtimer_get_expires(&timer) != next_ns)
 		hrtimer_start(&timer, next_ns, HRTIMER_MODE_ABS_PINNED_HARD);
 }
@@ -110,6 +111,12 @@ static const char *raise_pause(const struct smi_settings *settings, struct smi_e
 	return NULL;
 }
 
+/* A sham skips each pause, but plans what follows as if the pause had taken its time. */
+static u64 skipped_ns(const struct smi_settings *pause)
+{
+	return run.settings.generator == SMI_SHAM ? pause->duration_ns : 0;
+}
+
 static void follow_replay(void)
 {
 	run.progress.due_ns = run.waiting ? NEVER : run.replay.due_ns;
@@ -121,7 +128,10 @@ static void follow_replay(void)
 
 static const char *play(u64 now_ns)
 {
-	struct smi_settings pause = { .duration_ns = smi_replay_take(&run.replay, now_ns) };
+	struct smi_settings pause = {
+		.imitates = run.settings.imitates,
+		.duration_ns = smi_replay_take(&run.replay, now_ns),
+	};
 	struct smi_event event;
 	const char *reason;
 
@@ -129,7 +139,8 @@ static const char *play(u64 now_ns)
 		reason = raise_pause(&pause, &event);
 		if (reason)
 			return reason;
-		smi_replay_advance(&run.replay, ktime_get_ns(), pause.duration_ns, event.length_ns);
+		smi_replay_advance(&run.replay, ktime_get_ns() + skipped_ns(&pause),
+				   pause.duration_ns, event.length_ns + skipped_ns(&pause));
 	}
 	follow_replay();
 	return NULL;
@@ -149,7 +160,8 @@ static const char *fire(u64 now_ns)
 		return reason;
 
 	busy_ns = schedule->busy_ns + event.length_ns;
-	smi_schedule_advance(schedule, ktime_get_ns(), event.length_ns);
+	smi_schedule_advance(schedule, ktime_get_ns() + skipped_ns(&run.settings),
+			     event.length_ns + skipped_ns(&run.settings));
 	run.progress.due_ns = schedule->due_ns;
 	if (run.settings.once && !schedule->done)
 		return "once";
@@ -225,15 +237,18 @@ static void start_on_cpu0(void *argument)
 {
 	struct start_call *call = argument;
 	const struct smi_generator *generator = smi_generators[call->settings->generator];
+	bool is_sham = call->settings->generator == SMI_SHAM;
 	u64 now_ns;
 
+	if (is_sham && call->settings->imitates == SMI_CHIPSET)
+		generator = &smi_chipset_sham_generator;
 	stop("start");
 	call->err = generator->arm ? generator->arm(call->settings, call->error) : 0;
 	if (call->err)
 		return;
 
 	memset(&run, 0, sizeof(run));
-	smi_events_clear();
+	smi_events_clear(!is_sham);
 	reinit_completion(&stopped);
 	run.generator = generator;
 	run.settings = *call->settings;
@@ -317,13 +332,16 @@ void smi_engine_stop(const char *reason)
 
 static void copy_run(struct smi_snapshot *snapshot)
 {
+	bool is_sham = run.settings.generator == SMI_SHAM;
+
 	snapshot->now_ns = ktime_get_raw_ns();
 	snapshot->tsc = rdtsc_ordered();
 	snapshot->running = run.generator;
 	snapshot->stopped_by = run.stopped_by;
 	snapshot->settings = run.settings;
-	snapshot->fired = smi_events_added();
-	snapshot->dropped = smi_events_dropped();
+	snapshot->fired = is_sham ? 0 : smi_events_added();
+	snapshot->sham_fired = is_sham ? smi_events_added() : 0;
+	snapshot->dropped = is_sham ? 0 : smi_events_dropped();
 	snapshot->progress = run.progress;
 	snapshot->elapsed_ns = (run.generator ? snapshot->now_ns : run.stopped_raw_ns) -
 			       run.started_raw_ns;

@@ -15,6 +15,7 @@ struct smi_snapshot {
 	struct smi_settings settings;	/* of the last run */
 	struct smi_progress progress;
 	u64 fired;
+	u64 sham_fired;
 	u64 dropped;
 	u64 elapsed_ns;
 	u64 smi_count;

@@ -23,6 +23,8 @@ static DEFINE_RAW_SPINLOCK(lock);
 static struct smi_event *ring;
 static u64 added;
 static u64 run_id;
+/* A sham records events too, so as to do the same work, but they are not pauses. */
+static bool are_pauses;
 
 /* A reader sees the run in which it opened the file, up to that moment. */
 struct reader {
@@ -31,13 +33,14 @@ struct reader {
 	u64 seq;	/* the last that was looked for */
 };
 
-void smi_events_clear(void)
+void smi_events_clear(bool pauses)
 {
 	unsigned long flags;
 
 	raw_spin_lock_irqsave(&lock, flags);
 	WRITE_ONCE(added, 0);
 	run_id++;
+	are_pauses = pauses;
 	raw_spin_unlock_irqrestore(&lock, flags);
 }
 
@@ -115,7 +118,7 @@ static int events_open(struct inode *inode, struct file *file)
 		return -ENOMEM;
 	raw_spin_lock_irq(&lock);
 	reader->run_id = run_id;
-	reader->last_seq = added;
+	reader->last_seq = are_pauses ? added : 0;
 	raw_spin_unlock_irq(&lock);
 	return 0;
 }

@@ -16,8 +16,8 @@ struct smi_event {
 	u64 start_tsc;
 };
 
-/* Any context. */
-void smi_events_clear(void);
+/* Any context. The events that follow a clear are shown only if they are @pauses. */
+void smi_events_clear(bool pauses);
 void smi_events_add(const struct smi_event *event);
 u64 smi_events_added(void);
 u64 smi_events_dropped(void);

@@ -45,5 +45,7 @@ extern const struct smi_generator smi_blackbox_generator;
 extern const struct smi_generator smi_chipset_generator;
 extern const struct smi_generator smi_stall_generator;
 extern const struct smi_generator smi_integrity_generator;
+extern const struct smi_generator smi_sham_generator;
+extern const struct smi_generator smi_chipset_sham_generator;
 
 #endif

@@ -122,6 +122,18 @@ void smi_port_raise(u8 code, struct smi_event *event)
 	smi_detector_add_pause(event->start_tsc, end_tsc, delta);
 }
 
+void smi_port_imitate(struct smi_event *event)
+{
+	u64 ran_ns;
+	u32 count;
+
+	if (smi_dom0_running_ns(&ran_ns))
+		smi_dom0_running_ns(&ran_ns);
+	smi_counter_read_raw(&count);
+	*event = (struct smi_event) { event->start_ns, .start_tsc = rdtsc_ordered() };
+	smi_detector_add_pause(event->start_tsc, event->start_tsc, 0);
+}
+
 void smi_port_scrub(void)
 {
 	struct smi_event event;

@@ -15,6 +15,9 @@ int smi_port_check_code(u8 code, struct smi_error *error);
 /* Writes @code and times the SMI. CPU 0, interrupts off. */
 void smi_port_raise(u8 code, struct smi_event *event);
 
+/* Does what smi_port_raise() does outside the time that it measures, and writes nothing. */
+void smi_port_imitate(struct smi_event *event);
+
 /* Leaves the no-op in the port, which costs one SMI. CPU 0, interrupts off. */
 void smi_port_scrub(void);
 

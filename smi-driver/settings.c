@@ -8,17 +8,24 @@
 #include "parse.h"
 #include "settings.h"
 
+#define REAL_GENERATOR_NAMES "delay", "blackbox", "chipset", "stall", "integrity"
+
 const char *const smi_generator_names[] = {
-	"delay", "blackbox", "chipset", "stall", "integrity", NULL
+	REAL_GENERATOR_NAMES, "sham", NULL
 };
 
+static const char *const imitated_names[] = { REAL_GENERATOR_NAMES, NULL };
 static const char *const timing_names[] = { "fixed", "random", "gap", "trace", NULL };
 static const char *const wait_names[] = { "detector", NULL };
 
-enum { GENERATOR, PERIOD, DURATION, BURST, CODE, TIMING, TIMEOUT, SEED, PHASE, OFFSET, WAIT, KEYS };
+enum {
+	GENERATOR, IMITATES, PERIOD, DURATION, BURST, CODE, TIMING, TIMEOUT, SEED, PHASE, OFFSET,
+	WAIT, KEYS
+};
 
 static const struct smi_key keys[KEYS] = {
 	[GENERATOR]	= { "generator", SMI_KEY_CHOICE, .choices = smi_generator_names },
+	[IMITATES]	= { "imitates", SMI_KEY_CHOICE, .choices = imitated_names },
 	[PERIOD]	= { "period", SMI_KEY_TIME, NSEC_PER_USEC, SMI_TIME_MAX_NS },
 	[DURATION]	= { "duration", SMI_KEY_TIME, NSEC_PER_USEC, SMI_MAX_PAUSE_NS },
 	[BURST]		= { "burst", SMI_KEY_NUMBER, 1, SMI_MAX_BURST },
@@ -95,19 +102,26 @@ static int check(const struct smi_settings *settings, const struct smi_caps *cap
 {
 	int err = check_length(settings, caps, error);
 
-	if (!err && settings->generator == SMI_CHIPSET)
+	if (!err && settings->imitates == SMI_CHIPSET)
 		err = check_chipset(settings, error);
 	if (!err && !settings->once && settings->timing != SMI_TRACE)
 		err = check_period(settings, caps, error);
 	return err;
 }
 
+/* Returns the generator whose timers the load uses. A sham imitates delay by default. */
+static enum smi_generator_id imitated(const struct smi_value *values)
+{
+	if (values[GENERATOR].number != SMI_SHAM)
+		return values[GENERATOR].number;
+	return values[IMITATES].given ? values[IMITATES].number : SMI_DELAY;
+}
+
 static int check_trace_keys(const struct smi_value *values, bool once, struct smi_error *error)
 {
-	enum smi_generator_id generator = values[GENERATOR].number;
-
-	if (generator != SMI_DELAY && generator != SMI_STALL)
-		return smi_refuse(error, -EINVAL, "a trace needs generator=delay or stall");
+	if (imitated(values) != SMI_DELAY && imitated(values) != SMI_STALL)
+		return smi_refuse(error, -EINVAL,
+				  "a trace needs generator=delay or stall, or a sham of one");
 	if (once)
 		return smi_refuse(error, -EINVAL, "a trace loops; use start with a timeout");
 	if (values[PERIOD].given || values[DURATION].given || values[BURST].given ||
@@ -126,13 +140,16 @@ static int check_keys(const struct smi_value *values, bool once, struct smi_erro
 	if (!values[GENERATOR].given)
 		return smi_refuse(error, -EINVAL,
 				  "no generator is given; add generator=delay, blackbox, chipset or stall");
+	if (generator != SMI_SHAM && values[IMITATES].given)
+		return smi_refuse(error, -EINVAL, "only sham takes imitates; remove it");
 	if (values[TIMING].number == SMI_TRACE)
 		return check_trace_keys(values, once, error);
 	if (values[OFFSET].given || values[WAIT].given)
 		return smi_refuse(error, -EINVAL, "offset and wait need timing=trace; remove them");
 	if (!once && !values[PERIOD].given)
 		return smi_refuse(error, -EINVAL, "start needs a period; add one like period=10ms");
-	if (generator != SMI_BLACKBOX && generator != SMI_CHIPSET && !values[DURATION].given)
+	if (generator != SMI_BLACKBOX && generator != SMI_CHIPSET && generator != SMI_SHAM &&
+	    !values[DURATION].given)
 		return smi_refuse(error, -EINVAL, "%s needs a duration; add one like duration=5ms",
 				  smi_generator_names[generator]);
 	if (generator == SMI_BLACKBOX && values[DURATION].given)
@@ -155,6 +172,7 @@ int smi_settings_parse(char *input, const struct smi_caps *caps, struct smi_sett
 		return err;
 
 	settings->generator = values[GENERATOR].number;
+	settings->imitates = imitated(values);
 	settings->timing = values[TIMING].number;
 	settings->period_ns = values[PERIOD].number;
 	settings->duration_ns = values[DURATION].number;
@@ -183,7 +201,7 @@ int smi_settings_set_rate(u64 millihertz, const struct smi_caps *caps,
 	settings->phase_ns %= settings->period_ns;
 	if (settings->timing == SMI_GAP)
 		settings->timing = SMI_FIXED;
-	if (settings->generator == SMI_CHIPSET)
+	if (settings->imitates == SMI_CHIPSET)
 		settings->period_ns = chipset_round_period(settings->period_ns);
 	return check(settings, caps, error);
 }
@@ -201,6 +219,8 @@ static __printf(3, 4) void append(char *text, size_t size, const char *format, .
 void smi_settings_format(const struct smi_settings *settings, char *text, size_t size)
 {
 	snprintf(text, size, "generator=%s", smi_generator_names[settings->generator]);
+	if (settings->generator == SMI_SHAM)
+		append(text, size, " imitates=%s", smi_generator_names[settings->imitates]);
 	if (settings->period_ns)
 		append(text, size, " period=%s", smi_time(settings->period_ns).text);
 	if (settings->duration_ns)

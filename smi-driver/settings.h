@@ -17,7 +17,7 @@
 #define SMI_DEFAULT_CODE	0x00
 
 enum smi_generator_id {
-	SMI_DELAY, SMI_BLACKBOX, SMI_CHIPSET, SMI_STALL, SMI_INTEGRITY, SMI_GENERATORS
+	SMI_DELAY, SMI_BLACKBOX, SMI_CHIPSET, SMI_STALL, SMI_INTEGRITY, SMI_SHAM, SMI_GENERATORS
 };
 
 enum smi_timing { SMI_FIXED, SMI_RANDOM, SMI_GAP, SMI_TRACE };
@@ -27,6 +27,7 @@ extern const char *const smi_generator_names[];
 /* Times are 0 where they were left out. */
 struct smi_settings {
 	enum smi_generator_id generator;
+	enum smi_generator_id imitates;	/* for a sham; otherwise the generator itself */
 	enum smi_timing timing;
 	u64 period_ns;
 	u64 duration_ns;

@@ -39,8 +39,11 @@ static void stall_this_cpu(u64 start_tsc, struct smi_event *event)
 {
 	u32 before, after = 0;
 	bool counted = smi_counter_read(&before);
-	u64 ticks = spin(start_tsc, READ_ONCE(stall_ticks));
+	u64 ticks = READ_ONCE(stall_ticks);
 
+	/* A sham's stall has no length, so the detector must not take it for a gap. */
+	if (ticks)
+		ticks = spin(start_tsc, ticks);
 	counted = counted && smi_counter_read(&after);
 	event->start_tsc = start_tsc;
 	event->length_ns = smi_ticks_to_ns(ticks);
@@ -56,13 +59,12 @@ static void stall_other_cpu(void *unused)
 }
 
 /* With interrupts off here, no CPU can finish going offline. */
-static const char *stall_fire(const struct smi_settings *settings, struct smi_event *event,
-			      struct smi_progress *progress)
+void smi_stall(u64 duration_ns, struct smi_event *event, struct smi_progress *progress)
 {
 	u64 start_tsc = rdtsc_ordered(), spread_ns;
 	int cpu;
 
-	WRITE_ONCE(stall_ticks, smi_ns_to_ticks(settings->duration_ns));
+	WRITE_ONCE(stall_ticks, smi_ns_to_ticks(duration_ns));
 	for_each_online_cpu(cpu) {
 		call_single_data_t *csd = per_cpu_ptr(&call, cpu);
 
@@ -73,6 +75,12 @@ static const char *stall_fire(const struct smi_settings *settings, struct smi_ev
 	spread_ns = smi_ticks_to_ns(rdtsc_ordered() - start_tsc);
 	progress->stall_spread_max_ns = max(progress->stall_spread_max_ns, spread_ns);
 	stall_this_cpu(start_tsc, event);
+}
+
+static const char *stall_fire(const struct smi_settings *settings, struct smi_event *event,
+			      struct smi_progress *progress)
+{
+	smi_stall(settings->duration_ns, event, progress);
 	return NULL;
 }
 

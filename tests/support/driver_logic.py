@@ -33,7 +33,7 @@ class Logic:
         self._library = ctypes.CDLL(str(folder / "logic.so"))
         for name in ("last_error", "formatted", "poll_timer", "trace_error"):
             getattr(self._library, name).restype = ctypes.c_char_p
-        for name in ("play", "next_poll_ns", "fired", "missed"):
+        for name in ("play", "next_poll_ns", "fired", "missed", "poll_sham", "sham_fired"):
             getattr(self._library, name).restype = ctypes.c_uint64
 
     def __getattr__(self, name):

@@ -154,7 +154,7 @@ class Run:
     def stalls(self, condition: str) -> bool:
         """Returns whether the kernel, and not an SMI, holds the CPUs under this condition."""
         load = self.load(condition)
-        return load is not None and not load.is_smi
+        return load is not None and load.generator == "stall"
 
     def label(self, condition: str) -> str:
         """Returns a condition's display name, which says so if its pauses are not SMIs."""

@@ -11,6 +11,7 @@ static struct smi_caps caps;
 static struct chipset_io io;
 static struct chipset chipset;
 static struct chipset_watch watch;
+static struct chipset_sham sham;
 
 const char *last_error(void) { return error.text; }
 
@@ -72,3 +73,11 @@ void disarm(void) { chipset_disarm(&chipset); }
 u64 next_poll_ns(void) { return watch.next_ns; }
 u64 fired(void) { return watch.fired; }
 u64 missed(void) { return watch.missed; }
+
+void start_sham(u64 period_ns, u64 length_ns)
+{
+	chipset_sham_start(&sham, &chipset, period_ns, length_ns, 0);
+}
+
+u64 poll_sham(u64 now_ns) { return chipset_sham_poll(&sham, now_ns); }
+u64 sham_fired(void) { return sham.watch.fired; }

@@ -19,6 +19,18 @@ BURST_REST_NS = 50 * US
 CHIPSET_PERIODS_NS = (1_500 * US, 16 * MS, 32 * MS, 64 * MS, *(n * SECOND for n in (8, 16, 32, 64)))
 
 Lower = BeforeValidator(lambda text: text.strip().lower() if isinstance(text, str) else text)
+RealGenerator = Literal["delay", "blackbox", "chipset", "stall", "integrity"]
+
+
+def imitated(generator: str, imitates: str | None) -> str:
+    """Returns the generator whose timers a load uses. Only a sham may name another."""
+    if generator != "sham" and imitates:
+        raise ValueError("only the generator sham takes imitates; remove it")
+    return (imitates or "delay") if generator == "sham" else generator
+
+
+def describe_sham(imitates: str) -> str:
+    return f"no pauses, only the {imitates} generator's timer"
 
 
 def parse_code(written: object) -> int:
@@ -37,7 +49,8 @@ class Periodic(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    generator: Annotated[Literal["delay", "blackbox", "chipset", "stall", "integrity"], Lower]
+    generator: Annotated[Literal[RealGenerator, "sham"], Lower]
+    imitates: Annotated[RealGenerator, Lower] | None = None
     period: TimeNs
     duration: TimeNs | None = None
     burst: int = Field(default=1, ge=1, le=1000)
@@ -56,22 +69,27 @@ class Periodic(BaseModel):
     @property
     def is_smi(self) -> bool:
         """Tells whether an SMI, and not the kernel, stops the CPUs."""
-        return self.generator != "stall"
+        return self.generator not in ("stall", "sham")
+
+    @property
+    def is_sham(self) -> bool:
+        """A sham has no lengths and no share. Its rates and counts are those of its firings."""
+        return self.generator == "sham"
 
     @property
     def share(self) -> float:
         """Returns the share of time taken, from 0 to 1, as the driver computes it for its cap."""
-        return self._span_ns / self._cycle_ns
+        return 0 if self.is_sham else self._span_ns / self._cycle_ns
 
     @property
     def pause_ns(self) -> int | None:
         """Returns the requested length of each pause, or None if there is no single length."""
-        return self.duration
+        return None if self.is_sham else self.duration
 
     @property
     def shortest_ns(self) -> int:
         """Returns a pause's minimum length, or 0 if `duration` is absent or only a budget."""
-        return 0 if self.generator == "integrity" else self.duration or 0
+        return 0 if self.generator == "integrity" else self.pause_ns or 0
 
     @property
     def burst_size(self) -> int:
@@ -81,12 +99,12 @@ class Periodic(BaseModel):
     @property
     def longest_ns(self) -> int:
         """Returns the length of the longest pause or burst, or 0 if the firmware decides."""
-        return (self.duration or 0) * self.burst
+        return (self.pause_ns or 0) * self.burst
 
     @property
     def rate_hz(self) -> float:
         """Returns the mean number of pauses a second."""
-        cycle_ns = self.period + (self.longest_ns if self.timing == "gap" else 0)
+        cycle_ns = self.period + (self._busy_ns if self.timing == "gap" else 0)
         return self.burst * SECOND / cycle_ns
 
     @property
@@ -101,7 +119,7 @@ class Periodic(BaseModel):
 
     @property
     def can_be_phased(self) -> bool:
-        return self.timing == "fixed" and self.generator != "chipset"
+        return self.timing == "fixed" and self._timers != "chipset"
 
     @property
     def risky_code(self) -> int | None:
@@ -117,12 +135,24 @@ class Periodic(BaseModel):
         """A load that plays a trace has the list to upload to the driver here."""
 
     @property
+    def _timers(self) -> str:
+        return imitated(self.generator, self.imitates)
+
+    @property
+    def _busy_ns(self) -> int:
+        return (self.duration or 0) * self.burst
+
+    @property
     def _span_ns(self) -> int:
-        return self.longest_ns + (self.burst - 1) * BURST_REST_NS
+        return self._busy_ns + (self.burst - 1) * BURST_REST_NS
 
     @property
     def _cycle_ns(self) -> int:
         return self.period + (self._span_ns if self.timing == "gap" else 0)
+
+    def as_sham(self) -> Self:
+        """Returns the load that keeps this one's schedule and pauses nothing."""
+        return self.model_copy(update={"generator": "sham", "imitates": self._timers, "code": None})
 
     def min_pauses(self, time_ns: int) -> int:
         """Returns how many pauses any stretch of that length must hold, bar rare chance."""
@@ -159,10 +189,12 @@ class Periodic(BaseModel):
 
     def consent_text(self) -> str:
         """Returns its settings for the user, who may have to agree to them."""
-        return self.driver_args()
+        return f"{self.driver_args()} (no pauses)" if self.is_sham else self.driver_args()
 
     def describe_pauses(self) -> str:
         """Describes the pauses without their rate, as in `100 ms SMIs`."""
+        if self.is_sham:
+            return describe_sham(self._timers)
         length = time_in_words(self.duration) if self.duration else ""
         if self.generator == "integrity":
             return f"integrity SMIs of up to {length}"
@@ -207,10 +239,10 @@ class Periodic(BaseModel):
             raise ValueError("the firmware decides a blackbox SMI's length; remove duration")
         if self.generator != "blackbox" and self.code is not None:
             raise ValueError("only the blackbox generator takes a code; remove it")
-        if self.generator == "chipset" and self.period not in CHIPSET_PERIODS_NS:
+        if self._timers == "chipset" and self.period not in CHIPSET_PERIODS_NS:
             periods = ", ".join(map(format_time, CHIPSET_PERIODS_NS))
             raise ValueError(f"the chipset has no such timer; set period to one of {periods}")
-        if self.generator == "chipset" and (self.burst > 1 or self.timing != "fixed"):
+        if self._timers == "chipset" and (self.burst > 1 or self.timing != "fixed"):
             raise ValueError("the chipset's timers are regular; remove burst and timing")
         return self
 

@@ -17,6 +17,8 @@ from smiscope_core.model.load.periodic import (
     MIN_INTERVAL_NS,
     Lower,
     Periodic,
+    describe_sham,
+    imitated,
 )
 from smiscope_core.model.times import SECOND, US, TimeNs, format_time
 from smiscope_core.model.trace import PauseTrace, TraceInfo
@@ -29,7 +31,8 @@ class Replay(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    generator: Annotated[Literal["delay", "stall"], Lower]
+    generator: Annotated[Literal["delay", "stall", "sham"], Lower]
+    imitates: Annotated[Literal["delay", "stall"], Lower] | None = None
     trace: str = Field(min_length=1, max_length=4096)
     """This is the path as the user wrote it."""
     offset: TimeNs | None = None
@@ -68,11 +71,15 @@ class Replay(BaseModel):
 
     @property
     def is_smi(self) -> bool:
-        return self.generator != "stall"
+        return self.generator == "delay"
+
+    @property
+    def is_sham(self) -> bool:
+        return self.generator == "sham"
 
     @property
     def share(self) -> float:
-        return self.recorded.share
+        return 0 if self.is_sham else self.recorded.share
 
     @property
     def pause_ns(self) -> None:
@@ -84,7 +91,7 @@ class Replay(BaseModel):
 
     @property
     def longest_ns(self) -> int:
-        return self.recorded.longest_ns
+        return 0 if self.is_sham else self.recorded.longest_ns
 
     @property
     def rate_hz(self) -> float:
@@ -105,6 +112,18 @@ class Replay(BaseModel):
     @property
     def risky_code(self) -> None:
         """A trace writes no command code."""
+
+    @property
+    def _timers(self) -> str:
+        return imitated(self.generator, self.imitates)
+
+    @property
+    def _generator_args(self) -> str:
+        imitates = f" imitates={self._timers}" if self.is_sham else ""
+        return f"generator={self.generator}{imitates}"
+
+    def as_sham(self) -> Self:
+        return self.model_copy(update={"generator": "sham", "imitates": self._timers})
 
     def min_pauses(self, time_ns: int) -> int:
         """Returns 0, as the driver itself reports which of a trace's pauses it left out."""
@@ -133,10 +152,12 @@ class Replay(BaseModel):
         given = [f"{key}={format_time(ns)}" for key, ns in times.items() if ns is not None]
         if with_detector and self.phase is None:
             given.append("wait=detector")
-        return " ".join([f"generator={self.generator} timing=trace", *given])
+        return " ".join([f"{self._generator_args} timing=trace", *given])
 
     def consent_text(self) -> str:
         whole = self.recorded
+        if self.is_sham:
+            return f"{self._generator_args} trace={self.trace} (no pauses)"
         return (
             f"generator={self.generator} trace={self.trace} ({whole.count:,} pauses in "
             f"{whole.loop_ns / SECOND:.4g} s, up to {whole.longest_ns / US:,.0f} us, "
@@ -145,12 +166,13 @@ class Replay(BaseModel):
 
     def inject_options(self) -> list[str]:
         """Returns the values of `--inject` that give this load again."""
-        keys = {"generator", "trace", "offset", "phase", "timeout"}
+        keys = {"generator", "imitates", "trace", "offset", "phase", "timeout"}
         given = self.model_dump(include=keys, exclude_none=True)
         return [" ".join(f"{key}={shlex.quote(value)}" for key, value in given.items())]
 
     def describe_pauses(self) -> str:
         kind = "SMIs" if self.is_smi else "stalls (not SMIs)"
+        kind = describe_sham(self._timers) if self.is_sham else kind
         return f"{kind} as in {PurePath(self.trace).name or self.trace}"
 
     def describe(self) -> str:
@@ -165,7 +187,7 @@ class Replay(BaseModel):
         return self.model_copy(update={key: chance.randrange(self.recorded.loop_ns)})
 
     def identity(self) -> Hashable:
-        return self.generator, self.recorded.sha256, self.offset, self.phase
+        return self._generator_args, self.recorded.sha256, self.offset, self.phase
 
     @model_validator(mode="before")
     @classmethod
@@ -176,6 +198,7 @@ class Replay(BaseModel):
 
     @model_validator(mode="after")
     def _check_times(self) -> Self:
+        imitated(self.generator, self.imitates)
         if self.offset is not None and self.phase is not None:
             raise ValueError("offset and phase each fix the place in the trace; remove one")
         if self.timeout is not None and self.timeout < US:
