@@ -14,7 +14,7 @@ def under(**durations):
     """Conditions of a duration and a period each, by name."""
     return "".join(
         f'[[conditions]]\nname = "{name}"\ngenerator = "delay"\n'
-        f'duration = "{duration}"\nperiod = "{period}"\n'
+        f'duration = "{duration}"\nperiod = "{period}"\nsham = false\n'
         for name, (duration, period) in durations.items()
     )
 

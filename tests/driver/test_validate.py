@@ -18,7 +18,7 @@ workloads = [{name = "openssl", seconds = 1}, {name = "gaps", seconds = 1}]
 conditions = [
     {name = "delay", generator = "delay", period = "100ms", duration = "10ms"},
     {name = "stall", generator = "stall", period = "100ms", duration = "10ms"},
-    {name = "chipset", generator = "chipset", period = "1.5ms", duration = "110us"},
+    {name = "chipset", generator = "chipset", period = "1.5ms", duration = "110us", sham = false},
 ]
 """
 BLACKBOX = {"name": "blackbox", "generator": "blackbox", "period": "1s"}

@@ -15,6 +15,7 @@ name = "smi"
 generator = "delay"
 period = "{}"
 duration = "{}"
+sham = false
 """
 
 

@@ -22,12 +22,14 @@ seconds = 1
 name = "replayed"
 generator = "delay"
 trace = "{}"
+sham = false
 """
 PERIODIC = """[[conditions]]
 name = "itself"
 generator = "delay"
 period = "4ms"
 duration = "300us"
+sham = false
 """
 
 

@@ -193,7 +193,7 @@ def test_a_bad_plan_leaves_nothing_behind(tmp_path):
 def test_dry_run_prints_the_schedule(tmp_path):
     result = CliRunner().invoke(main, ["run", "quick", "--dry-run", "--out", f"{tmp_path}/run"])
     assert result.stdout.count("period=1s duration=100ms") == 3
-    assert "12 trials and 1 warm-up. Expected time for each target: 0:00:38" in result.stdout
+    assert "15 trials and 1 warm-up. Expected time for each target: 0:00:47" in result.stdout
     assert not (tmp_path / "run").exists()
 
 

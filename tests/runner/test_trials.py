@@ -38,7 +38,7 @@ def test_openssl_loses_the_time_in_smm_under_any_load(vm, run_plan):
         workloads = [{ name = "openssl" }, { name = "openssl", label = "longer", seconds = 6 }]
     """
     for name, keys in AWKWARD_LOADS.items():
-        plan += f'[[conditions]]\nname = "{name}"\ngenerator = "delay"\n{keys}\n'
+        plan += f'[[conditions]]\nname = "{name}"\ngenerator = "delay"\nsham = false\n{keys}\n'
         plan += "" if name == heavy else 'workloads = ["openssl"]\n'
     page = write_report(load(run_plan(plan, vm())))
     effects = pd.read_csv(page.with_name("effects.csv")).set_index(["workload", "condition"])
@@ -117,7 +117,12 @@ def test_every_pause_of_a_long_dense_trial_is_listed(vm, run_plan):
     plan = """
         blocks = 1
         workloads = [{ name = "idle", seconds = 4 }]
-        conditions = [{ name = "dense", generator = "stall", period = "200us", duration = "1us" }]
+        [[conditions]]
+        name = "dense"
+        generator = "stall"
+        period = "200us"
+        duration = "1us"
+        sham = false
     """
     trials = Store.open(run_plan(plan, vm())).trials()
     raw = next(stored.raw for stored in trials if stored.trial.condition == "dense")

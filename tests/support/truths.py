@@ -105,7 +105,8 @@ def plan(workload, *limits, load='period = "100ms"\nduration = "100us"', blocks=
     """Returns a plan's text. Each limit is a metric and its maximum."""
     text = f"blocks = {blocks}\nseed = 1\n[[workloads]]\n{workload}\n"
     text += "".join(f'[[limits]]\nmetric = "{name}"\nmax = "{most}"\n' for name, most in limits)
-    return text + (f'[[conditions]]\nname = "it"\ngenerator = "delay"\n{load}\n' if load else "")
+    condition = f'[[conditions]]\nname = "it"\ngenerator = "delay"\nsham = false\n{load}\n'
+    return text + (condition if load else "")
 
 
 LOOP = 'name = "command"\nrun = "loop"\nsamples = "lat"\nsamples_unit = "us"\n'

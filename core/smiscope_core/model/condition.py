@@ -2,7 +2,7 @@
 """A condition of a plan: a load, and the machines that take it."""
 
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, field_validator, model_validator
@@ -15,6 +15,9 @@ Phases = Literal["in-step", "independent"]
 Role = Literal["workload", "injector", "peer"]
 """What a machine does in a trial. A target runs the workload and is its own injector."""
 
+_TWIN_SUFFIX = " (sham)"
+_MAX_NAME_LENGTH = 200
+
 
 @dataclass(frozen=True)
 class Condition:
@@ -23,7 +26,16 @@ class Condition:
     on: Place = "target"
     phases: Phases | None = None
     workloads: tuple[str, ...] | None = None
-    """The labels of those that run under it, if not all do."""
+    """These are the labels of the workloads that run under it, if not all do."""
+    sham: bool | None = None
+    """This is the plan's wish for a sham twin. None leaves the choice to smiscope."""
+    sham_of: str | None = None
+    """In a sham twin, this is the name of the real condition."""
+
+    def twin(self) -> Self:
+        """Returns the sham twin, which does all that this condition does except pause."""
+        name, load = self.name + _TWIN_SUFFIX, self.load.as_sham()
+        return replace(self, name=name, load=load, sham=None, sham_of=self.name)
 
     def applies_to(self, workload: str) -> bool:
         return self.workloads is None or workload in self.workloads
@@ -40,6 +52,7 @@ class Condition:
     def table(self) -> dict[str, Any]:
         """The flat form of plans and manifests, which `table_of` reads."""
         own: dict[str, Any] = {"name": self.name, "on": self.on, "phases": self.phases}
+        own |= {"sham": self.sham, "sham_of": self.sham_of}
         own |= {"workloads": list(self.workloads)} if self.workloads else {}
         fields = self.load.model_dump(mode="json") | own
         return {key: value for key, value in fields.items() if value is not None}
@@ -55,22 +68,34 @@ _ROLES: dict[Place, frozenset[Role]] = {
 class _Table(BaseModel):
     """A `[[conditions]]` table as it is written, with a load's keys beside its own."""
 
-    name: str = Field(min_length=1, max_length=200)
+    name: str = Field(min_length=1)
     on: Annotated[Place, Lower] = "target"
     phases: Annotated[Phases, Lower] | None = None
     workloads: tuple[str, ...] | None = Field(default=None, min_length=1)
+    sham: bool | None = Field(default=None, strict=True)
+    sham_of: str | None = Field(default=None, repr=False)
 
     def condition(self) -> Condition:
         kind = kind_of(type(self).model_fields)
         load = kind.model_construct(**{key: getattr(self, key) for key in kind.model_fields})
-        return Condition(self.name, load, self.on, self.phases, self.workloads)
+        return Condition(
+            self.name, load, self.on, self.phases, self.workloads, self.sham, self.sham_of
+        )
 
     @field_validator("name")
     @classmethod
     def _check_name(cls, name: str) -> str:
         if name.strip().lower() == BASELINE:
             raise ValueError("the baseline is always there; remove this table or rename it")
+        if len(name.removesuffix(_TWIN_SUFFIX)) > _MAX_NAME_LENGTH:
+            raise ValueError(f"it has over {_MAX_NAME_LENGTH} characters; shorten it")
         return name
+
+    @model_validator(mode="after")
+    def _check_sham(self) -> Self:
+        if self.sham and self.condition().load.is_sham:
+            raise ValueError("a sham needs no sham of its own; remove the key sham")
+        return self
 
     @model_validator(mode="after")
     def _check_phases(self) -> Self:

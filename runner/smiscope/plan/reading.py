@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 from smiscope.plan.schema import Plan, PlanFile, resolve_limit
 from smiscope.plan.sweeps import expand_sweeps
 from smiscope.plan.toml_text import find_confusable_characters, parse_toml, without_title
+from smiscope.plan.twins import with_twins
 from smiscope.plan.user_files import TraceReader, pack_user_files, with_traces
 from smiscope_core.model import Limit, Notice, SmiscopeError
 from smiscope_core.model.condition import Condition, table_of
@@ -38,7 +39,10 @@ def builtin_plans() -> dict[str, Path]:
 
 
 def read_plan(name: str, read_trace: TraceReader | None = None) -> tuple[Plan, list[Notice]]:
-    """Reads the built-in plan or the file of that name. Without a reader, traces stay unread."""
+    """Reads the built-in plan or the file of that name.
+
+    Without `read_trace`, its conditions are only validated: they get no traces and no sham twins.
+    """
     builtin = builtin_plans()
     path = Path(name) if Path(name).is_file() else builtin.get(name.lower(), Path(name))
     if not path.exists() or path.is_dir():
@@ -64,6 +68,7 @@ def read_plan(name: str, read_trace: TraceReader | None = None) -> tuple[Plan, l
     if read_trace:
         try:
             plan, trace_notices = with_traces(plan, path.parent, read_trace)
+            plan = with_twins(plan)
         except SmiscopeError as error:
             raise _plan_error(name, [str(error)]) from None
         notices += trace_notices
@@ -100,8 +105,10 @@ def check_plan(name: str, fields: Table, source: str, text: str = "") -> Plan:
     limits = tuple(each("limits", tables, lambda table: _limits(table, workloads, head.probes)))
     labels = [workload.title for workload in workloads] if all_known else None
     every = each("conditions", head.conditions, lambda table: _conditions(table, labels))
-    conditions = tuple(itertools.islice(every, MAX_CONDITIONS + 1))
-    if len(conditions) > MAX_CONDITIONS:
+    # In a stored plan, each may have a twin.
+    conditions = tuple(itertools.islice(every, 2 * MAX_CONDITIONS + 1))
+    twins = {condition.sham_of for condition in conditions} - {None}
+    if len(conditions) - min(len(twins), MAX_CONDITIONS) > MAX_CONDITIONS:
         found.append(f"there are over {MAX_CONDITIONS} conditions; split the plan")
     for kind, names, fix in (
         ("workloads", [w.title for w in workloads], "give each its own label"),

@@ -46,6 +46,14 @@ def make_schedule(plan: Plan, targets: Sequence[str], seed: int) -> list[Trial]:
     ]
 
 
+def real_trial(schedule: Sequence[Trial], trial: Trial, condition: Condition | None) -> Trial:
+    """Returns the trial whose seed and phase this one takes: for a twin, its real condition's."""
+    if condition is None or condition.sham_of is None:
+        return trial
+    wanted = trial.target, trial.block, trial.workload, condition.sham_of
+    return next(t for t in schedule if (t.target, t.block, t.workload, t.condition) == wanted)
+
+
 def load_for(
     condition: Condition | None,
     trial: Trial,

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from smiscope.plan import Plan
-from smiscope.plan.schedule import load_for, phase_matters, place_longest_pause
+from smiscope.plan.schedule import load_for, phase_matters, place_longest_pause, real_trial
 from smiscope.run.pending import Pending
 from smiscope.run.roles import machines_of
 from smiscope.run.setup import set_up
@@ -139,6 +139,8 @@ class _TrialRunner:
     prepared: dict[str, PreparedWorkload | SmiscopeError]
     placed_by_guess: set[tuple[str, str]] = field(default_factory=set)
     """The last trial of these workloads and conditions came before its length was known."""
+    windows_s: dict[tuple[str, str, int], float | None] = field(default_factory=dict)
+    """These are the lengths by which trials were placed, so that a twin is placed alike."""
 
     def run(self, stored: StoredTrial, condition: Condition | None) -> Result:
         stored.start()
@@ -154,13 +156,18 @@ class _TrialRunner:
         self, ready: PreparedWorkload, trial: Trial, condition: Condition | None
     ) -> Condition | None:
         """Aims a trace's longest pause at the first block, and at the next if that took a guess."""
-        cell = trial.workload, trial.condition
-        if not condition or not (trial.block == 1 or cell in self.placed_by_guess):
+        if condition is None:
+            return None
+        cell = trial.workload, condition.sham_of or condition.name
+        key = *cell, trial.block
+        if key not in self.windows_s:
+            is_placed = trial.block == 1 or cell in self.placed_by_guess
+            self.windows_s[key] = (ready.window_s or _GUESSED_WINDOW_S) if is_placed else None
+            self.placed_by_guess.discard(cell)
+            if is_placed and ready.window_s is None:
+                self.placed_by_guess.add(cell)
+        if (window_s := self.windows_s[key]) is None:
             return condition
-        self.placed_by_guess.discard(cell)
-        if ready.window_s is None:
-            self.placed_by_guess.add(cell)
-        window_s = ready.window_s or _GUESSED_WINDOW_S
         return place_longest_pause(self.plan, condition, ready.workload, window_s)
 
     def _measure(
@@ -168,9 +175,9 @@ class _TrialRunner:
     ) -> Result:
         members, started = self.testbed.members, time.monotonic()
         seed, vary = self.store.manifest.seed or 0, phase_matters(ready.workload)
+        trial = real_trial(self.store.manifest.schedule, stored.trial, condition)
         drawn = {
-            m: load_for(condition, stored.trial, m.roles, m.node, seed, vary_phase=vary)
-            for m in members
+            m: load_for(condition, trial, m.roles, m.node, seed, vary_phase=vary) for m in members
         }
         loads = {member: load for member, load in drawn.items() if load}
         result = self.testbed.run(ready, loads, {m: m.raw_in(stored) for m in members})

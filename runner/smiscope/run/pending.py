@@ -105,6 +105,9 @@ def reopen(plan: Plan, folder: Path | None) -> tuple[Store, Plan]:
         raise SmiscopeError(f"{folder} was made by `smiscope {maker}`, not `run`.")
     if not store.manifest.peers:
         plan = plan.filter_conditions(lambda condition: not condition.needs_peer)
+    # A run that was started without twins goes on without them.
+    scheduled = {trial.condition for trial in store.manifest.schedule}
+    plan = plan.filter_conditions(lambda c: not c.sham_of or c.name in scheduled)
     return store, same_plan(store, plan)
 
 
