@@ -140,6 +140,36 @@ def drift() -> Figures:
 
 
 @group
+def power() -> Figures:
+    rows = table("power", "power", "power-net").set_index("Condition")
+    loads = {
+        "async_rare": "async every 16ms",
+        "async_short": "async every 1.5ms",
+        "async_long": "async-long",
+        "timer_short": "short every 2ms",
+        "timer_long": "long",
+    }
+    for name, condition in loads.items():
+        row = rows.loc[condition]
+        shares = (f"{row[f'{key}_percent']:.1f}%" for key in ("smm", "kernel", "residency"))
+        net = "Hidden" if row["masked"] else f"{row['net_points']:z.1f}"
+        generator, wakeups = f"{row['generator_points']:z.1f}", f"{row['wakeups_per_smi']:z.2f}"
+        yield name, Cells(*shares, generator, net, wakeups)
+    lost = -rows["net_points"]
+    yield "long_lost", f"{lost['long']:.1f}"
+    yield "short_cost", f"{lost['async every 1.5ms']:.1f}"
+    yield "long_cost", f"{lost['async-long']:.1f}"
+    yield "timer_cost", f"{-rows['generator_points']['short every 2ms']:.1f}"
+
+
+@group
+def rates() -> Figures:
+    row = table("rates", "throughput", "smi-cost").iloc[0]
+    for name in ("length", "cost", "generator_cost"):
+        yield name, f"{row[f'{name}_us']:.1f} us"
+
+
+@group
 def realtime() -> Figures:
     longest = effect("realtime", "long", metric="latency_max")
     yield "max", (f"{longest.baseline:.0f} us", f"{longest.value / 1000:.1f} ms")

@@ -11,8 +11,14 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from smiscope_analysis.stats.distribution import Distribution
-from smiscope_analysis.stats.intervals import Floats, Interval, Sample, independent, paired
-from smiscope_analysis.stats.speed import SpeedStep, slope
+from smiscope_analysis.stats.intervals import (
+    Floats,
+    Interval,
+    Sample,
+    independent,
+    paired,
+    slope_by_block,
+)
 
 EXPERIMENTS = 4_000
 BLOCKS = (2, 3, 5, 10)
@@ -70,8 +76,8 @@ def cost(blocks: int) -> Interval:
         baseline = random.lognormal(0, 0.01)
         for rate_hz in (10, 50, 100):
             speed = (1 - rate_hz / 1000) * random.lognormal(0, 0.01) / baseline
-            steps.append(SpeedStep(block, "load", speed, rate_hz, rate_hz / 1000))
-    return slope(steps, lambda step: step.rate_hz)
+            steps.append((block, rate_hz, 1 - speed))
+    return slope_by_block(steps)
 
 
 def two_runs(blocks: int) -> Interval:

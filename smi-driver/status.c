@@ -36,13 +36,11 @@ static void show_run(struct seq_file *file, const struct smi_snapshot *now)
 		   has_run ? smi_generator_names[settings->generator] : "none");
 	if (settings->generator == SMI_STALL)
 		seq_puts(file, "note: a stall is not an SMI; fired and smm_ns count stalls\n");
-	if (settings->generator == SMI_SHAM)
-		seq_puts(file, "note: a sham pauses nothing; sham_fired counts its firings\n");
 	seq_printf(file, "settings: %s\n", args);
 	seq_printf(file, "stopped_by: %s\n", now->stopped_by ?: "none");
 	show_count(file, "fired", now->fired);
-	if (settings->generator == SMI_SHAM)
-		show_count(file, "sham_fired", now->sham_fired);
+	/* A trial reads this file in its window, so a longer text would cost a sham more. */
+	show_count(file, "sham_fired", now->sham_fired);
 	show_count(file, "missed", now->progress.missed);
 	show_count(file, "dropped", now->dropped);
 	show_count(file, "smm_ns", now->progress.smm_ns);

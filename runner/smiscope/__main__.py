@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""`python -m smiscope`."""
+"""Runs the command line for `python -m smiscope`."""
 
 from smiscope.cli import main
 

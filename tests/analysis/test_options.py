@@ -32,7 +32,7 @@ def test_a_mix_keeps_its_sources_and_a_rate_of_zero_is_kept():
     mix = Mix.of([parse_settings(f"generator=stall duration=1ms period={p}") for p in periods])
     stored = Request(inject=mix, max_rate=0.0).options().stored()
     assert list(stored)[-3:] == ["inject", "max_rate", "replay"]
-    assert stored["replay"] == mix.model_dump(mode="json")
+    assert stored["replay"] == mix.model_dump(mode="json", exclude={"imitates"})
     options = DetectOptions.model_validate(stored)
     assert (options.injects_stalls, options.replay.sources) == (True, mix.sources)
 

@@ -125,3 +125,11 @@ def test_the_queues_means_of_100_seeds_match_the_published_tables():
     for row in queue_means():
         for name, (theirs, ours) in row.items():
             assert ours == pytest.approx(theirs, rel=0.02 if name == "work_per_bin_us" else 0.05)
+
+
+def test_short_asynchronous_smis_cost_more_sleep_than_long_ones_of_the_same_time_in_smm():
+    rows = table("power", "power", "power-net").set_index("Condition")
+    short, long = rows.loc["async every 1.5ms"], rows.loc["async-long"]
+    assert short.smm_percent == pytest.approx(long.smm_percent, rel=0.05)
+    assert short.net_points_high < long.net_points_low
+    assert list(rows.index[rows.masked]) == ["short every 2ms"]

@@ -7,8 +7,13 @@ from scipy import stats as scipy_stats
 
 from smiscope_analysis.report.tails import _steps
 from smiscope_analysis.stats.distribution import Distribution
-from smiscope_analysis.stats.intervals import Sample, independent, mean_interval, paired
-from smiscope_analysis.stats.speed import SpeedStep, slope
+from smiscope_analysis.stats.intervals import (
+    Sample,
+    independent,
+    mean_interval,
+    paired,
+    slope_by_block,
+)
 
 quick = settings(max_examples=30, derandomize=True, deadline=None)
 samples = st.lists(st.integers(1, 50), min_size=1, max_size=40)
@@ -64,11 +69,11 @@ def test_slope_intervals_cover_the_truth_despite_a_shared_baseline():
     def fit():
         noise = random.lognormal(0, 0.01, (3, 4))
         steps = [
-            SpeedStep(block, "load", (1 - rate / 1000) * noise[block, n] / noise[block, 3], rate, 0)
+            (block, rate, 1 - (1 - rate / 1000) * noise[block, n] / noise[block, 3])
             for block in range(3)
             for n, rate in enumerate(rates)
         ]
-        return slope(steps, lambda step: step.rate_hz)
+        return slope_by_block(steps)
 
     assert 0.93 <= coverage((fit() for _ in range(1500)), 1e-3) <= 0.97
 

@@ -12,7 +12,7 @@ from smiscope_analysis.stats.correlation import correlate
 from smiscope_analysis.stats.measures.power import measure
 from smiscope_core.model import BASELINE, SECOND, Facts
 from support.logs import turbostat_interval, values
-from support.runs import LONG, plan_run, simple_run, window
+from support.runs import LONG, plan_run, sham_of, sham_window, simple_run, window
 
 
 def drawn(section, kind):
@@ -75,10 +75,12 @@ def snapshot(now_s, c6_us, entries):
 
 def probe_files(trial):
     """The window lasts from 100 to 103 s; of five intervals, the middle two lie inside it."""
-    smis, c6 = (0, 90) if trial.condition == BASELINE else (2, 70 - trial.block)
+    smis, c6 = {BASELINE: (0, 90), "long (sham)": (0, 85)}.get(
+        trial.condition, (2, 70 - trial.block)
+    )
     rows = [((50, 50), 1)] * 2 + [((smis, smis), c6)] * 2 + [((50, 50), 1)]
     log = "".join(turbostat_interval(*row, time=5099.5 + n) for n, row in enumerate(rows))
-    return window(3 * SECOND) | {
+    return (sham_window(3 * SECOND, 3) if "sham" in trial.condition else window(3 * SECOND)) | {
         "turbostat.txt": log,
         "cpuidle-begin.txt": snapshot(99, 1_000_000, 10),
         "cpuidle-end.txt": snapshot(104, 5_000_000, 60),
@@ -91,9 +93,20 @@ def test_a_trial_counts_only_its_window_and_has_the_kernels_view(tmp_path):
     assert (found["intervals"], found["smis"], found["cpu_c6"]) == (2, 2, 69)
     assert (found["cpuidle_c6"], found["cpuidle_c6_entries"]) == (80, 20)
     section = power.section(run)
-    means = section.tables[0].frame.set_index("Column")
+    means = section.tables[1].frame.set_index("Column")
     assert list(means.loc["CPU%c6 (%)", [BASELINE, "long"]]) == [90, 68]
-    assert "fell from 90% to 68% (-22 points, 95% interval -24.5 to -19.5" in section.findings[0]
-    assert "6 trials" in section.findings[1]
-    assert not section.notices
+    assert not section.findings
+    assert [notice.code for notice in section.notices] == ["sham-missing"]
     assert [bar.get_width() for bar in drawn(section, "states").patches[-2:]] == [90, 68]
+
+
+def test_the_hardwares_residency_is_reported_net_of_the_sham(tmp_path):
+    conditions = [LONG, sham_of(LONG)]
+    run = load(plan_run(tmp_path, probe_files, conditions=conditions, probes=["turbostat"]))
+    section = power.section(run)
+    assert (
+        "from 85% with the sham to 68% (-17 points, 95% interval -19.5 to -14.5"
+        in section.findings[0]
+    )
+    assert "own share (-5 points" in section.findings[0]
+    assert not section.notices

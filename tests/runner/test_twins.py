@@ -73,7 +73,7 @@ def test_a_twin_asks_for_no_pause_and_is_read_back_from_a_run(read, tmp_path, ke
     plan = read(table(keys + '\nworkloads = ["idle"]', "x" * 200))
     store = new_run(plan, parse_targets(["vm"]), []).store(tmp_path / "run")
     run, (real, twin) = sa.load(store.folder), plan.conditions
-    for load in (twin.load, run.load(twin.name)):
+    for load in (twin.load, run.condition(twin.name).load):
         assert (load.generator, load.is_smi, load.share, load.pause_ns) == ("sham", False, 0, None)
         assert (load.longest_ns, load.risky_code, load.rate_hz) == (0, None, real.load.rate_hz)
         assert load.describe().startswith(f"no pauses, only the {real.load.generator} generator")

@@ -25,12 +25,16 @@ def means(run):
 @pytest.mark.vm
 def test_net_of_the_sham_openssl_loses_its_time_in_smm(vm, run_plan):
     plan = f'blocks = 3\nworkloads = [{{ name = "openssl", seconds = 2 }}]\nconditions = [{DELAY}]'
-    found = means(sa.load(run_plan(plan, vm())))
+    run = sa.load(run_plan(plan, vm()))
+    found = means(run)
     speed, in_smm = found["throughput"], found["smm_fraction"]["delay"]
     gross, net = (1 - speed["delay"] / speed[other] for other in ("baseline", "delay (sham)"))
     print(f"in SMM {in_smm:.3%}, lost {gross:.3%}, net {net:.3%}")
     assert net == pytest.approx(in_smm, abs=0.0015)
     assert gross - in_smm > 0.003
+    assert sa.effects(run).query("condition == 'delay'")["net_ratio"].iloc[0] == pytest.approx(
+        1 - in_smm, abs=0.0015
+    )
     assert found["smi_count"]["delay (sham)"] == found["smm_fraction"]["delay (sham)"] == 0
 
 
@@ -69,6 +73,14 @@ def test_smis_wake_the_cpu_and_the_timer_alone_empties_the_deepest_state(vm, run
         assert deepest["delay (sham)"] < 1
         assert min(deepest["baseline"], deepest["chipset (sham)"]) > 95
     assert [*found["cpuidle_c3"]] == pytest.approx([*found["idle_c3"]], abs=2)
+    # Sleep, time in SMM and the sham's time awake must add up to the whole.
+    asleep = found.filter(regex="_without_smm$").sum(axis=1)
+    lost = asleep["chipset (sham)"] - asleep["chipset"]
+    assert lost == pytest.approx(100 * found["smm_fraction"]["chipset"], abs=0.5)
+    assert found.filter(regex=r"^cpuidle_c\d$").sum(axis=1)["chipset"] > 95
+    net = sa.tables(run, "power")["power-net"].set_index("Condition")
+    assert net["masked"].to_dict() == {"baseline": False, "delay": True, "chipset": False}
+    assert net["wakeups_per_smi"]["chipset"] == pytest.approx(1, abs=0.05)
     assert not {"cpu_c6", "pkg_power", "busy"} & set(found.columns)
     for stored in run.finished:
         window = stored.raw.window()

@@ -35,11 +35,27 @@ def window(elapsed_ns, fired=0, smm_ns=0, *, generator="delay", counted=True, **
     }
 
 
+def sham_of(table):
+    """The table that a run stores for a condition's sham twin."""
+    twin = {"name": f"{table['name']} (sham)", "generator": "sham", "sham_of": table["name"]}
+    return table | twin | {"imitates": table["generator"]}
+
+
+def sham_window(elapsed_ns, firings):
+    files = window(elapsed_ns, generator="sham")
+    return {
+        name: text.replace("stopped", "running") + f"sham_fired: {count}\n"
+        for (name, text), count in zip(files.items(), (0, firings), strict=True)
+    }
+
+
 def ideal_window(condition, work_s=1.8, cost=1.0):
     """The window of fixed work that loses `cost` times the time in SMM of a condition's table."""
     if not condition:
         return window(round(work_s * SECOND))
     period_ns, burst = parse_time(condition["period"]), condition.get("burst", 1)
+    if condition["generator"] == "sham":
+        return sham_window(round(work_s * SECOND), round(work_s * SECOND / period_ns) * burst)
     share = parse_time(condition.get("duration", "4us")) * burst / period_ns
     elapsed_ns = round(work_s * SECOND / (1 - cost * share))
     fired = max(1, round(elapsed_ns / period_ns)) * burst

@@ -4,7 +4,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from smiscope_core.model import SECOND, Load, Notice, Window
+from smiscope_core.model import SECOND, Load, Notice, SmiscopeError, Window
 
 _EDGE = 1
 """An SMI that falls while the status is being read may be in one count and not in the other."""
@@ -135,6 +135,13 @@ def _undelivered(window: Window, load: Load) -> Notice | None:
     if window.smm_ns and window.smm_ns < _MIN_DELIVERED * asked_ns:
         return _not_delivered("the pauses were shorter than planned")
     return None
+
+
+def require_sham_fired(window: Window | None, sham: Load) -> None:
+    """Raises SmiscopeError if a sham fired too seldom to show the generator's share."""
+    fired = (window.change("sham_fired") or 0) if window and window.armed else 0
+    if window and fired < _MIN_DELIVERED * (due := sham.min_pauses(window.elapsed_ns)):
+        raise SmiscopeError(f"The sham fired {fired:,} times where at least {due:,} were due.")
 
 
 def skipped_periods(fired: int, missed: int) -> Notice | None:

@@ -139,8 +139,22 @@ class Run:
         return self.cached(("condition", name), lambda: self._read_condition(name))
 
     def load(self, condition: str) -> Load | None:
+        """Returns the pauses that a condition asked for. The baseline and a sham have none."""
         found = self.condition(condition)
-        return found.load if found else None
+        return found.load if found and not found.load.is_sham else None
+
+    def is_sham(self, condition: str) -> bool:
+        return self.generator(condition) == "sham"
+
+    def is_loaded(self, condition: str) -> bool:
+        """Returns whether a condition is a load, and not a control: the baseline or a sham."""
+        return condition != BASELINE and not self.is_sham(condition)
+
+    @cached_property
+    def twins(self) -> dict[str, str]:
+        """Returns the name of each condition's sham twin, for those that have one."""
+        every = filter(None, map(self.condition, self.conditions))
+        return {found.sham_of: found.name for found in every if found.sham_of}
 
     def loaded(self, condition: str) -> frozenset[Role]:
         """Returns the roles of the machines that raise a condition's pauses."""
@@ -148,13 +162,12 @@ class Run:
         return found.roles if found else frozenset()
 
     def generator(self, condition: str) -> str | None:
-        load = self.load(condition)
-        return load.generator if load else None
+        found = self.condition(condition)
+        return found.load.generator if found else None
 
     def stalls(self, condition: str) -> bool:
         """Returns whether the kernel, and not an SMI, holds the CPUs under this condition."""
-        load = self.load(condition)
-        return load is not None and load.generator == "stall"
+        return self.generator(condition) == "stall"
 
     def label(self, condition: str) -> str:
         """Returns a condition's display name, which says so if its pauses are not SMIs."""

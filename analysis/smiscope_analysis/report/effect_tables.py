@@ -3,12 +3,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
 
 from smiscope_analysis.readers.run import Run
+from smiscope_analysis.report import wording
 from smiscope_analysis.report.elements import Format, Row, Table
 from smiscope_analysis.report.formats import (
     cell,
@@ -17,7 +18,7 @@ from smiscope_analysis.report.formats import (
     in_unit,
     unit_columns,
 )
-from smiscope_analysis.stats.effects import Effect, effects_of
+from smiscope_analysis.stats.effects import Effect, effects_of, net_columns
 from smiscope_analysis.stats.series import Series, all_series, headline, leading
 from smiscope_analysis.text import listed, number, percent
 from smiscope_core.model import BASELINE
@@ -41,7 +42,7 @@ def _in_smm(row: Row) -> str:
     return f"{text} stalled" if row["stalls"] else text
 
 
-EFFECT_FORMATS: Mapping[str, Format | None] = {
+_FORMATS: Mapping[str, Format | None] = {
     "Condition": None,
     "Value": in_unit("number", "margin"),
     "Change": lambda row: "" if row["Condition"] == BASELINE else change_texts(row)[0],
@@ -52,6 +53,42 @@ EFFECT_FORMATS: Mapping[str, Format | None] = {
 """These format the rows of `effect_row`."""
 
 
+def effect_formats(run: Run) -> Mapping[str, Format | None]:
+    """Returns the formats for a table of effects. With shams, it shows the net change."""
+    if not run.twins:
+        return _FORMATS
+    return {
+        **{heading: _FORMATS[heading] for heading in ("Condition", "Value")},
+        "Net change": lambda row: "" if row["Condition"] == BASELINE else _net_texts(row)[0],
+        "95% interval": lambda row: _net_texts(row)[1],
+        "Generator": None,
+        **{heading: _FORMATS[heading] for heading in ("SMIs", "In SMM")},
+    }
+
+
+def _net_texts(row: Row) -> tuple[str, str]:
+    if row["masked"]:
+        return "hidden", ""
+    net = {key.removeprefix("net_"): row[key] for key in row if key.startswith("net_")}
+    return change_texts(row if pd.isna(net.get("difference")) else {**row, **net})
+
+
+def effect_rows(series: Series) -> Iterator[tuple[Effect, dict[str, Any]]]:
+    """Yields each condition's effect and row. A sham twin is a column of its real condition."""
+    run = series.run
+    for name, effect in effects_of(series).items():
+        if name not in run.twins.values():
+            share = {"Generator": _generator_share(effect), "masked": effect.is_masked}
+            yield effect, effect_row(effect) | (share if run.twins else {})
+
+
+def _generator_share(effect: Effect) -> str:
+    series = effect.series
+    if effect.sham and (effect.net or not effect.points):
+        return wording.change(effect.sham.change, series.scale, series.metric.shown_unit)[0]
+    return "included" if series.run.is_loaded(effect.condition) else ""
+
+
 def effect_row(effect: Effect) -> dict[str, Any]:
     series, run = effect.series, effect.series.run
     return {
@@ -59,6 +96,7 @@ def effect_row(effect: Effect) -> dict[str, Any]:
         "number": effect.value,
         **unit_columns(series.metric),
         **change_numbers(effect.baseline, effect.value, effect.change, series.scale),
+        **net_columns(effect),
         **{key: effect.dose(key) for key in ("smi_count", "smm_fraction", "peer_smm_fraction")},
         "stalls": run.stalls(effect.condition),
         "margin": effect.margin,
@@ -113,7 +151,10 @@ def _ranking(run: Run, own: list[Series], sign: int) -> pd.DataFrame:
     def badness(effect: Effect) -> float:
         return sign * effect.value
 
-    known = ([e for e in effects_of(series).values() if e.points] for series in own)
+    known = (
+        [e for e in effects_of(series).values() if e.points and not run.is_sham(e.condition)]
+        for series in own
+    )
     worst = sorted((max(some, key=badness) for some in known if some), key=badness, reverse=True)
     rows = [
         {"Target": effect.series.target, "place": place} | effect_row(effect)
@@ -130,7 +171,7 @@ def _ranking_formats(run: Run) -> dict[str, Format | None]:
     return {
         "Rank": cell("place", str, ""),
         "Target": None,
-        **{heading: EFFECT_FORMATS[heading] for heading in headings},
+        **{heading: _FORMATS[heading] for heading in headings},
         "SMIs": lambda row: "" if pd.isna(row["place"]) else number(row["smi_count"], 3),
     }
 
@@ -146,14 +187,14 @@ def brief(run: Run) -> list[Table]:
     shown = headline(run)
     if len(run.targets) > 1:
         return _across_targets(run, [series for series in shown if series.main])
-    if len(shown) * (len(run.conditions) + 4) > _BRIEF_LINES:
+    if len(shown) * (len(run.conditions) - len(run.twins) + 4) > _BRIEF_LINES:
         shown = [series for series in shown if series.main]
     return [
         Table(
             "effects",
             heading(one),
-            pd.DataFrame(map(effect_row, effects_of(one).values())),
-            formats=EFFECT_FORMATS,
+            pd.DataFrame(row for _, row in effect_rows(one)),
+            formats=effect_formats(run),
         )
         for one in shown
     ]

@@ -71,7 +71,8 @@ def condition_color(run: Run, condition: str) -> str:
     """Returns the colour that a condition has in every figure. The baseline is grey."""
     if condition == BASELINE:
         return GREY
-    return color([name for name in run.conditions if name != BASELINE].index(condition))
+    loads_first = sorted((name for name in run.conditions if name != BASELINE), key=run.is_sham)
+    return color(loads_first.index(condition))
 
 
 def target_color(run: Run, target: str) -> str:

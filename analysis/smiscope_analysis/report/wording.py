@@ -8,7 +8,6 @@ from smiscope_analysis.stats.comparison.difference import Difference
 from smiscope_analysis.stats.effects import Effect, margin_of
 from smiscope_analysis.stats.intervals import Interval, Scale
 from smiscope_analysis.text import number, quantity, supported, supported_place
-from smiscope_core.model import BASELINE
 
 
 def change(interval: Interval, scale: Scale, unit: str) -> tuple[str, str]:
@@ -50,12 +49,25 @@ def effect_in_words(effect: Effect) -> str:
     scale, unit = effect.series.scale, effect.series.metric.shown_unit
     if before == after:
         return f"stayed at {quantity(after, unit)}"
+    control = " with the sham" if effect.is_net else ""
     verb, size = "rose" if after > before else "fell", change_in_words(interval, scale, unit)
     if interval.low <= (1 if scale == "ratio" else 0) <= interval.high:
         verb, size = "went", f"{size}, so perhaps by chance"
-    before = supported(before, margin_of(effect.series.points[BASELINE].values()))
+    before = supported(before, margin_of(effect.series.points[effect.control].values()))
     after = supported(after, effect.margin)
-    return f"{verb} from {quantity(before, unit)} to {quantity(after, unit)} ({size})"
+    return f"{verb} from {quantity(before, unit)}{control} to {quantity(after, unit)} ({size})"
+
+
+def describe_generator_share(effect: Effect) -> str:
+    """Returns a sentence on the generator's own part in a change, or nothing if it has none."""
+    if effect.includes_generator:
+        return "That includes the generator's own timer, as there is no sham to subtract."
+    if not (effect.is_net and effect.sham) or math.isnan(effect.sham.change.value):
+        return ""
+    share = change_in_words(
+        effect.sham.change, effect.series.scale, effect.series.metric.shown_unit
+    )
+    return f"The generator's own share ({share}) is subtracted."
 
 
 def difference_in_words(row: Difference) -> str:

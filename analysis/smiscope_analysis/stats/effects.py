@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: MIT
-"""Sets each condition against the baseline of its own blocks, for the rows of effects.csv."""
+"""Sets each condition against the baseline and the sham of its own blocks, for effects.csv."""
 
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -20,7 +21,8 @@ COLUMNS = (
     *("baseline", "value", "ratio", "ci_low", "ci_high", "smi_count", "smm_fraction"),
     *("difference", "difference_low", "difference_high", "summary"),
     *("generator", "fired", "peer_smi_count", "peer_smm_fraction", "origin", "source"),
-    *("closed_loop", "own_smi_count"),
+    *("closed_loop", "own_smi_count", "sham_of", "net_ratio", "net_ci_low", "net_ci_high"),
+    *("net_difference", "net_difference_low", "net_difference_high"),
 )
 _DOSES = (
     "smi_count",
@@ -47,6 +49,40 @@ class Effect:
     """This is a ratio or a difference, as the series' scale says."""
     summary: str | None = None
     """This says how the trials were summed up."""
+    control: str = BASELINE
+    """This is the condition whose figure `baseline` holds: the baseline, or a sham twin."""
+
+    @property
+    def sham(self) -> "Effect | None":
+        """Returns the effect of the condition's sham twin, which is the generator's share."""
+        twin = self.series.run.twins.get(self.condition)
+        return effects_of(self.series).get(twin) if twin else None
+
+    @cached_property
+    def net(self) -> "Effect | None":
+        """Returns the change from the sham twin, or None if no block has both trials."""
+        twin = self.series.run.twins.get(self.condition)
+        net = _effect(self.series, self.condition, twin) if twin and self.points else None
+        return None if net is None or math.isnan(net.change.value) else net
+
+    @property
+    def is_net(self) -> bool:
+        return self.control != BASELINE
+
+    @property
+    def is_masked(self) -> bool:
+        """Returns whether the sham alone takes most of a residency, which hides what SMIs do."""
+        sham = (
+            self.sham if self.series.metric.unit == "%" and not self.series.metric.better else None
+        )
+        return sham is not None and sham.value < sham.baseline / 2
+
+    @property
+    def includes_generator(self) -> bool:
+        """Returns whether the generator's own timer may be a notable part of this change."""
+        run = self.series.run
+        condition = run.condition(self.condition)
+        return not self.is_net and condition is not None and condition.timer_matters(run.probes)
 
     def dose(self, column: str) -> float:
         """Returns the mean over the trials of one of the dose's columns."""
@@ -76,8 +112,14 @@ def effects_of(series: Series) -> dict[str, Effect]:
     )
 
 
-def _effect(series: Series, condition: str) -> Effect:
-    own, base = series.points[condition], series.points.get(BASELINE, {})
+def loaded_effects(series: Series) -> list[Effect]:
+    """Returns each load's known effect, net of its sham wherever the run has one."""
+    loaded = (e for name, e in effects_of(series).items() if series.run.is_loaded(name))
+    return [e.net or e for e in loaded if e.net or not math.isnan(e.change.value)]
+
+
+def _effect(series: Series, condition: str, control: str = BASELINE) -> Effect:
+    own, base = series.points[condition], series.points.get(control, {})
     if not own:
         return Effect(series, condition, ())
     scale = series.scale
@@ -93,7 +135,9 @@ def _effect(series: Series, condition: str) -> Effect:
     else:
         change = intervals.paired(before, after, scale)
     figures = before.figure(scale), after.figure(scale)
-    return Effect(series, condition, tuple(points), *figures, change, _summary(after, scale))
+    return Effect(
+        series, condition, tuple(points), *figures, change, _summary(after, scale), control
+    )
 
 
 def _summary(sample: intervals.Sample, scale: intervals.Scale) -> str:
@@ -116,6 +160,14 @@ def change_columns(before: float, after: float, change: Interval, scale: str) ->
     }
 
 
+def net_columns(effect: Effect) -> dict[str, float]:
+    """Returns the same columns for the change from the sham, or none if there is no sham."""
+    if not (net := effect.net):
+        return {}
+    columns = change_columns(net.baseline, net.value, net.change, net.series.scale)
+    return {f"net_{name}": value for name, value in columns.items()}
+
+
 def effect_table(run: Run) -> pd.DataFrame:
     """Returns a row for each target, workload, metric and condition."""
     every = (one for group in all_series(run).values() for one in group)
@@ -125,6 +177,7 @@ def effect_table(run: Run) -> pd.DataFrame:
 
 def _row(effect: Effect) -> dict[str, Any]:
     series, run = effect.series, effect.series.run
+    condition = run.condition(effect.condition)
     return {
         "target": series.target,
         "workload": series.workload,
@@ -141,5 +194,7 @@ def _row(effect: Effect) -> dict[str, Any]:
         "closed_loop": series.metric.closed_loop,
         "source": run.source(series.target),
         **change_columns(effect.baseline, effect.value, effect.change, series.scale),
+        "sham_of": condition and condition.sham_of,
+        **net_columns(effect),
         **{column: effect.dose(column) for column in _DOSES},
     }

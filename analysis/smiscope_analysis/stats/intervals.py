@@ -2,7 +2,8 @@
 """This module gives 95% confidence intervals. A trial is a replicate, and one alone gives none."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, Self
@@ -60,6 +61,19 @@ def mean_interval(samples: ArrayLike) -> Interval:
     """Returns Student's interval of a mean."""
     values = np.asarray(samples, dtype=np.float64)
     return Interval.student(float(values.mean()), _variance_of_mean(values), len(values) - 1)
+
+
+def slope_by_block(points: Iterable[tuple[int, float, float]]) -> Interval:
+    """Returns the slope through the origin of points that are each a block, a dose and a response.
+
+    A block's trials share one control, so each block gives one slope, and those give the interval.
+    """
+    blocks: dict[int, list[tuple[float, float]]] = defaultdict(list)
+    for block, dose, response in points:
+        if dose > 0:
+            blocks[block].append((dose, response))
+    slopes = [sum(x * y for x, y in xy) / sum(x * x for x, _ in xy) for xy in blocks.values()]
+    return mean_interval(slopes) if slopes else Interval(math.nan)
 
 
 def mean_at_most(values: Floats) -> float:

@@ -24,7 +24,6 @@ from smiscope_analysis.stats.series import Point, Series, all_series
 from smiscope_analysis.stats.trials import WORKLOAD, measured
 from smiscope_analysis.stats.turns import cpus_take_turns
 from smiscope_core.model import (
-    BASELINE,
     US,
     Events,
     Limit,
@@ -173,7 +172,7 @@ def _judge(
     is_closed_loop = any(metric.closed_loop for metric in metrics if metric)
     # What would end a search for a budget comes before what more trials can settle.
     doubts: dict[Doubt, bool] = {
-        "no pause": check.condition != BASELINE and not any(map(_paused, points)),
+        "no pause": series.run.is_loaded(check.condition) and not any(map(_paused, points)),
         "data missing": check.shortfall is not None,
         "closed loop": is_closed_loop and series.metric.statistic != "max",
         "only a bound": too_good in bounds or check.is_past(check.worst_trial),

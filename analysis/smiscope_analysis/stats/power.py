@@ -13,6 +13,7 @@ from smiscope_analysis.readers.imports.runs import file_name
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.readers.turbostat import intervals_of
 from smiscope_analysis.stats.measures.power import measure
+from smiscope_analysis.stats.residency import WITHOUT_SMM
 from smiscope_analysis.stats.series import Series, all_series
 from smiscope_core.model import Reading, SmiscopeError
 from smiscope_core.store import StoredTrial
@@ -20,7 +21,7 @@ from smiscope_workloads.parsers.turbostat import intervals as turbostat
 from smiscope_workloads.parsers.turbostat.columns import Column
 from smiscope_workloads.parsers.turbostat.intervals import Intervals
 
-_STATE_VIEWS = (r"cpu_c\d+", r"idle_\w+", r"cpuidle_\w+")
+_STATE_VIEWS = (r"cpu_c\d+", rf"cpuidle_\w+{WITHOUT_SMM}", r"idle_\w+")
 """Residency comes from the hardware's counters or, failing that, from the kernel's account."""
 
 
@@ -34,7 +35,7 @@ class Subject:
     intervals: pd.DataFrame
     """This has each interval's trial, condition, seconds, `smis` and columns."""
     points: pd.DataFrame
-    """These are correlated: a log's intervals, or a plan's trials with `smis` as a rate."""
+    """These are a log's intervals, or a plan's trials with `smis` as a rate."""
     point: str
     """A point is an `interval` or a `trial`."""
     smi_label: str
@@ -57,11 +58,22 @@ class Subject:
         return turbostat.time_mean(*self.intervals[[name, "seconds"]].to_numpy(float).T)
 
     @property
+    def main_meter(self) -> str | None:
+        """Returns the column of the package's power, or else the first in watts."""
+        return min(self.named("W"), key=lambda name: name != "pkg_power", default=None)
+
+    @property
     def states(self) -> list[str]:
         """Returns the columns that account for the CPUs' time: busy, then the idle states."""
         shares = self.named("%")
         views = ([name for name in shares if re.fullmatch(view, name)] for view in _STATE_VIEWS)
-        return [name for name in shares if name == "busy"] + next(filter(None, views), [])
+        idle = sorted(next(filter(None, views), []), key=_depth)
+        return [name for name in shares if name == "busy"] + idle
+
+
+def _depth(state: str) -> int:
+    number = re.search(r"\d+", state)
+    return int(number[0]) if number else 0
 
 
 def subjects(run: Run) -> list[Subject]:
@@ -113,7 +125,10 @@ def _planned(
         rows.append({"condition": stored.trial.condition, "smis": np.nan} | values)
         columns |= {name: column for name, column in log.columns.items() if name in values}
         for m in (m for m in metrics if m.name.startswith("cpuidle_") and m.unit == "%"):
-            heading = f"{m.name.removeprefix('cpuidle_').upper()} (cpuidle)"
+            state = m.name.removeprefix("cpuidle_").removesuffix(WITHOUT_SMM).upper()
+            heading = (
+                f"{state} without SMM" if m.name.endswith(WITHOUT_SMM) else f"{state} (cpuidle)"
+            )
             columns[m.name] = Column(heading, m.name, "%")
     intervals = pd.concat([_frame(stored, log) for stored, log in trials], ignore_index=True)
     title, label = run.subject(target, workload), "SMI rate (1/s)"

@@ -73,7 +73,8 @@ def replay_of(run: Run, stored: StoredTrial) -> Replay | None:
     if run.kind != "detect":
         load = run.load(stored.trial.condition)
         return load if isinstance(load, Replay) else None
-    return run.detect_options.replay
+    replay = run.detect_options.replay
+    return None if replay and replay.is_sham else replay
 
 
 def played_by(run: Run, trials: Sequence[StoredTrial]) -> Played | None:

@@ -3,7 +3,6 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -11,13 +10,25 @@ import pandas as pd
 from smiscope_analysis.readers.dose import Dose
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.stats.effects import Effect
-from smiscope_analysis.stats.intervals import Interval, mean_interval
+from smiscope_analysis.stats.intervals import Interval, slope_by_block
 from smiscope_analysis.stats.series import Series, all_series
 from smiscope_analysis.stats.trials import WORKLOAD, share_column
 from smiscope_core.model import BASELINE
 
 _RATES = ("B/s", "bit/s", "op/s", "index")
-_COLUMNS = ("target", "workload", "pauses", "condition", "block", "per_s", "share", "speed")
+_COLUMNS = (
+    "target",
+    "workload",
+    "pauses",
+    "condition",
+    "block",
+    "per_s",
+    "share",
+    "speed",
+    "sham_speed",
+)
+_LONG_PAUSE_S = 0.01
+"""Beside a pause of this length, the generator's few microseconds are under 0.1%."""
 
 
 def is_speed(series: Series) -> bool:
@@ -46,34 +57,47 @@ def speed(effect: Effect) -> Interval:
 
 @dataclass(frozen=True)
 class SpeedStep:
-    """A step sets one trial against the baseline of its block."""
+    """A step sets one trial against the baseline and the sham of its block."""
 
     block: int
     condition: str
     speed: float
+    sham_speed: float
+    """This is the speed under the condition's sham, and NaN without one."""
     rate_hz: float
-    """This counts the SMIs a second beyond the baseline's or, under a stall, the stalls."""
     paused_share: float
+
+    @property
+    def is_net(self) -> bool:
+        return not math.isnan(self.sham_speed)
+
+    @property
+    def loss(self) -> float:
+        """Returns the share of the speed that was lost, net of the sham if there is one."""
+        return (self.sham_speed if self.is_net else 1) - self.speed
 
 
 def steps(series: Series) -> list[SpeedStep]:
     base, run, found = series.points.get(BASELINE, {}), series.run, []
-    for condition, cell in series.points.items():
-        for replicate in sorted(cell.keys() & base.keys()) if condition != BASELINE else ():
-            own, before = cell[replicate], base[replicate]
-            ratio = own.value / before.value
+    power = 1 if series.metric.better == "higher" else -1
+    for condition in filter(run.is_loaded, series.points):
+        cell, shams = series.points[condition], series.points.get(run.twins.get(condition, ""), {})
+        for replicate in sorted(cell.keys() & base.keys()):
+            own, before, sham = cell[replicate], base[replicate], shams.get(replicate)
             step = SpeedStep(
                 replicate[0],
                 condition,
-                ratio if series.metric.better == "higher" else 1 / ratio,
-                _added_rate_hz(own.measured.dose, before.measured.dose, run.stalls(condition)),
+                (own.value / before.value) ** power,
+                (sham.value / before.value) ** power if sham else math.nan,
+                added_rate_hz(own.measured.dose, before.measured.dose, run.stalls(condition)),
                 own.measured.dose_columns()[share_column(run, condition)],
             )
             found.append(step)
     return found
 
 
-def _added_rate_hz(own: Dose, baseline: Dose, stalls: bool) -> float:
+def added_rate_hz(own: Dose, baseline: Dose, stalls: bool) -> float:
+    """Returns the SMIs a second beyond the baseline's or, under a stall, the stalls."""
     count = own.fired if stalls else own.smi_count
     if count is None or not own.elapsed_s or not baseline.elapsed_s:
         return math.nan
@@ -87,16 +111,46 @@ class Fit:
     series: Series
     kind: str
     steps: tuple[SpeedStep, ...]
-    length_s: float
-    """This is the measured length of one pause."""
-    cost_s: Interval
-    """This is the work lost to one pause."""
-    loss_per_share: Interval
-    """This is lost speed over the share of time in SMM, and 1 if only that time is lost."""
 
     @property
     def stalls(self) -> bool:
         return self.series.run.stalls(self.steps[0].condition)
+
+    @property
+    def is_net(self) -> bool:
+        return any(step.is_net for step in self.steps)
+
+    @property
+    def fitted_steps(self) -> list[SpeedStep]:
+        """Returns the steps that have a sham if any has, as the others include the generator."""
+        return [step for step in self.steps if step.is_net == self.is_net]
+
+    @property
+    def includes_generator(self) -> bool:
+        """Returns whether the generator's own work may be a notable part of the cost."""
+        return not self.is_net and not self.length_s >= _LONG_PAUSE_S
+
+    @property
+    def length_s(self) -> float:
+        """Returns the measured length of one pause."""
+        return sum(s.paused_share for s in self.steps) / sum(s.rate_hz for s in self.steps)
+
+    @property
+    def cost_s(self) -> Interval:
+        """Returns the work that is lost to one pause."""
+        return slope_by_block((s.block, s.rate_hz, s.loss) for s in self.fitted_steps)
+
+    @property
+    def generator_cost_s(self) -> Interval:
+        """Returns the work that is lost to the generator for each pause, as its sham shows."""
+        net = (step for step in self.steps if step.is_net)
+        return slope_by_block((s.block, s.rate_hz, 1 - s.sham_speed) for s in net)
+
+
+def loss_per_share(*some: Fit) -> Interval:
+    """Returns lost speed over the share of time in SMM, which is 1 if only that time is lost."""
+    fitted = (step for fit in some for step in fit.fitted_steps)
+    return slope_by_block((step.block, step.paused_share, step.loss) for step in fitted)
 
 
 def fits(series: Series) -> list[Fit]:
@@ -107,30 +161,7 @@ def fits(series: Series) -> list[Fit]:
         load = run.load(step.condition)
         if load and run.loaded(step.condition) == {"injector"} and step.rate_hz > 0:
             by_kind[load.describe_pauses()].append(step)
-    return [
-        Fit(
-            series,
-            kind,
-            tuple(some),
-            sum(step.paused_share for step in some) / sum(step.rate_hz for step in some),
-            slope(some, lambda step: step.rate_hz),
-            slope(some, lambda step: step.paused_share),
-        )
-        for kind, some in by_kind.items()
-    ]
-
-
-def slope(some: Sequence[SpeedStep], dose: Callable[[SpeedStep], float]) -> Interval:
-    """Returns the lost speed per dose, fitted through the origin.
-
-    A block's trials share one baseline, so each block gives one slope, and those give the interval.
-    """
-    blocks: dict[int, list[tuple[float, float]]] = defaultdict(list)
-    for step in some:
-        if dose(step) > 0:
-            blocks[step.block].append((dose(step), 1 - step.speed))
-    slopes = [sum(x * y for x, y in xy) / sum(x * x for x, _ in xy) for xy in blocks.values()]
-    return mean_interval(slopes) if slopes else Interval(math.nan)
+    return [Fit(series, kind, tuple(some)) for kind, some in by_kind.items()]
 
 
 def speed_table(run: Run) -> pd.DataFrame:

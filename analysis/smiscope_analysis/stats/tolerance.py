@@ -4,7 +4,7 @@
 import math
 import statistics
 
-from smiscope_analysis.stats.effects import Effect, effects_of
+from smiscope_analysis.stats.effects import Effect, effects_of, loaded_effects
 from smiscope_analysis.stats.intervals import Interval
 from smiscope_analysis.stats.phases import is_locked
 from smiscope_analysis.stats.series import Series, all_series
@@ -12,12 +12,6 @@ from smiscope_analysis.stats.speed import is_speed
 from smiscope_core.model import BASELINE
 
 _NOISY_WIDTH = 1.5
-
-
-def loaded_effects(series: Series) -> list[Effect]:
-    """Returns the effects of the loads that have a baseline to be compared with."""
-    effects = (effect for name, effect in effects_of(series).items() if name != BASELINE)
-    return [effect for effect in effects if not math.isnan(effect.change.value)]
 
 
 def is_noisy(series: Series) -> bool:
@@ -42,12 +36,13 @@ def effects_on_all_metrics(effect: Effect) -> list[Effect]:
     """Returns the same load's effect on each metric that has a direction, the probes' too."""
     series = effect.series
     group = all_series(series.run)[series.target, series.workload]
-    return [
+    effects = (
         effects_of(other)[effect.condition]
         for other in group
         if other.metric.better and not other.sleeps and effect.condition in other.points
         if other.points.get(BASELINE)
-    ]
+    )
+    return [one.net or one for one in effects]
 
 
 def limiting_effect(effect: Effect, tolerance: float) -> Effect | None:
@@ -55,9 +50,14 @@ def limiting_effect(effect: Effect, tolerance: float) -> Effect | None:
     doubtful = [
         e
         for e in effects_on_all_metrics(effect)
-        if not _max_loss(e) <= tolerance or is_noisy(e.series)
+        if not _max_loss(e) <= tolerance or is_noisy(e.series) or sham_is_past(e, tolerance)
     ]
     return min(doubtful, key=lambda e: not is_past(e, tolerance), default=None)
+
+
+def sham_is_past(effect: Effect, tolerance: float) -> bool:
+    """Returns whether the sham alone is past the tolerance, and so may hide what the pauses do."""
+    return bool(effect.sham and is_past(effect.sham, tolerance))
 
 
 def is_past(effect: Effect, tolerance: float) -> bool:

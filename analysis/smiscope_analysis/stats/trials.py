@@ -115,6 +115,7 @@ def _measure(run: Run, stored: StoredTrial, result: Result | None) -> Measured:
     try:
         own = Dose.of(*dosed_window(run, stored))
         reading = workload_reading(run, stored)
+        _require_sham_fired(run, stored)
     except SmiscopeError as error:
         return Measured(stored, "failed", str(error), notices=result.notices)
     late = _late_by_limit(run, stored, reading) if reading else {}
@@ -140,6 +141,17 @@ def _measure(run: Run, stored: StoredTrial, result: Result | None) -> Measured:
         # Here the driver's account covers only what it injected, so the measure knows better.
         own = Dose(own.elapsed_s, counts[0] if counts else None)
     return Measured(stored, "ok", None, readings, own, peers, tuple(notices), latencies, late)
+
+
+def _require_sham_fired(run: Run, stored: StoredTrial) -> None:
+    """Raises SmiscopeError if a sham fired too seldom to show the generator's share."""
+    condition = run.condition(stored.trial.condition)
+    if not (condition and condition.load.is_sham):
+        return
+    peers = (stored.raw_of("peer", n) for n, _ in enumerate(run.manifest.peers, 1))
+    raws = [stored.raw_of("injector")] if "injector" in condition.roles else []
+    for raw in [*raws, *(peers if "peer" in condition.roles else ())]:
+        dose.require_sham_fired(raw.window(), condition.load)
 
 
 def _late_by_limit(run: Run, stored: StoredTrial, reading: Reading) -> dict[float, Events]:

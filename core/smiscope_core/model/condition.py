@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A condition of a plan: a load, and the machines that take it."""
+"""Defines a condition of a plan, which is a load and the machines that take it."""
 
 from collections.abc import Container
 from dataclasses import dataclass, replace
@@ -13,10 +13,12 @@ from smiscope_core.model.records import BASELINE
 Place = Literal["target", "peer", "all"]
 Phases = Literal["in-step", "independent"]
 Role = Literal["workload", "injector", "peer"]
-"""What a machine does in a trial. A target runs the workload and is its own injector."""
+"""A role is what a machine does in a trial. A target is both workload and injector."""
 
 _TWIN_SUFFIX = " (sham)"
 _MAX_NAME_LENGTH = 200
+_SHAM_RATE_HZ = 100
+"""From this rate on, the timer's 8 us for each pause come to about 0.1% of the time."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,15 @@ class Condition:
         name, load = self.name + _TWIN_SUFFIX, self.load.as_sham()
         return replace(self, name=name, load=load, sham=None, sham_of=self.name)
 
+    def timer_matters(self, probes: Container[str]) -> bool:
+        """Returns whether the generator's own timer could be a notable part of the effect.
+
+        Even a rare timer changes which idle state the kernel chooses.
+        """
+        return not self.load.is_sham and (
+            "turbostat" in probes or self.load.rate_hz >= _SHAM_RATE_HZ
+        )
+
     def applies_to(self, workload: str) -> bool:
         return self.workloads is None or workload in self.workloads
 
@@ -46,11 +57,11 @@ class Condition:
 
     @property
     def roles(self) -> frozenset[Role]:
-        """The machines that raise the load."""
+        """Returns the roles of the machines that raise the load."""
         return _ROLES[self.on]
 
     def table(self) -> dict[str, Any]:
-        """The flat form of plans and manifests, which `table_of` reads."""
+        """Returns the flat form that plans and manifests have, and that `table_of` reads."""
         own: dict[str, Any] = {"name": self.name, "on": self.on, "phases": self.phases}
         own |= {"sham": self.sham, "sham_of": self.sham_of}
         own |= {"workloads": list(self.workloads)} if self.workloads else {}
@@ -66,7 +77,7 @@ _ROLES: dict[Place, frozenset[Role]] = {
 
 
 class _Table(BaseModel):
-    """A `[[conditions]]` table as it is written, with a load's keys beside its own."""
+    """This is a `[[conditions]]` table as written, with a load's keys beside its own."""
 
     name: str = Field(min_length=1)
     on: Annotated[Place, Lower] = "target"
@@ -116,5 +127,5 @@ class ReplayTable(_Table, Replay):
 
 
 def table_of(keys: Container[str]) -> type[ConditionTable | ReplayTable]:
-    """What reads a table with these keys."""
+    """Returns the model that reads a table with these keys."""
     return ReplayTable if kind_of(keys) is Replay else ConditionTable

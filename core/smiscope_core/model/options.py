@@ -23,10 +23,16 @@ _Ns = Annotated[
     BeforeValidator(lambda time: time if isinstance(time, int) else parse_time(time)),
     PlainSerializer(format_time, return_type=str),
 ]
+
+
+def _dump_replay(load: Replay) -> dict[str, Any]:
+    return load.model_dump(mode="json", exclude=None if load.is_sham else {"imitates"})
+
+
 _Replay = Annotated[
     Replay,
     BeforeValidator(_parse_replay),
-    PlainSerializer(lambda load: load.model_dump(mode="json")),
+    PlainSerializer(_dump_replay),
 ]
 
 
@@ -79,8 +85,13 @@ class DetectOptions(_Options):
     """This is the injected load, if it played a trace."""
 
     @property
+    def generator(self) -> str | None:
+        """Returns the name of the generator that `inject` begins with."""
+        return self.inject and self.inject.partition(" ")[0].removeprefix("generator=")
+
+    @property
     def injects_stalls(self) -> bool:
-        return (self.inject or "").partition(" ")[0] == "generator=stall"
+        return self.generator == "stall"
 
 
 class ScanOptions(_Options):

@@ -6,9 +6,6 @@ from dataclasses import replace
 from smiscope.plan.schema import Plan
 from smiscope_core.model import Condition, SmiscopeError
 
-_MIN_RATE_HZ = 100
-"""From this rate on, the timer's 8 us for each pause come to about 0.1% of the time."""
-
 
 def with_twins(plan: Plan) -> Plan:
     """Returns the plan with each twin after its real condition. Its traces must have been read.
@@ -40,8 +37,4 @@ def with_twins(plan: Plan) -> Plan:
 
 
 def _needs_twin(condition: Condition, plan: Plan) -> bool:
-    if condition.sham is not None:
-        return condition.sham
-    # Even a rare timer changes which idle state the kernel chooses.
-    matters = "turbostat" in plan.probes or condition.load.rate_hz >= _MIN_RATE_HZ
-    return matters and not condition.load.is_sham
+    return condition.timer_matters(plan.probes) if condition.sham is None else condition.sham

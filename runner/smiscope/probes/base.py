@@ -19,8 +19,10 @@ class Instrument:
     """Runs after the driver is disarmed, even if the trial failed or `start` never ran."""
     notices: tuple[Notice, ...] = ()
     at_edge: str = ""
-    """Runs in the job's shell just before the timed window begins and just after it ends, with
-    `begin` or `end` as $1. A tool may be running by then, so it must start no program."""
+    """This runs under the load, just before and after the workload, with `begin` or `end` as $1.
+
+    It never runs beside the workload's tool, whose work would then fall outside the timed window.
+    """
 
 
 def recorder(name: str, command: str, before_stop: str = ":") -> Instrument:

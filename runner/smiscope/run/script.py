@@ -55,8 +55,9 @@ def trial_script(steps: Steps, mark: int, clock_sync: str = "") -> str:
     at_edge = "\n".join(instrument.at_edge for instrument in steps.instruments)
     job = (
         f"at_edge() {{\n:\n{at_edge}\n}}\n"
-        f"{_text('window.sh')}window_begin\n(\n{command}\n)\nstatus=$?\n"
-        '[ -s "$TRIAL/window-end.txt" ] || window_end\n: > "$WORK/job-ended"\nexit $status\n'
+        f"{_text('window.sh')}at_edge begin\nwindow_begin\n(\n{command}\n)\nstatus=$?\n"
+        '[ -s "$TRIAL/window-end.txt" ] || window_end\n'
+        'at_edge end\n: > "$WORK/job-ended"\nexit $status\n'
     )
     functions = {
         "start_probes": "\n".join(instrument.start for instrument in steps.instruments),

@@ -14,6 +14,5 @@ snapshot() {
 		printf 'state: stopped\nnow_ns: %s\n' "$_ns"
 	fi
 }
-# script.py defines at_edge, for the probes.
-window_begin() { at_edge begin; snapshot > "$TRIAL/window-begin.txt"; }
-window_end() { snapshot > "$TRIAL/window-end.txt"; at_edge end; }
+window_begin() { snapshot > "$TRIAL/window-begin.txt"; }
+window_end() { snapshot > "$TRIAL/window-end.txt"; }

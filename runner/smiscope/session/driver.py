@@ -103,7 +103,8 @@ def _load_command(session: Session) -> list[str]:
 
 def explain_refusal(status: Mapping[str, str], load: Load) -> str | None:
     """Returns why the driver with this status would not take the load, and the fix."""
-    answer = status.get(f"can_{load.generator}", "no: the loaded smidriver does not have it")
+    outdated = f"no: that smidriver is too old to have {load.generator}. Install this version's."
+    answer = status.get(f"can_{load.generator}", outdated)
     if answer != "yes":
         return answer.removeprefix("no: ")
     longest_ns, percent = int(status["max_duration_ns"]), int(status["max_share"])

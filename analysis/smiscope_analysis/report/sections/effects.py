@@ -10,7 +10,7 @@ import pandas as pd
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import effect_tables, wording
 from smiscope_analysis.report.elements import Section, Table
-from smiscope_analysis.stats.effects import Effect, effects_of
+from smiscope_analysis.stats.effects import Effect, loaded_effects
 from smiscope_analysis.stats.series import Series, all_series, headline, leading
 from smiscope_analysis.stats.tolerance import (
     effects_on_all_metrics,
@@ -19,9 +19,9 @@ from smiscope_analysis.stats.tolerance import (
     is_past,
     is_phase_locked,
     limiting_effect,
-    loaded_effects,
     loss,
     on_modelled_link,
+    sham_is_past,
 )
 from smiscope_analysis.text import listed, percent
 from smiscope_core.model import Notice
@@ -30,7 +30,10 @@ _CAPTION = (
     "Each condition against the baseline of the same blocks. SMIs is the mean count in a trial's "
     "timed window, and In SMM the share of that window which the injected pauses took."
 )
-_FORMATS = {"Workload": None, "Metric": None, **effect_tables.EFFECT_FORMATS, "Trials": None}
+_SHAM_CAPTION = (
+    " Generator is the change under the condition's sham, which runs the generator without its "
+    "pauses. The net change is the one from that sham or, without one, from the baseline."
+)
 _MODELLED = "The modelled link sets the speed, so it cannot show which load is tolerable."
 
 
@@ -52,10 +55,17 @@ def section(run: Run) -> Section | None:
     every = headline(run)
     main = [series for series in every if series.main or series in leads]
     others = [series for series in every if series not in main]
+    formats = {
+        "Workload": None,
+        "Metric": None,
+        **effect_tables.effect_formats(run),
+        "Trials": None,
+    }
+    caption = _CAPTION + _SHAM_CAPTION if run.twins else _CAPTION
     # With several targets, their own section has the table to read first.
     tables = (
         Table(
-            "summary", "Main metrics", _summary(run, main), _CAPTION, len(run.targets) > 1, _FORMATS
+            "summary", "Main metrics", _summary(run, main), caption, len(run.targets) > 1, formats
         ),
         Table(
             "other-metrics",
@@ -63,7 +73,7 @@ def section(run: Run) -> Section | None:
             _summary(run, others),
             "effects.csv has all.",
             True,
-            _FORMATS,
+            formats,
         ),
     )
     filled = tuple(table for table in tables if len(table.frame))
@@ -83,11 +93,11 @@ def _summary(run: Run, shown: list[Series]) -> pd.DataFrame:
         {
             "Workload": run.subject(series.target, series.workload),
             "Metric": series.title,
-            **effect_tables.effect_row(effect),
+            **row,
             "Trials": len(effect.points),
         }
         for series in shown
-        for effect in effects_of(series).values()
+        for effect, row in effect_tables.effect_rows(series)
     ]
     return pd.DataFrame(rows)
 
@@ -131,10 +141,13 @@ def _joint_finding(group: list[Series]) -> str:
         verdict = _MODELLED
     elif list(tolerated) == ["none"]:
         verdict = f"No tested load clearly keeps {within} on any target."
-    return (
+    net = ", net of the sham" if worst.is_net else ""
+    caveat = wording.describe_generator_share(worst) if worst.includes_generator else ""
+    change = (
         f"{first.workload}: under the worst load, {_named(worst)}, {first.title} changed by "
-        f"{listed(changes)}. {verdict}"
+        f"{listed(changes)}{net}."
     )
+    return " ".join(filter(None, (change, caveat, verdict)))
 
 
 def _bound(series: Series) -> str:
@@ -146,11 +159,12 @@ def _finding(series: Series) -> str:
     loaded = loaded_effects(series)
     worst = _worst(loaded)
     subject = series.run.subject(series.target, series.workload)
-    return (
+    change = (
         f"{subject}: {series.title} {wording.effect_in_words(worst)} under "
-        f"{'the worst load, ' if len(loaded) > 1 else ''}{_named(worst)}. "
-        f"{_tolerance_finding(series, loaded)}"
-    ).strip()
+        f"{'the worst load, ' if len(loaded) > 1 else ''}{_named(worst)}."
+    )
+    sentences = change, wording.describe_generator_share(worst), _tolerance_finding(series, loaded)
+    return " ".join(filter(None, sentences))
 
 
 def _tolerance_finding(series: Series, loaded: list[Effect]) -> str:
@@ -187,8 +201,14 @@ def _tolerance_finding(series: Series, loaded: list[Effect]) -> str:
 def _none_within(series: Series, obstacles: list[Effect]) -> str:
     """`obstacles` has one for each load, the lightest first."""
     tolerance, bound = series.run.tolerance, _bound(series)
-    if unclear := [e.series.title for e in obstacles if not is_past(e, tolerance)]:
-        names = listed(list(dict.fromkeys(unclear)), 3)
+    if unclear := [effect for effect in obstacles if not is_past(effect, tolerance)]:
+        masked = [effect for effect in unclear if sham_is_past(effect, tolerance)]
+        names = listed(list(dict.fromkeys(e.series.title for e in masked or unclear)), 3)
+        if masked:
+            return (
+                f"The generator alone worsens {names} by over {bound}, which may hide what its "
+                f"pauses do, so no load is shown to stay within {bound}."
+            )
         return f"The trials vary too much in {names} to show that any load stays within {bound}."
     first = obstacles[0]
     other = f"{first.series.title} {wording.effect_in_words(first)}"

@@ -12,14 +12,15 @@ from matplotlib.axes import Axes
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import effect_tables, style
 from smiscope_analysis.report.elements import Chart, Section, Table
-from smiscope_analysis.stats.effects import Effect, effects_of
+from smiscope_analysis.stats.effects import Effect, loaded_effects
 from smiscope_analysis.stats.intervals import Interval
 from smiscope_analysis.stats.series import Series
-from smiscope_analysis.stats.speed import Fit, fits, slope, speed, speed_series, steps
-from smiscope_analysis.text import quantity
-from smiscope_core.model import BASELINE
+from smiscope_analysis.stats.speed import Fit, fits, loss_per_share, speed, speed_series, steps
+from smiscope_analysis.text import listed, quantity
 
 _SPEED = "Speed (% of baseline)"
+_SHAM = "the generator alone (sham)"
+_SHAM_CAPTION = " A condition that has a sham is shown net of it, and a grey cross shows the sham."
 _MAX_NAMED = 12
 _MAX_FINDINGS = 2
 _NOTABLE = 0.15
@@ -46,8 +47,9 @@ def section(run: Run) -> Section | None:
         "Cost of one SMI",
         pd.DataFrame([_row(fit) for series in every for fit in fits(series)]),
         "Lost speed fitted against the SMI rate, for each length of SMI, with 95% intervals. "
-        "The cost is the work lost to one SMI. Loss per SMM is lost speed over time in SMM: below "
-        "1 the workload hides part of each SMI, and above 1 an SMI costs more than its length.",
+        "The cost is the work lost to one SMI. It is net of the generator's cost where a sham gave "
+        "that, and otherwise includes it. Loss per SMM is lost speed over time in SMM: below 1 the "
+        "workload hides part of each SMI, and above 1 an SMI costs more than its length.",
     )
     return Section(
         "Throughput",
@@ -58,13 +60,8 @@ def section(run: Run) -> Section | None:
 
 
 def _dosed(group: list[Series]) -> list[Effect]:
-    effects = (effect for series in group for effect in effects_of(series).values())
-    return [
-        effect
-        for effect in effects
-        if effect.condition != BASELINE
-        and not math.isnan(effect.paused_share + effect.change.value)
-    ]
+    effects = (effect for series in group for effect in loaded_effects(series))
+    return [effect for effect in effects if not math.isnan(effect.paused_share)]
 
 
 def _dose_chart(run: Run, workload: str, group: list[Series]) -> Chart:
@@ -72,7 +69,8 @@ def _dose_chart(run: Run, workload: str, group: list[Series]) -> Chart:
         "-".join(filter(None, ("throughput", workload))),
         f"{workload}: speed against time in SMM" if workload else "Speed against time in SMM",
         "Each mark is a condition, with its 95% interval. Work that loses only the time in SMM "
-        "falls on the dashed line, 1 - d. An elapsed time counts as its inverse.",
+        "falls on the dashed line, 1 - d. An elapsed time counts as its inverse."
+        + (_SHAM_CAPTION if run.twins else ""),
         run.source(),
         partial(_draw_dose, group),
     )
@@ -87,7 +85,7 @@ def _draw_dose(group: list[Series], ax: Axes) -> None:
         number, label = group.index(effect.series), _series_label(effect.series)
         color = style.color(number)
         if len(group) == 1:
-            number = run.conditions.index(effect.condition) - 1
+            number = list(filter(run.is_loaded, run.conditions)).index(effect.condition)
             color = style.condition_color(run, effect.condition)
             label = f"{effect.condition}: {run.describe(effect.condition)}"
         elif stalls:
@@ -99,6 +97,8 @@ def _draw_dose(group: list[Series], ax: Axes) -> None:
         ax.vlines(share, low, high, color=color, linewidth=1)
         look = {"color": color, "markerfacecolor": "white" if stalls else color}
         ax.plot(share, value, style.marker(number), label=style.plain(label, 96), **look)  # type: ignore[arg-type]
+    if shams := [(100 * e.paused_share, 100 * speed(e.sham).value) for e in effects if e.sham]:
+        ax.plot(*np.transpose(shams), "x", color=style.GREY, label=_SHAM)
     state = "in SMM or stalled" if any(run.stalls(e.condition) for e in effects) else "in SMM"
     ax.set(xlabel=f"Time {state}, d (%)", ylabel=_SPEED, xlim=(0, reach))
     _keep_in_view(ax, [100 * speed(effect).value for effect in effects] + [100, 100 - reach])
@@ -124,15 +124,15 @@ def _count_chart(series: Series) -> Chart:
         f"{subject}: lost speed against the SMI count",
         f"Each mark is one trial's {series.metric.name}, against the SMIs that it took beyond its "
         "baseline's. A length of SMI that ran at several rates has its fit as a line, in its 95% "
-        "band; the plan `rates` sweeps them.",
+        "band; the plan `rates` sweeps them." + (_SHAM_CAPTION if run.twins else ""),
         run.source(series.target),
         partial(_draw_count, fits(series)),
     )
 
 
 def _draw_count(some: list[Fit], ax: Axes) -> None:
-    rates = [step.rate_hz for fit in some for step in fit.steps]
-    losses = [100 * (1 - step.speed) for fit in some for step in fit.steps]
+    every = [step for fit in some for step in fit.steps]
+    rates, losses = [step.rate_hz for step in every], [100 * step.loss for step in every]
     wide = max(rates) > 20 * min(rates) or max(losses) > 20 * min(losses) > 0
     for number, fit in enumerate(some):
         own = [step.rate_hz for step in fit.steps]
@@ -143,10 +143,14 @@ def _draw_count(some: list[Fit], ax: Axes) -> None:
             ax.plot(span, line, color=color, linewidth=1)
             ax.fill_between(span, lower, upper, color=color, alpha=0.15, linewidth=0)
         label = f"{fit.kind}: {quantity(fit.cost_s.value, 's')} lost to each"
+        label += ", with the generator" if fit.includes_generator else ""
         if fit.cost_s.value <= 0 or fit.cost_s.low <= 0:
             label = f"{fit.kind}: no clear loss"
-        lost = [100 * (1 - step.speed) for step in fit.steps]
-        ax.plot(own, lost, style.marker(number), color=color, label=style.plain(label, 60))
+        lost = [100 * step.loss for step in fit.steps]
+        ax.plot(own, lost, style.marker(number), color=color, label=style.plain(label, 72))
+    if shams := {s: 100 * (1 - s.sham_speed) for s in every if s.is_net}:
+        ax.plot([s.rate_hz for s in shams], [*shams.values()], "x", color=style.GREY, label=_SHAM)
+        losses += [lost for lost in shams.values() if lost > 0 or not wide]
     what = "SMIs or stalls" if any(fit.stalls for fit in some) else "SMI count"
     ax.set(xlabel=f"{what} (per second)", ylabel="Speed lost (% of baseline)")
     if wide:
@@ -178,14 +182,33 @@ def _row(fit: Fit) -> dict[str, object]:
         "length_us": fit.length_s * 1e6,
         **dict(zip(("cost_us", "cost_low_us", "cost_high_us"), cost_us, strict=True)),
         **dict(
-            zip(("loss_per_smm", "loss_low", "loss_high"), astuple(fit.loss_per_share), strict=True)
+            zip(
+                ("loss_per_smm", "loss_low", "loss_high"), astuple(loss_per_share(fit)), strict=True
+            )
         ),
+        "generator_cost_us": fit.generator_cost_s.value * 1e6,
     }
 
 
 def _overall(series: Series) -> Interval:
-    real = [step for fit in fits(series) if not fit.stalls for step in fit.steps]
-    return slope(real, lambda step: step.paused_share)
+    return loss_per_share(*_smi_fits(series))
+
+
+def _smi_fits(series: Series) -> list[Fit]:
+    return [fit for fit in fits(series) if not fit.stalls]
+
+
+def _generator_note(every: list[Series]) -> str:
+    """Returns a sentence on whether the generator's own work is in the figures."""
+    some = [fit for series in every for fit in _smi_fits(series)]
+    if kinds := list(dict.fromkeys(fit.kind for fit in some if fit.includes_generator)):
+        return f" No sham was run for {listed(kinds, 3)}, so that includes the generator's work."
+    costs_s = [fit.generator_cost_s for fit in some if fit.is_net]
+    if len(every) == len(costs_s) == 1 and not costs_s[0].low <= 0 and costs_s[0].value > 0:
+        return (
+            f" The generator's own {quantity(costs_s[0].value, 's', 2)} for each SMI is subtracted."
+        )
+    return " The generator's own work is subtracted." if costs_s else ""
 
 
 def _is_informative(loss: Interval) -> bool:
@@ -202,7 +225,8 @@ def _range_finding(every: list[Series]) -> str | None:
         f"{_share(loss)} for {series.run.subject(series.target, series.workload)}"
         for loss, series in (known[0], known[-1])
     )
-    return f"The speed lost to each 1% of time in SMM ranges from {lowest} to {highest}."
+    note = _generator_note([series for _, series in known])
+    return f"The speed lost to each 1% of time in SMM ranges from {lowest} to {highest}.{note}"
 
 
 def _finding(series: Series) -> str | None:
@@ -211,11 +235,11 @@ def _finding(series: Series) -> str | None:
         return None
     subject = series.run.subject(series.target, series.workload)
     text = f"{subject} loses {_share(overall)} of its speed for each 1% of time in SMM."
-    known = [fit for fit in fits(series) if fit.loss_per_share.known and not fit.stalls]
-    if unlike := [fit for fit in known if _differs(fit.loss_per_share, overall)]:
-        odd = max(unlike, key=lambda fit: abs(fit.loss_per_share.value - overall.value))
-        text += f" With {odd.kind} it is {_share(odd.loss_per_share)}."
-    return text
+    losses = {fit.kind: loss_per_share(fit) for fit in _smi_fits(series)}
+    if unlike := [kind for kind, own in losses.items() if _differs(own, overall)]:
+        odd = max(unlike, key=lambda kind: abs(losses[kind].value - overall.value))
+        text += f" With {odd} it is {_share(losses[odd])}."
+    return text + _generator_note([series])
 
 
 def _differs(own: Interval, overall: Interval) -> bool:

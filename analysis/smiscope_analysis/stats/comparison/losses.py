@@ -91,7 +91,7 @@ def _unpaired(a: Run, pairing: Pairing, metrics: tuple[str, ...]) -> Iterator[st
         for series in group
         if series.metric.name in metrics or not metrics
         for name in (target, workload, *series.points)
-    }
+    } - set(a.twins.values())
     for kind in ("targets", "workloads", "conditions"):
         paired = {names[0] for names in getattr(pairing, kind)}
         alone = (name for name in getattr(a, kind) if name not in paired and name in wanted)

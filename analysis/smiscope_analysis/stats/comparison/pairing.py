@@ -89,16 +89,21 @@ def _weight(run: Run, condition: str) -> tuple[int, float]:
     return (load.pause_ns or 0, load.rate_hz) if load else (0, 0)
 
 
+def compared_conditions(run: Run) -> list[str]:
+    """Leaves out the sham twins, which the other run may lack, as loads are judged whole."""
+    return [name for name in run.conditions if name not in run.twins.values()]
+
+
 def _conditions(a: Run, b: Run) -> tuple[Pair, ...]:
     """Pairs conditions by name, then by equal load, and then the rest from the lightest up.
 
     Renaming a condition must not hide a heavier load from the verdict.
     """
-    matcher = _Matcher(a.conditions, b.conditions)
+    matcher = _Matcher(compared_conditions(a), compared_conditions(b))
     matcher.by(lambda name: load_of(a, name), lambda name: load_of(b, name))
     left_a = sorted(matcher.left[0], key=lambda name: _weight(a, name))
     left_b = sorted(matcher.left[1], key=lambda name: _weight(b, name))
-    if a.conditions == [BASELINE]:
+    if compared_conditions(a) == [BASELINE]:
         left_a = [BASELINE]
     for rank, name in enumerate(left_b if left_a else ()):
         matcher.pairs[name] = left_a[min(rank, len(left_a) - 1)]

@@ -37,12 +37,15 @@ def shortfalls(run: Run, stored: StoredTrial) -> Iterator[Notice]:
 def _load_shortfalls(run: Run, stored: StoredTrial, summary: Summary) -> Iterator[Notice]:
     totals = read_injection(stored.raw)
     if stored.injector and (window := stored.raw_of("injector").window()):
-        totals = {"fired": window.fired or 0, "missed": window.change("missed") or 0}
-    if skipped := skipped_periods(totals.get("fired", 0), totals.get("missed", 0)):
+        totals = {key: window.change(key) or 0 for key in ("sham_fired", "missed")}
+        totals["fired"] = window.fired or 0
+    is_sham = run.detect_options.generator == "sham"
+    fired = totals.get("sham_fired" if is_sham else "fired")
+    if skipped := skipped_periods(fired or 0, totals.get("missed", 0)):
         yield skipped
-    raises_smis = not run.detect_options.injects_stalls
+    raises_smis = not (is_sham or run.detect_options.injects_stalls)
     is_unseen = summary.smi_count == 0 or (summary.smi_count is None and summary.gaps == 0)
-    if totals.get("fired") == 0 or (raises_smis and is_unseen):
+    if fired == 0 or (raises_smis and is_unseen):
         text = "No injected pause was seen in the measurement."
         remedy = "Measure for several of the load's periods."
         yield Notice("load-not-delivered", text, remedy, blocks_pass=True)

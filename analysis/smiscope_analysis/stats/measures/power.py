@@ -3,9 +3,9 @@
 
 from dataclasses import replace
 
-from smiscope_analysis.readers import cpuidle
 from smiscope_analysis.readers.run import Run
-from smiscope_analysis.readers.turbostat import BEGIN, END, intervals_of
+from smiscope_analysis.readers.turbostat import intervals_of
+from smiscope_analysis.stats.residency import WITHOUT_SMM, cpuidle_metrics
 from smiscope_core.model import Reading
 from smiscope_core.store import StoredTrial
 from smiscope_workloads.parsers.turbostat import intervals as turbostat
@@ -33,7 +33,15 @@ def measure(run: Run, stored: StoredTrial) -> Reading | None:
         else m
         for m in reading.metrics
     ]
-    metrics += cpuidle.metrics(stored.raw.text(BEGIN), stored.raw.text(END))
-    # The first is the probe's main metric, which on a machine without meters is the SMI rate.
-    metrics.sort(key=lambda m: (m.name != "pkg_power", m.unit not in ("W", "%"), m.name != "smis"))
+    metrics += cpuidle_metrics(run, stored)
+    # The first is the probe's main metric: the power, else the deepest sleep, else the SMI rate.
+    deepest = [m.name for m in metrics if m.name.endswith(WITHOUT_SMM)][-1:]
+    metrics.sort(
+        key=lambda m: (
+            m.name != "pkg_power",
+            m.name not in deepest,
+            m.unit not in ("W", "%"),
+            m.name != "smis",
+        )
+    )
     return replace(reading, metrics=tuple(metrics))

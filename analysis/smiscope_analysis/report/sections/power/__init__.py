@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Reports SMIs against C-state residency and power, from the probe `turbostat` or its logs."""
 
-import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,15 +9,13 @@ import numpy as np
 import pandas as pd
 
 from smiscope_analysis.readers.run import Run
-from smiscope_analysis.report import wording
 from smiscope_analysis.report.elements import Section, Table
+from smiscope_analysis.report.sections.power import net
 from smiscope_analysis.report.sections.power.charts import charts
 from smiscope_analysis.stats.correlation import Correlation, correlate
-from smiscope_analysis.stats.effects import effects_of
 from smiscope_analysis.stats.power import Subject, subjects
-from smiscope_analysis.stats.series import Series
 from smiscope_analysis.text import counted, listed, quantity
-from smiscope_core.model import BASELINE, Notice
+from smiscope_core.model import Notice
 from smiscope_workloads.parsers.turbostat.intervals import time_mean
 
 _MAX_DRAWN = 6
@@ -38,9 +35,11 @@ def section(run: Run) -> Section | None:
     caption = "The whole machine's figures for each of turbostat's intervals."
     if len(drawn) < len(found):
         caption += f" Only the first {len(drawn)} logs or workloads are drawn."
+    planned = [one for one in found if one.point == "trial"]
     intervals = pd.concat({one.title: one.intervals for one in found}, names=["source"])
     tables: tuple[Table, ...] = (
-        Table("power-conditions", "Means by condition", _means(run, found)),
+        net.table(run, planned),
+        Table("power-conditions", "Means by condition", _means(run, planned)),
         Table("power-correlations", "Correlations with SMIs", _table(found), _CORRELATIONS),
         Table("power-intervals", "Intervals", intervals.reset_index(level=0), caption),
     )
@@ -49,11 +48,11 @@ def section(run: Run) -> Section | None:
             replace(table, frame=table.frame.drop(columns=["Source", "source"], errors="ignore"))
             for table in tables
         )
-    notices = (_unavailable(one) for one in found if one.point == "trial")
+    notices = (n for one in planned for n in (net.missing_shams(run, one), _unavailable(one)))
     return Section(
         "C-states and power",
-        tuple(text for one in drawn for text in _findings(one)),
-        tuple(chart for one in drawn for chart in charts(run, one)),
+        tuple(text for one in drawn for text in _findings(run, one)),
+        tuple(chart for one in drawn for chart in (*net.charts(one), *charts(run, one))),
         tuple(table for table in tables if len(table.frame)),
         tuple(dict.fromkeys(filter(None, notices))),
     )
@@ -75,15 +74,16 @@ def _table(found: list[Subject]) -> pd.DataFrame:
             "Independent": round(one.independent),
         }
         for subject in found
+        if subject.point == "interval"
         for kind in ("%", "W", "J", "MHz")
         for name in subject.named(kind)
         if name != "tsc_mhz" and (one := _correlation(subject, name))
     )
 
 
-def _means(run: Run, found: list[Subject]) -> pd.DataFrame:
+def _means(run: Run, planned: list[Subject]) -> pd.DataFrame:
     rows = []
-    for subject in (one for one in found if one.point == "trial"):
+    for subject in planned:
         units = {"smis": "SMIs (1/s)"} | {
             name: f"{subject.columns[name].heading} ({'1/s' if kind == 'count' else kind})"
             for kind in ("%", "W", "MHz", "count")
@@ -99,36 +99,25 @@ def _means(run: Run, found: list[Subject]) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _findings(subject: Subject) -> Iterator[str]:
+def _findings(run: Run, subject: Subject) -> Iterator[str]:
     points = subject.points
     idle = [name for name in subject.states if name != "busy"]
     main = [max(idle, key=lambda name: np.nanmean(points[name]))] if idle else subject.states
-    watts = subject.named("W")
-    main += ["pkg_power"] if "pkg_power" in watts else watts[:1]
+    main += filter(None, [subject.main_meter])
     if subject.point == "interval":
         yield _overview(subject, main)
         yield from _by_run(subject, main) if subject.runs else ()
-    elif not main:
+        for column in (subject.columns[name] for name in main):
+            what = f"{'residency' if column.kind == '%' else 'power'} ({column.heading})"
+            if one := _correlation(subject, column.name):
+                yield subject.about(_in_words(one, what, subject.point))
+    elif main:  # The effects' findings have the watts.
+        yield from map(subject.about, net.findings(run, subject))
+    else:
         yield subject.about(
             "this machine reports no C-state residency and no power, so the run cannot show what "
             "SMIs do to them."
         )
-    for name in main:
-        column = subject.columns[name]
-        what = f"{'residency' if column.kind == '%' else 'power'} ({column.heading})"
-        if column.kind == "%" and name in subject.series:  # The effects' findings have the watts.
-            yield from _largest_change(subject, what, subject.series[name])
-        if one := _correlation(subject, name):
-            yield subject.about(_in_words(one, what, subject.point))
-
-
-def _largest_change(subject: Subject, what: str, series: Series) -> Iterator[str]:
-    effects = [effect for name, effect in effects_of(series).items() if name != BASELINE]
-    if known := [effect for effect in effects if not math.isnan(effect.change.value)]:
-        largest = max(known, key=lambda effect: abs(effect.value - effect.baseline))
-        load = f'"{largest.condition}" ({series.run.describe(largest.condition)})'
-        which = ", the load that moved it most" if len(known) > 1 else ""
-        yield subject.about(f"{what} {wording.effect_in_words(largest)} under {load}{which}.")
 
 
 def _overview(subject: Subject, main: list[str]) -> str:
@@ -180,7 +169,9 @@ def _unavailable(subject: Subject) -> Notice | None:
     """Returns a warning about what a plan asked for and the machine does not have."""
     shares = subject.named("%")
     have = {
-        "C-state residency": any(re.fullmatch(r"cpu_c\d+|pkg_pc\d+", name) for name in shares),
+        "C-state residency by the hardware's counters": any(
+            re.fullmatch(r"cpu_c\d+|pkg_pc\d+", name) for name in shares
+        ),
         "the running frequency": "bzy_mhz" in subject.named("MHz"),
         "power": bool(subject.named("W")),
         "the kernel's cpuidle view": any(name.startswith("cpuidle_") for name in shares),

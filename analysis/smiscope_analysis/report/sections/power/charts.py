@@ -13,7 +13,10 @@ from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import style
 from smiscope_analysis.report.elements import Chart
 from smiscope_analysis.stats.correlation import correlate
+from smiscope_analysis.stats.effects import effects_of
 from smiscope_analysis.stats.power import Subject
+from smiscope_analysis.stats.residency import WITHOUT_SMM
+from smiscope_core.model import BASELINE
 
 _MAX_STEPS = 600
 _MAX_VECTOR_POINTS = 1000
@@ -29,9 +32,9 @@ def charts(run: Run, subject: Subject) -> Iterator[Chart]:
         if len(points) > _MAX_STEPS:
             caption += " Each step shows its intervals' mean residency and their largest SMI count."
         yield chart("timeline", "the log over time", caption, partial(_timeline, subject=subject))
-    if points["smis"].nunique() > 1 and len(points) > 2:
+    if timeline and points["smis"].nunique() > 1 and len(points) > 2:
         caption = (
-            f"A point for each {subject.point}, and a least-squares line for each column. The "
+            "A point for each interval, and a least-squares line for each column. The "
             "legend gives Pearson's r with its 95% interval."
         )
         frequency = [name for name in subject.named("MHz") if name == "bzy_mhz"]
@@ -87,7 +90,7 @@ def _scatter(ax: Axes, subject: Subject, names: Sequence[str], axis: str) -> Non
         if found:
             ends = np.array([x.min(), x.max()])
             ax.plot(ends, np.polyval(np.polyfit(x, y, 1), ends), color=color, linewidth=1)
-    ax.locator_params(axis="x", integer=subject.point == "interval")
+    ax.locator_params(axis="x", integer=True)
     ax.set(xlabel=subject.smi_label, ylabel=axis)
     ax.set_ylim(bottom=0)
     style.legend_below(ax)
@@ -127,21 +130,28 @@ def _timeline(ax: Axes, subject: Subject) -> None:
 
 def _smis(ax: Axes, run: Run, subject: Subject) -> None:
     frame = subject.intervals
-    for number, condition in enumerate(run.conditions):
-        own = frame[frame["condition"] == condition]
+    # The shams are drawn as the baseline is, since neither has injected SMIs.
+    conditions = frame["condition"].where(frame["condition"].map(run.is_loaded), BASELINE)
+    for number, condition in enumerate(c for c in run.conditions if not run.is_sham(c)):
+        own, is_control = frame[conditions == condition], condition == BASELINE and run.twins
         ax.plot(
             own.index + 1,
             own["smis"],
             style.marker(number),
             color=style.condition_color(run, condition),
             markersize=3,
-            label=style.plain(run.label(condition)),
+            label="baseline and shams" if is_control else style.plain(run.label(condition)),
             rasterized=len(frame) > _MAX_VECTOR_POINTS,
         )
     ax.set_yscale("symlog", linthresh=1, linscale=0.4)
     ax.set(xlabel="Interval (number)", ylabel="SMIs in the interval (count)")
     ax.set_ylim(-0.3, max(frame["smis"].max(), 1) * 1.5)
     style.legend_below(ax)
+
+
+def _smm_percent(subject: Subject, condition: str) -> float:
+    effect = effects_of(subject.series[subject.states[0]])[condition]
+    return 0 if effect.series.run.stalls(condition) else 100 * effect.dose("smm_fraction")
 
 
 def _bars(ax: Axes, run: Run, subject: Subject) -> None:
@@ -154,9 +164,13 @@ def _bars(ax: Axes, run: Run, subject: Subject) -> None:
         label = _heading(subject, name)
         ax.barh(places, shares, 0.6, left, color=style.color(number), hatch=hatch, label=label)
         left += shares
+    if all(name.endswith(WITHOUT_SMM) for name in subject.states):
+        in_smm = [_smm_percent(subject, condition) for condition in means.index]
+        ax.barh(places, in_smm, 0.6, left, color=style.BLACK, label="in SMM")
     planned = subject.point == "trial"
     ax.set_yticks(places, [style.plain(run.label(c), 30) if planned else "" for c in means.index])
     ax.set(xlabel=_RESIDENCY, ylabel="Condition" if planned else "Whole log")
+    ax.set_xlim(left=0)
     ax.set_ylim(len(means) - 0.3, -0.7)
     ax.grid(axis="y", visible=False)
     style.legend_below(ax)
