@@ -37,7 +37,7 @@ def test_turbostat_counts_the_smis_and_the_rest_is_called_unavailable(vm, run_pl
     assert intervals["smis"].between(24, 27).all(), "an interval lies outside the window"
     assert "busy" not in rates["smi"]
     (notice,) = power.section(load(folder)).notices
-    assert "C-state residency, the running frequency, power and the kernel's" in notice.text
+    assert "counters, the running frequency, power and the kernel's" in notice.text
 
 
 @pytest.mark.vm
