@@ -10,7 +10,7 @@ from smiscope_analysis.stats import measures
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.measures import Measure
 from smiscope_core.model import MS, SECOND, Metric, Quantile, Reading, Result, SmiscopeError
-from support.runs import COMMAND, LONG, SHORT, ideal_window, plan_run, window
+from support.runs import COMMAND, LONG, SHORT, ideal_window, plan_run, sham_of, window
 from support.ticking import simulate, tick_files
 
 STALL = LONG | {"name": "held", "generator": "stall"}
@@ -184,7 +184,7 @@ def test_the_tolerance_picks_the_heaviest_bearable_load(tmp_path):
 
 def test_the_fit_finds_the_cost_of_one_smi(tmp_path):
     slower = SHORT | {"name": "slower", "period": "4ms"}
-    plan_run(tmp_path, conditions=[SHORT, slower, LONG], cost=1.5)
+    plan_run(tmp_path, conditions=[SHORT, sham_of(SHORT), slower, sham_of(slower), LONG], cost=1.5)
     cost = sa.tables(sa.load(tmp_path))["smi-cost"].set_index("pauses")
     assert list(cost.index) == ["110 us SMIs", "100 ms SMIs"]
     short = cost.loc["110 us SMIs"]

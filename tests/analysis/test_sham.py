@@ -73,6 +73,9 @@ def test_without_a_sham_the_ratios_stay_and_the_findings_say_what_they_include(t
         rows = sa.effects(run).set_index("condition")
         assert rows.ratio["short"] == pytest.approx(1 / (1 - 0.062), rel=2e-4)
         assert rows.net_ratio.isna().all()
+        (cost,) = sa.tables(run, "throughput")["smi-cost"].itertuples()
+        assert np.isnan(cost.cost_us)
+        assert cost.with_generator_us == pytest.approx(124, abs=0.3)
         for finding in sa.findings(run, "effects", "throughput"):
             assert "includes the generator's" in finding
             assert "is subtracted" not in finding

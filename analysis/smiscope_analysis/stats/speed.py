@@ -27,8 +27,8 @@ _COLUMNS = (
     "speed",
     "sham_speed",
 )
-_LONG_PAUSE_S = 0.01
-"""Beside a pause of this length, the generator's few microseconds are under 0.1%."""
+_LONG_PAUSE_S = 0.001
+"""Beside a pause of this length, the generator's few microseconds are under 1%."""
 
 
 def is_speed(series: Series) -> bool:

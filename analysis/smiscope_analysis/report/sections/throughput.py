@@ -47,9 +47,10 @@ def section(run: Run) -> Section | None:
         "Cost of one SMI",
         pd.DataFrame([_row(fit) for series in every for fit in fits(series)]),
         "Lost speed fitted against the SMI rate, for each length of SMI, with 95% intervals. "
-        "The cost is the work lost to one SMI. It is net of the generator's cost where a sham gave "
-        "that, and otherwise includes it. Loss per SMM is lost speed over time in SMM: below 1 the "
-        "workload hides part of each SMI, and above 1 an SMI costs more than its length.",
+        "The cost is the work lost to one SMI, net of the generator's where a sham gave that. For "
+        "a pause under 1 ms it is unknown without a sham. Loss per SMM is lost speed over time in "
+        "SMM: below 1 the workload hides part of each SMI, and above 1 an SMI, or its generator, "
+        "costs more than its length.",
     )
     return Section(
         "Throughput",
@@ -174,7 +175,8 @@ def _is_swept(fit: Fit) -> bool:
 
 def _row(fit: Fit) -> dict[str, object]:
     series = fit.series
-    cost_us = astuple(fit.cost_s.mapped(1e6))
+    cost_us = astuple(Interval(math.nan) if fit.includes_generator else fit.cost_s.mapped(1e6))
+    generator_s = fit.generator_cost_s.value
     return {
         **({"target": series.target} if len(series.run.targets) > 1 else {}),
         "workload": series.workload,
@@ -186,7 +188,8 @@ def _row(fit: Fit) -> dict[str, object]:
                 ("loss_per_smm", "loss_low", "loss_high"), astuple(loss_per_share(fit)), strict=True
             )
         ),
-        "generator_cost_us": fit.generator_cost_s.value * 1e6,
+        "generator_cost_us": generator_s * 1e6,
+        "with_generator_us": (fit.cost_s.value + (generator_s if fit.is_net else 0)) * 1e6,
     }
 
 
