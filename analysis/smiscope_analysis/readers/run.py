@@ -156,6 +156,11 @@ class Run:
         every = filter(None, map(self.condition, self.conditions))
         return {found.sham_of: found.name for found in every if found.sham_of}
 
+    @cached_property
+    def conditions_without_twins(self) -> list[str]:
+        twins = set(self.twins.values())
+        return [name for name in self.conditions if name not in twins]
+
     def loaded(self, condition: str) -> frozenset[Role]:
         """Returns the roles of the machines that raise a condition's pauses."""
         found = self.condition(condition)

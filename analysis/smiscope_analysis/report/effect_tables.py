@@ -76,10 +76,9 @@ def _net_texts(row: Row) -> tuple[str, str]:
 def effect_rows(series: Series) -> Iterator[tuple[Effect, dict[str, Any]]]:
     """Yields each condition's effect and row. A sham twin is a column of its real condition."""
     run = series.run
-    for name, effect in effects_of(series).items():
-        if name not in run.twins.values():
-            share = {"Generator": _generator_share(effect), "masked": effect.is_masked}
-            yield effect, effect_row(effect) | (share if run.twins else {})
+    for effect in filter(None, map(effects_of(series).get, run.conditions_without_twins)):
+        share = {"Generator": _generator_share(effect), "masked": effect.is_masked}
+        yield effect, effect_row(effect) | (share if run.twins else {})
 
 
 def _generator_share(effect: Effect) -> str:
@@ -187,7 +186,7 @@ def brief(run: Run) -> list[Table]:
     shown = headline(run)
     if len(run.targets) > 1:
         return _across_targets(run, [series for series in shown if series.main])
-    if len(shown) * (len(run.conditions) - len(run.twins) + 4) > _BRIEF_LINES:
+    if len(shown) * (len(run.conditions_without_twins) + 4) > _BRIEF_LINES:
         shown = [series for series in shown if series.main]
     return [
         Table(

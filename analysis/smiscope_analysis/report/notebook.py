@@ -18,7 +18,7 @@ _MAX_ROWS = 40
 def outputs(sections: Sequence[Section], notices: Sequence[Notice]) -> Iterator[Output]:
     """Yields the warnings, findings, figures and tables, in that order."""
     for notice in notices:
-        yield _text(f"Warning: {notice.text} {notice.remedy}", "em")
+        yield _text(f"Warning: {notice.message}", "em")
     for section in sections:
         yield from map(_text, section.findings)
     for chart in (chart for section in sections for chart in section.charts):

@@ -11,6 +11,7 @@ from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogFormatterSciNotation
 from matplotlib.transforms import ScaledTranslation
+from numpy.typing import ArrayLike
 
 from smiscope_analysis.readers.run import Run
 from smiscope_core.model import BASELINE
@@ -73,6 +74,11 @@ def condition_color(run: Run, condition: str) -> str:
         return GREY
     loads_first = sorted((name for name in run.conditions if name != BASELINE), key=run.is_sham)
     return color(loads_first.index(condition))
+
+
+def plot_shams(ax: Axes, x: ArrayLike, y: ArrayLike) -> None:
+    """Marks the generator's share, in the same way in every figure."""
+    ax.plot(x, y, "x", color=GREY, label="the generator alone (sham)")
 
 
 def target_color(run: Run, target: str) -> str:

@@ -4,6 +4,7 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
@@ -123,7 +124,7 @@ class Fit:
     @property
     def fitted_steps(self) -> list[SpeedStep]:
         """Returns the steps that have a sham if any has, as the others include the generator."""
-        return [step for step in self.steps if step.is_net == self.is_net]
+        return [step for step in self.steps if step.is_net] or list(self.steps)
 
     @property
     def includes_generator(self) -> bool:
@@ -135,7 +136,7 @@ class Fit:
         """Returns the measured length of one pause."""
         return sum(s.paused_share for s in self.steps) / sum(s.rate_hz for s in self.steps)
 
-    @property
+    @cached_property
     def cost_s(self) -> Interval:
         """Returns the work that is lost to one pause."""
         return slope_by_block((s.block, s.rate_hz, s.loss) for s in self.fitted_steps)
@@ -155,6 +156,10 @@ def loss_per_share(*some: Fit) -> Interval:
 
 def fits(series: Series) -> list[Fit]:
     """Returns a fit for each length of SMI, as one line through all would mean nothing."""
+    return series.run.cached(("fits", series), lambda: _fits(series))
+
+
+def _fits(series: Series) -> list[Fit]:
     run = series.run
     by_kind: dict[str, list[SpeedStep]] = defaultdict(list)
     for step in steps(series):

@@ -60,9 +60,7 @@ def read_plan(name: str, read_trace: TraceReader | None = None) -> tuple[Plan, l
     try:
         plan = check_plan(path.stem, parse_toml(text, name), name, text)
     except SmiscopeError as error:
-        causes = [
-            f"In {name}, {n.text} {n.remedy}" for n in find_confusable_characters(text, quotes=True)
-        ]
+        causes = [f"In {name}, {n.message}" for n in find_confusable_characters(text, quotes=True)]
         raise SmiscopeError("\n".join([*causes, str(error)])) from None
     plan = _with_user_files(plan, path, name)
     if read_trace:

@@ -19,7 +19,6 @@ from smiscope_analysis.stats.speed import Fit, fits, loss_per_share, speed, spee
 from smiscope_analysis.text import listed, quantity
 
 _SPEED = "Speed (% of baseline)"
-_SHAM = "the generator alone (sham)"
 _SHAM_CAPTION = " A condition that has a sham is shown net of it, and a grey cross shows the sham."
 _MAX_NAMED = 12
 _MAX_FINDINGS = 2
@@ -99,7 +98,7 @@ def _draw_dose(group: list[Series], ax: Axes) -> None:
         look = {"color": color, "markerfacecolor": "white" if stalls else color}
         ax.plot(share, value, style.marker(number), label=style.plain(label, 96), **look)  # type: ignore[arg-type]
     if shams := [(100 * e.paused_share, 100 * speed(e.sham).value) for e in effects if e.sham]:
-        ax.plot(*np.transpose(shams), "x", color=style.GREY, label=_SHAM)
+        style.plot_shams(ax, *np.transpose(shams))
     state = "in SMM or stalled" if any(run.stalls(e.condition) for e in effects) else "in SMM"
     ax.set(xlabel=f"Time {state}, d (%)", ylabel=_SPEED, xlim=(0, reach))
     _keep_in_view(ax, [100 * speed(effect).value for effect in effects] + [100, 100 - reach])
@@ -150,7 +149,7 @@ def _draw_count(some: list[Fit], ax: Axes) -> None:
         lost = [100 * step.loss for step in fit.steps]
         ax.plot(own, lost, style.marker(number), color=color, label=style.plain(label, 72))
     if shams := {s: 100 * (1 - s.sham_speed) for s in every if s.is_net}:
-        ax.plot([s.rate_hz for s in shams], [*shams.values()], "x", color=style.GREY, label=_SHAM)
+        style.plot_shams(ax, [s.rate_hz for s in shams], [*shams.values()])
         losses += [lost for lost in shams.values() if lost > 0 or not wide]
     what = "SMIs or stalls" if any(fit.stalls for fit in some) else "SMI count"
     ax.set(xlabel=f"{what} (per second)", ylabel="Speed lost (% of baseline)")

@@ -112,10 +112,8 @@ def _loads(a: Run, b: Run, pairing: Pairing) -> Iterator[Notice]:
 
 def _unpaired(a: Run, b: Run, pairing: Pairing) -> Iterator[Notice]:
     for side, (letter, run) in enumerate((("A", a), ("B", b))):
-        for kind in ("targets", "workloads", "conditions"):
-            paired = {names[side] for names in getattr(pairing, kind)}
-            paired |= set(run.twins.values())
-            if alone := [name for name in getattr(run, kind) if name not in paired]:
+        for kind, alone in pairing.unpaired(run, side):
+            if alone:
                 text = f"Left out, as only {letter} has these {kind}: {listed(alone)}."
                 remedy = "Give them the same names in both runs to compare them."
                 yield Notice("unmatched-left-out", text, remedy)

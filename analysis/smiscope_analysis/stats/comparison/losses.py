@@ -91,11 +91,9 @@ def _unpaired(a: Run, pairing: Pairing, metrics: tuple[str, ...]) -> Iterator[st
         for series in group
         if series.metric.name in metrics or not metrics
         for name in (target, workload, *series.points)
-    } - set(a.twins.values())
-    for kind in ("targets", "workloads", "conditions"):
-        paired = {names[0] for names in getattr(pairing, kind)}
-        alone = (name for name in getattr(a, kind) if name not in paired and name in wanted)
-        yield from (f"the {kind[:-1]} {name}" for name in alone)
+    }
+    for kind, alone in pairing.unpaired(a, 0):
+        yield from (f"the {kind[:-1]} {name}" for name in alone if name in wanted)
 
 
 def _shortfalls(a: Run, b: Run, reported: list[str]) -> Iterator[str]:

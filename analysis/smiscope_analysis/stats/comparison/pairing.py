@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """This module pairs the targets, workloads and conditions of two runs."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 
 from smiscope_analysis.readers.run import Run
@@ -16,6 +16,19 @@ class Pairing:
     targets: tuple[Pair, ...]
     workloads: tuple[Pair, ...]
     conditions: tuple[Pair, ...]
+
+    def unpaired(self, run: Run, side: int) -> Iterator[tuple[str, list[str]]]:
+        """Yields each kind of name, with those of A (side 0) or B (side 1) that have no partner.
+
+        Sham twins need none, as loads are judged by their absolute values.
+        """
+        for kind, names, pairs in (
+            ("targets", run.targets, self.targets),
+            ("workloads", run.workloads, self.workloads),
+            ("conditions", run.conditions_without_twins, self.conditions),
+        ):
+            paired = {both[side] for both in pairs}
+            yield kind, [name for name in names if name not in paired]
 
 
 def pair(a: Run, b: Run) -> Pairing:
@@ -89,21 +102,16 @@ def _weight(run: Run, condition: str) -> tuple[int, float]:
     return (load.pause_ns or 0, load.rate_hz) if load else (0, 0)
 
 
-def compared_conditions(run: Run) -> list[str]:
-    """Leaves out the sham twins, which the other run may lack, as loads are judged whole."""
-    return [name for name in run.conditions if name not in run.twins.values()]
-
-
 def _conditions(a: Run, b: Run) -> tuple[Pair, ...]:
     """Pairs conditions by name, then by equal load, and then the rest from the lightest up.
 
     Renaming a condition must not hide a heavier load from the verdict.
     """
-    matcher = _Matcher(compared_conditions(a), compared_conditions(b))
+    matcher = _Matcher(a.conditions_without_twins, b.conditions_without_twins)
     matcher.by(lambda name: load_of(a, name), lambda name: load_of(b, name))
     left_a = sorted(matcher.left[0], key=lambda name: _weight(a, name))
     left_b = sorted(matcher.left[1], key=lambda name: _weight(b, name))
-    if compared_conditions(a) == [BASELINE]:
+    if a.conditions_without_twins == [BASELINE]:
         left_a = [BASELINE]
     for rank, name in enumerate(left_b if left_a else ()):
         matcher.pairs[name] = left_a[min(rank, len(left_a) - 1)]

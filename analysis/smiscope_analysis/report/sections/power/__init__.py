@@ -110,7 +110,7 @@ def _findings(run: Run, subject: Subject) -> Iterator[str]:
         for column in (subject.columns[name] for name in main):
             what = f"{'residency' if column.kind == '%' else 'power'} ({column.heading})"
             if one := _correlation(subject, column.name):
-                yield subject.about(_in_words(one, what, subject.point))
+                yield subject.about(_in_words(one, what))
     elif main:  # The effects' findings have the watts.
         yield from map(subject.about, net.findings(run, subject))
     else:
@@ -149,8 +149,8 @@ def _by_run(subject: Subject, main: list[str]) -> Iterator[str]:
         yield subject.about(f"{column.heading} was {listed(phrases)}.")
 
 
-def _in_words(one: Correlation, what: str, point: str) -> str:
-    r, points = one.r, counted(one.points, point)
+def _in_words(one: Correlation, what: str) -> str:
+    r, points = one.r, counted(one.points, "interval")
     if not r.known:
         return (
             f"{what} correlates with SMIs at r = {r.value:+.2f}, but {points} so alike or so few "

@@ -47,7 +47,7 @@ def _with_interval(row: Row, name: str, sign: str = "") -> str:
 
 
 def _round(value: float, sign: str = "") -> str:
-    return "" if math.isnan(value) else f"{round(value, 2) + 0.0:{sign}.2f}"
+    return "" if math.isnan(value) else f"{value:{sign}z.2f}"
 
 
 def _in_words(estimate: Interval, unit: str) -> str:
@@ -224,7 +224,6 @@ def _draw(changes: pd.DataFrame, axis: str, ax: Axes) -> None:
         ax.plot(*means.sort_values("smis_per_s").to_numpy().T, color=color, linewidth=1)
         label = style.plain(str(kind), 60)
         ax.plot(own["smis_per_s"], own["net"], style.marker(number), color=color, label=label)
-    label = "the generator alone (sham)"
-    ax.plot(changes["smis_per_s"], changes["generator"], "x", color=style.GREY, label=label)
+    style.plot_shams(ax, changes["smis_per_s"], changes["generator"])
     ax.set(xlabel="SMI count (per second)", ylabel=style.plain(axis))
     style.legend_below(ax)
