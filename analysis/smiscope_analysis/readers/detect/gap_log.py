@@ -2,6 +2,7 @@
 """Reads a detector's gaps.txt in chunks, into less memory than the file takes."""
 
 import io
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from smiscope_analysis.readers.tables import damaged_file
+from smiscope_analysis.readers.wall_clock import WallClock
 from smiscope_analysis.text import fine_percent, span
 from smiscope_core.model import US, Notice
 from smiscope_core.model.detection import (
@@ -26,6 +28,7 @@ from smiscope_core.raw_files import RawFiles
 UNSEEN = "unseen"
 ROWS_AT_ONCE = 50_000
 _BYTES_AT_ONCE = 2 << 20
+_TOTALS = re.compile(rb"#[^\n]*")
 _NUMBERS = {"cpu": "i2", "start_ns": "i8", "length_ns": "i8", "smis": "i4", "nmis": "i4"}
 _CATEGORIES = {
     "label": ["smi", "smi+nmi", "nmi", "other", "unknown", UNSEEN],
@@ -74,6 +77,8 @@ class GapLog:
     """This is the longest time for which other tasks kept the spinner from its CPU."""
     matching: Matching | None = None
     """It is set if the SMIs are those of a guest's host."""
+    clock: WallClock | None = None
+    """It is None if the detector did not record the time of day."""
 
     @property
     def is_smi(self) -> NDArray[np.bool_]:
@@ -126,6 +131,7 @@ def parse_gap_log(source: Path | str) -> GapLog:
         dropped=int(totals["dropped"]),
         smi_max_ns=int(totals["smi_max_ns"]),
         other_max_ns=int(totals["other_max_ns"]),
+        clock=WallClock.from_totals(_all_totals(source)),
     )
 
 
@@ -178,6 +184,11 @@ def _records(source: Path | str) -> tuple[_Columns, dict[str, str]]:
     if not totals:
         raise ValueError("it has no line of totals")
     return {name: column[:whole] for name, column in columns.items()}, parse_totals(totals.decode())
+
+
+def _all_totals(source: Path | str) -> Iterator[dict[str, str]]:
+    for chunk in _chunks(source):
+        yield from (parse_totals(line.decode()) for line in _TOTALS.findall(chunk))
 
 
 def _chunks(source: Path | str) -> Iterator[bytes]:
