@@ -12,7 +12,7 @@ import smiscope_analysis as sa
 from smiscope.cli import main
 from smiscope.cli.terminal import out
 from smiscope_analysis.report import figures, page
-from smiscope_analysis.report.elements import Section, Table
+from smiscope_analysis.report.elements import Headline, Section, Table
 from smiscope_analysis.text import quantity
 from smiscope_core.model import SmiscopeError
 from support.runs import COMMAND, LONG, SHORT, plan_run, simple_run
@@ -140,7 +140,7 @@ def test_a_figure_has_units_and_a_source_and_unknown_names_list_the_known(tmp_pa
 def test_tables_get_readable_headings_and_long_ones_are_folded(tmp_path):
     frame = pd.DataFrame({"target": "vm", "workload": "fio", "smi_gap_us": range(30)})
     parts = [Section("Gaps", tables=(Table("gaps", "Gaps", frame),)), Section("Setup")]
-    html = Elements(page.write_page(tmp_path, "", "", parts, [], {}))
+    html = Elements(page.write_page(tmp_path, Headline("", ""), "", parts, [], {}))
     assert "WorkloadSMI gap (us)" in html.text
     assert (html.text.count("fio"), html.text.count("vm"), "details" in html.tags) == (1, 0, True)
     assert pd.read_csv(tmp_path / "gaps.csv").equals(frame)

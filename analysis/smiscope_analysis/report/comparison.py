@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import page, style, wording
 from smiscope_analysis.report.comparison_wording import conclusion, source_findings
-from smiscope_analysis.report.elements import Chart, Format, Section, Table
+from smiscope_analysis.report.elements import Chart, Format, Headline, Section, Table
 from smiscope_analysis.report.formats import (
     cell,
     change_numbers,
@@ -234,4 +234,11 @@ def write_comparison(comparison: Comparison, folder: Path | None = None) -> Path
     title = f"SMI comparison: {names[1]} against {names[0]}"
     data = {"differences": comparison.table}
     parts = list(comparison_sections(comparison).values())
-    return page.write_page(folder, title, subtitle, parts, comparison.notices, data)
+    return page.write_page(
+        folder,
+        Headline(title, conclusion(comparison) or ""),
+        subtitle,
+        parts,
+        comparison.notices,
+        data,
+    )

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from smiscope_core.model import Notice
+from smiscope_core.model import Notice, Verdict
 
 Row = Mapping[Any, Any]
 Format = Callable[[Row], str]
@@ -64,6 +64,35 @@ class Table:
 
 
 @dataclass(frozen=True)
+class KeyFigure:
+    """This is one of the three or four numbers behind a page's answer."""
+
+    label: str
+    value: str
+    """It is short, as it stands in large type: `1.2 ms` or `unknown`."""
+    note: str = ""
+    """This small text sets the value in context, as in `limit 20 us`."""
+
+
+@dataclass(frozen=True)
+class Headline:
+    """A Headline is the first screen of a page: what was asked, the answer, and its evidence."""
+
+    question: str
+    answer: Verdict | str
+    """This is the verdict that gave the command's exit status or, if there was nothing to judge,
+    one short sentence."""
+    figures: tuple[KeyFigure, ...] = ()
+    detail: str = ""
+    """This sentence or two follow the answer in ordinary type."""
+    facts: Mapping[str, str] = field(default_factory=dict)
+    """These say what was measured. A run's page adds the machine, BIOS, kernel, load and times,
+    unless they are given here. An empty text leaves a fact out."""
+    error: str | None = None
+    """This says why the command ended with an error. Only a failure outranks it."""
+
+
+@dataclass(frozen=True)
 class Section:
     """A section is one topic of a report. Its findings and notices go to the top of the page."""
 
@@ -74,3 +103,5 @@ class Section:
     notices: tuple[Notice, ...] = ()
     opens: bool = False
     """If set, it holds the answer that the run was made for, and precedes the findings."""
+    headline: Headline | None = None
+    """The first section that has one heads the page, and its first chart is the lead plot."""

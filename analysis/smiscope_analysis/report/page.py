@@ -14,7 +14,8 @@ import jinja2
 import pandas as pd
 
 from smiscope_analysis.report import figures
-from smiscope_analysis.report.elements import Chart, Section, Table
+from smiscope_analysis.report.elements import Chart, Headline, Section, Table
+from smiscope_analysis.report.first_screen import banner, split_notices
 from smiscope_analysis.report.page_folder import FIGURES, PAGE, replacing
 from smiscope_analysis.text import number
 from smiscope_core import __version__
@@ -98,25 +99,35 @@ def _escape_formulas(frame: pd.DataFrame) -> pd.DataFrame:
 
 def write_page(
     folder: Path,
-    title: str,
-    subtitle: str,
+    headline: Headline,
+    source: str,
     sections: Sequence[Section],
     notices: Sequence[Notice],
     data: Mapping[str, Rows],
 ) -> Path:
-    """Writes the page. The sections come from `with_file_names`; warnings precede the last.
+    """Writes the page. The sections come from `with_file_names`; the notes precede the last.
 
+    `source` says whether the figures are from hardware, emulation, a model or a publication.
     `data` is saved as CSV without being shown.
     """
+    shown = banner(headline)
+    warnings, notes = split_notices(notices, shown)
+    lead, sections = _without_lead(sections)
+    findings = dict.fromkeys(text for section in sections for text in section.findings)
+    said = " ".join((shown.large, *shown.sentences))
     with replacing(folder) as draft:
         tables = {table.name: table.saved() for section in sections for table in section.tables}
         for name, frame in {**data, **tables}.items():
             write_csv(frame, draft / f"{name}.csv")
         html = _template().render(
-            title=title,
-            subtitle=subtitle,
-            findings=list(dict.fromkeys(text for section in sections for text in section.findings)),
-            notices=notices,
+            headline=headline,
+            banner=shown,
+            source=source,
+            lead=lead,
+            findings=[text for text in findings if text not in said],
+            warnings=warnings,
+            notes=notes,
+            version=__version__,
             sections=[section for section in sections[:-1] if section.charts or section.tables],
             closing=sections[-1],
             data=list(data),
@@ -129,6 +140,14 @@ def write_page(
         )
         (draft / PAGE).write_text(html, encoding="utf-8", errors="backslashreplace")
     return folder / PAGE
+
+
+def _without_lead(sections: Sequence[Section]) -> tuple[Chart | None, list[Section]]:
+    """Takes out the first chart of the section that has the headline, or else of the page."""
+    heading = next((section for section in sections if section.headline), None)
+    owner = next((one for one in (heading, *sections) if one and one.charts), None)
+    rest = [replace(one, charts=one.charts[1:]) if one is owner else one for one in sections]
+    return owner.charts[0] if owner else None, rest
 
 
 def _template() -> jinja2.Template:
@@ -200,6 +219,13 @@ def write_model_page(
     folder: Path, subject: str, sections: Sequence[Section], data: Mapping[str, pd.DataFrame]
 ) -> Path:
     """Writes a page on which nothing was measured, as `write_page` does."""
-    subtitle = f"Every figure here is a model's, not a measurement. smiscope {__version__}."
+    source = "Model. No figure here is a measurement."
     notices = [notice for section in sections for notice in section.notices]
-    return write_page(folder, f"SMI report: {subject} (model)", subtitle, sections, notices, data)
+    return write_page(
+        folder,
+        Headline(f"{subject} (model)", sections[0].findings[0]),
+        source,
+        sections,
+        notices,
+        data,
+    )

@@ -16,10 +16,14 @@ from smiscope_core.model import SmiscopeError
 
 PAGE, FIGURES = "index.html", "figures"
 
-_OUR_HEAD = re.compile(rb'<link rel="icon" href="data:,">\s+<title>SMI (report|comparison): ')
+_OUR_HEAD = re.compile(  # Earlier releases are known by their titles.
+    rb'<link rel="icon" href="data:,">\s+'
+    rb'(<meta name="generator" content="smiscope |<title>SMI (report|comparison): )'
+)
 _HEAD_BYTES = 1024
-_FILE = re.compile(  # Earlier releases named them in links.
-    rb'(?:<code class="file">|<a href=")([a-z0-9_-]+\.csv|figures/[a-z0-9_-]+\.(?:png|svg))[<"]'
+_FILE = re.compile(  # Earlier releases named them in links, or in the text.
+    rb'(?:data-(?:csv|png|svg)="|<code class="file">|<a href=")'
+    rb'([a-z0-9_-]+\.csv|figures/[a-z0-9_-]+\.(?:png|svg))[<"]'
 )
 
 

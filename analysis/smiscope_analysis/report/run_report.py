@@ -2,28 +2,22 @@
 """This module makes a run's report from its raw files alone."""
 
 import os
-from datetime import UTC
+from dataclasses import replace
 from pathlib import Path
 
 from smiscope_analysis.readers.run import Run, load
 from smiscope_analysis.readers.workload import limits_of
 from smiscope_analysis.report import page
-from smiscope_analysis.report.elements import Section
+from smiscope_analysis.report.elements import Headline, Section
 from smiscope_analysis.report.page_folder import refuse_links
+from smiscope_analysis.report.run_facts import provenance, run_facts
 from smiscope_analysis.report.sections import TOPICS, Topic
 from smiscope_analysis.report.trial_warnings import trial_notices
 from smiscope_analysis.stats.detect.traces import pause_table
 from smiscope_analysis.stats.effects import effect_table
 from smiscope_analysis.stats.limits import limit_table
 from smiscope_analysis.stats.trials import measured, trial_table
-from smiscope_analysis.text import counted, listed
 from smiscope_core.model import Notice, SmiscopeError
-
-_CAVEATS = {
-    "emulated": "These figures come from an emulated machine. Its timing is the emulator's, "
-    "not that of any real processor or firmware.",
-    "virtual": "These figures come from a virtual machine, which cannot see its host's SMIs.",
-}
 
 
 def report_sections(run: Run) -> dict[str, Section]:
@@ -60,27 +54,11 @@ def write_report(run: Run | str | os.PathLike[str]) -> Path:
     sections, notices = list(report_sections(run).values()), report_notices(run)
     folder = run.store.report_folder
     refuse_links(folder)
-    title = f"SMI report: {run.manifest.name}"
-    return page.write_page(folder, title, _subtitle(run), sections, notices, data)
+    return page.write_page(folder, run_headline(run), provenance(run), sections, notices, data)
 
 
-def _subtitle(run: Run) -> str:
-    manifest = run.manifest
-    good = sum(one.status == "ok" for one in measured(run))
-    if run.kind == "import":
-        return (
-            f"From other tools' output, imported on {manifest.created.astimezone(UTC):%Y-%m-%d} "
-            f"by smiscope {manifest.smiscope}."
-        )
-    platforms = {run.facts(target).platform for target in run.targets}
-    reached = [run.facts(target) for target in run.targets if target in manifest.facts]
-    if manifest.injectors:
-        platforms -= {"virtual"}
-    caveat = _CAVEATS.get(platforms.pop(), "") if len(platforms) == 1 else ""
-    if {(facts.platform, facts.clock) for facts in reached} == {("emulated", "real")}:
-        caveat += " On the real clock, whatever else the host does adds noise."
-    return (
-        f"{listed(run.targets, 4)} ({run.source()}). "
-        f"{manifest.created.astimezone(UTC):%Y-%m-%d %H:%M} UTC, smiscope {manifest.smiscope}. "
-        f"{good:,} of {counted(len(manifest.schedule), 'trial')} gave results. {caveat}"
-    ).strip()
+def run_headline(run: Run) -> Headline:
+    """Returns the first topic's headline, with the facts of the run that it does not give."""
+    given = (section.headline for section in report_sections(run).values() if section.headline)
+    headline = next(given, None) or Headline(run.manifest.name, "")
+    return replace(headline, facts={**run_facts(run), **headline.facts})

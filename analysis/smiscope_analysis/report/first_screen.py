@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: MIT
+"""This module decides what the top of a page shows: the answer, and which warnings bear on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from smiscope_analysis.report.elements import Headline
+from smiscope_core.model import Notice
+
+_WORDS = {"pass": "PASS", "fail": "FAIL", "unsure": "NO VERDICT", "error": "ERROR"}
+_BACKGROUND = frozenset(
+    {
+        "closed-form-model",
+        "emulated-machine",
+        "gaps-dropped",
+        "interrupts-in-gap",
+        "kprobes-left",
+        "lines-joined",
+        "mean-of-repeats",
+        "pauses-not-listed",
+        "power-unavailable",
+        "spike-breakdown",
+        "text-above-plan",
+        "timed-in-user-space",
+        "traced-by-ftrace",
+        "traces-unused",
+        "trial-counts-differ",
+    }
+)
+"""These warnings explain the method, and cannot change a conclusion. Any other code can."""
+
+
+@dataclass(frozen=True)
+class Banner:
+    """This is the answer as the page shows it. Each `look` but `answer` is an exit status."""
+
+    look: Literal["pass", "fail", "unsure", "error", "answer"]
+    large: str
+    sentences: tuple[str, ...]
+
+
+def banner(headline: Headline) -> Banner:
+    """Ranks an error as the exit status does: below a failure, and above everything else."""
+    answer, detail, error = headline.answer, headline.detail, headline.error or ""
+    if isinstance(answer, str):
+        found = Banner("answer", answer, (detail,))
+    else:
+        found = Banner(answer.outcome, _WORDS[answer.outcome], (answer.message, detail))
+    if error and found.look != "fail":
+        kept = found.sentences if found.look == "unsure" else ()
+        found = Banner("error", _WORDS["error"], kept)
+    sentences = [text for text in found.sentences if text]
+    if error and not any(error in text for text in sentences):
+        sentences.insert(len(sentences) if found.look == "fail" else 0, error)
+    return Banner(found.look, found.large, tuple(sentences))
+
+
+def split_notices(notices: Sequence[Notice], shown: Banner) -> tuple[list[Notice], list[Notice]]:
+    """Returns the warnings that could change the conclusion, and the other notes.
+
+    A warning that the banner already gives whole is in neither.
+    """
+    said = " ".join(shown.sentences)
+    new = [n for n in notices if not (n.text in said and n.remedy in said)]
+    notes = [n for n in new if (n.code in _BACKGROUND and not n.blocks_pass) or n.text in said]
+    return [notice for notice in new if notice not in notes], notes

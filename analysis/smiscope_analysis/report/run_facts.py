@@ -1,0 +1,74 @@
+# SPDX-License-Identifier: MIT
+"""This module says what a run measured: the machine, its firmware and kernel, the load and when."""
+
+from collections import Counter
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from smiscope_analysis.readers.run import Run
+from smiscope_analysis.text import UNKNOWN, counted, listed
+from smiscope_core.model import BASELINE
+
+_MAX_NAMES = 3
+_CAVEATS = {
+    "emulated": "The timing is the emulator's, not that of any real processor or firmware.",
+    "virtual": "A virtual machine cannot see its host's SMIs.",
+}
+
+
+def run_facts(run: Run) -> dict[str, str]:
+    if run.kind == "import":
+        return {"Imported": time_in_words(run.manifest.created)}
+    return machine_facts(run) | {"Load": _load(run), "Start": time_in_words(run.manifest.created)}
+
+
+def machine_facts(run: Run) -> dict[str, str]:
+    every = [run.facts(target) for target in run.targets if target in run.manifest.facts]
+    products = _tally(facts.product for facts in every)
+    names = listed(run.targets, _MAX_NAMES)
+    return {
+        "Machines" if len(run.targets) > 1 else "Machine": (
+            names if products == UNKNOWN else f"{names}: {products}"
+        ),
+        "BIOS": _tally(facts.bios for facts in every),
+        "Kernel": _tally(facts.kernel for facts in every),
+    }
+
+
+def provenance(run: Run) -> str:
+    """Says whether the figures come from hardware, and what they cannot show if they do not."""
+    source = run.source()
+    reached = [run.facts(target) for target in run.targets if target in run.manifest.facts]
+    platforms = {facts.platform for facts in reached}
+    if run.manifest.injectors:
+        platforms -= {"virtual"}
+    sentences = [f"{source[:1].upper()}{source[1:]}." if source else ""]
+    sentences += [text for platform, text in _CAVEATS.items() if platform in platforms]
+    if {(facts.platform, facts.clock) for facts in reached} == {("emulated", "real")}:
+        sentences.append("Whatever else the host does adds noise.")
+    return " ".join(sentences)
+
+
+def time_in_words(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _tally(values: Iterable[str | None]) -> str:
+    """Returns the one value that the machines share, or each value with its number of machines."""
+    counts = Counter(value or UNKNOWN for value in values)
+    if len(counts) < 2:
+        return next(iter(counts), UNKNOWN)
+    texts = [f"{value} ({counted(count, 'machine')})" for value, count in counts.most_common()]
+    return listed(texts, _MAX_NAMES)
+
+
+def _load(run: Run) -> str:
+    if run.kind not in ("plan", "budget"):
+        return ""
+    loads = [run.describe(name) for name in run.conditions if run.is_loaded(name)]
+    workloads = listed(run.workloads, _MAX_NAMES + 1)
+    if not loads:
+        return f"{workloads}, with {run.describe(BASELINE)}"
+    if len(loads) > _MAX_NAMES:
+        return f"{workloads}, under {len(loads)} loads of injected pauses"
+    return f"{workloads}, under {'; '.join(loads)}"
