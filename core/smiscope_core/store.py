@@ -55,6 +55,17 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def _time_in(record: Path) -> datetime | None:
+    try:
+        return datetime.fromisoformat(json.loads(record.read_bytes())["time"]).astimezone(UTC)
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
 def write_durably(path: Path, text: str) -> None:
     """Writes a file so that after a power cut it is either as it was or whole."""
     draft = path.with_name(f".{path.name}.new")
@@ -138,7 +149,7 @@ class StoredTrial:
         if self.folder.exists():
             shutil.rmtree(self.folder)
         self.raw.folder.mkdir(parents=True)
-        record = self.trial.model_dump() | {"time": datetime.now(UTC).isoformat(timespec="seconds")}
+        record = self.trial.model_dump() | {"time": _now()}
         write_durably(self.folder / "started.json", json.dumps(record))
         _sync(self.folder.parent)
 
@@ -154,7 +165,13 @@ class StoredTrial:
             if name.isprintable()
         }
         result = result.model_copy(update={"files": files})
-        write_durably(self.folder / "result.json", result.model_dump_json(indent=1))
+        record = result.model_dump(mode="json") | {"time": _now()}
+        write_durably(self.folder / "result.json", json.dumps(record, indent=1))
+
+    @property
+    def times(self) -> tuple[datetime | None, datetime | None]:
+        """Returns when the trial began and ended, by this host's clock. Early runs have no end."""
+        return _time_in(self.folder / "started.json"), _time_in(self.folder / "result.json")
 
 
 class Store:

@@ -19,7 +19,7 @@ _CAVEATS = {
 def run_facts(run: Run) -> dict[str, str]:
     if run.kind == "import":
         return {"Imported": time_in_words(run.manifest.created)}
-    return machine_facts(run) | {"Load": _load(run), "Start": time_in_words(run.manifest.created)}
+    return machine_facts(run) | {"Load": _load(run)} | time_facts(run)
 
 
 def machine_facts(run: Run) -> dict[str, str]:
@@ -33,6 +33,18 @@ def machine_facts(run: Run) -> dict[str, str]:
         "BIOS": _tally(facts.bios for facts in every),
         "Kernel": _tally(facts.kernel for facts in every),
     }
+
+
+def time_facts(run: Run) -> dict[str, str]:
+    """Returns when the first trial began and the last one ended."""
+    times = [(*stored.times, result) for stored, result in run.outcomes if stored.started]
+    start = min((began for began, _, _ in times if began), default=run.manifest.created)
+    ends = [ended for _, ended, _ in times if ended]
+    if not times or not all(result for _, _, result in times):
+        end = "The run did not finish."
+    else:
+        end = time_in_words(max(ends)) if len(ends) == len(times) else "not recorded"
+    return {"Start": time_in_words(start), "End": end}
 
 
 def provenance(run: Run) -> str:
