@@ -16,24 +16,26 @@ lines before it, and for all the time until `started_ns` + `elapsed_ns`:
     state              `running`, `stopped`, or `aborted` after a suspend or the loss of its CPU.
     cpus               This is the one CPU that is sampled.
     counter, perf_errno, smi_count    These are as in the spinner's totals.
-    timer              `perf` samples inside an interrupt, and `thread` wakes a thread.
+    timer              `perf` samples inside an interrupt, `thread` wakes a thread, and without
+                       a counter there is `none`.
     period_ns          No two samples are due further apart than this.
     watched_ns, samples   The timer ran for this long, and gave this many samples.
-    noise_ns           99% of the samples that met no SMI were less late than this.
+    noise_ns           At least 99% of the samples that met no SMI were less late than this.
     smm_ns             This is the estimate of the time in SMM. Chance can make it fall a little.
     chance_ns          This much has been taken off it, for samples that were late by coincidence.
     hidden_ns          The noise may hide this much more.
-    smi_max_ns         This is the largest `min_ns`.
+    smi_max_ns         The longest SMI took at least this long. It can fall, as later samples may
+                       show that the machine stalls by itself, and it then overrules a `min_ns`.
     unix_offset_ns     This is CLOCK_REALTIME minus CLOCK_MONOTONIC. When the clock is stepped,
                        there are totals from just before and just after the step.
 """
 
-from smiscope_core.model.times import MS, SECOND, US
+from smiscope_core.model.times import MS, US
 
 SMIS = "smis.txt"
 SMIS_HEADER = "start_ns end_ns smis late_ns min_ns"
 UNTIMED = -1
 """This is the `late_ns` of a window that no timed sample ended."""
 DEFAULT_PERIOD_NS = MS
-PERIOD_NS = (50 * US, SECOND)
+PERIOD_NS = (50 * US, 100 * MS)
 """These are the shortest and the longest sampling period that may be asked for."""

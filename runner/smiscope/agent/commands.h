@@ -3,6 +3,7 @@
 #include "common.h"
 
 int spin_command(const struct options *options);
+int sample_command(const struct options *options);
 int count_command(const struct options *options);
 int trace_command(const struct options *options);
 int clock_command(const struct options *options);

@@ -5,8 +5,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -18,17 +16,6 @@
 #define MSR_PMU		"/sys/bus/event_source/devices/msr"
 /* A live event's running time never stands still for this long. */
 #define MAX_FROZEN_NS	(100 * NS_PER_MS)
-
-/* Returns the number in a file of sysfs, or that after its "=". Returns -1 if there is no file. */
-static long read_number(const char *path)
-{
-	char text[64] = "";
-	int fd = open(path, O_RDONLY);
-	ssize_t size = read(fd, text, sizeof(text) - 1);
-
-	close(fd);
-	return size > 0 ? strtol(strchr(text, '=') ? strchr(text, '=') + 1 : text, NULL, 0) : -1;
-}
 
 /* Returns 0 before Zen or for another vendor, 1 for Zen 1, and 2 from Zen 2 on. */
 static int zen_generation(void)

@@ -77,6 +77,8 @@ void hold_perf_events(void)
 	/* Nothing is ever written, so this returns when the agent has ended. */
 	while (read(ends[0], &id, 1) > 0)
 		;
+	for (int fd = 0; fd < MAX_INHERITED; fd++)
+		ioctl(fd, PERF_EVENT_IOC_DISABLE, 0);
 	while (rcu_is_starved())
 		sleep_ns(5 * NS_PER_S);
 	_exit(0);

@@ -14,21 +14,25 @@
 #include "commands.h"
 
 #define MAX_TIME_NS	(400 * 86400 * NS_PER_S)
-#define ARRAY_SIZE(array)	(sizeof(array) / sizeof(*(array)))
+#define MIN_PERIOD_NS	(50 * NS_PER_US)
+#define MAX_PERIOD_NS	(100 * NS_PER_MS)
 
 static const char usage[] =
 	"Usage: smiscope-agent COMMAND [OPTION]...\n"
 	"\n"
 	"Commands:\n"
 	"  spin     Time the machine's pauses with a busy loop, and say which were SMIs.\n"
+	"  sample   Record SMIs with a timer on one CPU, and estimate the time in SMM.\n"
 	"  count    Print the SMI counter of each CPU once in every interval.\n"
 	"  trace    Print each hit of the kprobe events given as ID,OFFSET.\n"
 	"  clock    Answer each byte of input with the time.\n"
 	"\n"
 	"Options:\n"
 	"  --cpus LIST         The CPUs, such as 0-3,8. The default is the current one.\n"
-	"  --duration TIME     How long to spin or count, such as 500ms or 2h (60s).\n"
+	"                      The sampler takes the first that is not isolated.\n"
+	"  --duration TIME     How long to measure, such as 500ms or 2h (60s).\n"
 	"  --interval TIME     How often to print (1s).\n"
+	"  --period TIME       How often to sample, from 50us to 100ms (1ms).\n"
 	"  --threshold TIME    The shortest pause kept, unless it is an SMI (10us).\n"
 	"  --until-eof         End early when standard input ends.\n"
 	"  --on-input          Count for each byte of input, until that ends.\n"
@@ -43,6 +47,7 @@ static const struct {
 	int (*run)(const struct options *options);
 } commands[] = {
 	{ "spin", spin_command },
+	{ "sample", sample_command },
 	{ "count", count_command },
 	{ "trace", trace_command },
 	{ "clock", clock_command },
@@ -74,30 +79,13 @@ static u64 parse_time(const char *text)
 	refuse(text, "a whole number with a unit, such as 500ms, from 1ns to 400d");
 }
 
-static void parse_cpus(const char *list)
-{
-	char *end = (char *)list - 1;
-
-	do {
-		const char *start = end + 1;
-		u64 first = strtoul(start, &end, 10), last = first;
-
-		if (end > start && *end == '-')
-			last = strtoul(start = end + 1, &end, 10);
-		if (end == start || (*end && *end != ',') || last < first || last >= MAX_CPUS ||
-		    options.cpu_count + last - first >= MAX_CPUS)
-			refuse(list, "a list of CPUs such as 0-3,8");
-		while (first <= last)
-			options.cpus[options.cpu_count++] = first++;
-	} while (*end);
-}
-
 static void parse_options(int argc, char **argv)
 {
 	static const struct option known[] = {
 		{ "cpus", required_argument, NULL, 'c' },
 		{ "duration", required_argument, NULL, 'd' },
 		{ "interval", required_argument, NULL, 'i' },
+		{ "period", required_argument, NULL, 'p' },
 		{ "threshold", required_argument, NULL, 't' },
 		{ "msr-folder", required_argument, NULL, 'm' },
 		{ "until-eof", no_argument, &options.until_eof, true },
@@ -116,6 +104,7 @@ static void parse_options(int argc, char **argv)
 	options.cpu_list = current_cpu;
 	options.duration_ns = 60 * NS_PER_S;
 	options.interval_ns = NS_PER_S;
+	options.period_ns = NS_PER_MS;
 	options.threshold_ns = 10 * NS_PER_US;
 	while ((letter = getopt_long(argc, argv, "h", known, NULL)) != -1) {
 		switch (letter) {
@@ -127,6 +116,11 @@ static void parse_options(int argc, char **argv)
 			break;
 		case 'i':
 			options.interval_ns = parse_time(optarg);
+			break;
+		case 'p':
+			options.period_ns = parse_time(optarg);
+			if (options.period_ns < MIN_PERIOD_NS || options.period_ns > MAX_PERIOD_NS)
+				refuse(optarg, "a period from 50us to 100ms");
 			break;
 		case 't':
 			options.threshold_ns = parse_time(optarg);
@@ -142,7 +136,9 @@ static void parse_options(int argc, char **argv)
 			exit(2);
 		}
 	}
-	parse_cpus(options.cpu_list);
+	options.cpu_count = parse_cpu_list(options.cpu_list, options.cpus);
+	if (!options.cpu_count)
+		refuse(options.cpu_list, "a list of CPUs such as 0-3,8");
 	options.operands = argv + optind + 1;
 }
 

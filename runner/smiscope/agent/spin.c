@@ -18,7 +18,6 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "commands.h"
@@ -252,14 +251,8 @@ static void watch(struct spinner *self, int cpu, u64 max_ticks, u64 threshold_ti
 
 static _Noreturn void run_spinner(struct spinner *self, const struct options *options, int cpu)
 {
-	static u64 mask[MAX_CPUS / 64];
-	int priority = 0;
-
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	mask[cpu / 64] = 1UL << cpu % 64;
-	/* musl's own sched_setscheduler() does nothing. */
-	if (syscall(SYS_sched_setscheduler, 0, SCHED_OTHER, &priority) ||
-	    sched_setaffinity(0, sizeof(mask), (void *)mask))
+	if (!pin_to_cpu(cpu))
 		die("The spinner may not run on its CPU");
 	first_anchor = read_anchor(MAX_TRIES);
 	self->counter = open_counter(options, cpu, true);
@@ -343,7 +336,7 @@ static void report(const struct options *options, u64 started_ns, const char *st
 		if (spinner->counter.trusted && !counter.trusted)
 			counter = spinner->counter;
 	}
-	printf("# state=%s ", state);
+	printf("# state=%s unix_offset_ns=%ld ", state, clock_offset_ns(CLOCK_REALTIME));
 	printf("cpus=%s counter=%s perf_errno=%d threshold_ns=%lu started_ns=%lu elapsed_ns=%lu "
 	       "watched_ns=%lu dropped=%lu smi_max_ns=%lu other_max_ns=%lu unwatched_max_ns=%lu ",
 	       options->cpu_list, counter_name(&counter), counter.perf_errno, options->threshold_ns,
