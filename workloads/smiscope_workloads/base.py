@@ -21,6 +21,8 @@ class Site:
     """The peers reach the target at this address."""
     peers: tuple[str, ...] = ()
     """The target reaches its peers at these addresses."""
+    lists_events: bool = False
+    """This asks for `Reading.late_events`, from a workload that does not always give them."""
 
     @property
     def small(self) -> bool:
@@ -61,6 +63,8 @@ class Job:
     """If this is set, the target loads the module msr for the run, where that is safe."""
     warmup_s: float | None = 1
     """`warmup` takes roughly this long, if it is a script. It is None if that is not known."""
+    measured_cpus: frozenset[int] = frozenset()
+    """Whatever else runs on the target keeps off these CPUs, if there is another."""
 
     @property
     def expected_warmup_s(self) -> float | None:

@@ -8,6 +8,7 @@ from smiscope_core.model.load import Load, Periodic, Replay
 from smiscope_core.model.metrics import (
     Bound,
     Events,
+    LateEvents,
     Metric,
     Notice,
     Quantile,
@@ -49,6 +50,7 @@ __all__ = [
     "Condition",
     "Events",
     "Facts",
+    "LateEvents",
     "Limit",
     "Load",
     "MachineLost",

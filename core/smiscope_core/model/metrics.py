@@ -94,6 +94,26 @@ class Samples:
     deadline_us: float | None = None
 
 
+MAX_LATE_EVENTS = 100_000
+"""A trial lists at most so many of its events that missed the deadline, which are the worst."""
+MIN_LATE_EVENTS = 100
+"""It lists at least so many of its worst events, even if they met the deadline."""
+
+
+@dataclass(frozen=True)
+class LateEvents:
+    """These are a trial's worst events, in the order in which they were due."""
+
+    due_ns: Sequence[int]
+    """Each was due at this time on the target's CLOCK_MONOTONIC, and ended its latency later."""
+    latency_ns: Sequence[int]
+    cpus: Sequence[int] | None = None
+    unlisted: int = 0
+    """So many more missed the deadline, and are left out or have no known time."""
+    unlisted_max_ns: int | None = None
+    """This is the largest latency of any event that is not listed, or None if all are listed."""
+
+
 @dataclass(frozen=True)
 class Notice:
     """A Notice is a warning, with what to do about it."""
@@ -127,3 +147,5 @@ class Reading:
     """The analysis turns these into quantiles and deadline misses, which lead the metrics."""
     late_runs: Callable[[float], Events] | None = field(default=None, compare=False)
     """Without `samples`, this counts the latencies past a time in us, and their runs."""
+    late_events: LateEvents | None = None
+    """This is set if the workload knows when its events were due."""
