@@ -36,6 +36,7 @@ static struct {
 	struct cpumask cpus;
 	u64 number;		/* counts the starts since loading */
 	u64 started_ns, end_ns;	/* CLOCK_MONOTONIC */
+	u64 started_unix_ns;	/* CLOCK_REALTIME */
 	long interval_jiffies;
 	unsigned int batch;
 	unsigned int count;
@@ -44,6 +45,12 @@ static struct {
 
 static DEFINE_MUTEX(lock);
 static DECLARE_COMPLETION(news);
+
+/* CLOCK_REALTIME minus CLOCK_MONOTONIC, which only a step of the clock or a suspend changes. */
+static s64 unix_offset_ns(void)
+{
+	return ktime_to_ns(ktime_mono_to_real(0));
+}
 
 static void stop_watchers(void)
 {
@@ -109,6 +116,7 @@ static int start_watchers(const struct cpumask *cpus, const struct smi_detector_
 	/* A watcher on this CPU must not come between its own start and that of a trace. */
 	preempt_disable();
 	run.started_ns = ktime_get_ns();
+	run.started_unix_ns = run.started_ns + unix_offset_ns();
 	run.end_ns = run.started_ns + request->timeout_ns;
 	for (i = 0; i < count; i++)
 		smi_watcher_start(run.watchers[i], run.end_ns);
@@ -193,6 +201,8 @@ static void show_totals(struct seq_file *out, bool running, const char *between,
 		{ "threshold_ns", run.settings.threshold_ns },
 		{ "resolution_ns", smi_ticks_to_ns(all.pass_ticks) },
 		{ "started_ns", run.started_ns },
+		{ "started_unix_ns", run.started_unix_ns },
+		{ "now_ns", ktime_get_ns() },
 		{ "elapsed_ns", smi_ticks_to_ns(all.elapsed_ticks) },
 		{ "watched_ns", smi_ticks_to_ns(all.watched_ticks) },
 		{ "gaps", all.gaps },
@@ -206,6 +216,7 @@ static void show_totals(struct seq_file *out, bool running, const char *between,
 	seq_printf(out, "cpus%s%*pbl%c", between, cpumask_pr_args(&run.cpus), after);
 	for (i = 0; i < ARRAY_SIZE(numbers); i++)
 		seq_printf(out, "%s%s%llu%c", numbers[i].key, between, numbers[i].value, after);
+	seq_printf(out, "unix_offset_ns%s%lld%c", between, unix_offset_ns(), after);
 	if (all.counted)
 		seq_printf(out, "smi_count%s%llu\n", between, all.smi_count);
 	else

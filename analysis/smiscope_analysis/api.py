@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from smiscope_analysis.models.cluster import cluster_speed as cluster_speed
+from smiscope_analysis.readers.imports.pauses import has_dated_pauses
 from smiscope_analysis.readers.run import Run, load
 from smiscope_analysis.readers.tables import published as published
 from smiscope_analysis.readers.ticks import systemtap
@@ -65,8 +66,8 @@ def tick_intervals(run: Run) -> pd.DataFrame:
 
 
 def pauses(run: Run) -> pd.DataFrame:
-    """Returns the pauses.csv of a `detect` run, with each pause's `start_us` and `length_us`."""
-    if run.kind != "detect":
+    """Returns the pauses.csv of a `detect` run, or of imported logs that have times of day."""
+    if run.kind != "detect" and not has_dated_pauses(run):
         raise SmiscopeError(f"{run.store.folder} lists no pauses. Give a run of `smiscope detect`.")
     heading, *pieces = pause_table(run)
     return pd.concat(pieces or [heading], ignore_index=True)

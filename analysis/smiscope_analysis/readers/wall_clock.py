@@ -32,13 +32,20 @@ class WallClock:
 
     @classmethod
     def from_totals(cls, totals: Iterable[Mapping[str, str]]) -> Self | None:
-        """Reads a detector's or a sampler's lines of totals. Returns None if they lack the time."""
+        """Reads a detector's or a sampler's lines of totals. Returns None if they lack the time.
+
+        The module prints its first totals an interval late, and times `elapsed_ns` by the TSC,
+        which no time server slews. So it adds `started_unix_ns`, and `now_ns` for the offset.
+        """
         stretches: list[Stretch] = []
         for line in totals:
             if "unix_offset_ns" not in line:
                 return None
             started_ns, offset_ns = int(line["started_ns"]), int(line["unix_offset_ns"])
-            now_ns = started_ns + int(line["elapsed_ns"])
+            now_ns = int(line.get("now_ns", started_ns + int(line["elapsed_ns"])))
+            if not stretches and "started_unix_ns" in line:
+                first_offset_ns = int(line["started_unix_ns"]) - started_ns
+                stretches.append(Stretch(started_ns, started_ns, first_offset_ns))
             if stretches and abs(offset_ns - stretches[-1].unix_offset_ns) < _MIN_STEP_NS:
                 last = stretches[-1]
                 stretches[-1] = Stretch(last.first_ns, now_ns, last.unix_offset_ns)
@@ -52,3 +59,11 @@ class WallClock:
         firsts_ns = [stretch.first_ns for stretch in self.stretches[1:]]
         offsets_ns = np.array([stretch.unix_offset_ns for stretch in self.stretches], np.int64)
         return times_ns + offsets_ns[np.searchsorted(firsts_ns, times_ns, side="right")]
+
+    def is_certain(self, monotonic_ns: ArrayLike) -> NDArray[np.bool_]:
+        """Returns a mask of the times that do not lie between two stretches."""
+        times_ns = np.asarray(monotonic_ns, np.int64)
+        lasts_ns = [stretch.last_ns for stretch in self.stretches[:-1]]
+        firsts_ns = [stretch.first_ns for stretch in self.stretches[1:]]
+        ended = np.searchsorted(lasts_ns, times_ns, side="left")
+        return np.asarray(ended <= np.searchsorted(firsts_ns, times_ns, side="right"))

@@ -74,7 +74,13 @@ def with_file_names(
 def write_csv(rows: Rows, path: Path) -> None:
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         for piece, frame in enumerate([rows] if isinstance(rows, pd.DataFrame) else rows):
-            _escape_formulas(frame).to_csv(
+            # A time since 1970 needs 16 digits for its microseconds.
+            times_of_day = {
+                name: frame[name].map("{:.6f}".format, na_action="ignore")
+                for name in frame
+                if isinstance(name, str) and name.endswith("_unix_s")
+            }
+            _escape_formulas(frame).assign(**times_of_day).to_csv(
                 file, header=not piece, index=False, float_format="%.12g"
             )
 

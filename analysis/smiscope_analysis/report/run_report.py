@@ -5,6 +5,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from smiscope_analysis.readers.imports.pauses import has_dated_pauses
 from smiscope_analysis.readers.run import Run, load
 from smiscope_analysis.readers.workload import limits_of
 from smiscope_analysis.report import page
@@ -50,7 +51,7 @@ def write_report(run: Run | str | os.PathLike[str]) -> Path:
     run = run if isinstance(run, Run) else load(run)
     data: dict[str, page.Rows] = {"effects": effect_table(run), "trials": trial_table(run)}
     data |= {"limits": limit_table(run)} if limits_of(run) else {}
-    data |= {"pauses": pause_table(run)} if run.kind == "detect" else {}
+    data |= {"pauses": pause_table(run)} if run.kind == "detect" or has_dated_pauses(run) else {}
     sections, notices = list(report_sections(run).values()), report_notices(run)
     folder = run.store.report_folder
     refuse_links(folder)

@@ -9,9 +9,16 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import pairwise
 
-from smiscope_core.model import Notice
+from smiscope_core.model import SECOND, US, Notice
 from smiscope_workloads.parsers.impossible import validated_log
-from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun, series_of
+from smiscope_workloads.parsers.latency import (
+    PARTIAL,
+    DatedPause,
+    Log,
+    ThreadLatencies,
+    ToolRun,
+    series_of,
+)
 from smiscope_workloads.parsers.metrics import slug
 from smiscope_workloads.parsers.pasted import strip_markup
 from smiscope_workloads.parsers.truncation import missing_data
@@ -26,6 +33,7 @@ SIGNATURE = re.compile(
 _UPTIME = re.compile(r"\[\s*(\d+\.\d{6})\s*[\]<]|^\d+,\d+,(\d+),[^;]*;")
 """This matches the time stamps of dmesg and the console, or of /dev/kmsg."""
 _DATE = re.compile(r"(\d{4}-\d\d-\d\d|[A-Z][a-z]{2} +\d\d?)[T ](\d\d):(\d\d):(\d\d)(?:[.,](\d+))?")
+_ZONED_DATE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)")
 _CALLS = {
     "0025": "reads the Fn keys",
     "0069": "reads the power status",
@@ -52,6 +60,7 @@ class _Line:
     end_s: float | None
     is_sampled: bool
     """This tells whether the kernel logs only some of its kind."""
+    end_unix_ns: int | None = None
 
 
 def read(text: str) -> Log:
@@ -66,7 +75,8 @@ def read(text: str) -> Log:
         "have taken more, and longer ones.",
         "`smiscope detect` counts and times all SMIs.",
     )
-    run = ToolRun(series, events=tuple(_events([line for line in lines if line.kind == "gap"])))
+    calls = [line for line in lines if line.kind == "gap"]
+    run = ToolRun(series, events=tuple(_events(calls)), dated=tuple(_dated(calls)))
     return validated_log("kernel log", [run], [*_findings(lines), partial])
 
 
@@ -80,7 +90,26 @@ def _lines(text: str) -> Iterator[_Line]:
             yield _Line("nmi", name, round(float(ms) * 1000, 3), None, True)
         elif us or warned_us != timed_us:  # The warning repeats the call before it.
             timed_us, code = us, (code or warned_code or _UNNAMED).lower()
-            yield _Line("gap", code, float(us or warned_us), _seconds(before), not us)
+            length_us = float(us or warned_us)
+            yield _Line("gap", code, length_us, _seconds(before), not us, _unix_ns(before))
+
+
+def _unix_ns(stamps: str) -> int | None:
+    """A date without its zone, or a time since the boot, gives no time of day."""
+    try:
+        found = _ZONED_DATE.findall(stamps)
+        return round(datetime.fromisoformat(found[-1]).timestamp() * 1e6) * US if found else None
+    except ValueError:
+        return None
+
+
+def _dated(calls: Sequence[_Line]) -> Iterator[DatedPause]:
+    """A logger may give only whole seconds, and stamps a line as it receives it."""
+    for call in calls:
+        if call.end_unix_ns is not None:
+            length_ns = round(call.length_us * US)
+            start_ns = call.end_unix_ns - length_ns
+            yield DatedPause(start_ns, length_ns, start_ns, SECOND, PARTIAL)
 
 
 def _seconds(stamps: str) -> float | None:

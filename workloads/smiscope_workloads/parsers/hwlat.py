@@ -10,7 +10,14 @@ from itertools import pairwise
 from smiscope_core.model import SECOND, US, Metric, Notice, PauseTrace, SmiscopeError
 from smiscope_core.model.trace import MAX_PAUSES, TOO_MANY
 from smiscope_workloads.parsers.impossible import validated_log
-from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun, Tracer
+from smiscope_workloads.parsers.latency import (
+    PARTIAL,
+    DatedPause,
+    Log,
+    ThreadLatencies,
+    ToolRun,
+    Tracer,
+)
 from smiscope_workloads.parsers.metrics import is_wrapped
 from smiscope_workloads.parsers.period import find_period, is_whole_second
 from smiscope_workloads.parsers.truncation import cut_short, drop_cut_line, missing_data
@@ -39,18 +46,24 @@ _TRACED_CPU = re.compile(r"\[(\d+)\]\s+\S+\s+[\d.]+:\s+#\d+\s+$")
 _DEFAULT_WINDOW_US, _DEFAULT_WIDTH_US, _DEFAULT_THRESHOLD_US = 1_000_000, 500_000, 10
 _LONG_WINDOW_S = 10.5
 _MIN_WINDOWS = 10
+_STAMP_ERROR_NS = 2 * US
+"""Lengths are cut to whole microseconds, and the stamp is taken a pass of the loop later."""
 _OVERSLEEP = 1.04
 """The tracer sleeps in whole ticks, so its windows last a little longer than they are set to."""
 
 
 @dataclass(frozen=True)
 class _Sample:
-    time_s: float
+    unix_ns: int
     gap_us: float | None
     """It is None if the printed length is impossible."""
     cpu: int | None
     count: int | None
     """This counts all of the window's gaps above the threshold."""
+
+    @property
+    def time_s(self) -> float:
+        return self.unix_ns / SECOND
 
 
 def read(text: str) -> Log:
@@ -73,7 +86,7 @@ def traces(text: str, name: str) -> list[PauseTrace]:
 
 
 def _trace(name: str, text: str, samples: Sequence[_Sample]) -> PauseTrace:
-    width_s = (_number("Sample width:", text) or _DEFAULT_WIDTH_US) / 1e6
+    width_s = _width_us(text) / 1e6
     share = min(width_s / _window_s(text), 1)
     lengths_us = [sample.gap_us or 0 for sample in samples]
     min_us = min(_number("Latency threshold:", text) or _DEFAULT_THRESHOLD_US, *lengths_us)
@@ -115,7 +128,7 @@ def _samples(text: str) -> list[_Sample]:
         traced = _TRACED_CPU.search(text, max(found.start() - 80, 0), found.start())
         cpu, count = fields.get("cpu") or (traced and traced[1]), fields.get("count")
         by_time[found["time"]] = _Sample(
-            seconds + nanoseconds / 1e9,
+            seconds * SECOND + nanoseconds,
             None if min(gaps) < 0 or is_wrapped(max(gaps)) else float(max(gaps)),
             int(cpu) if cpu else None,
             int(count) if count else None,
@@ -189,7 +202,26 @@ def _parse_run(text: str, notices: list[Notice]) -> ToolRun | None:
         extras.append(Metric("gap_count", sum(sample.count or 0 for sample in samples), "count"))
     extras += _period(samples, text, notices)
     smi_count, tracer = _smi_count(text, notices), _tracer(samples, text)
-    return ToolRun((series,), tuple(extras), smi_count, events, thresholded=True, tracer=tracer)
+    dated = tuple(_dated(samples, _width_us(text)))
+    return ToolRun(
+        (series,), tuple(extras), smi_count, events, thresholded=True, tracer=tracer, dated=dated
+    )
+
+
+def _dated(samples: Sequence[_Sample], width_us: int) -> Iterator[DatedPause]:
+    """A kernel that counts a window's gaps stamps the end of the first, and an older one the end
+    of the window. So the longest gap's own time is known only if it was counted as the only one.
+    """
+    for sample in samples:
+        if sample.gap_us:
+            length_ns = round(sample.gap_us * US)
+            start_ns = sample.unix_ns - length_ns
+            error_ns = _STAMP_ERROR_NS if sample.count == 1 else width_us * US + length_ns
+            yield DatedPause(start_ns, length_ns, start_ns, error_ns, PARTIAL, sample.cpu)
+
+
+def _width_us(text: str) -> int:
+    return _number("Sample width:", text) or _DEFAULT_WIDTH_US
 
 
 def _duration_s(text: str, notices: list[Notice]) -> int | None:

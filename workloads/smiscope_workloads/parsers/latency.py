@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import cast
+from typing import NamedTuple, cast
 
 from smiscope_core.model import (
     SECOND,
@@ -114,6 +114,23 @@ class Tracer:
     """This tells whether a period of the events at these times comes from how it watches."""
 
 
+PARTIAL = "partial"
+"""This labels the pauses of a log that lists only some of those that the machine took."""
+
+
+class DatedPause(NamedTuple):
+    """This is a pause that has a time of day."""
+
+    start_ns: int
+    """It is by the log's steadiest clock, from any origin."""
+    length_ns: int
+    unix_ns: int
+    """This is its start in the time since 1970, to within `error_ns` either way."""
+    error_ns: int
+    label: str
+    cpu: int | None = None
+
+
 @dataclass(frozen=True)
 class ToolRun:
     """This is one run of a tool."""
@@ -128,6 +145,7 @@ class ToolRun:
     break_us: float | None = None
     """This is the latency at which the tool stopped, which its own figures may lack."""
     tracer: Tracer | None = field(default=None, compare=False)
+    dated: tuple[DatedPause, ...] = field(default=(), compare=False)
 
     def extra(self, name: str) -> float | None:
         return next((metric.value for metric in self.extras if metric.name == name), None)

@@ -10,7 +10,7 @@ from decimal import Decimal
 
 from smiscope_core.model import SECOND, US, Metric, Notice, PauseTrace, SmiscopeError
 from smiscope_core.model.trace import MAX_PAUSES, TOO_MANY
-from smiscope_workloads.parsers.latency import Log, ToolRun, series_of
+from smiscope_workloads.parsers.latency import PARTIAL, DatedPause, Log, ToolRun, series_of
 from smiscope_workloads.parsers.metrics import slug
 from smiscope_workloads.parsers.table import (
     UNIT,
@@ -32,7 +32,10 @@ SIGNATURE = re.compile(
     f"^(?=.*length)(?!.*timed_by){_IN_HEADER.format('start')}{_IN_HEADER.format('length')}",
     re.I | re.M,
 )
-_NAME = re.compile(rf"\W*(start|length|recorded|target)(?:[\W_]*{UNIT})?\W*", re.I)
+_NAME = re.compile(
+    rf"\W*(start_unix|start_error|start|length|recorded|target|label)(?:[\W_]*{UNIT})?\W*", re.I
+)
+_TEXTS = ("target", "label")
 _NS_IN = {unit: round(us * US) for unit, us in US_IN.items()}
 
 
@@ -42,12 +45,18 @@ class _Machine:
     guessed: list[tuple[int, int]] = field(default_factory=list)
     """In the pauses.csv of `detect`, a row labelled `unseen` has a guess for its length."""
     recorded_ns: int | None = None
+    dated: list[DatedPause] = field(default_factory=list)
+    is_partial: bool = False
 
     def notices(self, name: str) -> list[Notice]:
         count = f"{len(self.guessed):,}"
         text = f"{name} has rows labelled unseen, whose lengths are guesses: {count}."
         remedy = "Name the run's folder instead, which has the evidence on their lengths."
-        return [missing_data(text, remedy)] if self.guessed else []
+        notices = [missing_data(text, remedy)] if self.guessed else []
+        if self.is_partial:
+            text = f"{name} comes from a log that lists only some of the machine's pauses."
+            notices.append(missing_data(text, "Name that log, or the run's folder, instead."))
+        return notices
 
 
 def read(text: str) -> Log:
@@ -68,9 +77,9 @@ def read(text: str) -> Log:
     extras = (Metric("duration", recorded_ns / SECOND, "s"),) if recorded_ns else ()
     pauses = next(iter(machines.values())).timed if len(machines) == 1 else []
     events = tuple((start / SECOND, length / US) for start, length in pauses)
-    return Log(
-        "pause list", (ToolRun(series, extras, None, events, thresholded=True),), (*notices,)
-    )
+    dated = tuple(next(iter(machines.values())).dated) if pauses else ()
+    run = ToolRun(series, extras, None, events, thresholded=True, dated=dated)
+    return Log("pause list", (run,), (*notices,))
 
 
 def traces(text: str, name: str) -> list[PauseTrace]:
@@ -112,7 +121,12 @@ def _parse_machines(text: str, name: str) -> tuple[dict[str, _Machine], list[Not
             else:
                 one = machines[cells[columns["target"]] if "target" in columns else ""]
                 (one.guessed if "unseen" in cells else one.timed).append((start_ns, length_ns))
-                if one.recorded_ns is None and "recorded" in columns:
+                one.is_partial |= PARTIAL in cells
+                if "unseen" not in cells and (unix_ns := time_ns(row, "start_unix")):
+                    label = cells[columns["label"]] if "label" in columns else "unknown"
+                    error_ns = time_ns(row, "start_error") or 0
+                    one.dated.append(DatedPause(start_ns, length_ns, unix_ns, error_ns, label))
+                if one.recorded_ns is None:
                     one.recorded_ns = time_ns(row, "recorded")
     notices = missing_rows(name, missing)
     if zeros:
@@ -130,12 +144,14 @@ def _time_reader(table: TextTable) -> Callable[[Row, str], int | None]:
     if sum(line[:1] not in ("", "#") for _, some in table.chunks() for line in some) > MAX_PAUSES:
         raise SmiscopeError(f" {TOO_MANY}.")
     columns = _find_columns(table.names)
-    mark, ambiguity = table.decimal_mark([at for key, at in columns.items() if key != "target"])
+    mark, ambiguity = table.decimal_mark([at for key, at in columns.items() if key not in _TEXTS])
     if ambiguity:
         raise ambiguity
     units = {key: table.unit(index) for key, index in columns.items()}
 
     def time_ns(row: Row, key: str) -> int | None:
+        if key not in columns:
+            return None
         number, cell = row[0], row[1][columns[key]]
         if not (time := read_time(number, cell, mark)):
             return None

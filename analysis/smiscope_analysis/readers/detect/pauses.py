@@ -8,6 +8,7 @@ import pandas as pd
 
 from smiscope_analysis.readers.detect.gap_log import UNSEEN, GapLog
 from smiscope_analysis.readers.run import Run
+from smiscope_core.model import SECOND
 
 
 def takes_every_gap(run: Run, target: str, gap_log: GapLog) -> bool:
@@ -23,6 +24,8 @@ def detected_pauses(gap_log: GapLog, every_gap: bool) -> Iterator[pd.DataFrame]:
 
     Unseen SMIs are spread evenly over the time in which they fell, at the median of the timed
     ones, so that the list has the machine's whole dose. With none timed, they are left out.
+    `start_error_ns` says how far the start of one may be off. `start_unix_s` is the time of day,
+    or NaN if the detector recorded none or the clock was stepped about then.
     """
     lengths_ns = gap_log.column("length_ns")[gap_log.is_smi & (gap_log.column("smis") == 1)]
     usual_ns = len(lengths_ns) and np.quantile(
@@ -31,13 +34,20 @@ def detected_pauses(gap_log: GapLog, every_gap: bool) -> Iterator[pd.DataFrame]:
     del lengths_ns
     for gaps in gap_log.chunks():
         pauses = _pauses(gaps, every_gap, int(usual_ns))
-        yield pauses.assign(start_ns=(pauses["start_ns"] - gap_log.started_ns).clip(lower=0))
+        starts_ns, unix_s = pauses["start_ns"], np.full(len(pauses), np.nan)
+        if clock := gap_log.clock:
+            unix_s = np.where(
+                clock.is_certain(starts_ns), clock.unix_ns(starts_ns) / SECOND, unix_s
+            )
+        yield pauses.assign(
+            start_ns=(starts_ns - gap_log.started_ns).clip(lower=0), start_unix_s=unix_s
+        )
 
 
 def _pauses(gaps: pd.DataFrame, every_gap: bool, usual_ns: int) -> pd.DataFrame:
     columns = ["start_ns", "length_ns", "label", "cpu"]
     unseen = gaps["label"] == UNSEEN
-    pauses = gaps.loc[~unseen & ((gaps["smis"] > 0) | every_gap), columns]
+    pauses = gaps.loc[~unseen & ((gaps["smis"] > 0) | every_gap), columns].assign(start_error_ns=0)
     if unseen.any() and usual_ns:
         spans = gaps[unseen]
         each = spans.loc[spans.index.repeat(spans["smis"])]
@@ -45,6 +55,10 @@ def _pauses(gaps: pd.DataFrame, every_gap: bool, usual_ns: int) -> pd.DataFrame:
         length_ns = np.minimum(room_ns, usual_ns)
         place = each.groupby(level=0).cumcount()
         start_ns = each["start_ns"] + place * room_ns + (room_ns - length_ns) // 2
-        guessed = each[columns].assign(start_ns=start_ns, length_ns=length_ns)
+        before_ns = start_ns - each["start_ns"]
+        error_ns = np.maximum(before_ns, each["length_ns"] - before_ns)
+        guessed = each[columns].assign(
+            start_ns=start_ns, length_ns=length_ns, start_error_ns=error_ns
+        )
         pauses = pd.concat([pauses, guessed]).sort_values("start_ns", kind="stable")
     return pauses[pauses["length_ns"] > 0]

@@ -5,6 +5,7 @@ The list of formats must load without pandas, so its reader is imported only whe
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,13 @@ from smiscope_core.model.detection import (
     parse_totals,
 )
 from smiscope_core.model.trace import MAX_PAUSES
-from smiscope_workloads.parsers.latency import Log, ThreadLatencies, ToolRun, time_metric
+from smiscope_workloads.parsers.latency import (
+    DatedPause,
+    Log,
+    ThreadLatencies,
+    ToolRun,
+    time_metric,
+)
 from smiscope_workloads.parsers.pasted import strip_markup
 from smiscope_workloads.parsers.truncation import cut_short, missing_data
 
@@ -63,6 +70,7 @@ def read(text: str) -> Log:
         events = list(zip(starts_s.tolist(), lengths_us.tolist(), strict=True))
     smi_count = None if gap_log.spinner_counter == SPINNER_ONLY else gap_log.smi_count
     run = ToolRun((series,), tuple(extras), smi_count, tuple(events), thresholded=True)
+    run = replace(run, dated=tuple(_dated(gap_log)) if events else ())
     if unrecorded := gap_log.unrecorded_smis:
         text = f"{counted(unrecorded, 'SMI')} left no record, and may have been of any length."
         notices.append(missing_data(text, "Measure again, with a higher threshold."))
@@ -70,6 +78,15 @@ def read(text: str) -> Log:
     for notice in coverage_notices(coverage, (gap_log.unwatched_max_ns or 0) / US):
         notices.append(missing_data(notice.text, "Measure again on an idle CPU."))
     return Log("gap detector", (run,), tuple(notices))
+
+
+def _dated(gap_log: "GapLog") -> Iterator[DatedPause]:
+    if clock := gap_log.clock:
+        gaps = gap_log.gaps[
+            ~gap_log.labelled("unseen") & clock.is_certain(gap_log.column("start_ns"))
+        ]
+        gaps = gaps.assign(unix_ns=clock.unix_ns(gaps["start_ns"]), error_ns=0)
+        yield from map(DatedPause._make, gaps[list(DatedPause._fields)].itertuples(index=False))
 
 
 def _parse(text: str) -> tuple["GapLog", list[Notice]]:

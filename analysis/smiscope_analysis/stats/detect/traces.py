@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""This module reads a `detect` run as a trace, and makes its pauses.csv, which is one too."""
+"""This module reads a `detect` run as a trace, and makes pauses.csv, which is one too."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,6 +9,7 @@ import pandas as pd
 
 from smiscope_analysis.readers.detect.pauses import detected_pauses, takes_every_gap
 from smiscope_analysis.readers.detect.trial import gap_log_of
+from smiscope_analysis.readers.imports.pauses import dated_pauses
 from smiscope_analysis.readers.run import Run, load
 from smiscope_analysis.readers.traces import read_trace
 from smiscope_analysis.stats.detect.summary import untimed_of
@@ -16,7 +17,17 @@ from smiscope_analysis.stats.turns import cpus_take_turns, turns_notice
 from smiscope_analysis.text import counted
 from smiscope_core.model import US, Notice, PauseTrace
 
-COLUMNS = ["start_us", "length_us", "label", "cpu", "target", "recorded_us"]
+COLUMNS = [
+    "start_us",
+    "length_us",
+    "label",
+    "cpu",
+    "target",
+    "recorded_us",
+    "start_unix_s",
+    "start_error_us",
+]
+_TIMES = ("start", "length", "start_error")
 
 
 def read_checked_trace(path: Path, name: str) -> PauseTrace:
@@ -46,10 +57,12 @@ def pause_table(run: Run) -> Iterator[pd.DataFrame]:
     """Yields the rows of pauses.csv in pieces."""
     yield pd.DataFrame(columns=COLUMNS)
     for stored, _ in run.outcomes:
+        if run.kind == "import":
+            yield from (table[COLUMNS] for table in dated_pauses(run, stored))
         if not (watch := gap_log_of(run, stored)):
             continue
         target = stored.trial.target
         for pauses in detected_pauses(watch, takes_every_gap(run, target, watch)):
-            times = {f"{key}_us": pauses[f"{key}_ns"] / US for key in ("start", "length")}
+            times = {f"{key}_us": pauses[f"{key}_ns"] / US for key in _TIMES}
             whose = pd.Series(target, index=pauses.index, dtype="category")
             yield pauses.assign(**times, target=whose, recorded_us=watch.elapsed_ns / US)[COLUMNS]
