@@ -33,6 +33,8 @@ MARKER = "smiscope-journal"
 SUFFIX = ".smis"
 MAX_WINDOWS = 200_000
 """A piece holds at most this many windows."""
+DEFAULT_CAP = 2 * 10**9
+"""These bytes for each target hold over a month of 16 SMIs a second."""
 MAX_LATE_NS = 2**31 - 1
 COUNT = struct.Struct("<I")
 WINDOW = struct.Struct("<qqIii")
@@ -106,5 +108,5 @@ def unpack_blocks(header_crc: int, data: bytes) -> tuple[bytes, Totals | None]:
 
 def numbered_pieces(folder: Path) -> Iterator[tuple[int, Path]]:
     """Yields the pieces in a target's folder with their numbers, which rise as they are written."""
-    paths = (path for path in folder.glob(f"*{SUFFIX}") if path.stem.isdecimal())
+    paths = (path for path in folder.iterdir() if path.suffix == SUFFIX and path.stem.isdecimal())
     yield from sorted((int(path.stem), path) for path in paths)

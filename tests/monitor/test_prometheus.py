@@ -38,6 +38,33 @@ tests:
     - {labels: '{alertname="SmiCountUnknown", target="blind"}', value: 1}
     - {labels: '{alertname="SmiCountStale", target="old"}', value: 1}
 - input_series:
+  - {series: 'smiscope_smm_seconds_total{target="slow"}', values: 0+0.18x180}
+  - {series: 'smiscope_sampled_seconds_total{target="slow"}', values: 0+60x180}
+  - {series: 'smiscope_smm_seconds_total{target="calm"}', values: 0+0.03x180}
+  - {series: 'smiscope_sampled_seconds_total{target="calm"}', values: 0+60x180}
+  - {series: 'smiscope_smm_seconds_total{target="half watched"}', values: 0+0.05x180}
+  - {series: 'smiscope_sampled_seconds_total{target="half watched"}', values: 0+30x180}
+  - {series: 'smiscope_longest_smi_seconds{target="rare"}', values: 0x165 0.0012x10}
+  - {series: 'smiscope_longest_smi_seconds{target="calm"}', values: 0.00006x180}
+  - {series: 'smiscope_sampler_up{target="counted"}', values: 0x180}
+  - {series: 'smiscope_journal_up{target="counted"}', values: 0x180}
+  - {series: 'smiscope_counter_readable{target="counted"}', values: 1x180}
+  - {series: 'smiscope_sampler_up{target="full"}', values: 1x180}
+  - {series: 'smiscope_journal_up{target="full"}', values: 1x100 0x80}
+  - {series: 'smiscope_sampler_up{target="calm"}', values: 1x180}
+  - {series: 'smiscope_journal_up{target="calm"}', values: 1x180}
+  - {series: 'smiscope_counter_readable{target="calm"}', values: 1x180}
+  - {series: 'smiscope_target_up{target="calm"}', values: 1x180}
+  promql_expr_test:
+  - expr: count by (alertname, target) (ALERTS{alertstate="firing"})
+    eval_time: 170m
+    exp_samples:
+    - {labels: '{alertname="SmmShareHigh", target="slow"}', value: 1}
+    - {labels: '{alertname="SmmShareHigh", target="half watched"}', value: 1}
+    - {labels: '{alertname="SmiLong", target="rare"}', value: 1}
+    - {labels: '{alertname="SmisNotTimed", target="counted"}', value: 1}
+    - {labels: '{alertname="SmiJournalStopped", target="full"}', value: 1}
+- input_series:
   - {series: 'up{job="any", instance="died"}', values: 1x10 0x170}
   - {series: 'smiscope_target_up{job="any", instance="died"}', values: 1x10 stale}
   - {series: 'up{job="any", instance="lives"}', values: 1x180}

@@ -63,4 +63,6 @@ def test_the_unit_counts_on_a_hardened_host(wheel, cpu):
             refused = run("runuser -u nobody -- head -c 8 /dev/cpu/0/msr", check=False)
             assert "Operation not permitted" in refused.stderr
         wait_for(lambda: smis() > 20, within_s=60)
+        wait_for(lambda: 'smiscope_journal_up{target="local"} 1' in run(SCRAPE).text, within_s=60)
+        assert run("find /var/lib/private/smiscope-monitor/local -name '*.smis' -size +0").text
         assert run("ps -o uid= -p $(pgrep -of 'smiscope [m]onitor')").text.strip() != "0"

@@ -3,6 +3,8 @@
 
 import os
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -75,23 +77,36 @@ class JournalTarget:
 
 def is_journal(path: Path) -> bool:
     """Returns whether this is a journal's folder, or the folder of one of its targets."""
-    return (path / journal.MARKER).is_file() or any(journal.numbered_pieces(path))
+    with _reading(path):
+        return path.is_dir() and (
+            (path / journal.MARKER).exists() or any(journal.numbered_pieces(path))
+        )
 
 
 def read_journal(path: Path) -> list[JournalTarget]:
     """Lists the targets that have any recording. It reads only the two ends of each piece."""
     found: dict[str, list[JournalPiece]] = {}
-    try:
-        for folder in (path, *sorted(filter(Path.is_dir, path.iterdir()))):
+    with _reading(path):
+        folders = (one for one in path.iterdir() if one.name != "lost+found" and one.is_dir())
+        for folder in (path, *sorted(folders)):
             for _, file in journal.numbered_pieces(folder):
                 if piece := _find_piece(file):
                     found.setdefault(piece.header.target, []).append(piece)
-    except OSError as error:
-        raise SmiscopeError(f"Cannot read {error.filename or path}: {error.strerror}.") from None
     return [
         JournalTarget(name, pieces[-1].header.platform, tuple(pieces))
         for name, pieces in found.items()
     ]
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SmiscopeError(
+            f"Cannot read {error.filename or path}: {error.strerror}. A service's journal is "
+            "open only to root."
+        ) from None
 
 
 def _find_piece(path: Path) -> JournalPiece | None:
@@ -102,7 +117,9 @@ def _find_piece(path: Path) -> JournalPiece | None:
             totals = _last_totals(file, line) if header else None
     except FileNotFoundError:
         return None
-    return JournalPiece(path, header, totals.elapsed_ns) if header and totals else None
+    if header and totals and totals.elapsed_ns:
+        return JournalPiece(path, header, totals.elapsed_ns)
+    return None
 
 
 def _last_totals(file: BinaryIO, header_line: bytes) -> Totals | None:

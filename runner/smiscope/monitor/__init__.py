@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-"""Counts machines' SMIs for months, as Prometheus metrics."""
+"""Counts and times machines' SMIs for months, as Prometheus metrics and in a journal."""

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# Example rules for Prometheus. Set the rate to what `smiscope detect` shows that you can bear.
+# Example rules for Prometheus. Set the rate, the share and the length to what you can bear.
 groups:
   - name: smiscope
     rules:
@@ -11,6 +11,22 @@ groups:
         annotations:
           summary: '{{ $labels.target }} takes {{ $value | humanize }} SMIs a second'
           description: Run `smiscope detect` there for their lengths and causes.
+
+      - alert: SmmShareHigh
+        expr: rate(smiscope_smm_seconds_total[15m]) / rate(smiscope_sampled_seconds_total[15m]) > 0.001
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.target }} spends {{ $value | humanizePercentage }} of its time in SMM'
+
+      # The length is a lower bound, so silence does not show that there was no such SMI.
+      - alert: SmiLong
+        expr: smiscope_longest_smi_seconds > 0.00015
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.target }} took an SMI of at least {{ $value | humanizeDuration }}'
 
       - alert: SmisBegan
         expr: increase(smiscope_smi_total[1h]) > 0 and increase(smiscope_smi_total[1d] offset 1h) == 0
@@ -26,6 +42,22 @@ groups:
           severity: warning
         annotations:
           summary: 'The SMIs of {{ $labels.target }} are not being counted'
+
+      - alert: SmisNotTimed
+        expr: smiscope_sampler_up == 0 and smiscope_counter_readable == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'The SMIs of {{ $labels.target }} are counted, but the sampler does not run'
+
+      - alert: SmiJournalStopped
+        expr: smiscope_journal_up == 0 and smiscope_sampler_up == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'The SMIs of {{ $labels.target }} are not being recorded. Is the disk full?'
 
       # A text file outlives the monitor that wrote it.
       - alert: SmiCountStale

@@ -6,17 +6,20 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 from prometheus_client import CollectorRegistry, generate_latest, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from smiscope.monitor.sampling import RECENT_S, Sampled
 from smiscope.monitor.watcher import Account
-from smiscope_core.model import Say, SmiscopeError
+from smiscope_core.model import SECOND, Say, SmiscopeError
 
 _OURS = b"# HELP smiscope_"
-_Value = Callable[[Account], float | None]
-_COUNTERS: Mapping[str, tuple[str, _Value]] = {
+T = TypeVar("T")
+_Metrics = Mapping[str, tuple[str, Callable[[T], float | None]]]
+_COUNTERS: _Metrics[Account] = {
     "smi": (
         "SMIs since the monitor started. Absent while the counter cannot be read.",
         lambda account: account.smis if account.readable else None,
@@ -27,7 +30,7 @@ _COUNTERS: Mapping[str, tuple[str, _Value]] = {
     ),
     "target_reboots": ("Reboots since the monitor started.", lambda account: account.reboots),
 }
-_GAUGES: Mapping[str, tuple[str, _Value]] = {
+_GAUGES: _Metrics[Account] = {
     "target_up": ("Whether the target answers.", lambda account: account.up),
     "counter_readable": ("Whether the SMI counter can be read.", lambda account: account.readable),
     "last_reading_timestamp_seconds": (
@@ -35,21 +38,54 @@ _GAUGES: Mapping[str, tuple[str, _Value]] = {
         lambda account: account.read_at_s,
     ),
 }
+_SAMPLED_COUNTERS: _Metrics[Sampled] = {
+    "smm_seconds": (
+        "The estimated time in SMM. Absent while it is unknown.",
+        lambda sampled: sampled.smm_s,
+    ),
+    "smm_hidden_seconds": (
+        "The time in SMM that the timer's noise may hide from that estimate.",
+        lambda sampled: sampled.hidden_ns / SECOND if sampled.is_up else None,
+    ),
+    "sampled_seconds": (
+        "The time that the estimate covers, by the target's clock.",
+        lambda sampled: sampled.sampled_ns / SECOND if sampled.is_up else None,
+    ),
+}
+_SAMPLED_GAUGES: _Metrics[Sampled] = {
+    "longest_smi_seconds": (
+        f"A lower bound on the longest SMI of the last {RECENT_S // 60} minutes.",
+        lambda sampled: sampled.longest_s,
+    ),
+    "sampler_up": ("Whether the SMIs are being timed.", lambda sampled: sampled.is_up),
+    "journal_up": (
+        "Whether the SMIs are being recorded in the journal.",
+        lambda sampled: sampled.is_journaled and sampled.is_up,
+    ),
+}
+
+
+def _families(
+    counters: _Metrics[T], gauges: _Metrics[T], by_target: Mapping[str, T]
+) -> Iterator[Metric]:
+    for kind, metrics in ((CounterMetricFamily, counters), (GaugeMetricFamily, gauges)):
+        for name, (text, value_of) in metrics.items():
+            family = kind(f"smiscope_{name}", text, labels=["target"])
+            for target, state in by_target.items():
+                if (value := value_of(state)) is not None:
+                    family.add_metric([target], value)
+            yield family
 
 
 class _Accounts(Collector):
-    def __init__(self, accounts: Mapping[str, Account]) -> None:
-        self._accounts = accounts
+    def __init__(self, accounts: Mapping[str, Account], sampled: Mapping[str, Sampled]) -> None:
+        self._accounts, self._sampled = accounts, sampled
 
     def collect(self) -> Iterator[Metric]:
         accounts = dict(self._accounts)
-        for kind, metrics in ((CounterMetricFamily, _COUNTERS), (GaugeMetricFamily, _GAUGES)):
-            for name, (text, value_of) in metrics.items():
-                family = kind(f"smiscope_{name}", text, labels=["target"])
-                for target, account in accounts.items():
-                    if (value := value_of(account)) is not None:
-                        family.add_metric([target], value)
-                yield family
+        yield from _families(_COUNTERS, _GAUGES, accounts)
+        if sampled := dict(self._sampled):
+            yield from _families(_SAMPLED_COUNTERS, _SAMPLED_GAUGES, sampled)
         about = GaugeMetricFamily(
             "smiscope_target_info",
             "The counter in use. Only on hardware is it the real machine's.",
@@ -61,10 +97,12 @@ class _Accounts(Collector):
         yield about
 
 
-def registry_of(accounts: Mapping[str, Account]) -> CollectorRegistry:
-    """Returns a registry that follows `accounts` as they change."""
+def registry_of(
+    accounts: Mapping[str, Account], sampled: Mapping[str, Sampled]
+) -> CollectorRegistry:
+    """Returns a registry that follows both mappings as they change."""
     registry = CollectorRegistry()
-    registry.register(_Accounts(accounts))
+    registry.register(_Accounts(accounts, sampled))
     return registry
 
 

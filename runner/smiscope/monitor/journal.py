@@ -6,6 +6,7 @@ import fcntl
 import hashlib
 import os
 import re
+import shutil
 import threading
 import time
 import zlib
@@ -26,6 +27,8 @@ _MAX_PIECE_NS = 86_400 * SECOND
 _MIN_STEP_NS = 50 * US
 _SYNC_S = 30
 _DISK_BLOCK = 4096
+_RESERVE, _RESERVE_SHARE = 200 * 10**6, 0.05
+"""The journal leaves the smaller of these free, for the machine's own work."""
 _FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
@@ -125,6 +128,10 @@ class JournalWriter:
             journal.WINDOW.pack(*window[:3], *(min(ns, journal.MAX_LATE_NS) for ns in window[3:]))
             for window in batch.windows
         )
+        self._journal.claim()
+        disk = shutil.disk_usage(self._journal.folder)
+        if disk.free < min(_RESERVE, disk.total * _RESERVE_SHARE):
+            raise SmiscopeError(f"The disk of {self._journal.folder} is full, or nearly so.")
         piece, data = self._piece, b""
         if piece is None or not self._continues(piece, batch):
             data = self._header(batch.start, platform, boot_id).line()
@@ -173,7 +180,6 @@ class JournalWriter:
 
     def _next_path(self) -> Path:
         """Also takes stock of the pieces. Their numbers, and no clock, tell which is the oldest."""
-        self._journal.claim()
         self._folder.mkdir(exist_ok=True)
         pieces = list(journal.numbered_pieces(self._folder))
         self._older = deque((path, _on_disk(path.stat().st_size)) for _, path in pieces)

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from subprocess import Popen
@@ -17,19 +17,23 @@ from typing import Self
 
 from smiscope import agent
 from smiscope.agent.counter import COUNTERS, CounterReading, explain_no_count
+from smiscope.agent.sampler import sample_options
+from smiscope.monitor.journal import Journal, JournalWriter
+from smiscope.monitor.sampling import ANSWER_WITHIN_S, Sampled, Sampler
 from smiscope.run.loads import Injector
 from smiscope.session import Permits, authorise, open_session
 from smiscope.session.needs import gather_facts
 from smiscope.targets import Machine, Target, connect
 from smiscope.targets.connection import connect_preferring_root
 from smiscope.targets.shell import interrupted, raise_if_interrupted, terminating
-from smiscope_core.model import SECOND, Load, MachineLost, SmiscopeError, last_lines
+from smiscope_core.model import SECOND, Facts, Load, MachineLost, SmiscopeError, last_lines
 from smiscope_core.model.cpus import parse_cpus
 
-_ANSWER_WITHIN_S = 75
 _RETRY_S = (1, 2, 5, 10, 30)
 _DAY_S = 86_400
 _LAST_READING_S = 5
+_TOTALS_EVERY_S = (1, 5)
+"""The sampler reports at the monitor's interval, within these bounds."""
 _COUNT = """unpack_agent
 cat /proc/sys/kernel/random/boot_id
 exec "$agent" count --on-input {options}"""
@@ -81,6 +85,10 @@ class Monitor:
     permits: Permits | None = None
     duration_ns: int | None = None
     agent_options: tuple[str, ...] = ()
+    sample_ns: int | None = None
+    """This is the sampling period, or None to only count."""
+    sampled: MutableMapping[str, Sampled] = field(default_factory=dict)
+    journal: Journal | None = None
 
     def run(self, targets: Sequence[Target], save: Callable[[], None]) -> None:
         """Watches every target, and calls `save` after each round of readings.
@@ -114,16 +122,21 @@ class Monitor:
     def watch(self, target: Target) -> None:
         """Runs until `stop`. Raises if a machine is lost under a load, which may be the cause."""
         say, failures, last_message = partial(self.say, target.name), 0, None
+        writer = JournalWriter(self.journal, target.name, say) if self.journal else None
+        publish = partial(self.sampled.__setitem__, target.name)
+        sampler = Sampler(say, publish, writer) if self.sample_ns else None
         for login in itertools.count():
             try:
                 with self._reach(target) as machine:
-                    for state in self._follow(machine, login):
+                    for state in self._follow(machine, login, sampler):
                         failures = 0
                         if state != last_message:
                             say(last_message := state)
                 return
             except (SmiscopeError, OSError) as error:
                 self._set(target.name, replace(self.accounts[target.name], up=False))
+                if sampler:
+                    sampler.lost()
                 if self.inject:
                     raise
                 if str(error) != last_message:
@@ -151,13 +164,17 @@ class Monitor:
             session.shell.run(Injector(session).prepare(self.inject, max_s, seconds))
             yield machine
 
-    def _follow(self, machine: Machine, login: int) -> Iterator[str]:
+    def _follow(self, machine: Machine, login: int, sampler: Sampler | None) -> Iterator[str]:
         """Yields, after each reading, how the counter stands."""
         name, facts, as_root = machine.name, gather_facts(machine.shell), machine.as_root
-        cpu = min(parse_cpus(facts.online_cpus or "0"))
+        online = parse_cpus(facts.online_cpus or "0")
+        isolated = parse_cpus(facts.isolated_cpus) if facts.isolated_cpus else set()
+        cpu = min(online - isolated or online)
         options = (f"--cpus={cpu}", *agent.counter_options(facts), *self.agent_options)
         count = _COUNT.format(options=shlex.join(options))
-        with machine.shell.spawn(f"{agent.prelude()}\n{count}") as process, terminating(process):
+        with ExitStack() as stack:
+            process = stack.enter_context(machine.shell.spawn(f"{agent.prelude()}\n{count}"))
+            stack.enter_context(terminating(process))
             boot_id = _request_line(process, name, b"").strip()
             self.accounts[name] = self.accounts[name].reached(boot_id, facts.platform)
             guest = "; a guest cannot count its host's SMIs" if facts.in_guest else ""
@@ -165,6 +182,11 @@ class Monitor:
                 stopping = self.stop.is_set()
                 now = CounterReading.parse(_request_line(process, name, b"\n"), boot_id, login)
                 self._set(name, self.accounts[name].with_reading(now))
+                if now.trusted and sampler and not stopping:
+                    options = self._sample_options(facts)
+                    running = sampler.running(machine.shell, options, facts.platform, boot_id)
+                    stack.enter_context(running)
+                    sampler = None  # It runs until this login ends.
                 if now.trusted:
                     yield f"Counting by {COUNTERS[now.counter]}{guest}"
                 else:
@@ -174,6 +196,12 @@ class Monitor:
                     return
                 self.stop.wait(self.interval_s)
 
+    def _sample_options(self, facts: Facts) -> tuple[str, ...]:
+        assert self.sample_ns
+        min_s, max_s = _TOTALS_EVERY_S
+        interval = f"--interval={round(min(max(self.interval_s, min_s), max_s) * SECOND)}ns"
+        return (*sample_options(facts, self.sample_ns), interval, *self.agent_options)
+
 
 def _request_line(process: Popen[bytes], name: str, request: bytes) -> str:
     assert process.stdin and process.stdout and process.stderr  # noqa: PT018
@@ -181,7 +209,7 @@ def _request_line(process: Popen[bytes], name: str, request: bytes) -> str:
         os.write(process.stdin.fileno(), request)
     pipe = select.poll()
     pipe.register(process.stdout, select.POLLIN)
-    for _ in range(_ANSWER_WITHIN_S):
+    for _ in range(ANSWER_WITHIN_S):
         if pipe.poll(1000):
             if line := process.stdout.readline():
                 return line.decode(errors="replace")

@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: MIT
+"""The monitor's estimates and its journal, against the injector's record and the guest's `date`."""
+
+import threading
+from contextlib import closing, nullcontext
+from decimal import Decimal
+
+import numpy as np
+import pytest
+
+from smiscope.monitor import watcher
+from smiscope.monitor.journal import Journal
+from smiscope.targets.names import LocalTarget
+from smiscope_analysis.readers.journal import read_journal
+from smiscope_core.model import MS, SECOND
+from support.cli import wait_for
+
+ONCE = """date +%s.%N; echo once generator=delay duration=30ms > /proc/smidriver/control
+date +%s.%N; sleep 3"""
+
+
+@pytest.fixture
+def watched(vm, tmp_path, monkeypatch):
+    """Yields a guest with the module, and the state of its sampler."""
+    guest = vm()
+    guest.shell.run("modprobe smidriver; modprobe msr")
+    monkeypatch.setattr(watcher, "connect_preferring_root", lambda *_, **__: nullcontext(guest))
+    with closing(Journal(tmp_path, 10**9)) as journal:
+        accounts = {guest.name: watcher.Account()}
+        monitor = watcher.Monitor(accounts, 0.2, print, sample_ns=10 * MS, journal=journal)
+        thread = threading.Thread(target=monitor.watch, args=[LocalTarget(guest.name)])
+        thread.start()
+        try:
+            wait_for(lambda: any(one.is_up for one in monitor.sampled.values()), within_s=60)
+            yield guest, lambda: monitor.sampled[guest.name]
+        finally:
+            monitor.stop.set()
+            thread.join()
+            guest.shell.run("rmmod smidriver")
+
+
+@pytest.mark.vm
+@pytest.mark.full
+def test_the_time_in_smm_and_the_longest_smi_are_the_injectors(watched):
+    guest, sampled = watched
+    status = guest.shell.run("""cd /proc/smidriver
+        echo start generator=delay period=64ms duration=1ms timeout=400s > control
+        sleep 300; echo stop > control; sleep 3; cat status""").text
+    truth = dict(line.split(": ", 1) for line in status.splitlines())
+    wait_for(lambda: sampled().smis == int(truth["fired"]), within_s=20)
+    assert sampled().smm_s == pytest.approx(int(truth["fired"]) * 1e-3, rel=0.15)
+    assert 0.9e-3 < sampled().longest_s < 1.01e-3
+
+
+@pytest.mark.vm
+@pytest.mark.full
+def test_the_journal_agrees_with_date_across_steps_of_the_clock(watched, tmp_path):
+    guest, sampled = watched
+    steps = (f"date -s '{step}' > /dev/null; sleep 3; {ONCE}" for step in ("-1 day", "+1 day"))
+    dates = guest.shell.run("\n".join((ONCE, *steps))).text.split()
+    wait_for(lambda: sampled().smis == 3, within_s=20)
+    logs = [piece.read() for piece in read_journal(tmp_path)[0].pieces]
+    assert [log.smi_count for log in logs] == [1, 1, 1]
+    around_ns = np.reshape([int(Decimal(date) * SECOND) for date in dates], (3, 2))
+    for log, (before_ns, after_ns) in zip(logs, around_ns, strict=True):
+        start_ns, end_ns = log.clock.unix_ns(log.windows.loc[0, ["start_ns", "end_ns"]])
+        assert before_ns - 10 * MS < start_ns < end_ns - 30 * MS < after_ns - 20 * MS
