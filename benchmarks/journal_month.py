@@ -69,8 +69,8 @@ if __name__ == "__main__":
         read_s = time.perf_counter() - began_s
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
     print(
-        f"{smis:,} SMIs in {size / 1e9:.2f} GB: listed in {listed_s:.2f} s, read in {read_s:.1f} s, "
-        f"with {peak_mb:.0f} MB of memory"
+        f"{smis:,} SMIs in {size / 1e9:.2f} GB: listed in {listed_s:.2f} s, "
+        f"read in {read_s:.1f} s, with {peak_mb:.0f} MB of memory"
     )
     is_whole = smis == DAYS * 86_400 * 16
     sys.exit(not is_whole or read_s >= 10 or peak_mb >= 300 or size > journal.DEFAULT_CAP * 15 / 16)
