@@ -38,6 +38,9 @@ class SampleLog:
     smm_ns: int
     chance_ns: int
     hidden_ns: int
+    smi_max_ns: int | None = None
+    other_max_ns: int | None = None
+    """These two are of a whole recording, so a piece has neither."""
 
     def column(self, name: str) -> NDArray[np.int64]:
         return self.windows[name].to_numpy()
@@ -75,5 +78,6 @@ def parse_sample_log(text: bytes) -> SampleLog:
         counter=totals["counter"],
         timer=totals["timer"],
         smi_count=smi_count,
+        **{key: int(totals[key]) for key in ("smi_max_ns", "other_max_ns") if key in totals},
         **{key: int(totals[key]) for key in numbers.split()},
     )

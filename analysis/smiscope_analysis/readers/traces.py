@@ -60,6 +60,11 @@ def stored_trace(run: Run, recording: TraceInfo) -> PauseTrace:
 def _of_run(run: Run, name: str) -> Iterator[PauseTrace]:
     if run.kind not in ("detect", "import"):
         raise SmiscopeError(f"{name} is a run of kind {run.kind}. {_SOURCES}")
+    if run.kind == "detect" and run.detect_options.passive:
+        raise SmiscopeError(
+            f"{name} was measured with --passive, which does not time each SMI. Measure again "
+            "without that option."
+        )
     for stored, result in run.outcomes:
         own = stored.trial.target if run.kind == "detect" else file_name(run, stored)
         own = f"{name} ({own})" if len(run.outcomes) > 1 else name

@@ -14,7 +14,7 @@ from smiscope_analysis.report.page_folder import refuse_links
 from smiscope_analysis.report.run_facts import provenance, run_facts
 from smiscope_analysis.report.sections import TOPICS, Topic
 from smiscope_analysis.report.trial_warnings import trial_notices
-from smiscope_analysis.stats.detect.traces import pause_table
+from smiscope_analysis.stats.detect.traces import pause_table, smi_table
 from smiscope_analysis.stats.effects import effect_table
 from smiscope_analysis.stats.limits import limit_table
 from smiscope_analysis.stats.trials import measured, trial_table
@@ -51,7 +51,10 @@ def write_report(run: Run | str | os.PathLike[str]) -> Path:
     run = run if isinstance(run, Run) else load(run)
     data: dict[str, page.Rows] = {"effects": effect_table(run), "trials": trial_table(run)}
     data |= {"limits": limit_table(run)} if limits_of(run) else {}
-    data |= {"pauses": pause_table(run)} if run.kind == "detect" or has_dated_pauses(run) else {}
+    if run.kind == "detect" and run.detect_options.passive:
+        data["smis"] = smi_table(run)
+    elif run.kind == "detect" or has_dated_pauses(run):
+        data["pauses"] = pause_table(run)
     sections, notices = list(report_sections(run).values()), report_notices(run)
     folder = run.store.report_folder
     refuse_links(folder)

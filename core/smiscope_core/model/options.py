@@ -67,7 +67,15 @@ class _Options(BaseModel):
 
 class DetectOptions(_Options):
     kind = "detect"
-    stored_if_given = ("without_module", "max_rate", "during", "no_causes", "replay")
+    stored_if_given = (
+        "without_module",
+        "max_rate",
+        "during",
+        "no_causes",
+        "replay",
+        "passive",
+        "sample",
+    )
 
     duration_ns: _Ns | None = Field(default=None, alias="duration")
     limit_ns: _Ns = Field(alias="limit")
@@ -75,6 +83,8 @@ class DetectOptions(_Options):
     threshold_ns: _Ns | None = Field(default=None, alias="threshold")
     cpus: str | None = None
     count_only: bool = False
+    passive: bool = False
+    sample_ns: _Ns | None = Field(default=None, alias="sample")
     inject: str | None = None
     """This is the load's `consent_text`, which begins with its generator."""
     without_module: bool = False

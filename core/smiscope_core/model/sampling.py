@@ -20,12 +20,14 @@ lines before it, and for all the time until `started_ns` + `elapsed_ns`:
                        a counter there is `none`.
     period_ns          No two samples are due further apart than this.
     watched_ns, samples   The timer ran for this long, and gave this many samples.
-    noise_ns           At least 99% of the samples that met no SMI were less late than this.
+    noise_ns           This is the noise that `late_ns` leaves out, beyond the usual lateness. An
+                       SMI seems to be about this much shorter than it is.
     smm_ns             This is the estimate of the time in SMM. Chance can make it fall a little.
     chance_ns          This much has been taken off it, for samples that were late by coincidence.
-    hidden_ns          The noise may hide this much more.
+    hidden_ns          The noise, with the usual lateness, may hide this much more.
     smi_max_ns         The longest SMI took at least this long. It can fall, as later samples may
                        show that the machine stalls by itself, and it then overrules a `min_ns`.
+    other_max_ns       This is the largest `late_ns` of a sample that met no SMI.
     unix_offset_ns     This is CLOCK_REALTIME minus CLOCK_MONOTONIC. When the clock is stepped,
                        there are totals from just before and just after the step.
 """
@@ -36,6 +38,8 @@ SMIS = "smis.txt"
 SMIS_HEADER = "start_ns end_ns smis late_ns min_ns"
 UNTIMED = -1
 """This is the `late_ns` of a window that no timed sample ended."""
+PERIOD_SHARES = (0.955, 0.995)
+"""Each round of samples has a period between these shares of `period_ns`."""
 DEFAULT_PERIOD_NS = MS
 PERIOD_NS = (50 * US, 100 * MS)
 """These are the shortest and the longest sampling period that may be asked for."""

@@ -5,7 +5,7 @@
  * SMI's length.
  *
  * Samples are late for other reasons too: a deep C-state, or code that runs with interrupts off.
- * Those that met no SMI show how often and by how much. Their 99th percentile is the noise, which
+ * Those that met no SMI show how often and by how much. Their 99th percentile is the floor, which
  * is taken off every lateness, and the rest of them tell how many coincidences to expect.
  */
 #include <stdio.h>
@@ -20,7 +20,9 @@
 #define RECENT_SAMPLES	16384
 /* With a margin, the edge of the usual lateness is no source of coincidences. */
 #define NOISE_MARGIN_NS	1500
+/* One sample is taken for an SMI's up to this chance of a coincidence, and several up to the next. */
 #define MAX_DOUBT	0.05
+#define MAX_JOINT_DOUBT	0.002
 /* This stands for a coincidence that is certain. */
 #define MAX_ODDS	1e9
 
@@ -32,7 +34,7 @@ struct histogram {
 static struct histogram with_smi, without_smi, recent;
 static u64 bucket_min_ns[BUCKETS];	/* This is the least lateness in each bucket of with_smi. */
 static struct sample_totals totals;
-static u64 timed_smis;
+static u64 timed_smis, floor_ns;	/* Only a sample that is later than the floor counts as late. */
 static double covered_ns, chance_ns;
 
 static int bucket_of(u64 late_ns)
@@ -59,11 +61,14 @@ static void add(struct histogram *histogram, int bucket)
 static void update_noise(void)
 {
 	int bucket = recent.top;
+	u64 later = recent.counts[bucket];
 
-	for (u64 later = 0; bucket > 0; bucket--)
-		if ((later += recent.counts[bucket]) > recent.total / 100)
-			break;
-	totals.noise_ns = bucket_start_ns(bucket + 1) * 9 / 8 + NOISE_MARGIN_NS;
+	while (bucket > 0 && later <= recent.total / 100)
+		later += recent.counts[--bucket];
+	floor_ns = bucket_start_ns(bucket + 1) * 9 / 8 + NOISE_MARGIN_NS;
+	while (bucket > 0 && later <= recent.total / 2)
+		later += recent.counts[--bucket];
+	totals.noise_ns = floor_ns - bucket_start_ns(bucket);
 	if (recent.total < 2 * RECENT_SAMPLES)
 		return;
 	/* Every second sample is kept, so that a sparse tail shrinks no faster than the rest. */
@@ -84,6 +89,12 @@ static double odds_of_smi(u64 late_ns)
 	return chance < 1 ? chance / (1 - chance) : MAX_ODDS;
 }
 
+/* Returns how many stalls that met an SMI are expected for one of this length that met none. */
+static double stalls_with_smi(u64 late_ns)
+{
+	return MIN(odds_of_smi(late_ns), 1 / MAX_DOUBT);
+}
+
 /* Tells whether @count events are too many where chance gives @expected, by Poisson's tail. */
 static bool is_beyond_chance(u64 count, double expected)
 {
@@ -95,7 +106,7 @@ static bool is_beyond_chance(u64 count, double expected)
 		return false;
 	for (u64 n = 1; n <= count; n++)
 		bound *= expected / n;
-	return bound <= MAX_DOUBT;
+	return bound <= (count == 1 ? MAX_DOUBT : MAX_JOINT_DOUBT);
 }
 
 /*
@@ -104,16 +115,19 @@ static bool is_beyond_chance(u64 count, double expected)
  */
 static u64 proven_lateness_ns(void)
 {
-	u64 later = 0, stalls = 0;
-	int other = without_smi.top, noise = bucket_of(totals.noise_ns);
+	u64 later = 0;
+	double stalls = 0;
+	int other = without_smi.top, floor = bucket_of(floor_ns);
 
-	for (int bucket = with_smi.top; bucket >= noise; bucket--) {
+	for (int bucket = with_smi.top; bucket >= floor; bucket--) {
 		if (!with_smi.counts[bucket])
 			continue;
 		later += with_smi.counts[bucket];
-		for (; other >= MAX(bucket - 2 * OCTAVE, noise); other--)
-			stalls += without_smi.counts[other];
-		if (is_beyond_chance(later, (stalls + 1) * odds_of_smi(bucket_min_ns[bucket])))
+		for (; other >= MAX(bucket - 2 * OCTAVE, floor); other--)
+			if (without_smi.counts[other])
+				stalls += without_smi.counts[other] *
+					  stalls_with_smi(bucket_start_ns(other));
+		if (is_beyond_chance(later, stalls + odds_of_smi(bucket_min_ns[bucket])))
 			return bucket_min_ns[bucket];
 	}
 	return 0;
@@ -121,7 +135,7 @@ static u64 proven_lateness_ns(void)
 
 static long excess_ns(long late_ns)
 {
-	return late_ns == UNTIMED ? UNTIMED : MAX(late_ns - (long)totals.noise_ns, 0);
+	return late_ns == UNTIMED ? UNTIMED : MAX(late_ns - (long)floor_ns, 0);
 }
 
 /*
@@ -133,16 +147,15 @@ static u64 weight_ns(u64 excess, u64 period_ns)
 	return (excess / period_ns + 1 + (excess <= totals.noise_ns)) * period_ns;
 }
 
-/* Makes each lateness relative to the least one, and counts it with or without an SMI. */
-static void count_samples(struct reading *readings, int count, u64 period_ns)
+/* Counts each lateness with or without an SMI. The timer began no later than any sample shows. */
+static void count_samples(struct reading *readings, int count, u64 period_ns, u64 max_delay_ns)
 {
-	u64 min_ns = -1, due_times = 0;
+	u64 delay_ns = max_delay_ns, due_times = 0;
 
 	for (int n = 1; n < count - 1; n++)
-		min_ns = MIN(min_ns, (u64)readings[n].late_ns);
-	/* In a few samples, the least may itself be an SMI's. It then errs towards shorter ones. */
+		delay_ns = MIN(delay_ns, (u64)readings[n].late_ns);
 	for (int n = 1; n < count - 1; n++) {
-		u64 late_ns = readings[n].late_ns -= min_ns;
+		u64 late_ns = readings[n].late_ns -= delay_ns;
 		int bucket = bucket_of(late_ns);
 
 		due_times += late_ns < period_ns ? 1 : late_ns / period_ns + 1;
@@ -167,35 +180,40 @@ static void print_window(const struct reading *now, bool is_last, u64 period_ns)
 	u64 end_ns = now->time_ns;
 
 	totals.smi_count += smis;
-	totals.hidden_ns += smis * totals.noise_ns;
+	totals.hidden_ns += smis * floor_ns;
 	if (excess != UNTIMED)
 		timed_smis += smis;
 	if (excess > 0)
 		covered_ns += weight_ns(excess, period_ns);
 	/* A sample takes the time before it reads the counter, and an SMI may come between. */
 	if (!is_last && !excess && next->smis == now->smis &&
-	    next->time_ns - end_ns > period_ns + totals.noise_ns)
+	    next->time_ns - end_ns > period_ns + floor_ns)
 		end_ns = next->time_ns;
 	printf("%lu %lu %u %ld %lu\n", last->time_ns, end_ns, smis, excess,
 	       MIN((u64)MAX(excess, 0), totals.smi_max_ns));
 }
 
-struct sample_totals account_readings(struct reading *readings, int count, u64 period_ns)
+static void count_stall(long late_ns, u64 period_ns)
+{
+	u64 excess = excess_ns(late_ns);
+
+	totals.other_max_ns = MAX(totals.other_max_ns, excess);
+	chance_ns += weight_ns(excess, period_ns) * stalls_with_smi(late_ns);
+}
+
+struct sample_totals account_readings(struct reading *readings, int count, u64 period_ns,
+				      u64 max_delay_ns)
 {
 	double scale;
 
-	count_samples(readings, count, period_ns);
+	count_samples(readings, count, period_ns, max_delay_ns);
 	update_noise();
 	totals.smi_max_ns = excess_ns(proven_lateness_ns());
 	for (int n = 1; n < count; n++) {
-		long late_ns = readings[n].late_ns;
-
 		if (readings[n].smis != readings[n - 1].smis)
 			print_window(&readings[n], n == count - 1, period_ns);
-		else if (late_ns > (long)totals.noise_ns)
-			/* It met no SMI, so the odds cannot really be certain. */
-			chance_ns += weight_ns(excess_ns(late_ns), period_ns) *
-				     MIN(odds_of_smi(late_ns), 1 / MAX_DOUBT);
+		else if (readings[n].late_ns > (long)floor_ns)
+			count_stall(readings[n].late_ns, period_ns);
 	}
 	/* SMIs that fell while the timer stood still are taken to be like the rest. */
 	scale = (double)totals.smi_count / MAX(timed_smis, 1);

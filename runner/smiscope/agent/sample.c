@@ -77,12 +77,12 @@ static void print_totals(const struct options *options, const char *state)
 
 	printf("# state=%s cpus=%d counter=%s perf_errno=%d timer=%s period_ns=%lu started_ns=%lu "
 	       "elapsed_ns=%lu unix_offset_ns=%ld watched_ns=%lu samples=%lu noise_ns=%lu "
-	       "smm_ns=%lu chance_ns=%lu hidden_ns=%lu smi_max_ns=%lu ",
+	       "smm_ns=%lu chance_ns=%lu hidden_ns=%lu smi_max_ns=%lu other_max_ns=%lu ",
 	       state, recording.cpu, counter_name(&recording.counter), recording.counter.perf_errno,
 	       recording.timer, options->period_ns, recording.started_ns,
 	       recording.until_ns - recording.started_ns, recording.unix_offset_ns,
 	       totals->watched_ns, totals->samples, totals->noise_ns, totals->smm_ns,
-	       totals->chance_ns, totals->hidden_ns, totals->smi_max_ns);
+	       totals->chance_ns, totals->hidden_ns, totals->smi_max_ns, totals->other_max_ns);
 	if (recording.counter.trusted)
 		printf("smi_count=%lu\n", totals->smi_count);
 	else
@@ -98,7 +98,8 @@ static u64 random_between(u64 low, u64 high)
 static void start_round(const struct options *options, const struct timer *timer,
 			struct round *round, struct counter *counter)
 {
-	round->period_ns = random_between(options->period_ns / 25 * 24, options->period_ns);
+	/* The period asked for is left out, as it is a round number like many a source's. */
+	round->period_ns = random_between(options->period_ns * 0.955, options->period_ns * 0.995);
 	round->count = 1;
 	round->readings[0].late_ns = UNTIMED;
 	timer->start(round, counter);
@@ -147,7 +148,8 @@ static bool record(const struct options *options, const struct timer *timer)
 			print_totals(options, "running");
 			recording.unix_offset_ns = offset_ns;
 		}
-		recording.totals = account_readings(round->readings, round->count, round->period_ns);
+		recording.totals = account_readings(round->readings, round->count, round->period_ns,
+						    round->readings[0].time_ns - round->started_ns);
 		recording.counter = counter;
 		recording.until_ns = next->readings[0].time_ns;
 		is_last = stop_asked || recording.until_ns >= ends_ns;

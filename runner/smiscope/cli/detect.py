@@ -19,6 +19,7 @@ from smiscope.detect.request import DURATION_NS, THRESHOLD_NS, WINDOW_NS
 from smiscope.targets import Target
 from smiscope.targets.connection import name_injectors
 from smiscope_core.model import format_time, worst_outcome
+from smiscope_core.model.sampling import PERIOD_NS
 from smiscope_core.store import default_folder
 
 
@@ -43,6 +44,14 @@ def _time_option(name: str, bounds_ns: tuple[int, int], text: str) -> values.Dec
     "--window",
     "The longest time with interrupts off.  [default: 10ms; emulated, 100ms]",
     values.time_between(*WINDOW_NS),
+)
+@click.option(
+    "--passive",
+    is_flag=True,
+    help="Sample with a timer instead of spinning, for a machine in production.",
+)
+@values.time_option(
+    "--sample", "The period of --passive.  [default: 1ms]", values.time_between(*PERIOD_NS)
 )
 @click.option("--count-only", is_flag=True, help="Only count, with next to no load.")
 @click.option(
@@ -71,11 +80,16 @@ def command(
     It keeps one CPU busy, and uses sudo to read the SMI counter. On a real machine it asks before
     it loads its module, which taints the kernel and turns interrupts off for a --window at a
     time, or sets kprobes. Without a terminal or --yes, it measures from user space.
+    --passive does none of that, and takes under 1% of one CPU.
 
     Exit status 3 means that a limit was exceeded, and 4 that the evidence was not enough for a
     pass. Several targets give a table that ranks them.
     """
     request = Request(max_rate=None if max_rate is None else float(max_rate), **asked)
+    if request.passive and request.count_only:
+        raise click.UsageError("Give either --passive or --count-only.")
+    if request.sample_ns and not request.passive:
+        raise click.UsageError("--sample is the period of --passive. Add that, or leave it out.")
     names = [target.name for target in targets]
     injectors = name_injectors(targets, injector)
     store = create_run(out or default_folder("detect"), request, names, injectors)

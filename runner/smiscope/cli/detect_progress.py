@@ -25,6 +25,7 @@ class Display:
         self._bar = terminal.progress_bar(TextColumn("{task.description}", markup=False))
         self._task = self._bar.add_task("", total=1)
         self._duration_ns, self._hosts = request.duration_ns, hosts
+        self._bound = "at least " if request.passive else ""
         self._drawn_at = 0.0
         self._lines = 0
         self._lock = Lock()
@@ -60,7 +61,7 @@ class Display:
         if done:
             text += f", SMIs: {sum(counts):,}" if counts else ", SMIs: unknown"
         longest_ns = max(p.longest_ns or 0 for p in self.latest.values())
-        return f"{text}, longest {longest_ns / US:,.0f} us" if longest_ns else text
+        return f"{text}, longest {self._bound}{longest_ns / US:,.0f} us" if longest_ns else text
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 #!/bin/sh
 # SPDX-License-Identifier: MIT
 #
-# usage: detect.sh watch|spin|count [AGENT_OPTION]...
+# usage: detect.sh watch|spin|sample|count [AGENT_OPTION]...
 # Measures and prints as it goes. The end of standard input ends the measurement early, so a cut
 # link leaves nothing running. The functions start_during, stop_during and start_driver come before
 # this text, and for the agent so does agent.sh. start_driver lists what it starts in $started.

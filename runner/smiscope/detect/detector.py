@@ -1,19 +1,21 @@
 # SPDX-License-Identifier: MIT
-"""Measures with a gap detector: the driver's, or the agent's spinner."""
+"""Measures with the driver's gap detector, or with the agent's spinner or sampler."""
 
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from smiscope.agent.sampler import sample_options
 from smiscope.detect.counting import asked_cpus
 from smiscope.detect.request import Progress, Request
 from smiscope.detect.streaming import Measurement
 from smiscope.session import Session
-from smiscope_core.model import Notice, SmiscopeError, detection
+from smiscope_core.model import SECOND, Notice, SmiscopeError, detection, sampling
 from smiscope_core.model.cpus import format_cpus, parse_cpus
 
 MAX_BYTES = 256 << 20
 """This is about five million gaps."""
+_HOUR_NS = 3600 * SECOND
 _SURVEY = """sed -n 's/^Cpus_allowed_list:[[:space:]]*/allowed /p' /proc/self/status
 echo tickless $(grep -s '^[0-9]' /sys/devices/system/cpu/nohz_full)"""
 
@@ -30,9 +32,10 @@ def watch_args(session: Session, request: Request, taken: set[int]) -> tuple[str
 def watch(measurement: Measurement, args: Sequence[str]) -> Iterator[Notice]:
     """Writes the gaps as they come, so that a lost link or machine loses little."""
     request, raw, totals = measurement.request, measurement.raw, measurement.totals
-    full = threading.Event()
+    full, is_passive = threading.Event(), request.passive
+    path = raw.path(sampling.SMIS if is_passive else detection.GAPS)
     try:
-        with raw.path(detection.GAPS).open("wb", buffering=0) as file:
+        with path.open("wb", buffering=0) as file:
             for lines in measurement.lines(args, full):
                 file.write(lines)
                 if (last := lines.rfind(b"# ")) >= 0:
@@ -44,20 +47,23 @@ def watch(measurement: Measurement, args: Sequence[str]) -> Iterator[Notice]:
                     full.set()
     finally:
         if not totals:
-            raw.path(detection.GAPS).unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
     totals |= measurement.steal()
     yield from measurement.save_during()
-    if request.during and totals and raw.path(detection.DURING_OUTPUT).stat().st_size:
+    has_spun = totals and not is_passive
+    if request.during and has_spun and raw.path(detection.DURING_OUTPUT).stat().st_size:
         measurement.session.say(
             f"The detector kept CPU {totals['cpus']} busy, so any latency or speed that --during "
-            "measured there includes the detector's own time. --count-only disturbs nothing"
+            "measured there includes the detector's own time. --passive disturbs next to nothing"
         )
     min_ns = detection.MIN_DURATION_SHARE * request.duration_ns
     if full.is_set():
         yield Notice(
             "gap-log-full",
-            f"The measurement was ended early, at {MAX_BYTES >> 20} MB of gaps.",
-            "Raise --threshold, watch fewer CPUs, or use --count-only.",
+            f"The measurement was ended early, at {MAX_BYTES >> 20} MB of records.",
+            "Use `smiscope monitor --journal`."
+            if is_passive
+            else "Raise --threshold, watch fewer CPUs, or use --count-only.",
         )
     elif not measurement.stop.is_set() and _progress(totals).elapsed_ns < min_ns:
         yield Notice(
@@ -71,6 +77,24 @@ def watch(measurement: Measurement, args: Sequence[str]) -> Iterator[Notice]:
 def _progress(totals: dict[str, str]) -> Progress:
     count = None if totals["smi_count"] == detection.UNKNOWN else int(totals["smi_count"])
     return Progress(int(totals["elapsed_ns"]), count, int(totals["smi_max_ns"]) or None)
+
+
+def sample_args(session: Session, request: Request, taken: set[int]) -> tuple[str, ...]:
+    """Returns the arguments of detect.sh for the sampler, which takes the first usable CPU."""
+    online = parse_cpus(session.facts.online_cpus or "0")
+    asked = asked_cpus(request.cpus or "all", online)
+    if not (usable := asked - taken - _cpus(session.facts.isolated_cpus)):
+        raise SmiscopeError(
+            f"The sampler does not run on CPU {format_cpus(asked)}, which is isolated or which a "
+            "real-time task never leaves. SMIs stop every CPU, so name another in --cpus."
+        )
+    period_ns = request.sample_ns or sampling.DEFAULT_PERIOD_NS
+    return (
+        "sample",
+        *sample_options(session.facts, period_ns, avoid=online - usable),
+        f"--duration={request.duration_ns}ns",
+        f"--interval={1 if request.duration_ns <= _HOUR_NS else 10}s",
+    )
 
 
 class NoFreeCpu(SmiscopeError):

@@ -32,12 +32,19 @@ class Request:
     cpus: str | None = None
     """This is `all` or a list such as `2,4-7`. None leaves the choice to the machine."""
     count_only: bool = False
+    passive: bool = False
+    sample_ns: int | None = None
+    """This is the period of `passive`. None stands for the default."""
     inject: Load | None = None
     without_module: bool = False
     max_rate: float | None = None
     """This is in SMIs a second."""
     during: str | None = None
     no_causes: bool = False
+
+    @property
+    def spins(self) -> bool:
+        return not (self.count_only or self.passive)
 
     @property
     def min_gap_ns(self) -> int:
@@ -102,7 +109,7 @@ def _changes(session: Session, request: Request, wants_msr: bool) -> list[str]:
     if not session.machine.as_root:
         return []
     msr = [_MSR] if wants_msr else []
-    if request.count_only:
+    if not request.spins:
         return msr
     window_ms = request.window_at(session.facts) / 1e6
     changes = [] if request.without_module else [_DETECTOR.format(window_ms=window_ms), *msr]

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Measures each machine with the module if possible, else with the spinner, else by counting."""
+"""Measures each machine as asked, or else by the module, the spinner or counting, in that order."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
@@ -30,10 +30,10 @@ _MSR_NOT_AGREED = "--yes allows smiscope to load that module."
 def create_run(
     folder: Path, request: Request, names: Sequence[str], injectors: Mapping[str, str] | None = None
 ) -> Store:
-    if injectors and request.count_only:
+    if injectors and not request.spins:
         raise SmiscopeError(
             "A guest has no count of its host's SMIs. Give the host as --target, or leave out "
-            "--count-only."
+            f"{'--passive' if request.passive else '--count-only'}."
         )
     trials = [Trial(index=n, target=name, workload="detect") for n, name in enumerate(names, 1)]
     options, loads = request.options().stored(), [request.inject] if request.inject else []
@@ -148,7 +148,7 @@ def _choose(session: Session, request: Request, supervisor: Supervisor) -> _Meth
     wants_msr = not request.without_module and needs_msr_module(session)
     method = _Method(agree_to_changes(session, request, supervisor.permits, wants_msr))
     no_module: str | None = "--without-module was given."
-    if not (request.count_only or request.without_module):
+    if request.spins and not request.without_module:
         no_module = _load(session, method.agreed)
     # The question and the module's build can take minutes, so this comes after both.
     if not request.count_only or (wants_msr and method.agreed):
@@ -158,6 +158,8 @@ def _choose(session: Session, request: Request, supervisor: Supervisor) -> _Meth
         return method
     if request.count_only:
         method.facts["no_lengths"] = "--count-only was given."
+    elif request.passive:
+        method.args = detector.sample_args(session, request, method.taken)
     else:
         try:
             method.args, method.notices = detector.spin_args(session, request, method.taken)
@@ -195,7 +197,7 @@ def _load(session: Session, agreed: bool) -> str | None:
 def _causes(
     session: Session, request: Request, stored: StoredTrial, method: _Method
 ) -> AbstractContextManager[TraceOutcome]:
-    if request.no_causes or request.count_only or session.machine.host:
+    if request.no_causes or not request.spins or session.machine.host:
         return nullcontext(TraceOutcome())
     if session.machine.as_root and not method.agreed:
         return nullcontext(TraceOutcome(NOT_AGREED))
@@ -228,6 +230,7 @@ def _agent_counter(
 def _say_if_counter_stays_open(session: Session, method: _Method) -> None:
     """Tells the user of a process that may stay behind; agent/holder.c explains why."""
     by_perf = method.facts.get("counter") in (COUNTERS["perf"], COUNTERS["perf-own"])
+    by_perf |= method.args[:1] == ("sample",)
     if by_perf and "PREEMPT_RT" in (session.facts.kernel_build or "") and taken_cpus(session):
         session.say(
             "A real-time task never leaves its CPU, so closing the counter could hang. If so, the "

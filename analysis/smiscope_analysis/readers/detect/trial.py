@@ -10,6 +10,7 @@ import pandas as pd
 from smiscope_analysis.readers.detect.gap_log import GapLog, read_gap_log
 from smiscope_analysis.readers.detect.guest import with_host_smis
 from smiscope_analysis.readers.run import Run
+from smiscope_analysis.readers.sample_log import SampleLog, read_sample_log
 from smiscope_analysis.readers.tables import read_table
 from smiscope_core.model import SECOND, parse_status
 from smiscope_core.model.detection import (
@@ -42,6 +43,21 @@ def gap_log_of(run: Run, stored: StoredTrial) -> GapLog | None:
     if stored.trial.index in run.damaged:
         return None
     return run.cached(("detect-watch", stored.trial.index), read)
+
+
+def sample_log_of(run: Run, stored: StoredTrial) -> SampleLog | None:
+    """Returns the output of `detect --passive`, without a count if that cannot be trusted."""
+
+    def read() -> SampleLog | None:
+        log = read_sample_log(stored.raw)
+        blind = log and log.smi_count == 0 and run.facts(stored.trial.target).in_guest
+        if log and (blind or missed_injected_smis(stored.raw, log.smi_count, log.elapsed_ns)):
+            return replace(log, smi_count=None)
+        return log
+
+    if stored.trial.index in run.damaged:
+        return None
+    return run.cached(("detect-samples", stored.trial.index), read)
 
 
 def read_injection(raw: RawFiles) -> dict[str, int]:

@@ -101,6 +101,9 @@ def source_changes(a: Run, b: Run, targets: Pair, limit: float | None) -> Iterat
 def untimed_blocker(a: Run, b: Run, targets: Pair, limit: float) -> Notice | None:
     """Returns a doubt if B's untimed SMIs may be longer than A's longest by more than the limit."""
     before, after = _detect_trial(a, targets[0]), _detect_trial(b, targets[1])
+    if after and summarise(b, after).method == "sampler" and summarise(b, after).smi_count:
+        text = "B was measured with --passive, which times only a part of its SMIs."
+        return Notice("untimed-smis", text, "Measure both without --passive, to compare lengths.")
     if not (before and after and (watch := gap_log_of(b, after))):
         return None
     summary = summarise(a, before)
@@ -123,15 +126,14 @@ def _detect_trial(run: Run, target: str) -> StoredTrial | None:
 
 def _sources(run: Run, stored: StoredTrial) -> list[Origin] | None:
     sources, watch = summarise(run, stored).sources, gap_log_of(run, stored)
-    if sources is None or watch is None:
+    if sources is None:
         return None
-    labels = split_of(run, stored, watch).labels
     return [
         Origin(
             "source",
             f"every {span(source.period_us)}" if source.period_us else "irregular",
             source.count,
-            lengths(watch, labels == number),
+            watch and lengths(watch, split_of(run, stored, watch).labels == number),
             source.period_us,
         )
         for number, source in enumerate(sources)
@@ -157,7 +159,8 @@ def _causes(run: Run, stored: StoredTrial) -> list[Origin] | None:
 
 def _compare_origin(target: str, a: Origin, b: Origin, limit: float | None, among: int) -> Change:
     """Judges a timer by its median length, and a cause by its longest call too."""
-    assert a.lengths is not None and b.lengths is not None  # noqa: PT018
+    if a.lengths is None or b.lengths is None:
+        return Change(target, a, b, "remains")
     share = _NOTABLE if limit is None else limit
     median = bounds.from_samples(a.lengths, b.lengths, 0.5, among)
     # A cause's calls differ in their arguments, so their median counts only once it has risen.

@@ -40,7 +40,7 @@ def merge_by_common_period(
     def belongs(number: int) -> bool:
         beats = abs(_beats_from(own_ns, starts_ns[found.labels == number], period_ns))
         on_empty_beat = abs(beats - np.maximum(beats.round(), 1)) <= _SLACK
-        is_alike = 1 / _ALIKE <= found.sources[number].p50_us / main.p50_us <= _ALIKE
+        is_alike = 1 / _ALIKE <= (found.sources[number].p50_us or 0) / (main.p50_us or 1) <= _ALIKE
         return bool(on_empty_beat.mean() >= _MOSTLY and (any_length or is_alike))
 
     numbers = [n for n, source in enumerate(found.sources) if source is main or belongs(n)]

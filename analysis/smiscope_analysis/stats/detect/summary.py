@@ -14,6 +14,7 @@ from smiscope_analysis.readers.detect.trial import (
     missed_injected_smis,
     read_calls,
     read_counts,
+    sample_log_of,
 )
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.stats.detect.causes import Cause, call_lengths, causes_of
@@ -26,6 +27,7 @@ from smiscope_analysis.stats.detect.rhythm import (
     Rhythm,
     find_rhythm,
 )
+from smiscope_analysis.stats.detect.sampled import sampled_figures
 from smiscope_analysis.stats.detect.untimed import Untimed, untimed_over
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.sources import Source, Split, split
@@ -51,7 +53,7 @@ class Summary:
     platform: Platform
     limit_us: float
     max_rate_per_s: float | None = None
-    method: Literal["module", "spinner", "count"] | None = None
+    method: Literal["module", "spinner", "sampler", "count"] | None = None
     counter: str | None = None
     no_module: str | None = None
     """This says why the spinner took the module's place."""
@@ -91,10 +93,16 @@ class Summary:
     p50_us: float | None = None
     p99_us: float | None = None
     max_us: float | None = None
+    """The sampler gives only a lower bound of this and of `over_limit`."""
     over_limit: int | None = None
     smm_fraction: float | None = None
+    smm_fraction_low: float | None = None
     smm_fraction_high: float | None = None
-    """This is the fraction if the `unbounded` SMIs were as long as they may have been."""
+    """For the sampler, these two are a confidence interval. Otherwise the second is the fraction
+    if the `unbounded` SMIs were as long as they may have been."""
+    sample_us: float | None = None
+    noise_us: float | None = None
+    """These are the sampler's period, and the length below which it can time no SMI."""
     regularity: Literal["regular", "irregular"] | None = None
     period_us: float | None = None
     burst: int | None = None
@@ -216,14 +224,23 @@ def _summarise(run: Run, stored: StoredTrial) -> Summary:
             unbounded_max_us=untimed.max_ns and untimed.max_ns / US,
             smm_fraction_high=_max_smm_fraction(summary, watch, untimed),
         )
+    if log := sample_log_of(run, stored):
+        summary = _with_count(summary, log.elapsed_ns, log.smi_count)
+        if log.smi_count is None and not summary.no_count:
+            summary = replace(summary, no_count=_no_count(stored))
+        return replace(summary, **sampled_figures(log, run.detect_options.limit_ns))
     counts = None if damaged else read_counts(stored.raw)
-    if counts is None:
-        return summary
+    return summary if counts is None else _with_counts(summary, stored, counts, method)
+
+
+def _with_counts(
+    summary: Summary, stored: StoredTrial, counts: pd.DataFrame, method: dict[str, str]
+) -> Summary:
     elapsed_ns, smi_count = map(int, counts.iloc[-1])
     summary = replace(summary, method="count")
     if missed_injected_smis(stored.raw, smi_count, elapsed_ns):
         return _with_count(replace(summary, no_count=_STUCK_COUNTER), elapsed_ns, None)
-    known = not method.get("no_count") and bool(smi_count or not facts.in_guest)
+    known = not method.get("no_count") and bool(smi_count or not summary.guest)
     return _with_count(summary, elapsed_ns, smi_count if known else None)
 
 

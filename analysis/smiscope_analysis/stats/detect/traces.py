@@ -8,10 +8,11 @@ from pathlib import Path
 import pandas as pd
 
 from smiscope_analysis.readers.detect.pauses import detected_pauses, takes_every_gap
-from smiscope_analysis.readers.detect.trial import gap_log_of
+from smiscope_analysis.readers.detect.trial import gap_log_of, sample_log_of
 from smiscope_analysis.readers.imports.pauses import dated_pauses
 from smiscope_analysis.readers.run import Run, load
 from smiscope_analysis.readers.traces import read_trace
+from smiscope_analysis.stats.detect.sampled import WINDOW_COLUMNS, window_table
 from smiscope_analysis.stats.detect.summary import untimed_of
 from smiscope_analysis.stats.turns import cpus_take_turns, turns_notice
 from smiscope_analysis.text import counted
@@ -66,3 +67,11 @@ def pause_table(run: Run) -> Iterator[pd.DataFrame]:
             times = {f"{key}_us": pauses[f"{key}_ns"] / US for key in _TIMES}
             whose = pd.Series(target, index=pauses.index, dtype="category")
             yield pauses.assign(**times, target=whose, recorded_us=watch.elapsed_ns / US)[COLUMNS]
+
+
+def smi_table(run: Run) -> Iterator[pd.DataFrame]:
+    """Yields the rows of smis.csv, which a passive measurement has in place of pauses.csv."""
+    yield pd.DataFrame(columns=[*WINDOW_COLUMNS, "target"])
+    for stored, _ in run.outcomes:
+        if (log := sample_log_of(run, stored)) and (table := window_table(log)) is not None:
+            yield table.assign(target=stored.trial.target)

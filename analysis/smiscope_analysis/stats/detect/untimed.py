@@ -94,7 +94,7 @@ def _beats_within(
     usable = (ends_ns - begins_ns <= MAX_TIME_SLICE_NS) & ~(own_ns > limit_ns)
     beats = np.zeros(len(begins_ns), np.int64)
     for number, source in enumerate(split.sources):
-        if source.max_us * US > limit_ns:
+        if not source.max_us or source.max_us * US > limit_ns:
             continue
         missing_ns, slack_ns = _missing_beats(source, starts_ns[split.labels == number])
         if short_calls is not None:

@@ -14,7 +14,8 @@ from smiscope_analysis.stats.detect.summary import Summary, summarise
 from smiscope_analysis.stats.intervals import count_at_most
 from smiscope_analysis.stats.turns import turns_notice
 from smiscope_analysis.text import counted, number, span
-from smiscope_core.model import Events, Notice, Result, Verdict, judge, worst_verdict
+from smiscope_core.model import US, Events, Notice, Result, Verdict, judge, worst_verdict
+from smiscope_core.model.sampling import PERIOD_NS
 from smiscope_core.store import StoredTrial
 
 _MIN_READINGS = 10
@@ -78,6 +79,10 @@ def _judge_rate(summary: Summary, events: Events | None, max_per_s: float) -> Ve
 
 
 def _judge_lengths(run: Run, stored: StoredTrial, summary: Summary) -> Verdict:
+    if summary.method == "sampler" and summary.smi_count is None:
+        text = f"The sampler needs a count of SMIs, and {summary.no_count or 'there is none.'}"
+        remedy = "Leave out --passive, to time every pause instead."
+        return judge(blockers=[Notice("no-smi-counter", text, remedy)])
     if summary.coverage is None:
         text = f"Lengths were not measured: {summary.no_lengths or 'there is no data.'}"
         blocker = Notice("lengths-unknown", text, "With --count-only, --max-rate gives a verdict.")
@@ -116,7 +121,8 @@ def _is_uncounted(summary: Summary) -> bool:
 def _breach(summary: Summary, limit: str) -> str | None:
     if summary.max_us and summary.max_us > summary.limit_us and not summary.may_be_interrupts:
         what = "SMI or run of SMIs" if summary.joined_gaps else "SMI"
-        return f"The longest {what} took {span(summary.max_us)}, over {limit}."
+        bound = "at least " if summary.method == "sampler" else ""
+        return f"The longest {what} took {bound}{span(summary.max_us)}, over {limit}."
     pause_us = summary.other_max_us or 0
     by_module = summary.method == "module" and not summary.lacks_host_count
     if summary.smi_count is None and by_module and pause_us > summary.limit_us:
@@ -142,7 +148,11 @@ def _proof(summary: Summary, limit: str) -> str | None:
 
 
 def _length_blockers(summary: Summary, limit: str) -> Iterator[Notice]:
-    if summary.unbounded:
+    if summary.method == "sampler" and summary.lacks_host_count:
+        yield Notice("virtual-machine", "A guest cannot count its host's SMIs.", _MEASURE_HOST)
+    elif summary.unbounded and summary.method == "sampler":
+        yield Notice("untimed-smis", _describe_untimed(summary, limit), _sampler_remedy(summary))
+    elif summary.unbounded:
         emulated = " An emulated machine needs `cpus=2,clock=real` for that."
         remedy = _SECOND_CPU + emulated if summary.platform == "emulated" else _SECOND_CPU
         yield Notice("untimed-smis", _describe_untimed(summary, limit), remedy)
@@ -162,6 +172,15 @@ def _length_blockers(summary: Summary, limit: str) -> Iterator[Notice]:
             text = f"{pause} without a counter it may have been an interrupt."
             remedy = "Use a counter or the module; `smiscope doctor` says how."
             yield Notice("no-smi-counter", text, remedy)
+
+
+def _sampler_remedy(summary: Summary) -> str:
+    """An SMI that no sample hit is known only to fit between two of them."""
+    spin = "`smiscope detect` without --passive times every SMI, and keeps one CPU busy."
+    period_us = round((summary.limit_us - (summary.max_us or 0) - 2 * (summary.noise_us or 0)) / 2)
+    if not PERIOD_NS[0] / US <= period_us < (summary.sample_us or 0):
+        return spin
+    return f"Try --sample {period_us}us, which costs more; or {spin}"
 
 
 def _describe_untimed(summary: Summary, limit: str) -> str:
@@ -189,7 +208,9 @@ def _counter_blockers(run: Run, summary: Summary) -> Iterator[Notice]:
     if summary.smi_count != 0 or emulator_pauses or run.detect_options.inject:
         return
     pause_us = summary.other_max_us or 0
-    if summary.other_gaps and pause_us > max(summary.limit_us, _MAX_INTERRUPT_US):
+    if (summary.other_gaps or summary.method == "sampler") and pause_us > max(
+        summary.limit_us, _MAX_INTERRUPT_US
+    ):
         yield Notice(
             "counter-stuck",
             f"The machine paused for {span(pause_us)}, and its SMI counter never moved, so "

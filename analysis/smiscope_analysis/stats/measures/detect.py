@@ -4,6 +4,8 @@
 import math
 from functools import partial
 
+from scipy.special import ndtri
+
 from smiscope_analysis.readers.detect.trial import gap_log_of
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.stats.detect.interrupts import typical_interrupt_us
@@ -11,6 +13,7 @@ from smiscope_analysis.stats.detect.shortfalls import shortfalls
 from smiscope_analysis.stats.detect.summary import lengths, summarise
 from smiscope_analysis.stats.detect.verdict import smi_events
 from smiscope_analysis.stats.distribution import Distribution
+from smiscope_analysis.stats.sampled import CONFIDENCE
 from smiscope_core.model import Events, Metric, Quantile, Reading
 from smiscope_core.store import StoredTrial
 
@@ -25,10 +28,14 @@ def measure(run: Run, stored: StoredTrial) -> Reading:
     )
     # A machine that took no SMI lost no time to its longest one.
     longest_us = 0.0 if summary.smi_count == 0 else summary.max_us
+    lost = _in_percent(summary.smm_fraction)
+    lost_error = lost and lost * _relative_error(events, samples(run, stored).get(_SAMPLES))
+    if summary.method == "sampler" and summary.smi_count:
+        longest_us = None  # A lower bound must not be compared as if it were the length.
+        width = (summary.smm_fraction_high or 0) - (summary.smm_fraction_low or 0)
+        lost_error = lost and 100 * width / 2 / float(ndtri((1 + CONFIDENCE) / 2))
     length = partial(Metric, unit="us", better="lower", latency=True)
     tail = partial(length, resolution=typical_interrupt_us(watch) if watch else 0)
-    lost = _in_percent(summary.smm_fraction)
-    spread = _relative_error(events, samples(run, stored).get(_SAMPLES))
     metrics = (
         Metric(
             "smi_rate",
@@ -42,7 +49,7 @@ def measure(run: Run, stored: StoredTrial) -> Reading:
         tail("smi_length_max", longest_us, statistic="max"),
         length("smi_length_p50", summary.p50_us, statistic=Quantile(_SAMPLES, 0.5)),
         tail("smi_length_p99", summary.p99_us, statistic=Quantile(_SAMPLES, 0.99)),
-        Metric("smi_time_lost", lost, "%", "lower", standard_error=lost and lost * spread),
+        Metric("smi_time_lost", lost, "%", "lower", standard_error=lost_error),
         Metric("smi_period", summary.period_us, "us"),
         Metric("other_gap_max", summary.other_max_us, "us", statistic="max", latency=True),
         Metric("coverage", _in_percent(summary.coverage), "%"),

@@ -36,21 +36,33 @@ class Source:
 
     period_us: float | None
     """This is None for the irregular remainder."""
-    p50_us: float
-    max_us: float
+    p50_us: float | None
+    max_us: float | None
     count: int
     burst: int | None = None
+    sampled: bool = False
+    """If this is set, `p50_us` is an estimate, `max_us` a lower bound, and either may be None."""
 
     @property
     def timing(self) -> str:
         if self.period_us is None:
-            return "irregular"
+            return "with no period found" if self.sampled else "irregular"
         each = f"{self.burst} in a burst " if (self.burst or 1) > 1 else ""
         return f"{each}every {span(self.period_us)}"
 
     def in_words(self, noun: str) -> str:
         """Returns a text like `156 SMIs of 180 us, every 64 ms`."""
+        if self.sampled or self.p50_us is None or self.max_us is None:
+            return f"{counted(self.count, noun)} {self._sampled_length}, {self.timing}"
         return f"{pauses_in_words(self.count, noun, self.p50_us, self.max_us)}, {self.timing}"
+
+    @property
+    def _sampled_length(self) -> str:
+        longest = self.max_us and f"the longest at least {span(self.max_us)}"
+        if not self.p50_us:
+            return f"({longest})" if longest else "of unknown length"
+        about = f"of about {span(self.p50_us)}"
+        return f"{about} ({longest})" if (self.max_us or 0) > 1.1 * self.p50_us else about
 
 
 def pauses_in_words(count: int, noun: str, p50_us: float, max_us: float) -> str:
@@ -97,7 +109,7 @@ def split(
         if not beat or not (beat := pauses.label_beat(beat, len(beats), sampling)):
             break
         own = pauses.labels == len(beats)
-        if window_s and veto(np.flatnonzero(own), beat.period):
+        if veto(np.flatnonzero(own), beat.period):
             pauses.labels[own] = _VETOED
         else:
             beats.append(beat)

@@ -7,7 +7,7 @@ from functools import partial
 import pandas as pd
 
 from smiscope_analysis.readers.detect.gap_log import UNSEEN
-from smiscope_analysis.readers.detect.trial import gap_log_of, read_counts
+from smiscope_analysis.readers.detect.trial import gap_log_of, read_counts, sample_log_of
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.elements import Chart, Section, Table
 from smiscope_analysis.report.sections.detect import charts, ticket, wording
@@ -77,6 +77,13 @@ def _charts(run: Run, answer: HostAnswer) -> Iterator[Chart]:
     stored, summary = answer.stored, answer.summary
     name, source = f"detect-{stored.trial.index}", run.source(summary.target)
     watch = gap_log_of(run, stored)
+    if (log := sample_log_of(run, stored)) and log.smi_count:
+        caption = (
+            "Each point is an SMI that delayed a sample, which shows only its last part. So the "
+            "upper edge of the points is the true length. The marks below zero are the other SMIs."
+        )
+        draw = partial(charts.draw_samples, log=log, limit_us=summary.limit_us)
+        yield Chart(f"{name}-samples", f"SMIs over time on {summary.target}", caption, source, draw)
     if watch is None:
         if summary.smi_count is not None and (counts := read_counts(stored.raw)) is not None:
             title, caption = f"SMIs counted on {summary.target}", "Lengths were not measured."

@@ -10,9 +10,12 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from smiscope_analysis.readers.detect.gap_log import UNSEEN, GapLog
+from smiscope_analysis.readers.sample_log import SampleLog
 from smiscope_analysis.report import style
 from smiscope_analysis.stats.detect.untimed import unseen_bounds
+from smiscope_analysis.stats.sampled import sampled_timeline
 from smiscope_analysis.stats.sources import Split
+from smiscope_analysis.stats.timeline import NO_SOURCE
 from smiscope_analysis.text import span
 from smiscope_core.model import SECOND, US
 
@@ -84,6 +87,42 @@ def draw_histogram(ax: Axes, watch: GapLog, limit_us: float) -> None:
     ax.axvline(limit_us, color=style.BLACK, linestyle="--", lw=1, label=f"Limit, {span(limit_us)}")
     ax.set(xlabel="Length (us)", ylabel="Gaps (count)", xscale="log", yscale="log")
     ax.set(xlim=(edges[0], edges[-1]), ylim=(0.6, max(20, 2 * int(timed.sum()))))
+    style.legend_below(ax)
+
+
+def draw_samples(ax: Axes, log: SampleLog, limit_us: float) -> None:
+    """Draws each SMI that delayed a sample at its lower bound, and the rest as a strip below."""
+    timeline = sampled_timeline(log)
+    assert timeline
+    times_s, is_hit = (timeline.end_ns - log.started_ns) / SECOND, timeline.min_ns > 0
+    top_us = 1.15 * max(limit_us, int(timeline.min_ns.max(initial=0)) / US)
+    for place in np.unique(timeline.source).tolist():
+        own = timeline.source == place
+        lengths_us = np.where(is_hit, timeline.min_ns / US, -0.03 * top_us * (2 + place))[own]
+        cells = np.floor(times_s[own] * SECOND / log.elapsed_ns * _GRID[0]) * 2 * _GRID[1]
+        firsts = np.unique(cells + np.floor(lengths_us / top_us * _GRID[1]), return_index=True)[1]
+        color = style.GREY if place == NO_SOURCE else _SOURCE_COLORS[place % len(_SOURCE_COLORS)]
+        name = (
+            "SMIs of no known source"
+            if place == NO_SOURCE
+            else timeline.sources[place].in_words("SMI")
+        )
+        for chosen, marker in ((is_hit, style.marker(place)), (~is_hit, "|")):
+            if len(shown := firsts[chosen[own][firsts]]):
+                look = {"marker": marker, "markersize": 3.5, "color": color, "label": name}
+                ax.plot(
+                    times_s[own][shown],
+                    lengths_us[shown],
+                    "",
+                    linestyle="",
+                    rasterized=len(shown) > 2000,
+                    **look,
+                )
+                name = ""
+    ax.axhline(limit_us, color=style.BLACK, linestyle="--", lw=1, label=f"Limit, {span(limit_us)}")
+    ax.set(xlabel="Time (s)", ylabel="Length, at least (us)", xlim=(0, log.elapsed_ns / SECOND))
+    ax.set_yticks([tick for tick in ax.get_yticks() if 0 <= tick <= top_us])
+    ax.set_ylim(-0.03 * top_us * (len(timeline.sources) + 2.5), top_us)
     style.legend_below(ax)
 
 

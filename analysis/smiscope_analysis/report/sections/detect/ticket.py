@@ -21,6 +21,8 @@ _METHODS = {
     "A slow pass in which the counter moved is an SMI of that length.",
     "spinner": "A pinned process read the TSC and the SMI counter in a loop. A slow pass in which "
     "the counter moved is an SMI of that length, with any interrupt that met it.",
+    "sampler": "A timer read the SMI counter and noted how late it fired. A sample that was late "
+    "and found that the counter had moved was due during an SMI, which lasted at least that long.",
     "count": "The SMI counter was read at intervals.",
 }
 _INTEL, _AMD = "MSR_SMI_COUNT (0x34)", "the PMU's event 0x2b"
@@ -44,7 +46,8 @@ def _rows(run: Run, answer: HostAnswer) -> Iterator[tuple[str, str]]:
     yield verdict
     if summary.max_us is not None:
         heading = "Worst timed SMI" if summary.unbounded else "Worst SMI"
-        bound = "at most " if summary.cpus_take_turns else ""
+        bound = "at least " if summary.method == "sampler" else ""
+        bound = "at most " if summary.cpus_take_turns else bound
         yield heading, f"{bound}{span(summary.max_us)}, against a limit of {span(summary.limit_us)}"
     yield from found
     if summary.sources and len(summary.sources) == 1:

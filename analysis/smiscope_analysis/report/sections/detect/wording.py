@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from smiscope_analysis.stats.detect.causes import Cause
 from smiscope_analysis.stats.detect.guest import HostFigures
 from smiscope_analysis.stats.detect.summary import Summary
+from smiscope_analysis.stats.sampled import CONFIDENCE
 from smiscope_analysis.stats.sources import Source
 from smiscope_analysis.stats.turns import turns_notice
 from smiscope_analysis.text import counted, fine_percent, number, span
@@ -26,6 +27,11 @@ _DRIVERS = {
     "tp_smapi": "ThinkPad battery control",
 }
 """These modules call the firmware, each for the purpose given."""
+_COVERAGE_REMEDIES = {
+    "module": "Choose an idle CPU with --cpus, or a longer --window.",
+    "spinner": "Choose an idle CPU with --cpus.",
+    "sampler": "Use a longer --sample, or raise kernel.perf_event_max_sample_rate.",
+}
 _MAX_CAUSES = 8
 _MAX_REASON_LENGTH = 300
 _MOSTLY = 0.95
@@ -87,9 +93,8 @@ def notices(summary: Summary) -> Iterator[Notice]:
         yield Notice("count-partial", text, "Use root, or `sysctl kernel.perf_event_paranoid=0`.")
     yield from _about_other_gaps(summary)
     if summary.coverage is not None and summary.coverage < MIN_COVERAGE:
-        window = ", or a longer --window" if summary.method == "module" else ""
         text = f"Only {fine_percent(summary.coverage)} of the time was watched."
-        yield Notice("low-coverage", text, f"Choose an idle CPU with --cpus{window}.")
+        yield Notice("low-coverage", text, _COVERAGE_REMEDIES[summary.method or "spinner"])
     if summary.dropped:
         yield Notice(
             "gaps-dropped",
@@ -193,7 +198,32 @@ def _count(summary: Summary) -> str:
     return f"{text}, {number(summary.rate_per_s, 3)} a second" if summary.rate_per_s else text
 
 
+def _sampled_lengths(summary: Summary) -> str | None:
+    if not summary.smi_count:
+        return None
+    hits = f"{summary.smi_gaps:,} of {counted(summary.smi_count, 'SMI')} delayed a sample"
+    if not summary.max_us:
+        return "unknown: none is sure to have delayed a sample"
+    only = summary.sources[0] if summary.sources and len(summary.sources) == 1 else None
+    usual = f"about {span(only.p50_us)}; " if only and only.p50_us else ""
+    return f"{usual}longest at least {span(summary.max_us)}; {hits}"
+
+
+def _sampled_time_lost(summary: Summary) -> str | None:
+    if not summary.smi_count or summary.smm_fraction_high is None:
+        return None
+    low, high = (
+        fine_percent(end or 0) for end in (summary.smm_fraction_low, summary.smm_fraction_high)
+    )
+    if not summary.smm_fraction:
+        return f"at most {high}, with {CONFIDENCE:.0%} confidence"
+    interval = f"{CONFIDENCE:.0%} confidence interval {low} to {high}"
+    return f"about {fine_percent(summary.smm_fraction)} ({interval})"
+
+
 def _lengths(summary: Summary) -> str | None:
+    if summary.method == "sampler":
+        return _sampled_lengths(summary)
     if summary.p50_us is None or summary.p99_us is None or summary.max_us is None:
         return None
     text = "at most, with the other CPUs' turns: " if summary.cpus_take_turns else ""
@@ -213,6 +243,8 @@ def _lengths(summary: Summary) -> str | None:
 
 
 def _time_lost(summary: Summary) -> str | None:
+    if summary.method == "sampler":
+        return _sampled_time_lost(summary)
     if not summary.smm_fraction:
         return None
     text, high = fine_percent(summary.smm_fraction), summary.smm_fraction_high
@@ -245,12 +277,16 @@ def _pattern(summary: Summary) -> str | None:
     if summary.period_us is not None:
         what = "one" if summary.burst == 1 else f"a burst of {summary.burst}"
         return f"regular, {what} every {span(summary.period_us)}"
+    if summary.method == "sampler" and summary.smi_count:
+        return summary.regularity or "too few to tell, or too frequent for this sampling period"
     if summary.smi_gaps:
         return summary.regularity or "too few were timed to tell"
     return None
 
 
 def _other_gaps(summary: Summary) -> str | None:
+    if summary.method == "sampler" and summary.other_max_us:
+        return f"a sample that met no SMI was {span(summary.other_max_us)} late"
     if summary.gaps is None:
         return None
     other = "without an SMI" if summary.method == "spinner" else "neither SMI nor NMI"
@@ -267,6 +303,9 @@ def _other_gaps(summary: Summary) -> str | None:
 
 
 def _watched(summary: Summary) -> str | None:
+    if summary.sample_us and summary.noise_us:
+        sampled = f"sampled every {span(summary.sample_us)} on CPU {summary.cpus}"
+        return f"{sampled}; SMIs under {span(summary.noise_us)} are counted but not timed"
     if summary.coverage is None:
         return f"counted only, by {summary.counter}" if summary.counter else None
     text = f"{fine_percent(summary.coverage)} of the time, on CPU {summary.cpus}"

@@ -1,0 +1,117 @@
+# SPDX-License-Identifier: MIT
+"""Groups the sampler's windows by source, which gives them lengths and closer times."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from smiscope_analysis.readers.sample_log import SampleLog
+from smiscope_analysis.stats.sampled.lengths import (
+    Times,
+    max_noise_ns,
+    min_lengths_ns,
+    steady_length_ns,
+)
+from smiscope_analysis.stats.sources import Source, split
+from smiscope_analysis.stats.timeline import NO_SOURCE, SmiTimeline
+from smiscope_core.model import US
+from smiscope_core.model.sampling import UNTIMED
+
+_MAX_SMIS = 16
+"""A window with more SMIs than this says too little of their times to give them a source."""
+_MIN_PERIODS = 3
+"""A source must be this many sampling periods long, or it may be the sampler's own beat."""
+_MIN_ANCHORS = 10
+_ALIKE = 1.1
+"""An SMI that is known to be this many times as long as its source's is not of that length."""
+
+
+@lru_cache(maxsize=1)
+def sampled_timeline(log: SampleLog) -> SmiTimeline | None:
+    """Returns None if there was no counter to be trusted."""
+    if log.smi_count is None:
+        return None
+    start_ns, end_ns = log.column("start_ns").copy(), log.column("end_ns")
+    late_ns, smis, min_ns = log.column("late_ns"), log.column("smis"), min_lengths_ns(log)
+    likely_ns = np.zeros(len(smis), np.int64)
+    found, labels = _split_windows(log)
+    # Where two sources meet, either SMI may have the other's label.
+    meets = (np.diff(labels) != 0) & (start_ns[1:] - end_ns[:-1] < _MIN_PERIODS * log.period_ns)
+    is_apart = ~(np.r_[meets, False] | np.r_[False, meets])[: len(smis)]
+    sources = []
+    for number, source in enumerate(found):
+        own = np.flatnonzero((labels == number) & (smis == 1))
+        length_ns = steady_length_ns(log, late_ns[own])
+        longest_ns = int(min_ns[own[is_apart[own]]].max(initial=0))
+        p50_us = length_ns and length_ns / US
+        sources.append(replace(source, p50_us=p50_us, max_us=longest_ns / US or None, sampled=True))
+        if not length_ns:
+            continue
+        own = own[min_ns[own] <= _ALIKE * length_ns]
+        if source.period_us and source.burst == 1:
+            start_ns[own] = _starts_on_beat(log, own, source.period_us * US, length_ns)
+        likely_ns[own] = np.clip(length_ns, min_ns[own], end_ns[own] - start_ns[own])
+    return SmiTimeline(
+        log.started_ns,
+        log.started_ns + log.elapsed_ns,
+        log.clock,
+        start_ns,
+        end_ns,
+        smis,
+        min_ns,
+        likely_ns,
+        labels,
+        tuple(sources),
+    )
+
+
+def _split_windows(log: SampleLog) -> tuple[tuple[Source, ...], NDArray[np.int64]]:
+    """Returns the sources by their timing alone, and that of each window's first SMI."""
+    start_ns, smis = log.column("start_ns"), log.column("smis")
+    is_hole = (log.column("late_ns") == UNTIMED) & (
+        log.column("end_ns") - start_ns > _MIN_PERIODS * log.period_ns
+    )
+    placed = np.flatnonzero(~is_hole & (smis <= _MAX_SMIS))
+    counts = smis[placed]
+    firsts, window = counts.cumsum() - counts, np.repeat(placed, counts)
+    # However long an SMI is, it began within about a period of its window's start.
+    nth = np.arange(len(window)) - np.repeat(firsts, counts)
+    times_ns = np.sort(start_ns[window] + (2 * nth + 1) * log.period_ns // (2 * smis[window]))
+    found = split(
+        times_ns,
+        np.full(len(window), US),
+        veto=lambda _, period_s: period_s * 1e9 < _MIN_PERIODS * log.period_ns,
+    )
+    labels = np.full(len(smis), NO_SOURCE)
+    labels[placed] = found.labels[firsts]
+    return found.sources, labels
+
+
+def _starts_on_beat(
+    log: SampleLog, own: NDArray[np.intp], period_ns: float, length_ns: int
+) -> Times:
+    """Returns the earliest that each SMI of a periodic source can have begun.
+
+    A hit shows exactly when its SMI ended, and the beats between two hits are evenly spaced. How
+    well each hit is foretold by its neighbours says how far that can be trusted. The ends stay as
+    they are, since any one SMI may be far longer than the rest.
+    """
+    start_ns, end_ns = log.column("start_ns")[own], log.column("end_ns")[own]
+    beats = np.r_[0, np.maximum(np.round(np.diff(start_ns) / period_ns), 1).cumsum()]
+    is_hit = log.column("late_ns")[own] > length_ns // 4
+    if np.count_nonzero(is_hit) < _MIN_ANCHORS:
+        return start_ns
+    anchors, ends_ns = beats[is_hit], (end_ns[is_hit] - start_ns[0]).astype(np.float64)
+    share = (anchors[1:-1] - anchors[:-2]) / (anchors[2:] - anchors[:-2])
+    errors_ns = abs(ends_ns[:-2] + share * (ends_ns[2:] - ends_ns[:-2]) - ends_ns[1:-1])
+    # Each beat is allowed twice the worst error of the hits near it.
+    padded_ns = np.pad(errors_ns, _MIN_ANCHORS // 2 + 1, mode="reflect")
+    nearby_ns = np.lib.stride_tricks.sliding_window_view(padded_ns, _MIN_ANCHORS + 1).max(axis=1)
+    # The latest of a few hits may fall well short of the SMI's length.
+    longest_ns = log.column("late_ns")[own].max() * (1 + _MIN_ANCHORS / len(anchors))
+    margins_ns = 2 * np.interp(beats, anchors, nearby_ns) + longest_ns + 2 * max_noise_ns(log)
+    earliest_ns = start_ns[0] + (np.interp(beats, anchors, ends_ns) - margins_ns).astype(np.int64)
+    fits = (beats >= anchors[0]) & (beats <= anchors[-1]) & (earliest_ns + length_ns <= end_ns)
+    return np.where(fits, np.maximum(earliest_ns, start_ns), start_ns)
