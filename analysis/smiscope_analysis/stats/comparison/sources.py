@@ -133,7 +133,7 @@ def _sources(run: Run, stored: StoredTrial) -> list[Origin] | None:
             "source",
             f"every {span(source.period_us)}" if source.period_us else "irregular",
             source.count,
-            watch and lengths(watch, split_of(run, stored, watch).labels == number),
+            lengths(watch, split_of(run, stored, watch).labels == number) if watch else None,
             source.period_us,
         )
         for number, source in enumerate(sources)

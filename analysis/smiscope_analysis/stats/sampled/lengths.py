@@ -17,7 +17,7 @@ Times = NDArray[np.int64]
 
 _MIN_HITS = 5
 _TOP_SHARE = 0.05
-"""This share of the latest samples is left out of a length, as some may be coincidences."""
+"""This share of the latest samples is left out of a length if they stand apart."""
 _MAX_Z = 2.5
 _TOLERANCE = 0.03
 """Lengths that differ by about this share count as one."""
@@ -60,9 +60,14 @@ def steady_length_ns(log: SampleLog, late_ns: Times) -> int | None:
     hits_ns = np.sort(late_ns[late_ns > 0])
     if (hits := len(hits_ns)) < _MIN_HITS or not min_lengths_ns(log).any():
         return None
-    kept = hits - math.ceil(_TOP_SHARE * hits)
-    share, top_ns = kept / (hits + 1), float(hits_ns[kept - 1])
-    length_ns = min(top_ns / share, top_ns + (1 - share) * period_ns)
+
+    def length_by(rank: int) -> float:
+        share, hit_ns = rank / (hits + 1), float(hits_ns[rank - 1])
+        return min(hit_ns / share, hit_ns + (1 - share) * period_ns)
+
+    length_ns = length_by(hits - math.ceil(_TOP_SHARE * hits))
+    if length_by(hits) <= (1 + _TOP_SHARE) * length_ns:
+        length_ns = length_by(hits)
     width_ns = min(length_ns, period_ns)
     chance = width_ns / period_ns
     # Among lengths that vary, the longest get too few hits, and their hits come too early.

@@ -15,6 +15,8 @@ from smiscope_core.model.sampling import UNTIMED
 
 CONFIDENCE = 0.99
 _BLOCKS = 30
+_MAX_HIGH_OVER_LOW = 25
+"""An estimate inside a wider interval than this would be mostly chance."""
 _TAIL = (1 - CONFIDENCE) / 2
 
 
@@ -22,7 +24,7 @@ _TAIL = (1 - CONFIDENCE) / 2
 class TimeInSmm:
     smi_count: int
     fraction: float | None
-    """This is None if SMIs were counted, and all were too short or too rare to be timed."""
+    """This is None if SMIs were counted, and they were too short or too rare for an estimate."""
     low: float
     high: float
 
@@ -58,7 +60,8 @@ def time_in_smm(
         )
         smm_ns += _sampled_ns(log, timed & ~known)
         smm_ns *= smi_count / int(timeline.smis[timed].sum())
-        fraction = min(min(max(smm_ns, low_ns), high_ns) / elapsed_ns, 1) or None
+        if high_ns <= _MAX_HIGH_OVER_LOW * low_ns:
+            fraction = min(min(max(smm_ns, low_ns), high_ns) / elapsed_ns, 1) or None
     return TimeInSmm(smi_count, fraction, min(low_ns / elapsed_ns, 1), min(high_ns / elapsed_ns, 1))
 
 

@@ -24,6 +24,8 @@ _MAX_SMIS = 16
 _MIN_PERIODS = 3
 """A source must be this many sampling periods long, or it may be the sampler's own beat."""
 _MIN_ANCHORS = 10
+_MIN_HITS = 20
+"""SMIs without a period may have many causes, so one length for all needs this many hits."""
 _ALIKE = 1.1
 """An SMI that is known to be this many times as long as its source's is not of that length."""
 
@@ -47,7 +49,7 @@ def sampled_timeline(log: SampleLog) -> SmiTimeline | None:
         longest_ns = int(min_ns[own[is_apart[own]]].max(initial=0))
         p50_us = length_ns and length_ns / US
         sources.append(replace(source, p50_us=p50_us, max_us=longest_ns / US or None, sampled=True))
-        if not length_ns:
+        if not length_ns or (not source.period_us and np.count_nonzero(min_ns[own]) < _MIN_HITS):
             continue
         own = own[min_ns[own] <= _ALIKE * length_ns]
         if source.period_us and source.burst == 1:

@@ -109,14 +109,16 @@ def draw_samples(ax: Axes, log: SampleLog, limit_us: float) -> None:
         )
         for chosen, marker in ((is_hit, style.marker(place)), (~is_hit, "|")):
             if len(shown := firsts[chosen[own][firsts]]):
-                look = {"marker": marker, "markersize": 3.5, "color": color, "label": name}
-                ax.plot(
-                    times_s[own][shown],
-                    lengths_us[shown],
-                    "",
-                    linestyle="",
+                points = times_s[own][shown], lengths_us[shown]
+                size = 12 if marker != "|" else 30
+                ax.scatter(
+                    *points,
+                    size,
+                    color,
+                    marker=marker,
+                    linewidths=0.7,
+                    label=name,
                     rasterized=len(shown) > 2000,
-                    **look,
                 )
                 name = ""
     ax.axhline(limit_us, color=style.BLACK, linestyle="--", lw=1, label=f"Limit, {span(limit_us)}")
