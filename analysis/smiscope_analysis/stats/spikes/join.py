@@ -205,10 +205,15 @@ class _Evidence:
         """Returns a source's place in the list, where one that an earlier timeline had is kept."""
         for number, known in enumerate(self.sources):
             periods = sorted((known.period_us or 0, source.period_us or 0))
-            lengths = sorted((known.p50_us, source.p50_us))
-            if periods[1] <= 1.01 * periods[0] and (not periods[0] or lengths[1] <= 2 * lengths[0]):
-                longest_us, count = max(known.max_us, source.max_us), known.count + source.count
-                self.sources[number] = replace(known, max_us=longest_us, count=count)
+            shorter_us, longer_us = sorted((known.p50_us or 0, source.p50_us or 0))
+            is_alike = not (periods[0] and shorter_us) or longer_us <= 2 * shorter_us
+            if periods[1] <= 1.01 * periods[0] and is_alike:
+                self.sources[number] = replace(
+                    known,
+                    p50_us=known.p50_us or source.p50_us,
+                    max_us=max(known.max_us or 0, source.max_us or 0) or None,
+                    count=known.count + source.count,
+                )
                 return number
         self.sources.append(source)
         return len(self.sources) - 1

@@ -32,7 +32,7 @@ class Windows:
         t, held = timeline, timeline.smis > 0
         width_ns = t.end_ns - t.start_ns
         # One SMI of a source may be as long as the longest that the source has shown.
-        longest_ns = np.array([*(source.max_us * US for source in t.sources), 0])[t.source]
+        longest_ns = np.array([*((source.max_us or 0) * US for source in t.sources), 0])[t.source]
         high_ns = np.maximum((1 + _LENGTH_ERROR) * t.likely_ns, longest_ns * t.smis)
         high_ns = np.where(t.likely_ns > 0, high_ns.astype(np.int64), width_ns)
         low_ns = np.maximum(t.min_ns, ((1 - _LENGTH_ERROR) * t.likely_ns).astype(np.int64))
