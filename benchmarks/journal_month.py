@@ -50,8 +50,9 @@ def write_month(folder: Path, days: int = DAYS) -> None:
             file.write(header)
             for done in range(1, count + 1):
                 ns, smis = done * _BLOCK_NS, done * _PER_BLOCK
+                smm_ns, hidden_ns = smis * LENGTH_NS, smis * _NOISE_NS
                 totals = journal.Totals(
-                    ns, ns, ns // _SAMPLE_NS, _NOISE_NS, smis * LENGTH_NS, 0, smis * _NOISE_NS
+                    ns, ns, ns // _SAMPLE_NS, _NOISE_NS, smm_ns, 0, hidden_ns, LENGTH_NS
                 )
                 some = windows[(done - 1) * size : done * size]
                 file.write(journal.pack_block(zlib.crc32(header), some, totals))

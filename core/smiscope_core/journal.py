@@ -38,7 +38,7 @@ DEFAULT_CAP = 2 * 10**9
 MAX_LATE_NS = 2**31 - 1
 COUNT = struct.Struct("<I")
 WINDOW = struct.Struct("<qqIii")
-TOTALS = struct.Struct("<7q")
+TOTALS = struct.Struct("<8q")
 TRAILER = struct.Struct("<II")
 BLOCK_OVERHEAD = COUNT.size + TOTALS.size + TRAILER.size
 
@@ -73,7 +73,11 @@ class Header:
 
 
 class Totals(NamedTuple):
-    """These are the sampler's totals of the same names, counted from the start of a piece."""
+    """These are the sampler's totals of the same names, counted from the start of a piece.
+
+    `noise_ns` and `smi_max_ns` are those of the whole recording so far, which may have begun in an
+    earlier piece. The last `smi_max_ns` overrules any larger `min_ns` in the piece.
+    """
 
     elapsed_ns: int
     watched_ns: int
@@ -82,6 +86,7 @@ class Totals(NamedTuple):
     smm_ns: int
     chance_ns: int
     hidden_ns: int
+    smi_max_ns: int
 
 
 def pack_block(header_crc: int, windows: bytes, totals: Totals) -> bytes:

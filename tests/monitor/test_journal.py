@@ -29,7 +29,13 @@ def test_a_piece_reads_as_the_samplers_own_output_does(tmp_path):
     assert piece.first_unix_ns == OFFSET_NS + STARTED_NS == piece.last_unix_ns - 10 * SECOND
     log, direct = piece.read(), parse_sample_log("\n".join([*output(10), ""]).encode())
     assert log.windows.equals(direct.windows)
-    assert vars(log) | {"windows": None} == vars(direct) | {"windows": None}
+    apart = dict.fromkeys(("windows", "smi_max_ns", "other_max_ns"))
+    assert vars(log) | apart == vars(direct) | apart
+
+
+def test_a_length_that_the_sampler_took_back_is_not_read(tmp_path):
+    write_journal(tmp_path, output(2, lambda second: {"smi_max_ns": 7} if second == 2 else {}))
+    assert set(read_journal(tmp_path)[0].pieces[0].read().column("min_ns")) == {7}
 
 
 def spans_s(folder):
@@ -132,7 +138,7 @@ def test_a_piece_holds_a_bounded_number_of_windows(tmp_path, monkeypatch):
 
 def test_an_smi_of_several_seconds_keeps_its_window_and_a_lower_bound(tmp_path):
     late = f"{STARTED_NS} {STARTED_NS + 9 * SECOND} 1 {8 * SECOND} {8 * SECOND}"
-    write_journal(tmp_path, [totals(0), late, totals(10)])
+    write_journal(tmp_path, [totals(0), late, totals(10, smi_max_ns=8 * SECOND)])
     (window,) = read_journal(tmp_path)[0].pieces[0].read().windows.itertuples()
     assert (window.end_ns - window.start_ns, window.min_ns) == (9 * SECOND, 2**31 - 1)
 

@@ -182,8 +182,9 @@ def test_the_time_in_smm_never_falls_and_never_counts_a_recovery_twice():
     assert seen == [0.03, 0.03, 0.03, 0.04, 0.04, 0.045]
 
 
-def test_smis_that_no_sample_has_timed_are_of_unknown_length():
-    (batch,) = batches([totals(0), "1 2 1 0 0", totals(1, smm_ns=0)])
+@pytest.mark.parametrize("by_chance_ns", [0, 10 * MS])
+def test_smis_that_no_sample_has_timed_are_of_unknown_length(by_chance_ns):
+    (batch,) = batches([totals(0), "1 2 1 0 0", totals(1, smm_ns=by_chance_ns, smi_max_ns=0)])
     sampled = sampling.Sampled().with_batch(batch)
     assert (
         exported(sampled, "smm_seconds_total") is exported(sampled, "longest_smi_seconds") is None
@@ -196,10 +197,18 @@ def test_the_longest_smi_is_forgotten_after_ten_minutes(monkeypatch):
     longest = {0: ["1 2 1 900000 900000"], 5: ["1 2 1 300000 300000"]}
     for minute in range(17):
         monkeypatch.setattr(time, "monotonic", lambda now_s=60 * minute: now_s)
-        (batch,) = batches([totals(minute), *longest.get(minute, []), totals(minute + 1)])
+        end = totals(minute + 1, smi_max_ns=900_000)
+        (batch,) = batches([totals(minute), *longest.get(minute, []), end])
         sampled = sampled.with_batch(batch)
         seen.setdefault(exported(sampled, "longest_smi_seconds"), minute)
     assert seen == {900e-6: 0, 300e-6: 10, 0: 15}
+
+
+def test_only_the_sampler_that_gave_a_length_can_take_it_back():
+    long, back = batches([totals(0), "1 2 1 900000 900000", totals(1, smi_max_ns=MS), totals(2)])
+    sampled = sampling.Sampled().with_batch(long)
+    assert sampled.with_batch(back).longest_s == 150e-6
+    assert sampled.stopped().with_batch(back).longest_s == 900e-6
 
 
 def test_a_sampler_that_is_held_up_does_not_look_like_a_quiet_machine(monkeypatch):

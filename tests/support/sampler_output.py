@@ -29,6 +29,7 @@ def totals(second, **changes):
         "chance_ns": 0,
         "hidden_ns": 20 * US * second,
         "smi_max_ns": 150 * US,
+        "other_max_ns": 0,
         "unix_offset_ns": OFFSET_NS,
     } | changes
     return "# " + " ".join(f"{key}={value}" for key, value in words.items())

@@ -52,6 +52,8 @@ class JournalPiece:
             return None
         header, rows = self.header, np.frombuffer(windows, _WINDOW)
         columns = {name: rows[name].astype(np.int64) for name in SMIS_HEADER.split()}
+        numbers = totals._asdict()
+        columns["min_ns"] = np.minimum(columns["min_ns"], numbers.pop("smi_max_ns"))
         last_ns = header.started_ns + totals.elapsed_ns
         return SampleLog(
             windows=pd.DataFrame(columns, copy=False),
@@ -62,7 +64,7 @@ class JournalPiece:
             period_ns=header.period_ns,
             started_ns=header.started_ns,
             smi_count=int(columns["smis"].sum()),
-            **totals._asdict(),
+            **numbers,
         )
 
 

@@ -216,4 +216,5 @@ def _totals(start: SamplerTotals, end: SamplerTotals) -> journal.Totals:
         smm_ns=max(end.smm_ns - start.smm_ns, 0),
         chance_ns=max(end.chance_ns - start.chance_ns, 0),
         hidden_ns=max(end.hidden_ns - start.hidden_ns, 0),
+        smi_max_ns=end.smi_max_ns,
     )

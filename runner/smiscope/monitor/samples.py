@@ -8,6 +8,8 @@ from typing import NamedTuple, Self
 from smiscope_core.model.detection import UNKNOWN, parse_totals
 from smiscope_core.model.sampling import SMIS_HEADER
 
+_NUMBERS = "period_ns watched_ns samples noise_ns smm_ns chance_ns hidden_ns smi_max_ns"
+
 
 class Window(NamedTuple):
     start_ns: int
@@ -33,12 +35,12 @@ class SamplerTotals:
     smm_ns: int
     chance_ns: int
     hidden_ns: int
+    smi_max_ns: int
     unix_offset_ns: int
 
     @classmethod
     def parse(cls, line: str) -> Self:
         words = parse_totals(line)
-        numbers = "period_ns watched_ns samples noise_ns smm_ns chance_ns hidden_ns unix_offset_ns"
         return cls(
             state=words["state"],
             cpu=int(words["cpus"]),
@@ -46,7 +48,8 @@ class SamplerTotals:
             timer=words["timer"],
             smi_count=None if words["smi_count"] == UNKNOWN else int(words["smi_count"]),
             now_ns=int(words["started_ns"]) + int(words["elapsed_ns"]),
-            **{key: int(words[key]) for key in numbers.split()},
+            unix_offset_ns=int(words["unix_offset_ns"]),
+            **{key: int(words[key]) for key in _NUMBERS.split()},
         )
 
 

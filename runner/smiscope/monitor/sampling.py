@@ -45,6 +45,10 @@ class Sampled:
     """The sampler's estimate is this far below its peak, which `smm_ns` stays at meanwhile."""
     peaks: tuple[tuple[float, int], ...] = ()
     """These are the time and `min_ns` of each recent SMI that no later one has equalled."""
+    begun_s: float | None = None
+    """This is the time of the first batch since the sampler last started."""
+    has_timed: bool = False
+    """This tells whether any SMI has made a sample later than coincidence explains."""
     is_journaled: bool | None = None
     """This tells whether the last batch was recorded. It is None if there is no journal."""
     has_journaled: bool = False
@@ -56,7 +60,8 @@ class Sampled:
     @property
     def smm_s(self) -> float | None:
         """Returns None, and not 0, for SMIs of which none has been timed yet."""
-        return self.smm_ns / SECOND if self.is_up and (self.smm_ns or not self.smis) else None
+        is_known = (self.has_timed and self.smm_ns) or not self.smis
+        return self.smm_ns / SECOND if self.is_up and is_known else None
 
     @property
     def longest_s(self) -> float | None:
@@ -64,13 +69,18 @@ class Sampled:
         if not self.is_up:
             return None
         recent_ns = [ns for at_s, ns in self.peaks if time.monotonic() - at_s < RECENT_S]
-        return recent_ns[0] / SECOND or None if recent_ns else 0
+        return (max(recent_ns) / SECOND or None) if recent_ns else 0
 
     def with_batch(self, batch: Batch) -> Self:
         start, end, now_s = batch.start, batch.end, time.monotonic()
-        rise_ns, peaks = end.smm_ns - start.smm_ns - self.fallen_ns, self.peaks
+        rise_ns = end.smm_ns - start.smm_ns - self.fallen_ns
+        begun_s = now_s if self.begun_s is None else self.begun_s
+        # The sampler takes a length back on finding that the machine also stalls by itself.
+        peaks = tuple(
+            (at_s, ns if at_s < begun_s else min(ns, end.smi_max_ns)) for at_s, ns in self.peaks
+        )
         if batch.windows:
-            max_ns = max(window.min_ns for window in batch.windows)
+            max_ns = min(max(window.min_ns for window in batch.windows), end.smi_max_ns)
             kept = ((at_s, ns) for at_s, ns in peaks if ns > max_ns and now_s - at_s < RECENT_S)
             peaks = (*kept, (now_s, max_ns))
         return replace(
@@ -82,10 +92,12 @@ class Sampled:
             hidden_ns=self.hidden_ns + max(end.hidden_ns - start.hidden_ns, 0),
             fallen_ns=max(-rise_ns, 0),
             peaks=peaks,
+            begun_s=begun_s,
+            has_timed=self.has_timed or end.smi_max_ns > 0,
         )
 
     def stopped(self) -> Self:
-        return replace(self, heard_s=None, fallen_ns=0)
+        return replace(self, heard_s=None, begun_s=None, fallen_ns=0)
 
 
 class Sampler:
