@@ -3,13 +3,17 @@
 
 import hashlib
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from smiscope_core.model import Build, Facts, Need, Notice, Reading, TimeNs, Unit
+from smiscope_core.model.cpus import parse_cpus
+
+LONG_TRIAL_S = 60
+"""A trial that takes longer shows its progress, and keeps what it has measured if it is cut."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,27 @@ class Site:
     def small(self) -> bool:
         """Returns whether to choose sizes that an emulator finishes."""
         return self.facts.platform == "emulated"
+
+    def spare_cpus(self, measured: Collection[int]) -> set[int]:
+        """Returns the online CPUs that are neither measured nor isolated."""
+        facts = self.facts
+        online = parse_cpus(facts.online_cpus or f"0-{(facts.cpus or 1) - 1}")
+        isolated = parse_cpus(facts.isolated_cpus) if facts.isolated_cpus else set()
+        return online - isolated - set(measured)
+
+
+@dataclass(frozen=True)
+class Live:
+    """This is what a job writes while it runs, from which a part of a trial can be read."""
+
+    file: str
+    """This file has the latencies so far."""
+    worst_us: Callable[[str], float | None]
+    """This returns the largest latency in some of its lines, which follow its first ones."""
+    is_replaced: bool = False
+    """If this is set, the file does not grow, but is renamed into place whole."""
+    other_files: tuple[str, ...] = ()
+    """These grow line by line."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +90,9 @@ class Job:
     """`warmup` takes roughly this long, if it is a script. It is None if that is not known."""
     measured_cpus: frozenset[int] = frozenset()
     """Whatever else runs on the target keeps off these CPUs, if there is another."""
+    live: Live | None = None
+    uses_agent: bool = False
+    """If this is set, `command` can run smiscope's agent as "$agent"."""
 
     @property
     def expected_warmup_s(self) -> float | None:
@@ -89,6 +117,8 @@ class Output:
     """It is False if a load was asked for on any machine."""
     assumed_unit: str | None = None
     """This is for samples that name no unit. Only stored trials get one; a new trial fails."""
+    partial: bool = False
+    """If this is set, the job was cut short, and only the files of its `Live` may exist."""
 
 
 class Workload(BaseModel):

@@ -5,7 +5,7 @@ import itertools
 import math
 import shlex
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -23,12 +23,13 @@ from smiscope_core.model import (
     Unit,
 )
 from smiscope_core.model.cpus import format_cpus, parse_cpus
-from smiscope_workloads.base import Job, Output, Site
+from smiscope_workloads.base import LONG_TRIAL_S, Job, Live, Output, Site
 from smiscope_workloads.deadlines import LATENCY_UNITS, MISS_UNITS, Deadline, miss_metrics
-from smiscope_workloads.parsers import cyclictest
-from smiscope_workloads.parsers.latency import ThreadLatencies, pooled
+from smiscope_workloads.parsers import cyclictest, cyclictest_record
+from smiscope_workloads.parsers.latency import Log, ThreadLatencies, pooled
 from smiscope_workloads.parsers.metrics import shorten_list
 from smiscope_workloads.parsers.truncation import missing_data
+from smiscope_workloads.shell import between_lines
 from smiscope_workloads.sizes import Timed
 
 _HISTOGRAM_US = 2_000
@@ -36,6 +37,10 @@ _MAX_SPIKES = 500_000
 _STRESS = "--cpu 0 --switch 1 --vm 1 --vm-bytes 32M"
 _STRESS_LEAD_S = 1
 _MIN_COVERED = 0.9
+MAX_SECONDS = 30 * 86_400
+_RECORD_LEAD_S = 1
+"""A recorded measurement waits for the next whole second."""
+_LIVE = Live(cyclictest_record.TOTALS, cyclictest_record.worst_us, True, (cyclictest_record.WORST,))
 
 
 def _listed(cpus: Collection[int]) -> str:
@@ -45,6 +50,7 @@ def _listed(cpus: Collection[int]) -> str:
 class Cyclictest(Timed):
     default_seconds = (3, 60)
 
+    seconds: int | None = Field(default=None, ge=1, le=MAX_SECONDS, strict=True)
     # A prime: with a round interval, periodic SMIs can fall between two wake-ups every time.
     interval: TimeNs = Field(default=311 * US)
     priority: int = Field(default=95, ge=1, le=99, strict=True)
@@ -89,7 +95,7 @@ class Cyclictest(Timed):
 
     def job(self, site: Site) -> Job:
         seconds = self.seconds_at(site)
-        measured, others, notices = self._placement(site)
+        measured, others, notices = self.placement(site)
         threads = len(measured) or site.facts.cpus or 1
         place = ["--smp"]
         if measured:
@@ -97,14 +103,22 @@ class Cyclictest(Timed):
         if others:
             place.append(f"--mainaffinity={_listed(others)}")
         command = f"window_begin\n{self._cyclictest(seconds, threads, place)}\nwindow_end"
+        cpus = measured or site.spare_cpus(())
+        is_recorded = site.lists_events or seconds > LONG_TRIAL_S
+        if is_recorded:
+            command = self._recorded(seconds, cpus, site.spare_cpus(cpus))
+        lead_s = (_STRESS_LEAD_S if self.stress else 0) + (_RECORD_LEAD_S if is_recorded else 0)
         return Job(
             self._under_stress(command, others) if self.stress else command,
-            expected_s=seconds + (_STRESS_LEAD_S if self.stress else 0),
+            expected_s=seconds + lead_s,
             warmup=self._cyclictest(1, threads, place),
             notices=tuple(notices),
+            measured_cpus=frozenset(cpus),
+            live=_LIVE if is_recorded else None,
+            uses_agent=is_recorded,
         )
 
-    def _placement(self, site: Site) -> tuple[set[int], set[int], list[Notice]]:
+    def placement(self, site: Site) -> tuple[set[int], set[int], list[Notice]]:
         """Returns the CPUs to measure (empty for all), and with `isolate` those for other work."""
         facts = site.facts
         isolated = parse_cpus(facts.isolated_cpus) if facts.isolated_cpus else set()
@@ -143,22 +157,43 @@ class Cyclictest(Timed):
             " || exit"
         )
 
+    def _recorded(self, seconds: int, cpus: Collection[int], spare: Collection[int]) -> str:
+        """cyclictest prints its own figures only as it ends, so the agent reads each wake-up."""
+        deadline = f" --deadline {self.deadline}ns" if self.deadline else ""
+        record = (
+            f'"$agent" wakeups --cpus {_listed(cpus)} --cycle {self.interval}ns '
+            f"--duration {seconds}s --interval {min(max(seconds // 20, 1), 10)}s{deadline} "
+            f"-- cyclictest --mlockall --priority={self.priority}"
+        )
+        if spare:
+            record = f"taskset -c {_listed(spare)} {record} --mainaffinity={_listed(spare)}"
+        return f"{between_lines(record, 'begin', 'end')} || exit"
+
     def _under_stress(self, command: str, cpus: Collection[int]) -> str:
         options = shlex.split(_STRESS if self.stress is True else str(self.stress))
         confined = f"taskset -c {_listed(cpus)} " if cpus else ""
         return f"""\
 {confined}stress-ng --temp-path "$WORK" --timeout 0 {shlex.join(options)} >stress-ng.txt 2>&1 &
 stress=$!
-sleep {_STRESS_LEAD_S}
-{command}
-if ! kill "$stress" 2>/dev/null; then
+signal_stress() {{
+    kill "-$1" "$stress" 2>/dev/null && return
     echo "stress-ng ended before cyclictest did; check the key stress: $(cat stress-ng.txt)" >&2
     exit 1
-fi
+}}
+sleep {_STRESS_LEAD_S}
+signal_stress 0
+{command}
+signal_stress TERM
 wait "$stress" || true"""
 
+    def read_log(self, stdout: str, file: Callable[[str], str]) -> Log:
+        """Returns the latencies from the agent's record, or else from cyclictest's own output."""
+        if totals := cyclictest_record.read_totals(file(cyclictest_record.TOTALS)):
+            return cyclictest_record.log_of(totals, self.interval / US)
+        return cyclictest.read(stdout, interval_us=self.interval / US)
+
     def parse(self, output: Output) -> Reading:
-        log = cyclictest.read(output.stdout, interval_us=self.interval / US)
+        log = self.read_log(output.stdout, output.file)
         threads = [series for run in log.runs for series in run.series]
         reading = log.reading(by_place=False)
         metrics, late_runs = reading.metrics, None
@@ -169,7 +204,13 @@ wait "$stress" || true"""
         if self.deadline:
             late = _late_runs(threads, self.deadline / US) if counted else None
             metrics += tuple(replace(m, closed_loop=counted and hidden) for m in miss_metrics(late))
-        notices = (*reading.notices, *self._short_threads(threads, output.site))
+        notices = reading.notices
+        if totals := cyclictest_record.read_totals(output.file(cyclictest_record.TOTALS)):
+            worst = output.file(cyclictest_record.WORST)
+            events = cyclictest_record.late_events(totals, worst, self.deadline)
+            reading = replace(reading, late_events=events)
+        if not output.partial:
+            notices += tuple(self._short_threads(threads, output.site))
         return replace(reading, metrics=metrics, notices=notices, late_runs=late_runs)
 
     def _short_threads(self, threads: Sequence[ThreadLatencies], site: Site) -> Iterator[Notice]:

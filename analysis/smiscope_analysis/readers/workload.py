@@ -4,18 +4,19 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import cast
 
 from smiscope_analysis.readers.imports.files import COLUMN_TOOL, FORMATS, ColumnOptions
 from smiscope_analysis.readers.imports.runs import file_name, log_text, tool_of
 from smiscope_analysis.readers.run import Run
-from smiscope_core.model import BASELINE, SECOND, US, Limit, Notice, Reading, SmiscopeError
+from smiscope_core.model import BASELINE, SECOND, Limit, Notice, Reading, SmiscopeError
 from smiscope_core.model.detection import DURING_FAILED, DURING_STATUS, during_notice
 from smiscope_core.raw_files import STDERR, STDOUT
 from smiscope_core.store import StoredTrial
 from smiscope_workloads import WORKLOADS
 from smiscope_workloads.base import Output, Site, Workload
+from smiscope_workloads.cyclictest import Cyclictest
 from smiscope_workloads.deadlines import implied_limits
-from smiscope_workloads.parsers import cyclictest
 from smiscope_workloads.parsers.latency import Log, ToolRun
 
 
@@ -67,8 +68,8 @@ def latency_log_of(run: Run, stored: StoredTrial) -> Log | None:
 
     def read() -> Log | None:
         if run.workload_table(stored.trial.workload).get("name") == "cyclictest":
-            interval_ns = workload_of(run, stored.trial.workload).period_ns or 0
-            return cyclictest.read(stored.raw.text(STDOUT), interval_us=interval_ns / US)
+            workload = cast("Cyclictest", workload_of(run, stored.trial.workload))
+            return workload.read_log(stored.raw.text(STDOUT), stored.raw.text)
         parser = FORMATS.get(tool_of(run, stored) or "")
         return parser.read_latencies(log_text(stored)) if parser and parser.read_latencies else None
 

@@ -7,3 +7,4 @@ int sample_command(const struct options *options);
 int count_command(const struct options *options);
 int trace_command(const struct options *options);
 int clock_command(const struct options *options);
+int wakeups_command(const struct options *options);

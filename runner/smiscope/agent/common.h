@@ -25,7 +25,7 @@ typedef uint64_t u64;
 struct options {
 	const char *cpu_list, *msr_folder;
 	int cpus[MAX_CPUS], cpu_count;
-	u64 duration_ns, interval_ns, period_ns, threshold_ns;
+	u64 duration_ns, interval_ns, period_ns, threshold_ns, cycle_ns, deadline_ns;
 	int hardware, notify_parent, until_eof, on_input, counter_optional;
 	char **operands;
 };

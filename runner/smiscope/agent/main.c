@@ -26,6 +26,7 @@ static const char usage[] =
 	"  count    Print the SMI counter of each CPU once in every interval.\n"
 	"  trace    Print each hit of the kprobe events given as ID,OFFSET.\n"
 	"  clock    Answer each byte of input with the time.\n"
+	"  wakeups  Run the cyclictest that follows --, and keep its histogram and worst wake-ups.\n"
 	"\n"
 	"Options:\n"
 	"  --cpus LIST         The CPUs, such as 0-3,8. The default is the current one.\n"
@@ -34,6 +35,8 @@ static const char usage[] =
 	"  --interval TIME     How often to print (1s).\n"
 	"  --period TIME       How often to sample, from 50us to 100ms (1ms).\n"
 	"  --threshold TIME    The shortest pause kept, unless it is an SMI (10us).\n"
+	"  --cycle TIME        The time between the wake-ups of cyclictest.\n"
+	"  --deadline TIME     A wake-up that is later than this is late.\n"
 	"  --until-eof         End early when standard input ends.\n"
 	"  --on-input          Count for each byte of input, until that ends.\n"
 	"  --notify-parent     Send SIGUSR1 to the parent once the measurement has begun.\n"
@@ -51,6 +54,7 @@ static const struct {
 	{ "count", count_command },
 	{ "trace", trace_command },
 	{ "clock", clock_command },
+	{ "wakeups", wakeups_command },
 };
 
 static struct options options;
@@ -87,6 +91,8 @@ static void parse_options(int argc, char **argv)
 		{ "interval", required_argument, NULL, 'i' },
 		{ "period", required_argument, NULL, 'p' },
 		{ "threshold", required_argument, NULL, 't' },
+		{ "cycle", required_argument, NULL, 'y' },
+		{ "deadline", required_argument, NULL, 'l' },
 		{ "msr-folder", required_argument, NULL, 'm' },
 		{ "until-eof", no_argument, &options.until_eof, true },
 		{ "on-input", no_argument, &options.on_input, true },
@@ -125,6 +131,12 @@ static void parse_options(int argc, char **argv)
 		case 't':
 			options.threshold_ns = parse_time(optarg);
 			break;
+		case 'y':
+			options.cycle_ns = parse_time(optarg);
+			break;
+		case 'l':
+			options.deadline_ns = parse_time(optarg);
+			break;
 		case 'm':
 			options.msr_folder = optarg;
 			break;
@@ -160,7 +172,8 @@ int main(int argc, char **argv)
 	for (size_t n = 0; n < ARRAY_SIZE(commands); n++) {
 		if (strcmp(argv[optind], commands[n].name))
 			continue;
-		if (*options.operands && commands[n].run != trace_command)
+		if (*options.operands && commands[n].run != trace_command &&
+		    commands[n].run != wakeups_command)
 			refuse(*options.operands, "an option");
 		return commands[n].run(&options);
 	}

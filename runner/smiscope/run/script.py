@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from smiscope import agent
 from smiscope.probes.base import Instrument
 from smiscope.session.guard import RELEASE_GUARD
 from smiscope.session.lock import WORK, mark_processes
@@ -36,6 +37,7 @@ class Steps:
     start_load: str = ""
     """This is from `Injector.prepare`, and is empty for the baseline."""
     instruments: Sequence[Instrument] = ()
+    uses_agent: bool = False
 
 
 def setup_script(setup: str, mark: int) -> str:
@@ -53,8 +55,9 @@ def trial_script(steps: Steps, mark: int, clock_sync: str = "") -> str:
         _WAIT_AS_PEER if steps.command is None else f"exec {_CLOSE_CLIENT_FDS}\n{steps.command}"
     )
     at_edge = "\n".join(instrument.at_edge for instrument in steps.instruments)
+    unpack = f"{agent.prelude()}\nunpack_agent\n" if steps.uses_agent else ""
     job = (
-        f"at_edge() {{\n:\n{at_edge}\n}}\n"
+        f"{unpack}at_edge() {{\n:\n{at_edge}\n}}\n"
         f"{_text('window.sh')}at_edge begin\nwindow_begin\n(\n{command}\n)\nstatus=$?\n"
         '[ -s "$TRIAL/window-end.txt" ] || window_end\n'
         'at_edge end\n: > "$WORK/job-ended"\nexit $status\n'

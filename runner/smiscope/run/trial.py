@@ -153,7 +153,13 @@ class Testbed:
                 steps = Steps(None, peer_s, job.peer_before, job.peer_after, starts[peer])
                 stack.enter_context(_peer_trial(peer.session, steps))
             steps = Steps(
-                job.command, timeout_s, job.before, job.after, starts[target], self.instruments
+                job.command,
+                timeout_s,
+                job.before,
+                job.after,
+                starts[target],
+                self.instruments,
+                job.uses_agent,
             )
             if host:
                 host_steps = Steps(None, _timeout_of(host, timeout_s), start_load=starts[host])
