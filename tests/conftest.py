@@ -131,6 +131,8 @@ class Printer:
     def finished(self, trial, result):
         print(result)
 
+    progress = finished
+
 
 @pytest.fixture(scope="session")
 def run_plan(tmp_path_factory):

@@ -34,6 +34,11 @@ class RawFiles:
         """Returns a file's text, which is empty if there is no such file."""
         return self.path(name).read_text("utf-8", errors="replace") if self.has(name) else ""
 
+    def lines(self, name: str) -> str:
+        """Returns the text of a file that may have been cut, up to its last whole line."""
+        text = self.text(name)
+        return text[: text.rfind("\n") + 1]
+
     def window(self) -> Window | None:
         return Window.between(self.text(WINDOW_BEGIN), self.text(WINDOW_END))
 

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import count
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -35,6 +36,7 @@ from smiscope_core.model.records import RunKind
 from smiscope_core.raw_files import EVENTS_FILE, STDOUT, WINDOW_BEGIN, WINDOW_END, RawFiles
 
 FORMAT = 2
+_PARTIAL = "partial.json"
 Model = TypeVar("Model", bound=BaseModel)
 
 # These files, and the output of these workloads, always end with a newline. Early runs have no
@@ -68,8 +70,12 @@ def _time_in(record: Path) -> datetime | None:
 
 def write_durably(path: Path, text: str) -> None:
     """Writes a file so that after a power cut it is either as it was or whole."""
+    _replace_durably(path, f"{text}\n".encode())
+
+
+def _replace_durably(path: Path, content: bytes) -> None:
     draft = path.with_name(f".{path.name}.new")
-    draft.write_text(text + "\n", encoding="utf-8")
+    draft.write_bytes(content)
     _sync(draft)
     draft.replace(path)
     _sync(path.parent)
@@ -132,7 +138,15 @@ class StoredTrial:
     @property
     def result(self) -> Result | None:
         """Returns None until the trial has finished."""
-        path = self.folder / "result.json"
+        return self._read_result("result.json")
+
+    @property
+    def partial(self) -> Result | None:
+        """Returns the result so far of a trial that is under way or was cut, if it has one."""
+        return self._read_result(_PARTIAL)
+
+    def _read_result(self, name: str) -> Result | None:
+        path = self.folder / name
         if not path.is_file():
             return None
         try:
@@ -143,15 +157,37 @@ class StoredTrial:
             ) from error
 
     def start(self) -> None:
-        """Clears an unfinished attempt and records, durably, that this trial is under way."""
+        """Clears an unfinished attempt and records, durably, that this trial is under way.
+
+        An attempt that has measured something is moved aside, where no figure includes it.
+        """
         if self.result is not None:
             raise FileExistsError(f"{self.folder} is finished")
-        if self.folder.exists():
+        if self.partial:
+            names = (self.folder.with_name(f"{self.folder.name}-cut{n}") for n in count(1))
+            self.folder.rename(next(name for name in names if not name.exists()))
+        elif self.folder.exists():
             shutil.rmtree(self.folder)
         self.raw.folder.mkdir(parents=True)
         record = self.trial.model_dump() | {"time": _now()}
         write_durably(self.folder / "started.json", json.dumps(record))
         _sync(self.folder.parent)
+
+    def append(self, name: str, content: bytes) -> None:
+        """Adds to a raw file of a trial that is under way, durably."""
+        path = self.raw.path(name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("ab") as file:
+            file.write(content)
+        _sync(path)
+
+    def replace(self, name: str, content: bytes) -> None:
+        _replace_durably(self.raw.path(name), content)
+
+    def keep(self, result: Result) -> None:
+        """Records that the raw files so far can be read, though the trial is not finished."""
+        record = result.model_dump(mode="json") | {"time": _now()}
+        write_durably(self.folder / _PARTIAL, json.dumps(record, indent=1))
 
     def finish(self, result: Result) -> None:
         """Makes the raw files durable, then marks the trial as finished, with a record of them."""
@@ -167,11 +203,13 @@ class StoredTrial:
         result = result.model_copy(update={"files": files})
         record = result.model_dump(mode="json") | {"time": _now()}
         write_durably(self.folder / "result.json", json.dumps(record, indent=1))
+        (self.folder / _PARTIAL).unlink(missing_ok=True)
 
     @property
     def times(self) -> tuple[datetime | None, datetime | None]:
         """Returns when the trial began and ended, by this host's clock. Early runs have no end."""
-        return _time_in(self.folder / "started.json"), _time_in(self.folder / "result.json")
+        ended = _time_in(self.folder / "result.json") or _time_in(self.folder / _PARTIAL)
+        return _time_in(self.folder / "started.json"), ended
 
 
 class Store:

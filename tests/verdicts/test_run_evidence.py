@@ -100,7 +100,7 @@ def test_cyclictest_figures_cover_every_wakeup_that_was_due(pause_us, interval_u
     load = Periodic.from_args(f"generator=delay period=1s duration={pause_us}us")
     recorded, due = truths.wakeups(load, 2, interval_us, phase_us)
     workload = Cyclictest(name="cyclictest", interval=f"{interval_us}us", deadline="200us")
-    found = values(workload.parse(Output(truths.cyclictest_output(recorded), "", 2, str)))
+    found = values(workload.parse(Output(truths.cyclictest_output(recorded), "", 2, lambda _: "")))
     # A pause at the very end also holds up wake-ups that were due after the last of these.
     after = np.arange(due[-1] - interval_us, 0, -interval_us)
     due = np.r_[due, after]
@@ -220,7 +220,7 @@ def test_limits_csv_is_written_for_a_deadline_alone(with_pages):
 def test_a_pause_that_holds_every_thread_is_one_event():
     threads = [[10] * 99 + [1000, 500], [10] * 99 + [900]]
     workload = Cyclictest(name="cyclictest", interval="100us", deadline="200us")
-    reading = workload.parse(Output(truths.cyclictest_output(*threads), "", 2, str))
+    reading = workload.parse(Output(truths.cyclictest_output(*threads), "", 2, lambda _: ""))
     late = next(metric.events for metric in reading.metrics if metric.name == "deadline_misses")
     # The runs are 8 and 3 wake-ups long on one thread, and 7 on the other.
     assert (late.count, late.largest, late.variance) == (18, 15, 15**2 + 3**2)

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, StrictBool, field_validator, model_
 
 from smiscope_core.model import SECOND, Metric, Reading, SmiscopeError, TimeNs, Unit
 from smiscope_core.model.load import Lower
-from smiscope_workloads.base import Job, Output, Site, Workload
+from smiscope_workloads.base import Job, Live, Output, Site, Workload
 from smiscope_workloads.deadlines import Deadline, sample_units, samples_of
 from smiscope_workloads.parsers.column import read_column
 from smiscope_workloads.patterns import Direction, Expression, MetricName, Pattern, Scale
@@ -137,6 +137,7 @@ class Command(Workload):
             before=_in_own_shell(self.before),
             after=_in_own_shell(self.after),
             warmup=None if warms_up else "",
+            live=Live(str(PurePosixPath(self.samples)), self._worst_us) if self.samples else None,
         )
         if not self.files:
             return job
@@ -151,9 +152,16 @@ class Command(Workload):
             after=f"{job.after or ':'}\nstatus=$?\n({cleanup})\nexit $status",
         )
 
+    def _worst_us(self, text: str) -> float | None:
+        try:
+            return max(read_column(text, "", self.samples_unit, self.samples_column)[0])
+        except SmiscopeError:  # Only the header may be there. At its end the trial tells any error.
+            return None
+
     def parse(self, output: Output) -> Reading:
         found = (pattern.read(output) for pattern in self._patterns)
-        metrics = (*found, Metric("elapsed", output.elapsed_s, "s", "lower"))
+        elapsed = Metric("elapsed", output.elapsed_s, "s", "lower")
+        metrics = () if output.partial else (*found, elapsed)
         if not self.samples:
             return Reading(metrics)
         if not (text := output.file(self.samples)):

@@ -41,6 +41,12 @@ MAX_SECONDS = 30 * 86_400
 _RECORD_LEAD_S = 1
 """A recorded measurement waits for the next whole second."""
 _LIVE = Live(cyclictest_record.TOTALS, cyclictest_record.worst_us, True, (cyclictest_record.WORST,))
+_SHARED_CPU = Notice(
+    "recorded-on-measured-cpu",
+    "No CPU is spare, so the measured ones also record the trial. On a kernel without PREEMPT_RT, "
+    "that can raise the maximum.",
+    "Leave one CPU out of `cpus`.",
+)
 
 
 def _listed(cpus: Collection[int]) -> str:
@@ -107,6 +113,8 @@ class Cyclictest(Timed):
         is_recorded = site.lists_events or seconds > LONG_TRIAL_S
         if is_recorded:
             command = self._recorded(seconds, cpus, site.spare_cpus(cpus))
+            if not (site.spare_cpus(cpus) or "PREEMPT_RT" in (site.facts.kernel_build or "")):
+                notices.append(_SHARED_CPU)
         lead_s = (_STRESS_LEAD_S if self.stress else 0) + (_RECORD_LEAD_S if is_recorded else 0)
         return Job(
             self._under_stress(command, others) if self.stress else command,

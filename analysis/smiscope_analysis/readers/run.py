@@ -62,9 +62,12 @@ class Run:
 
     @cached_property
     def outcomes(self) -> list[tuple[StoredTrial, Result | None]]:
-        """Returns each trial with its result, which is None if unfinished and failed if damaged."""
+        """Returns each trial with its result, which is failed if it is damaged.
+
+        That of an unfinished trial is partial if it has kept anything, and None otherwise.
+        """
         return [
-            (stored, Result(status="failed", error=damage) if damage else stored.result)
+            (stored, Result(status="failed", error=damage) if damage else _result_of(stored))
             for stored in self.store.trials()
             for damage in [self.damaged.get(stored.trial.index)]
         ]
@@ -217,6 +220,10 @@ class Run:
 
     def _tables(self, key: str) -> list[dict[str, Any]]:
         return list(self.manifest.plan.get(key, ())) if self.manifest.kind == "plan" else []
+
+
+def _result_of(stored: StoredTrial) -> Result | None:
+    return stored.result or stored.partial
 
 
 def _title(table: dict[str, Any]) -> str:

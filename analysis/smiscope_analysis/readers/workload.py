@@ -60,7 +60,11 @@ def workload_reading(run: Run, stored: StoredTrial) -> Reading | None:
     printed = raw.text(STDOUT), raw.text(STDERR)
     elapsed_s = window.elapsed_ns / SECOND
     is_baseline = trial.condition == BASELINE
-    return workload.parse(Output(*printed, elapsed_s, raw.text, site, is_baseline, "us"))
+    is_partial = (result := stored.result or stored.partial) and result.status == "partial"
+    file = raw.lines if is_partial else raw.text
+    return workload.parse(
+        Output(*printed, elapsed_s, file, site, is_baseline, "us", partial=bool(is_partial))
+    )
 
 
 def latency_log_of(run: Run, stored: StoredTrial) -> Log | None:

@@ -22,7 +22,7 @@ def trial_notices(run: Run) -> list[Notice]:
     for one in trials:
         for notice in dict.fromkeys(one.notices):
             concerned[notice].append(one)
-    ended = sum(one.status in ("ok", "failed") for one in trials)
+    ended = sum(one.status in ("ok", "partial", "failed") for one in trials)
     checks = _unfinished, _damage, _failures, _setup
     notices = [notice for check in checks for notice in check(run, trials)]
     for notice, some in concerned.items():

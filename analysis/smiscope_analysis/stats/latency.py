@@ -106,7 +106,7 @@ def _planned(run: Run) -> Iterator[Curve]:
 
 
 def _finished(run: Run) -> list[Measured]:
-    return [one for one in measured(run) if one.status == "ok"]
+    return [one for one in measured(run) if one.status in ("ok", "partial")]
 
 
 def sample_table(run: Run) -> pd.DataFrame:
@@ -114,7 +114,7 @@ def sample_table(run: Run) -> pd.DataFrame:
 
     They are in the order in which they were due, or in rising order if they come from a histogram.
     """
-    trials = [one for one in measured(run) if one.status == "ok"]
+    trials = _finished(run)
     parts = [_latencies_us(run, one) for one in trials]
     names = pd.DataFrame(
         [one.trial.model_dump() for one in trials],

@@ -30,6 +30,7 @@ from smiscope_core.model import (
     Notice,
     Outcome,
     Quantile,
+    Trial,
     Unit,
     severity,
 )
@@ -121,9 +122,24 @@ def _judge_metric(
         return LimitResult(*cell, metric, "min" if limits[0].max is None else "max", math.nan, None)
     ends = [end for limit in limits for end in limit.figures(unit).items()]
     each = [LimitResult(*cell, metric, side, figure, unit, series=series) for side, figure in ends]
-    if series and (points := list(series.points.get(cell[2], {}).values())):
+    if series and (points := _points(series, cell[2])):
         each = [_judge(check, series, points, scheduled) for check in each]
     return max(each, key=_severity_key)
+
+
+def _points(series: Series, condition: str) -> list[Point]:
+    return [*series.points.get(condition, {}).values(), *series.partial_counts.get(condition, ())]
+
+
+def failed_trials(run: Run) -> list[Trial]:
+    """Returns the trials that are past a limit which fails."""
+    return [
+        point.measured.trial
+        for check in checks(run)
+        if check.verdict == "fail" and check.series
+        for point in _points(check.series, check.condition)
+        if check.is_past(point.value)
+    ]
 
 
 def _severity_key(check: LimitResult) -> tuple[int, float]:

@@ -41,6 +41,8 @@ class Series:
     """This is set for the first metric of its origin."""
     points: dict[str, dict[Replicate, Point]] = field(default_factory=dict)
     """Every condition with a finished trial is a key. Unknown values are left out."""
+    partial_counts: dict[str, list[Point]] = field(default_factory=dict)
+    """Counts from partial trials would lower the mean of whole ones, so only limits see them."""
 
     @property
     def scale(self) -> Scale:
@@ -113,6 +115,7 @@ def _gather(run: Run) -> dict[tuple[str, str], list[Series]]:
         (target, workload): {} for target in run.targets for workload in run.workloads
     }
     seen: Counter[tuple[str, str, str, int]] = Counter()
+    has_whole = {(stored.trial.target, stored.trial.workload) for stored in run.finished}
     order = {name: place for place, name in enumerate(run.conditions)}
     for one in sorted(measured(run), key=lambda one: order[one.trial.condition]):
         trial = one.trial
@@ -124,7 +127,12 @@ def _gather(run: Run) -> dict[tuple[str, str], list[Series]]:
                 main = all(series.origin != origin for series in own.values())
                 own[metric.name] = Series(run, trial.target, trial.workload, metric, origin, main)
             cell = own[metric.name].points.setdefault(trial.condition, {})
-            if metric.value is not None:
+            if metric.value is None:
+                continue
+            if one.status == "partial" and metric.unit == "count" and place[:2] in has_whole:
+                apart = own[metric.name].partial_counts.setdefault(trial.condition, [])
+                apart.append(Point(metric.value, one))
+            else:
                 cell[trial.block, seen[place]] = Point(metric.value, one)
     return {key: list(own.values()) for key, own in found.items() if own}
 

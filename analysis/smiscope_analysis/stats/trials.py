@@ -3,6 +3,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from functools import partial
 from typing import Any, Literal
 
@@ -16,7 +17,16 @@ from smiscope_analysis.readers.workload import workload_reading
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.measures import measures_of
 from smiscope_analysis.stats.samples import late_runs, summarise_samples
-from smiscope_core.model import Events, Metric, Notice, Reading, Result, SmiscopeError, Trial
+from smiscope_core.model import (
+    SECOND,
+    Events,
+    Metric,
+    Notice,
+    Reading,
+    Result,
+    SmiscopeError,
+    Trial,
+)
 from smiscope_core.store import StoredTrial
 from smiscope_workloads.parsers.latency import QUANTILES
 
@@ -36,7 +46,7 @@ class Measured:
     """This holds what one scheduled trial yielded."""
 
     stored: StoredTrial
-    status: Literal["ok", "failed", "interrupted", "not run"]
+    status: Literal["ok", "partial", "failed", "interrupted", "not run"]
     error: str | None = None
     readings: dict[str, Reading] = field(default_factory=dict)
     """The keys are origins, with the workload first."""
@@ -108,12 +118,12 @@ def measured(run: Run) -> list[Measured]:
 def _measure(run: Run, stored: StoredTrial, result: Result | None) -> Measured:
     if result is None:
         return Measured(stored, "interrupted" if stored.started else "not run")
-    if result.status != "ok":
+    if result.status == "failed":
         return Measured(stored, "failed", result.error, notices=result.notices)
     notices = list(result.notices)
     peers: tuple[Dose, ...] = ()
     try:
-        own = Dose.of(*dosed_window(run, stored))
+        own = _dose(run, stored, result)
         reading = workload_reading(run, stored)
         _require_sham_fired(run, stored)
     except SmiscopeError as error:
@@ -140,7 +150,38 @@ def _measure(run: Run, stored: StoredTrial, result: Result | None) -> Measured:
     if run.manifest.kind != "plan":
         # Here the driver's account covers only what it injected, so the measure knows better.
         own = Dose(own.elapsed_s, counts[0] if counts else None)
-    return Measured(stored, "ok", None, readings, own, peers, tuple(notices), latencies, late)
+    whole = Measured(stored, "ok", None, readings, own, peers, tuple(notices), latencies, late)
+    return _as_partial(whole, result) if result.status == "partial" else whole
+
+
+def _dose(run: Run, stored: StoredTrial, result: Result) -> Dose:
+    if result.status == "partial" and stored.injector and not stored.raw_of("injector").window():
+        window = stored.raw.window()  # A host's files come only at the end.
+        return Dose(window.elapsed_ns / SECOND if window else None)
+    return Dose.of(*dosed_window(run, stored))
+
+
+def _as_partial(one: Measured, result: Result) -> Measured:
+    """The rest of the trial could only have raised a count or a maximum, and lowered a minimum."""
+
+    def bounded(metric: Metric) -> Metric:
+        if metric.bound is None and (metric.statistic == "max" or metric.unit == "count"):
+            return replace(metric, bound="lower")
+        return replace(metric, bound="upper") if metric.statistic == "min" else metric
+
+    readings = {
+        origin: replace(reading, metrics=tuple(map(bounded, reading.metrics)))
+        for origin, reading in one.readings.items()
+    }
+    kept = timedelta(seconds=round(one.dose.elapsed_s or 0))
+    notice = Notice(
+        "trial-partial",
+        f"The trial is partial, and its figures are of its first {kept} only. {result.error}",
+        "A partial trial can fail, but a pass needs one that runs to its end.",
+        blocks_pass=True,
+    )
+    notices = (notice, *one.notices)
+    return replace(one, status="partial", error=result.error, readings=readings, notices=notices)
 
 
 def _require_sham_fired(run: Run, stored: StoredTrial) -> None:

@@ -85,7 +85,8 @@ class Trial(_Record):
 class Result(_Record):
     """A Result says how a trial ended. The figures are in the raw files."""
 
-    status: Literal["ok", "failed"] = "ok"
+    status: Literal["ok", "failed", "partial"] = "ok"
+    """A partial trial ended early, for the reason in `error`, and has its figures until then."""
     error: str | None = None
     notices: tuple[Notice, ...] = ()
     files: dict[str, tuple[int, int]] | None = None

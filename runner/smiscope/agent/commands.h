@@ -7,4 +7,5 @@ int sample_command(const struct options *options);
 int count_command(const struct options *options);
 int trace_command(const struct options *options);
 int clock_command(const struct options *options);
+int send_command(const struct options *options);
 int wakeups_command(const struct options *options);

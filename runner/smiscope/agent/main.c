@@ -26,6 +26,7 @@ static const char usage[] =
 	"  count    Print the SMI counter of each CPU once in every interval.\n"
 	"  trace    Print each hit of the kprobe events given as ID,OFFSET.\n"
 	"  clock    Answer each byte of input with the time.\n"
+	"  send     Answer each line of input with parts of the files that it names.\n"
 	"  wakeups  Run the cyclictest that follows --, and keep its histogram and worst wake-ups.\n"
 	"\n"
 	"Options:\n"
@@ -54,6 +55,7 @@ static const struct {
 	{ "count", count_command },
 	{ "trace", trace_command },
 	{ "clock", clock_command },
+	{ "send", send_command },
 	{ "wakeups", wakeups_command },
 };
 

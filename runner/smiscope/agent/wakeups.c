@@ -10,11 +10,12 @@
  *
  * cyclictest prints from a ring, and does not notice when its thread overwrites an entry that is
  * not yet printed. That can only have happened if a line arrived after the wake-up that reuses
- * its entry, which is what `lost` counts. A child writes the files, so no disk holds this up.
+ * its entry, which is what `lost` counts. A thread writes the files, so no disk holds this up.
  */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -22,7 +23,6 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "commands.h"
@@ -65,7 +65,9 @@ static struct worst worst_late = { .size = MAX_LATE }, worst_of_all = { .size = 
 static struct { u64 due_relative_ns, latency_us; int cpu; } *pending;
 static size_t pending_count, listed;
 static u64 launched_ns, ended_ns;
-static pid_t writer;
+static struct text { char *bytes; size_t size; } list_text, totals_text;
+static pthread_t writer;
+static bool is_writing;
 static volatile sig_atomic_t stopping;
 
 static void *allocate(size_t count, size_t size)
@@ -206,75 +208,81 @@ static void read_stream(struct stream *stream)
 	memmove(stream->text, line, stream->length);
 }
 
-static FILE *open_file(const char *name, const char *mode)
+static FILE *open_text(struct text *text)
 {
-	FILE *file = fopen(name, mode);
+	FILE *file = open_memstream(&text->bytes, &text->size);
 
 	if (!file)
-		die(name);
+		die("Cannot get memory");
 	return file;
 }
 
-/* The list comes first, so that it holds all that any version of the totals speaks of. */
-static void write_files(void)
+static void close_text(FILE *file)
 {
-	FILE *list = open_file("wakeups-worst.txt", "a"), *totals = open_file("wakeups.new", "w");
+	if (ferror(file) || fclose(file))
+		die("Cannot get memory");
+}
+
+static void format_totals(FILE *file, const struct stream *stream)
+{
+	fprintf(file, "cpu=%d start_ns=%lu measured_ns=%lu timed_ns=%lu wakeups=%lu total_us=%lu "
+		"max_us=%lu late=%lu lost=%lu unlisted_max_us=%lu",
+		stream->cpu, stream->wakeups ? stream->start_ns : 0, stream->woke_relative_ns,
+		MIN(stream->timed_relative_ns, stream->next_relative_ns), stream->wakeups,
+		stream->total_us, stream->max_us, stream->late, stream->lost, stream->unlisted_max_us);
+	for (size_t n = 0; n <= bucket_of(stream->max_us); n++)
+		if (stream->buckets[n].count)
+			fprintf(file, " %lu:%lu", stream->buckets[n].max_us, stream->buckets[n].count);
+	fputc('\n', file);
+}
+
+static void format_files(void)
+{
+	FILE *list = open_text(&list_text), *totals = open_text(&totals_text);
 
 	for (size_t n = 0; n < pending_count; n++)
 		fprintf(list, "%d %lu %lu\n", pending[n].cpu, pending[n].due_relative_ns,
 			pending[n].latency_us);
-	for (struct stream *stream = streams; stream < streams + options->cpu_count; stream++) {
-		fprintf(totals, "cpu=%d start_ns=%lu measured_ns=%lu timed_ns=%lu wakeups=%lu "
-			"total_us=%lu max_us=%lu late=%lu lost=%lu unlisted_max_us=%lu",
-			stream->cpu, stream->wakeups ? stream->start_ns : 0, stream->woke_relative_ns,
-			MIN(stream->timed_relative_ns, stream->next_relative_ns), stream->wakeups,
-			stream->total_us, stream->max_us, stream->late, stream->lost,
-			stream->unlisted_max_us);
-		for (size_t n = 0; n <= bucket_of(stream->max_us); n++)
-			if (stream->buckets[n].count)
-				fprintf(totals, " %lu:%lu", stream->buckets[n].max_us,
-					stream->buckets[n].count);
-		fputc('\n', totals);
-	}
-	if (ferror(list) || fclose(list) || ferror(totals) || fclose(totals) ||
-	    rename("wakeups.new", "wakeups.txt"))
-		die("Cannot write wakeups.txt");
+	pending_count = 0;
+	for (int n = 0; n < options->cpu_count; n++)
+		format_totals(totals, &streams[n]);
+	close_text(list);
+	close_text(totals);
 }
 
-/* Returns whether the last writer has finished. */
-static bool reap_writer(int flags)
+static void write_file(const char *name, const char *mode, struct text *text)
 {
-	int status = 0;
+	FILE *file = fopen(name, mode);
 
-	if (writer && !waitpid(writer, &status, flags))
-		return false;
-	if (status) {
-		errno = 0;
-		die("The wake-ups could not be saved");
-	}
-	writer = 0;
-	return true;
+	if (!file || fwrite(text->bytes, 1, text->size, file) != text->size || fclose(file))
+		die("Cannot save the wake-ups");
+	free(text->bytes);
+}
+
+/* The list comes first, so that it holds all that any version of the totals speaks of. */
+static void *write_files(void *unused)
+{
+	write_file("wakeups-worst.txt", "a", &list_text);
+	write_file("wakeups.new", "w", &totals_text);
+	if (rename("wakeups.new", "wakeups.txt"))
+		die("Cannot save the wake-ups");
+	return unused;
 }
 
 static void write_in_background(void)
 {
-	if (!reap_writer(WNOHANG))
+	if (is_writing && pthread_tryjoin_np(writer, NULL))
 		return;
-	writer = fork();
-	if (writer < 0) { /* Memory may be short under stress; the next attempt has the same data. */
-		writer = 0;
-	} else if (writer) {
-		pending_count = 0;
-	} else {
-		write_files();
-		_exit(0);
-	}
+	format_files();
+	is_writing = !pthread_create(&writer, NULL, write_files, NULL);
+	if (!is_writing)
+		write_files(NULL);
 }
 
 static void launch(struct stream *stream)
 {
 	static cpu_set_t cpus[MAX_CPUS / CPU_SETSIZE];
-	char affinity[32], interval[32], aligned[32], *arguments[MAX_ARGUMENTS + 8] = { 0 };
+	char affinity[32], interval[32], aligned[32], *arguments[MAX_ARGUMENTS + 9] = { 0 };
 	int ends[2], count = 0;
 
 	if (pipe2(ends, O_CLOEXEC) || (stream->pid = fork()) < 0)
@@ -291,6 +299,7 @@ static void launch(struct stream *stream)
 	sprintf(arguments[count++] = interval, "--interval=%lu", options->cycle_ns / NS_PER_US);
 	sprintf(arguments[count++] = aligned, "--secaligned=%lu", stream->offset_ns / NS_PER_US);
 	arguments[count++] = "--threads=1";
+	arguments[count++] = "--distance=0";
 	arguments[count++] = "--nsecs";
 	arguments[count++] = "--verbose";
 	if (options->cycle_ns > NS_PER_MS) /* A buffer holds 150 lines. */
@@ -399,8 +408,10 @@ int wakeups_command(const struct options *given)
 		kill(streams[n].pid, SIGTERM);
 	for (u64 until_ns = now_ns() + ENDS_WITHIN_NS; read_streams() && now_ns() < until_ns;)
 		;
-	reap_writer(0);
-	write_files();
+	if (is_writing)
+		pthread_join(writer, NULL);
+	format_files();
+	write_files(NULL);
 	flush_output();
 	if (!is_complete && !stopping)
 		fputs("cyclictest ended before its time.\n", stderr);

@@ -7,9 +7,12 @@ from pathlib import Path
 import click
 
 from smiscope.cli import options, report, values
+from smiscope.cli.progress import StatusLine
+from smiscope.cli.run import keep_failures
 from smiscope.cli.terminal import exit_with, print_verdict, say, warn
 from smiscope.plan import Plan, read_plan
 from smiscope.plan.search import new_search, plan_for_search, require_a_pause_in_each_trial
+from smiscope.run.follow import Progress
 from smiscope.run.loop import describe
 from smiscope.run.pending import cut_short, own_injector, reopen_search
 from smiscope.run.search import Wanted, run_search
@@ -38,6 +41,7 @@ class _Steps:
 
     def __init__(self, store: Store) -> None:
         self._run = Run(store)
+        self._status = StatusLine()
 
     def choose(self) -> Wanted | None:
         self._run = self._run.reopened()
@@ -53,8 +57,12 @@ class _Steps:
     def starting(self, trial: Trial) -> None:
         say(f"{trial.target}: {describe(trial)}")
 
+    def progress(self, trial: Trial, progress: Progress) -> None:
+        self._status.latest[trial.target] = progress
+        self._status.say_if_due()
+
     def finished(self, trial: Trial, result: Result) -> None:
-        pass
+        self._status.remove(trial.target)
 
 
 @click.command()
@@ -172,8 +180,10 @@ def _search(
     steps = _Steps(store)
     if all(stored.result for stored in store.trials()) and not steps.choose():
         return
-    for stored in cut_short(store, {target.name}):
-        remedy = "If it hangs again, start anew with --longest."
-        say(f"{describe(stored.trial)} was cut short. {remedy}")
-    with store.writing(), connect_group(target, [], say, injector) as machines:
-        run_search(store, plan, search, machines, permits, steps, steps.choose)
+    with store.writing():
+        for stored in keep_failures(store, cut_short(store, {target.name})):
+            remedy = "If it hangs again, start anew with --longest."
+            say(f"{describe(stored.trial)} was cut short. {remedy}")
+        steps = _Steps(store)  # The first has read the trial that is about to be repeated.
+        with connect_group(target, [], say, injector) as machines:
+            run_search(store, plan, search, machines, permits, steps, steps.choose)

@@ -4,21 +4,25 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Protocol
 
 from smiscope.plan import Plan
 from smiscope.plan.schedule import load_for, phase_matters, place_longest_pause, real_trial
+from smiscope.plan.schema import with_implied_limits
+from smiscope.run.follow import Follower, LimitBroken, Progress
 from smiscope.run.pending import Pending
-from smiscope.run.roles import machines_of
+from smiscope.run.roles import machines_of, workload_machine
 from smiscope.run.setup import set_up
 from smiscope.run.trial import PreparedWorkload, Testbed
 from smiscope.session import Permits, Session, open_session
 from smiscope.targets import Machine, Target, connect_group, fan_out
 from smiscope.targets.machine import showing_consoles
-from smiscope_core.model import Condition, MachineLost, Notice, Result, SmiscopeError, Trial
+from smiscope_core.model import US, Condition, MachineLost, Notice, Result, SmiscopeError, Trial
 from smiscope_core.store import Store, StoredTrial
-from smiscope_workloads.base import Workload
+from smiscope_workloads.base import LONG_TRIAL_S, Workload
+from smiscope_workloads.deadlines import MISS_UNITS
 
 _MUST_AGREE = ("kernel", "kernel_build", "cmdline", "cpu", "cpus", "bios", "microcode", "clock")
 _GUESSED_WINDOW_S = 1
@@ -30,7 +34,24 @@ class Observer(Protocol):
     def say(self, text: str) -> None: ...
     def warn(self, notice: Notice) -> None: ...
     def starting(self, trial: Trial) -> None: ...
+    def progress(self, trial: Trial, progress: Progress) -> None: ...
     def finished(self, trial: Trial, result: Result) -> None: ...
+
+
+@dataclass(frozen=True)
+class Following:
+    """This says which trials are followed besides the long ones, and whether a failure ends one."""
+
+    always: bool = False
+    has_failed: Callable[[str], bool] | None = None
+    """If this is set, a target is left at its first breach. It judges a target's trials so far."""
+
+    @property
+    def is_asked(self) -> bool:
+        return self.always or self.has_failed is not None
+
+
+_LONG_ONLY = Following()
 
 
 def describe(trial: Trial) -> str:
@@ -38,7 +59,7 @@ def describe(trial: Trial) -> str:
 
 
 def run_targets(
-    store: Store, pending: Pending, permits: Permits, observer: Observer
+    store: Store, pending: Pending, permits: Permits, observer: Observer, following: Following
 ) -> dict[str, SmiscopeError]:
     """Returns the error of each target that could not be finished."""
     left: dict[str, list[StoredTrial]] = {}
@@ -48,7 +69,8 @@ def run_targets(
 
     def work(target: Target) -> None:
         with connect_group(target, pending.peers, observer.say, pending.injector) as machines:
-            run_trials(store, pending.plan, left[target.name], machines, permits, observer)
+            trials = left[target.name]
+            run_trials(store, pending.plan, trials, machines, permits, observer, following)
 
     # Targets that share peers or a host must take turns.
     targets = [target for target in pending.targets if target.name in left]
@@ -63,12 +85,19 @@ def run_trials(
     machines: Sequence[Machine],
     permits: Permits,
     observer: Observer,
+    following: Following = _LONG_ONLY,
 ) -> None:
     """Runs one target's trials. `machines` is that target, then its peers."""
-    firsts = {stored.trial.workload: stored.trial for stored in reversed(trials)}
-    with ready_for(store, plan, list(firsts.values()), machines, permits, observer) as run_one:
+    firsts = list({stored.trial.workload: stored.trial for stored in reversed(trials)}.values())
+    with ready_for(store, plan, firsts, machines, permits, observer, following) as run_one:
         for stored in trials:
             run_one(stored, plan.condition(stored.trial.condition))
+            target, result = stored.trial.target, stored.result
+            if stored is trials[-1] or following.has_failed is None:
+                continue
+            if (result and result.status == "partial") or following.has_failed(target):
+                observer.say(f"{target} has broken a limit, so its other trials are left out.")
+                return
 
 
 @contextmanager
@@ -79,6 +108,7 @@ def ready_for(
     machines: Sequence[Machine],
     permits: Permits,
     observer: Observer,
+    following: Following = _LONG_ONLY,
 ) -> Iterator[Callable[[StoredTrial, Condition | None], None]]:
     """Locks the machines and warms up the workloads of `firsts`. Yields what runs a trial.
 
@@ -96,6 +126,8 @@ def ready_for(
             for member in members:
                 _record_facts(store, member.session)
             testbed = set_up(plan, members, permits, observer.warn)
+            if following.is_asked:
+                testbed = replace(testbed, site=replace(testbed.site, lists_events=True))
 
             prepared: dict[str, PreparedWorkload | SmiscopeError] = {}
             for workload in plan.workloads:
@@ -106,7 +138,7 @@ def ready_for(
             if len(errors) == len(prepared):
                 raise errors[0]
 
-            runner = _TrialRunner(store, plan, testbed, prepared)
+            runner = _TrialRunner(store, plan, testbed, prepared, observer, following)
 
             def run_one(stored: StoredTrial, condition: Condition | None) -> None:
                 nonlocal doing
@@ -137,6 +169,8 @@ class _TrialRunner:
     plan: Plan
     testbed: Testbed
     prepared: dict[str, PreparedWorkload | SmiscopeError]
+    observer: Observer
+    following: Following
     placed_by_guess: set[tuple[str, str]] = field(default_factory=set)
     """The last trial of these workloads and conditions came before its length was known."""
     windows_s: dict[tuple[str, str, int], float | None] = field(default_factory=dict)
@@ -180,13 +214,56 @@ class _TrialRunner:
             m: load_for(condition, trial, m.roles, m.node, seed, vary_phase=vary) for m in members
         }
         loads = {member: load for member, load in drawn.items() if load}
-        result = self.testbed.run(ready, loads, {m: m.raw_in(stored) for m in members})
+        follower = self._follower(ready, stored)
+        try:
+            result = self.testbed.run(
+                ready, loads, {m: m.raw_in(stored) for m in members}, follower
+            )
+        except LimitBroken:
+            assert follower
+            return follower.partial("It was stopped at the first latency past the limit.")
         if result.status == "failed":
             self.testbed.check_machines()  # which leaves the trial unfinished, for --resume
+            if follower and follower.is_broken and stored.partial:  # No error may hide that.
+                return result.model_copy(update={"status": "partial"})
         elif condition is None:
             timed = ready.timed(time.monotonic() - started, stored.raw)
             self.prepared[stored.trial.workload] = timed
         return result
+
+    def _follower(self, ready: PreparedWorkload, stored: StoredTrial) -> Follower | None:
+        job = ready.job
+        may_be_long = ready.window_s is None or _nominal_s(ready) > LONG_TRIAL_S
+        if not (may_be_long or (self.following.is_asked and job.live)):
+            return None
+        return Follower(
+            workload_machine(self.testbed.members).session,
+            replace(job, expected_s=_nominal_s(ready) or None),
+            stored,
+            partial(self.observer.progress, stored.trial),
+            self.testbed.notices_of(job),
+            _latency_limit_us(self.plan, ready.workload),
+            stops_on_fail=self.following.has_failed is not None,
+        )
+
+
+def _nominal_s(ready: PreparedWorkload) -> float:
+    """Returns the length that the plan gives a trial, or else the one that it is known to have."""
+    return getattr(ready.workload, "seconds", None) or ready.window_s or 0
+
+
+def _latency_limit_us(plan: Plan, workload: Workload) -> float | None:
+    """Returns the latency past which a single one breaks a limit of the plan, if there is one."""
+    bounds_us = []
+    for limit in with_implied_limits(plan).limits:
+        if limit.workload != workload.title or limit.max is None:
+            continue
+        if limit.metric == "latency_max" and workload.units().get(limit.metric) == "us":
+            bounds_us.append(limit.figures("us")["max"])
+        unit = MISS_UNITS.get(limit.metric)
+        if unit and workload.deadline_ns and limit.figures(unit)["max"] == 0:
+            bounds_us.append(workload.deadline_ns / US)
+    return min(bounds_us, default=None)
 
 
 def _record_facts(store: Store, session: Session) -> None:

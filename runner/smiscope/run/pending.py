@@ -156,4 +156,6 @@ def cut_short(store: Store, targets: Container[str]) -> list[StoredTrial]:
 
 
 def give_up(stored: StoredTrial) -> None:
-    stored.finish(Result(status="failed", error="It never finished, and was skipped on request."))
+    """Marks a trial that was cut as finished, with whatever it had measured."""
+    skipped = Result(status="failed", error="It never finished, and was skipped on request.")
+    stored.finish(stored.partial or skipped)

@@ -3,7 +3,7 @@
 
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Self
 
 from smiscope.probes.base import Instrument
 from smiscope.run.clock_sync import HostTrial, clock_sync_script, host_trial, running_script
+from smiscope.run.follow import Follower
 from smiscope.run.outcome import trial_result
 from smiscope.run.roles import TrialMachine, host_among, workload_machine
 from smiscope.run.script import TRIAL_FOLDER, Steps, setup_script, trial_script
@@ -102,6 +103,7 @@ class Testbed:
         prepared: PreparedWorkload,
         loads: Mapping[TrialMachine, Load],
         places: Mapping[TrialMachine, RawFiles],
+        follower: Follower | None = None,
     ) -> Result:
         """Runs one trial, with a place for each machine's raw files."""
         job, target = prepared.job, workload_machine(self.members)
@@ -121,11 +123,15 @@ class Testbed:
             raise
         except SmiscopeError as error:
             return Result(status="failed", error=str(error))
-        self.run_scripts(job, timeout_s, QUIET_S + 2 * wall_s * slowdown, starts, places)
-        notices = [*self.notices, *job.notices, *(n for i in self.instruments for n in i.notices)]
+        quiet_s = QUIET_S + 2 * wall_s * slowdown
+        self.run_scripts(job, timeout_s, quiet_s, starts, places, follower)
+        notices = list(self.notices_of(job))
         notices += (n for member in self.members for n in member.injector.collect(places[member]))
         files = {member.name: places[member] for member in (target, *others)}
         return trial_result(prepared.workload, files, timeout_s, notices)
+
+    def notices_of(self, job: Job) -> tuple[Notice, ...]:
+        return (*self.notices, *job.notices, *(n for i in self.instruments for n in i.notices))
 
     def prepare_loads(
         self, loads: Mapping[TrialMachine, Load], timeout_s: float, expected_s: float
@@ -143,11 +149,20 @@ class Testbed:
         quiet_s: float,
         starts: Mapping[TrialMachine, str],
         places: Mapping[TrialMachine, RawFiles],
+        follower: Follower | None = None,
     ) -> None:
-        """Runs each machine's script and fetches its files. Nothing is sent for `quiet_s`."""
+        """Runs each machine's script and fetches its files. Only `follower` sends for `quiet_s`."""
+
+        def watch() -> None:
+            self.require_locks()
+            if follower:
+                follower.poll()
+
         target, host, synced = workload_machine(self.members), host_among(self.members), None
         self.require_locks()
         with ExitStack() as stack:
+            if follower:
+                stack.enter_context(follower.following())
             for peer in (member for member in self.members if "peer" in member.roles):
                 peer_s = _timeout_of(peer, timeout_s)
                 steps = Steps(None, peer_s, job.peer_before, job.peer_after, starts[peer])
@@ -163,31 +178,39 @@ class Testbed:
             )
             if host:
                 host_steps = Steps(None, _timeout_of(host, timeout_s), start_load=starts[host])
-                synced = self._as_guest(target.session, steps, host.session, host_steps, quiet_s)
+                synced = _as_guest(target.session, steps, host.session, host_steps, quiet_s, watch)
             else:
                 shell, script = target.session.shell, trial_script(steps, target.session.mark)
-                shell.run(script, private=True, quiet_s=quiet_s, watch=self.require_locks)
+                shell.run(script, private=True, quiet_s=quiet_s, watch=watch)
 
         for member in self.members:
             member.session.require_lock()
-            if member is not host or synced:
+            if follower and member is target:
+                follower.fetch()
+            elif member is not host or synced:
                 fetch(member.session.shell, TRIAL_FOLDER, places[member].folder)
         if host and synced:
             synced.save(places[host])
 
-    def _as_guest(
-        self, guest: Session, steps: Steps, host: Session, host_steps: Steps, quiet_s: float
-    ) -> HostTrial | None:
-        """Returns None if the guest failed before its host's trial began."""
-        text = trial_script(steps, guest.mark, clock_sync_script())
-        with running_script(guest.shell, text) as script:
-            if not script.read_line(quiet_s, self.require_locks):
-                return None
-            with host_trial(host, host_steps) as synced:
-                if synced.begin(script) and script.read_line(quiet_s, self.require_locks):
-                    synced.disarm()
-                    synced.end(script)
-        return synced
+
+def _as_guest(
+    guest: Session,
+    steps: Steps,
+    host: Session,
+    host_steps: Steps,
+    quiet_s: float,
+    watch: Callable[[], None],
+) -> HostTrial | None:
+    """Returns None if the guest failed before its host's trial began."""
+    text = trial_script(steps, guest.mark, clock_sync_script())
+    with running_script(guest.shell, text) as script:
+        if not script.read_line(quiet_s, watch):
+            return None
+        with host_trial(host, host_steps) as synced:
+            if synced.begin(script) and script.read_line(quiet_s, watch):
+                synced.disarm()
+                synced.end(script)
+    return synced
 
 
 def _timeout_of(member: TrialMachine, timeout_s: float) -> float:

@@ -53,7 +53,7 @@ finish() {
 	read -r source < $clocksource
 	note clocksource_after "$source"
 	note timer_hangs_after "$(timer_hangs 2> /dev/null)"
-	note oversized "$(find . -type f -size +2048M -print -exec truncate -s 1M {} + | head -n 1)"
+	note oversized "$(find . -type f ! -path ./smis.txt -size +2048M -print -exec truncate -s 1M {} + | head -n 1)"
 	check_room
 	note disk_full "$full"
 	note stage "$stage"

@@ -39,6 +39,16 @@ def raise_if_interrupted() -> None:
         raise KeyboardInterrupt
 
 
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Lets a worker thread finish its work after a Ctrl-C."""
+    token = interrupted.set(Event())
+    try:
+        yield
+    finally:
+        interrupted.reset(token)
+
+
 def _by_standard_input(script: str) -> tuple[str, bytes]:
     """Returns a short script that runs `script`, and the input that it must be given first.
 
@@ -168,6 +178,20 @@ class Shell(ABC):
             pipe.register(process.stdout, selectors.EVENT_READ)
             self._wait_until(has_come, None, quiet_s, pipe.select)
         return process.stdout.readline().decode(errors="replace")
+
+    def read_reply(self, process: subprocess.Popen[bytes]) -> bytes:
+        """Returns the one line, of any length, that a script was asked for, or b"" if it ends."""
+        assert process.stdout
+        descriptor, chunks = process.stdout.fileno(), []
+        with selectors.DefaultSelector() as pipe:
+            pipe.register(descriptor, selectors.EVENT_READ)
+            while True:
+                self._wait_until(lambda: bool(pipe.select(0)), None, QUIET_S, pipe.select)
+                chunks.append(os.read(descriptor, 1 << 20))
+                if not chunks[-1]:
+                    return b""
+                if chunks[-1].endswith(b"\n"):
+                    return b"".join(chunks)
 
     def _wait_until(
         self,

@@ -56,7 +56,7 @@ def _runs(a: Run, b: Run, pairing: Pairing) -> Iterator[Notice]:
         text = f"The options differ: {changes}."
         yield Notice("options-differ", text, "Use the same in both, unless intended.")
     for letter, run in (("A", a), ("B", b)):
-        if bad := sum(trial.status != "ok" for trial in measured(run)):
+        if bad := sum(trial.status not in ("ok", "partial") for trial in measured(run)):
             text = f"{letter} has {counted(bad, 'trial')} without a result."
             yield Notice("trials-without-result", text, "Its report names them.")
 

@@ -98,7 +98,7 @@ def _unpaired(a: Run, pairing: Pairing, metrics: tuple[str, ...]) -> Iterator[st
 
 def _shortfalls(a: Run, b: Run, reported: list[str]) -> Iterator[str]:
     """Says where evidence is missing. B needs all its trials, as the slowest ones time out."""
-    lost = sum(one.status != "ok" for one in measured(b))
+    lost = sum(one.status not in ("ok", "partial") for one in measured(b))
     if lost and not reported:
         yield f"B has {counted(lost, 'trial')} without a result."
     for letter, run in (("A", a), ("B", b)):
