@@ -74,6 +74,15 @@ def span(time_us: float) -> str:
     return quantity(time_us, "us")
 
 
+def duration(time_s: float) -> str:
+    """Formats how long something ran, as in `30 s`, `2 min 5 s` or `12 h`."""
+    if time_s < 100:
+        return quantity(time_s, "s", 3)
+    (hours, minutes), seconds = divmod(round(time_s) // 60, 60), round(time_s) % 60
+    parts = ((hours, "h"), (minutes, "min")) if hours else ((minutes, "min"), (seconds, "s"))
+    return " ".join(f"{count:,} {unit}" for count, unit in parts if count)
+
+
 def listed(items: Sequence[object], max_items: int = 6) -> str:
     """Returns a text such as `a, b and c` or `a, b and 7 more`."""
     words = [str(item) for item in items[:max_items]]

@@ -273,7 +273,7 @@ def test_a_main_metric_that_one_side_no_longer_gives_does_not_pass(make, monkeyp
     measuring(monkeypatch, watts)
     comparison = sa.compare(make("a", probes=["meter"]), make("b", probes=["meter"]), 0.1)
     assert comparison.verdict == "incomplete"
-    assert "B has no result for pkg_power" in warnings(comparison)
+    assert "B has no result for pkg power" in warnings(comparison)
 
 
 def test_a_fact_that_an_earlier_release_did_not_record_is_no_difference(make):

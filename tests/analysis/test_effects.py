@@ -195,7 +195,7 @@ def test_the_fit_finds_the_cost_of_one_smi(tmp_path):
 
 def test_trials_that_are_mostly_noise_are_warned_of_and_prove_no_tolerance(tmp_path):
     run = sa.load(plan_run(tmp_path, noise=0.3))
-    assert "vary too much in elapsed to show that any load" in sa.findings(run, "effects")[0]
+    assert "vary too much in elapsed time to show that any load" in sa.findings(run, "effects")[0]
     assert not sa.findings(run, "throughput")
     assert sa.notices(run)[0].code == "noisy-trials"
 
@@ -207,7 +207,7 @@ def test_a_few_targets_stand_side_by_side_in_a_sentence_each(tmp_path):
 
     run = sa.load(plan_run(tmp_path, slower_on_b, targets=["a", "b", "c"]), tolerance=0.08)
     b, c = sa.findings(run, "targets")
-    assert b.startswith('b against a: elapsed of command under "short" is worse')
+    assert b.startswith('b against a: elapsed time of command under "short" is worse')
     assert c == "c against a: no main metric clearly differs by more than 8%."
     (joint,) = sa.findings(run, "effects")
     assert joint.endswith('"short" (110 us SMIs, 500 a second) on a and c; none on b.')
@@ -232,7 +232,7 @@ def test_two_targets_stand_side_by_side(tmp_path):
         return window((2 if trial.target == "rt" else 1) * SECOND + trial.block * MS)
 
     run = sa.load(plan_run(tmp_path, files, targets=["stock", "rt"], conditions=[], blocks=2))
-    assert "rt against stock: elapsed of command is worse" in sa.findings(run, "targets")[0]
+    assert "rt against stock: elapsed time of command is worse" in sa.findings(run, "targets")[0]
     assert {"stock", "rt"} <= set(sa.tables(run)["targets"])
     row = sa.tables(run)["targets"].iloc[0]
     assert (row["stock"], row["rt"]) == ("1.001 s", "2.001 s, +99.9% (+99.2% to +101%)")
@@ -274,10 +274,10 @@ def test_only_a_commands_time_is_summed_up_by_its_name(tmp_path, name, unit, key
 @pytest.mark.parametrize(
     ("name", "unit", "better", "speed"),
     [
-        ("requests_per_min", "op/s", "higher", "requests_per_min"),
-        ("rate_p50", "op/s", "higher", "rate_p50"),
-        ("wait_p99", "us", "lower", "elapsed"),
-        ("wait_max", "us", "lower", "elapsed"),
+        ("requests_per_min", "op/s", "higher", "requests per min"),
+        ("rate_p50", "op/s", "higher", "median rate"),
+        ("wait_p99", "us", "lower", "elapsed time"),
+        ("wait_max", "us", "lower", "elapsed time"),
     ],
 )
 def test_a_rate_is_a_speed_whatever_its_name(tmp_path, name, unit, better, speed):

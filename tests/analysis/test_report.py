@@ -141,7 +141,8 @@ def test_tables_get_readable_headings_and_long_ones_are_folded(tmp_path):
     frame = pd.DataFrame({"target": "vm", "workload": "fio", "smi_gap_us": range(30)})
     parts = [Section("Gaps", tables=(Table("gaps", "Gaps", frame),)), Section("Setup")]
     html = Elements(page.write_page(tmp_path, Headline("", ""), "", parts, [], {}))
-    assert "WorkloadSMI gap (us)" in html.text
+    assert "WorkloadSMI gap" in html.text
+    assert "29 us" in html.text
     assert (html.text.count("fio"), html.text.count("vm"), "details" in html.tags) == (1, 0, True)
     assert pd.read_csv(tmp_path / "gaps.csv").equals(frame)
 

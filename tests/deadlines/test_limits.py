@@ -114,7 +114,7 @@ def test_the_page_opens_with_the_limits_and_says_what_no_misses_proves(tmp_path)
     late = [200] * 500 + [3000, 2000, 1001] + [200] * 496 + [1500]
     run = run_of(tmp_path, late, [NO_MISSES, P99], under=load("3ms", name="<b>=it"))
     page = sa.write_report(run).read_text()
-    assert page.index("loads against limits") < page.index("<h2>Findings")
+    assert page.index("loads against limits") < page.index(">Findings<")
     assert "<b>" not in page
     table = pd.read_csv(tmp_path / "report/limits.csv")
     assert table[["limit", "value", "unit", "verdict"]].to_numpy().tolist() == [
@@ -140,7 +140,7 @@ def test_a_load_that_costs_no_speed_is_not_recommended_if_it_lengthens_the_tail(
 
     run = sa.load(plan_run(tmp_path, files, workloads=[workload], conditions=[load("1ms")]))
     (finding,) = sa.findings(run, "effects")
-    assert "past the tolerance of 5%: wait_p99 rose from 100 us to 174 us" in finding
+    assert "past the tolerance of 5%: 99th-percentile wait rose from 100 us to 174 us" in finding
 
 
 @pytest.mark.parametrize(("period", "recommended"), [("10ms", False), ("10.007ms", True)])

@@ -151,7 +151,7 @@ def test_the_page_stands_alone_and_its_command_repeats_the_run(run, monkeypatch)
     stored = run(stream(SHORT), facts, **asked)
     page = write_report(stored).read_text()
     assert all(fact in page for fact in named.values())
-    assert "50 us, against a limit of 40 us" in page
+    assert "The longest SMI took 50 us, over the limit of 40 us." in page
     assert "100 SMIs of 50 us, every 100 ms" in page
     assert "S3Z9NB0K" not in page
     assert all(link.startswith(("data:", "#")) for link in page.split('href="')[1:])

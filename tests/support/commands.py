@@ -63,7 +63,8 @@ class Commands:
 
     def budget(self, plan, files, *options):
         @contextmanager
-        def ready_for(*_):
+        def ready_for(store, *_):
+            store.record_facts("vm", EMULATED)
             yield lambda stored, condition: _measure(stored, condition, files)
 
         machines = nullcontext([SimpleNamespace(name="vm")])
@@ -73,6 +74,7 @@ class Commands:
 
     def rimm_check(self, *options, alerts="", files=(), notices=()):
         def check(store, *_):
+            store.record_facts(store.trials()[0].trial.target, EMULATED)
             tables = {
                 rimm.CHECKS: (rimm.CHECK_COLUMNS, "idt,1,4096,unchanged\n"),
                 rimm.ALERTS: (rimm.ALERT_COLUMNS, alerts),

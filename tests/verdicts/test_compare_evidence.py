@@ -191,7 +191,7 @@ def test_a_summary_of_all_cpus_that_began_to_count_smis_does_not_pass(smiscope):
 
     assert smiscope.compare(side(0), side(0)).status == 0
     done = smiscope.compare(side(0), side(726))
-    assert (done.status, "no result for smis" in done.text) == (4, True)
+    assert (done.status, "no result for SMIs" in done.text) == (4, True)
 
 
 @pytest.mark.parametrize(("seconds", "status"), [(0.2, 4), (10, 0)])

@@ -9,11 +9,18 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter
 
-from smiscope_analysis.readers.run import Run
+from smiscope_analysis.names import capitalised, in_words
 from smiscope_analysis.report import page, style, wording
-from smiscope_analysis.report.comparison_wording import conclusion, source_findings
-from smiscope_analysis.report.elements import Chart, Format, Headline, Section, Table
+from smiscope_analysis.report.comparison_wording import (
+    conclusion,
+    finding_on,
+    shown_rows,
+    source_findings,
+)
+from smiscope_analysis.report.elements import Chart, Format, Section, Table, formatted
+from smiscope_analysis.report.first_screen import OUTCOME_WORDS
 from smiscope_analysis.report.formats import (
     cell,
     change_numbers,
@@ -22,32 +29,23 @@ from smiscope_analysis.report.formats import (
     in_unit,
     unit_columns,
 )
+from smiscope_analysis.report.headlines.comparison import comparison_headline
+from smiscope_analysis.report.limit_chart import height_for
 from smiscope_analysis.report.page_folder import refuse_links
+from smiscope_analysis.report.run_facts import provenance
 from smiscope_analysis.report.sections import TOPICS
 from smiscope_analysis.report.tails import draw_tails
 from smiscope_analysis.stats.comparison import Comparison
 from smiscope_analysis.stats.comparison.difference import Difference, notable, size
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.effects import margin_of
-from smiscope_analysis.stats.series import headline
-from smiscope_analysis.text import listed, span
+from smiscope_analysis.text import listed, percent, span
 from smiscope_core.model import SmiscopeError
 
 _CHARTED_ROWS = 14
 _TAILS_PER_CHART = 4
 _MAX_FINDINGS = 5
 _LOOKS = {"worse": (style.VERMILION, "s"), "better": (style.BLUE, "D")}
-
-
-def shown_rows(comparison: Comparison) -> list[Difference]:
-    """Returns the main metrics and others that did not pass, or all if there are no conditions."""
-    main = set(headline(comparison.b))
-    rows = [
-        row
-        for row, judgement in comparison.rows.items()
-        if row.b.series in main or not row.has_conditions or judgement.outcome in ("fail", "unsure")
-    ]
-    return rows or list(comparison.rows)
 
 
 def _numbers(comparison: Comparison, row: Difference) -> dict[str, Any]:
@@ -70,7 +68,17 @@ def _table(name: str, title: str, rows: list[dict[str, Any]], caption: str = "")
     }
     if "Verdict" in rows[0]:
         formats["Verdict"] = None
-    return Table(name, title, pd.DataFrame(rows), caption, folded=False, formats=formats)
+    frame = pd.DataFrame(rows)
+    return Table(name, title, frame, caption, False, formats, _view(frame, formats))
+
+
+def _view(frame: pd.DataFrame, formats: dict[str, Format | None]) -> pd.DataFrame:
+    """Words the outcomes as the first screen does, and leaves out a command that is no workload."""
+    view = formatted(frame, formats).rename(columns={"target": "Machine"})
+    if "Verdict" in view:
+        view["Verdict"] = view["Verdict"].map(lambda outcome: OUTCOME_WORDS.get(outcome, ""))
+    only_detect = "Workload" in view and (view["Workload"] == "detect").all()
+    return view.drop(columns="Workload") if only_detect else view
 
 
 def brief(comparison: Comparison) -> list[Table]:
@@ -94,10 +102,10 @@ def _findings(comparison: Comparison) -> Iterator[str]:
     yield from source_findings(comparison)
     clear = notable(shown_rows(comparison))
     for row in clear[:_MAX_FINDINGS]:
-        yield f"B is {wording.direction(row)} in {row.name}: {wording.difference_in_words(row)}."
+        yield finding_on(row)
     if not clear and any(row.change.known for row in comparison.rows):
         yield "No main metric differs beyond its interval and by 0.1% or more."
-    if names := list(dict.fromkeys(comparison.facts["fact"])):
+    if names := list(map(in_words, dict.fromkeys(comparison.facts["fact"]))):
         yield f"The machines differ in {listed(names, 8)}."
 
 
@@ -106,24 +114,33 @@ def _source(comparison: Comparison) -> str:
     return a if a == b else f"A: {a}; B: {b}"
 
 
-def draw_ratios(rows: Sequence[Difference], xlabel: str, ax: Axes) -> None:
-    """Draws each difference as a ratio with its confidence interval."""
-    names = []
+def draw_ratios(rows: Sequence[Difference], limit: float | None, ax: Axes) -> None:
+    """Draws each change with its confidence interval, and marks the limit on its worse side."""
+    ratios = [1, *(row.change.value for row in rows)]
     for place, row in enumerate(rows):
-        condition = f", {row.condition}" if row.has_conditions else ""
-        names.append(style.plain(f"{row.subject}, {row.b.series.title}{condition}", 44))
         label = wording.direction(row) if notable([row]) else "no clear change"
         color, marker = _LOOKS.get(label, (style.GREY, "o"))
+        ax.barh(place, row.change.value - 1, 0.4, left=1, color=color, alpha=0.25)
         ax.plot(row.change.value, place, marker, color=color, label=label)
         ax.hlines(place, row.change.low, row.change.high, color=color)
-    ratios = [1, *(row.change.value for row in rows)]
-    margin = max((max(ratios) / min(ratios)) ** 0.25, 1.02)
+        end = 1 + (limit or 0) if row.metric.better == "lower" else 1 - (limit or 0)
+        if limit is not None and end > 0:
+            look = f"Limit, {percent(limit)} worse"
+            ax.vlines(end, place - 0.5, place + 0.5, style.BLACK, "dashed", label=look, linewidth=1)
+            ratios.append(end)
+    margin = max((max(ratios) / min(ratios)) ** 0.15, 1.02)
     ax.axvline(1, color=style.BLACK, linewidth=0.8)
-    ax.set(xlabel=xlabel, ylim=(len(rows) - 0.5, -0.5))
+    ax.set(xlabel="Change from A to B (%)", ylim=(len(rows) - 0.5, -0.5))
     if max(ratios) > 10 * min(ratios):
-        ax.set_xscale("log")
+        ax.set(xscale="log", xlabel="B as a multiple of A (ratio)")
+    else:
+        ax.xaxis.set_major_formatter(
+            FuncFormatter(lambda ratio, _: f"{round(100 * (ratio - 1), 6):z.4g}")
+        )
     ax.set_xlim(min(ratios) / margin, max(ratios) * margin)
+    names = [style.plain(capitalised(row.name), 52) for row in rows]
     ax.set_yticks(range(len(rows)), names, fontsize=8)
+    ax.grid(axis="y", visible=False)
     style.legend_below(ax)
 
 
@@ -137,7 +154,8 @@ def _ratio_charts(comparison: Comparison) -> Iterator[Chart]:
             "B against A",
             f"{which}, with the 95% interval where both runs have several trials.",
             _source(comparison),
-            partial(draw_ratios, [row for row in rows if row in largest], "B / A (ratio)"),
+            partial(draw_ratios, [row for row in rows if row in largest], comparison.limit),
+            height_for(largest),
         )
 
 
@@ -154,7 +172,7 @@ def _tail_charts(comparison: Comparison) -> Iterator[Chart]:
         for start in range(0, len(keys), _TAILS_PER_CHART):
             yield Chart(
                 f"tails-{topic.name}",
-                f"Tails of A and B: {topic.name}",
+                "Tails of A and B" + ("" if topic.name == "detect" else f": {topic.name}"),
                 "The share of samples at or above each time. A is dashed and B solid; a dot "
                 "marks each maximum.",
                 _source(comparison),
@@ -192,7 +210,7 @@ def _sources_section(comparison: Comparison) -> Section:
         **{f"Longest in {k.upper()}": cell(f"max_us_{k}", span, "") for k in "ab"},
         **({} if comparison.limit is None else {"Verdict": None}),
     }
-    table = Table("sources", "Sources and causes", frame, folded=False, formats=formats)
+    table = Table("sources", "Sources and causes", frame, "", False, formats, _view(frame, formats))
     return Section("Sources and causes", tables=(table,) if len(frame) else ())
 
 
@@ -203,7 +221,7 @@ def comparison_sections(comparison: Comparison) -> dict[str, Section]:
         | _numbers(comparison, row)
         for row in shown_rows(comparison)
     ]
-    table = _table("summary", "Main metrics", rows, "differences.csv has them all.")
+    table = _table("summary", "Main metrics", rows)
     charts = tuple(_ratio_charts(comparison))
     parts = {
         "differences": Section("Differences", tuple(_findings(comparison)), charts, (table,)),
@@ -214,12 +232,6 @@ def comparison_sections(comparison: Comparison) -> dict[str, Section]:
     return page.with_file_names(parts, ["differences"])
 
 
-def _origin(run: Run) -> str:
-    if run.kind == "import":
-        return f"imported from {run.manifest.name}"
-    return f"a run of {run.manifest.name} on {listed(run.targets, 3)} ({run.source()})"
-
-
 def write_comparison(comparison: Comparison, folder: Path | None = None) -> Path:
     """Writes the page, by default among B's derived files, and returns it."""
     a, b = comparison.a, comparison.b
@@ -227,18 +239,7 @@ def write_comparison(comparison: Comparison, folder: Path | None = None) -> Path
     if folder is None:
         folder = b.store.report_folder / f"against-{page.file_stem(names[0])}"
         refuse_links(folder.parent, folder)
-    subtitle = " ".join(
-        f"{letter} is {name}, {_origin(run)}."
-        for letter, name, run in zip("AB", names, (a, b), strict=True)
-    )
-    title = f"SMI comparison: {names[1]} against {names[0]}"
-    data = {"differences": comparison.table}
     parts = list(comparison_sections(comparison).values())
-    return page.write_page(
-        folder,
-        Headline(title, conclusion(comparison) or ""),
-        subtitle,
-        parts,
-        comparison.notices,
-        data,
-    )
+    headline, data = comparison_headline(comparison, names), {"differences": comparison.table}
+    source = provenance(b) if a.source() == b.source() else f"{_source(comparison)}."
+    return page.write_page(folder, headline, source, parts, comparison.notices, data)

@@ -11,11 +11,13 @@ from smiscope_analysis.report.limit_wording import limits_verdict
 from smiscope_analysis.report.sections.budget import budget_verdict
 from smiscope_analysis.report.sections.detect import answers
 from smiscope_analysis.report.sections.verdicts import verdicts
+from smiscope_analysis.report.wording import difference_in_words, direction
 from smiscope_analysis.stats.budget import budgets
 from smiscope_analysis.stats.comparison import Comparison
 from smiscope_analysis.stats.comparison.difference import Difference
 from smiscope_analysis.stats.comparison.sources import Change, Origin
 from smiscope_analysis.stats.rimm_runs import check_verdict
+from smiscope_analysis.stats.series import headline
 from smiscope_analysis.stats.sources.split import pauses_in_words
 from smiscope_analysis.text import counted, listed, percent
 from smiscope_core.model import Notice, Verdict, judge, worst_verdict
@@ -51,6 +53,21 @@ def conclusion(comparison: Comparison) -> Verdict | None:
         ),
         proof=proof if passed else None,
     )
+
+
+def shown_rows(comparison: Comparison) -> list[Difference]:
+    """Returns the main metrics and others that did not pass, or all if there are no conditions."""
+    main = set(headline(comparison.b))
+    rows = [
+        row
+        for row, judgement in comparison.rows.items()
+        if row.b.series in main or not row.has_conditions or judgement.outcome in ("fail", "unsure")
+    ]
+    return rows or list(comparison.rows)
+
+
+def finding_on(row: Difference) -> str:
+    return f"B is {direction(row)} in {row.name}: {difference_in_words(row)}."
 
 
 def source_findings(comparison: Comparison) -> Iterator[str]:

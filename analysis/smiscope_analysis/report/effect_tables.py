@@ -126,7 +126,7 @@ def value_table(run: Run, title: str, max_metrics: int | None = None) -> Table:
     if frame["n"].nunique() > 1:
         formats["Trials"] = cell("n", str)
     rest = sum(len(group) - len(group[:max_metrics]) for group in all_series(run).values())
-    caption = f"effects.csv has {rest:,} more." if rest else ""
+    caption = f"The page has {rest:,} more." if rest else ""
     return Table("values", title, frame.drop(columns=alike), caption, formats=formats)
 
 
@@ -141,7 +141,7 @@ def rankings(run: Run) -> list[Table]:
         name = lead.metric.name
         own = [series for group in groups for series in group if series.metric.name == name]
         frame = _ranking(run, own, 1 if lead.metric.better == "lower" else -1)
-        title = f"Targets by {name} of {workload}, worst first"
+        title = f"Targets by {lead.label} of {workload}, worst first"
         tables.append(Table(f"ranking-{workload}", title, frame, formats=_ranking_formats(run)))
     return tables
 

@@ -15,6 +15,16 @@ Format = Callable[[Row], str]
 """This makes a cell's text from the numbers in its row."""
 
 
+def formatted(frame: pd.DataFrame, formats: Mapping[str, Format | None]) -> pd.DataFrame:
+    """Returns a column for each format, by heading. None takes the frame's own column."""
+    rows = frame.to_dict("records")
+    columns = {
+        heading: list(map(text, rows)) if text else frame.get(heading)
+        for heading, text in formats.items()
+    }
+    return pd.DataFrame(columns, index=frame.index)
+
+
 @dataclass(frozen=True)
 class Chart:
     """A chart is one panel. Whoever shows it adds the title and the source."""
@@ -26,6 +36,8 @@ class Chart:
     source: str
     """The data came from hardware, a virtual machine, emulation, a model or a publication."""
     draw: Callable[[Axes], None]
+    height: float = 1
+    """A chart of a few bars needs only this share of the usual height."""
 
 
 @dataclass(frozen=True)
@@ -43,17 +55,17 @@ class Table:
 
     If there are none, the frame is shown.
     """
+    view: pd.DataFrame | None = None
+    """The page shows this in the table's place, under its titles as they are. It does not change
+    the CSV file, and if it is empty the table is only saved."""
+
+    @property
+    def is_shown(self) -> bool:
+        return not (self.frame if self.view is None else self.view).empty
 
     def shown(self) -> pd.DataFrame:
         """Returns the formatted columns that people see."""
-        if not self.formats:
-            return self.frame
-        rows = self.frame.to_dict("records")
-        columns = {
-            heading: list(map(text, rows)) if text else self.frame.get(heading)
-            for heading, text in self.formats.items()
-        }
-        return pd.DataFrame(columns, index=self.frame.index)
+        return formatted(self.frame, self.formats) if self.formats else self.frame
 
     def saved(self) -> pd.DataFrame:
         """Returns the CSV file's columns: those that are shown, then the numbers behind them."""
@@ -90,6 +102,10 @@ class Headline:
     unless they are given here. An empty text leaves a fact out."""
     error: str | None = None
     """This says why the command ended with an error. Only a failure outranks it."""
+    replaces: tuple[str, ...] = ()
+    """These findings say what the headline says, so only the terminal and notebooks give them."""
+    beside_the_point: frozenset[str] = frozenset()
+    """The warnings with these codes concern other figures than the answer's."""
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def make_room(figure: Figure, ax: Axes) -> None:
     """Makes a figure of our own taller by what a long legend takes."""
     if legend := ax.get_legend():
         rows = legend.get_window_extent().height / figure.dpi / _LEGEND_ROW_INCHES
-        figure.set_figheight(SIZE_INCHES[1] + max(rows - 2, 0) * _LEGEND_ROW_INCHES)
+        figure.set_figheight(figure.get_figheight() + max(rows - 2, 0) * _LEGEND_ROW_INCHES)
 
 
 def save(chart: Chart, png: Path | BinaryIO, svg: Path | None = None) -> None:
@@ -47,7 +47,8 @@ def save(chart: Chart, png: Path | BinaryIO, svg: Path | None = None) -> None:
     with style.applied(), warnings.catch_warnings():
         # A name in a script that the font lacks is still whole in the caption and the tables.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure = Figure(SIZE_INCHES, _DOTS_PER_INCH, layout="constrained")
+        size = SIZE_INCHES[0], SIZE_INCHES[1] * chart.height
+        figure = Figure(size, _DOTS_PER_INCH, layout="constrained")
         ax = figure.add_subplot()
         draw_on(chart, ax)
         make_room(figure, ax)

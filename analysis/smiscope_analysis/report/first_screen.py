@@ -8,7 +8,7 @@ from typing import Literal
 from smiscope_analysis.report.elements import Headline
 from smiscope_core.model import Notice
 
-_WORDS = {"pass": "PASS", "fail": "FAIL", "unsure": "NO VERDICT", "error": "ERROR"}
+OUTCOME_WORDS = {"pass": "PASS", "fail": "FAIL", "unsure": "NO VERDICT", "error": "ERROR"}
 _BACKGROUND = frozenset(
     {
         "closed-form-model",
@@ -29,6 +29,18 @@ _BACKGROUND = frozenset(
     }
 )
 """These warnings explain the method, and cannot change a conclusion. Any other code can."""
+_OF_MISSING_EVIDENCE = frozenset(
+    {
+        "ended-early",
+        "limit-unsure",
+        "low-coverage",
+        "metrics-not-judged",
+        "single-block",
+        "trials-failed",
+        "untimed-smis",
+    }
+)
+"""More evidence cannot undo a limit that was broken, so these cannot change a failure."""
 
 
 @dataclass(frozen=True)
@@ -46,22 +58,31 @@ def banner(headline: Headline) -> Banner:
     if isinstance(answer, str):
         found = Banner("answer", answer, (detail,))
     else:
-        found = Banner(answer.outcome, _WORDS[answer.outcome], (answer.message, detail))
+        found = Banner(answer.outcome, OUTCOME_WORDS[answer.outcome], (answer.message, detail))
     if error and found.look != "fail":
         kept = found.sentences if found.look == "unsure" else ()
-        found = Banner("error", _WORDS["error"], kept)
+        found = Banner("error", OUTCOME_WORDS["error"], kept)
     sentences = [text for text in found.sentences if text]
     if error and not any(error in text for text in sentences):
         sentences.insert(len(sentences) if found.look == "fail" else 0, error)
     return Banner(found.look, found.large, tuple(sentences))
 
 
-def split_notices(notices: Sequence[Notice], shown: Banner) -> tuple[list[Notice], list[Notice]]:
+def split_notices(
+    notices: Sequence[Notice], headline: Headline
+) -> tuple[list[Notice], list[Notice]]:
     """Returns the warnings that could change the conclusion, and the other notes.
 
     A warning that the banner already gives whole is in neither.
     """
+    shown = banner(headline)
     said = " ".join(shown.sentences)
+    background = _BACKGROUND | headline.beside_the_point
+    settled = _OF_MISSING_EVIDENCE if shown.look == "fail" else ()
+
+    def is_note(notice: Notice) -> bool:
+        explains = notice.code in background and not notice.blocks_pass
+        return explains or notice.code in settled or notice.text in said
+
     new = [n for n in notices if not (n.text in said and n.remedy in said)]
-    notes = [n for n in new if (n.code in _BACKGROUND and not n.blocks_pass) or n.text in said]
-    return [notice for notice in new if notice not in notes], notes
+    return [notice for notice in new if not is_note(notice)], list(filter(is_note, new))

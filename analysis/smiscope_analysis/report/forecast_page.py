@@ -10,12 +10,20 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from smiscope_analysis.report import style
-from smiscope_analysis.report.elements import Chart, Row, Section, Table
+from smiscope_analysis.report.elements import (
+    Chart,
+    Headline,
+    KeyFigure,
+    Row,
+    Section,
+    Table,
+    formatted,
+)
 from smiscope_analysis.report.formats import cell, count
 from smiscope_analysis.report.page import write_model_page
 from smiscope_analysis.stats.predict.estimate import Prediction
 from smiscope_analysis.stats.predict.scaling import Forecast
-from smiscope_analysis.text import counted, fine_percent, percent, quantity, span
+from smiscope_analysis.text import counted, fine_percent, listed, percent, quantity, span
 from smiscope_core.model import US
 
 _MODELS = {"simgrid": "SimGrid", "closed-form": "closed form"}
@@ -26,7 +34,27 @@ _INTERVAL = (
 
 
 def write_forecast_page(found: Forecast, folder: Path) -> Path:
-    return write_model_page(folder, "many nodes", [speeds(found), _setup(found)], {})
+    return write_model_page(folder, _headline(found), [speeds(found), _setup(found)], {})
+
+
+def _headline(found: Forecast) -> Headline:
+    last, traces = found.rows()[-1], found.trace_rows()
+    nodes, longest_us = counted(last["nodes"], "node"), max(row["max_us"] for row in traces)
+    return Headline(
+        "How much do these pauses slow a job on many nodes?",
+        f"On {nodes}, the job would keep {fine_percent(last['speed'])} of its speed.",
+        (
+            KeyFigure("Speed, independent pauses", fine_percent(last["speed_independent"]), nodes),
+            KeyFigure("Speed, pauses in step", fine_percent(last["speed_in_step"]), nodes),
+            KeyFigure("Longest pause", span(longest_us), "as recorded"),
+            KeyFigure(
+                "Time paused", percent(max(row["share"] for row in traces)), "at most, a node"
+            ),
+        ),
+        f"That is with the nodes' pauses {found.phases.replace('-', ' ')}.",
+        {"Job": _job(found), "Pauses": listed([Path(row["trace"]).name for row in traces], 3)},
+        replaces=(_finding(found),),
+    )
 
 
 def speeds(found: Forecast) -> Section:
@@ -86,11 +114,12 @@ def _setup(found: Forecast) -> Section:
         "Of the time": cell("share", percent),
     }
     traces = pd.DataFrame(found.trace_rows())
+    view = formatted(traces, {**formats, "Trace": lambda row: Path(row["trace"]).name})
     return Section(
         "What was modelled",
         tables=(
             Table("job", "The job", pd.DataFrame(settings.items(), columns=["setting", "value"])),
-            Table("traces", "Traces", traces, "Nodes take them in turn.", formats=formats),
+            Table("traces", "Traces", traces, "Nodes take them in turn.", None, formats, view),
         ),
     )
 

@@ -24,6 +24,16 @@ def count(column: str) -> Format:
     return cell(column, "{:,.0f}".format)
 
 
+def with_interval(column: str, low: str, high: str, formatter: Callable[[float], str]) -> Format:
+    """Returns a format like `106 us (104 us to 108 us)`, without the ends if they are unknown."""
+
+    def text(row: Row) -> str:
+        value, first, last = (cell(name, formatter)(row) for name in (column, low, high))
+        return value if first == UNKNOWN else f"{value} ({first} to {last})"
+
+    return text
+
+
 def unit_columns(metric: Metric) -> Row:
     shown = {"shown_unit": metric.shown_unit} if metric.is_event_rate else {}
     return {"unit": metric.unit, **shown}

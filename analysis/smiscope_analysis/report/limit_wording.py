@@ -3,13 +3,15 @@
 
 import math
 
+from smiscope_analysis.names import in_words
 from smiscope_analysis.readers.run import Run
+from smiscope_analysis.stats import grouped
 from smiscope_analysis.stats.effects import margin_of
 from smiscope_analysis.stats.intervals import share_at_most
 from smiscope_analysis.stats.limits import Doubt, LimitResult, checks
 from smiscope_analysis.stats.turns import TURNS_REMEDY
 from smiscope_analysis.text import counted, percent, quantity, span, supported
-from smiscope_core.model import Notice, Verdict, judge
+from smiscope_core.model import BASELINE, Notice, Verdict, judge, severity
 
 _REMEDIES: dict[Doubt, str] = {
     "no figure": "See why its trials gave none.",
@@ -31,9 +33,11 @@ def limits_verdict(run: Run) -> Verdict:
 
     def describe(some: list[LimitResult], opening: str) -> str:
         first = some[0]
-        where = f'{run.subject(first.target, first.workload)} under "{first.condition}"'
-        more = f", and {len(some) - 1:,} more" if len(some) > 1 else ""
-        return f"{opening} {where}: {check_in_words(first)}{more}."
+        where = run.subject(first.target, first.workload)
+        if run.conditions != [BASELINE]:
+            where += f' under "{first.condition}"'
+        more = f" That is the first of {len(some):,}." if len(some) > 1 else ""
+        return f"{opening} {where}: {check_in_words(first)}.{more}"
 
     broken, unsure = (
         [c for c in checks(run) if c.verdict == outcome] for outcome in ("fail", "unsure")
@@ -47,6 +51,18 @@ def limits_verdict(run: Run) -> Verdict:
     )
 
 
+def worst_checks(run: Run) -> list[LimitResult]:
+    """Returns each limit's worst result, with the broken limits first."""
+
+    def badness(check: LimitResult) -> tuple[int, float]:
+        value = check.value if check.side == "max" else -check.value
+        return severity(check.verdict), -math.inf if math.isnan(value) else value
+
+    by_limit = grouped(checks(run), lambda check: (check.workload, check.metric, check.side))
+    worst = (max(own, key=badness) for own in by_limit.values())
+    return sorted(worst, key=lambda check: -severity(check.verdict))
+
+
 def remedy(check: LimitResult) -> str:
     """Says what would settle an unsure check."""
     if check.doubt == "data missing" and check.shortfall:
@@ -55,9 +71,9 @@ def remedy(check: LimitResult) -> str:
 
 
 def limit_in_words(check: LimitResult) -> str:
-    """Returns a text like `latency_p99 at most 5 ms`."""
+    """Returns a text like `at most 5 ms`."""
     side = "at most" if check.side == "max" else "at least"
-    return f"{check.metric} {side} {quantity(check.limit, check.unit or '', 6)}"
+    return f"{side} {quantity(check.limit, check.unit or '', 6)}"
 
 
 def value_in_words(check: LimitResult) -> str:
@@ -71,12 +87,16 @@ def value_in_words(check: LimitResult) -> str:
     return quantity(check.value, unit, 8) if text == limit else text
 
 
-def check_in_words(check: LimitResult) -> str:
-    """Says why a limit did not pass, as in `latency_p99 was 20 ms, against at most 5 ms`."""
-    name, value = check.metric, value_in_words(check)
-    against = limit_in_words(check).removeprefix(f"{name} ")
+def is_mean_count(check: LimitResult) -> bool:
     is_mean = check.series is not None and check.series.metric.statistic == "mean"
-    each = " a trial" if check.unit == "count" and check.n > 1 and is_mean else ""
+    return check.unit == "count" and check.n > 1 and is_mean
+
+
+def check_in_words(check: LimitResult) -> str:
+    """Says why a limit did not pass, as in `the mean latency was 20 ms, against at most 5 ms`."""
+    name, value = f"the {in_words(check.metric)}", value_in_words(check)
+    against = limit_in_words(check)
+    each = " a trial" if is_mean_count(check) else ""
     if check.doubt is None and not check.is_past(check.value):
         worst = quantity(check.worst_trial, check.unit or "", 6)
         some = f"{check.trials_past} of {check.n} trials"

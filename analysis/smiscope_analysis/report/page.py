@@ -5,8 +5,6 @@ import base64
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
-from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -14,31 +12,24 @@ import jinja2
 import pandas as pd
 
 from smiscope_analysis.report import figures
-from smiscope_analysis.report.elements import Chart, Headline, Section, Table
+from smiscope_analysis.report.elements import Chart, Headline, Section
 from smiscope_analysis.report.first_screen import banner, split_notices
 from smiscope_analysis.report.page_folder import FIGURES, PAGE, replacing
-from smiscope_analysis.text import number
+from smiscope_analysis.report.page_tables import MAX_ROWS, parts
 from smiscope_core import __version__
 from smiscope_core.model import Notice
 
 Rows = pd.DataFrame | Iterator[pd.DataFrame]
 """This is a table, whole or in pieces."""
 
-MAX_ROWS = 200
-"""A longer table is cut on the page, and whole in its CSV file."""
 _OPEN_ROWS = 24
 """A longer table is folded, so that it does not bury what follows."""
 _OPEN_CHARTS = 6
 _EMBEDDED_BYTES = 50_000
 """The page holds a table's file up to this size, and otherwise only names it."""
-_GROUPING = ("target", "workload", "file", "source", "metric")
-"""In these leading columns, a repeated name is shown once."""
-_UNIT_SUFFIX = re.compile(r" (ns|us|ms|s)$")
-_CAPITALS = re.compile(r"\b(cpu|smi|smm|hz|tsc|irq)(?=s?\b)")
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _SIGNED_NUMBER = re.compile(r"[+-][0-9][0-9,.]*(e[+-]?[0-9]+)?%?")
-_NUMERIC_CELL = re.compile(r"([+\-x]?[0-9][0-9,.e+%-]*( [^ ]+)?( to .*|, .*)?|unknown|too .*)?")
 
 
 def file_stem(name: str) -> str:
@@ -117,12 +108,14 @@ def write_page(
     `data` is saved as CSV without being shown.
     """
     shown = banner(headline)
-    warnings, notes = split_notices(notices, shown)
+    warnings, notes = split_notices(notices, headline)
+    tables = {table.name: table.saved() for section in sections for table in section.tables}
     lead, sections = _without_lead(sections)
+    sections = [replace(one, tables=tuple(t for t in one.tables if t.is_shown)) for one in sections]
+    on_page = {table.name for section in sections for table in section.tables}
     findings = dict.fromkeys(text for section in sections for text in section.findings)
     said = " ".join((shown.large, *shown.sentences))
     with replacing(folder) as draft:
-        tables = {table.name: table.saved() for section in sections for table in section.tables}
         for name, frame in {**data, **tables}.items():
             write_csv(frame, draft / f"{name}.csv")
         html = _template().render(
@@ -130,16 +123,19 @@ def write_page(
             banner=shown,
             source=source,
             lead=lead,
-            findings=[text for text in findings if text not in said],
+            findings=[
+                text for text in findings if text not in said and text not in headline.replaces
+            ],
             warnings=warnings,
             notes=notes,
             version=__version__,
             sections=[section for section in sections[:-1] if section.charts or section.tables],
             closing=sections[-1],
             data=list(data),
+            unshown=[name for name in tables if name not in on_page],
             image=lambda chart: _image(chart, draft / FIGURES),
             download=lambda name: _download(draft / f"{name}.csv"),
-            cells=_cells,
+            parts=parts,
             max_rows=MAX_ROWS,
             open_rows=_OPEN_ROWS,
             open_charts=_OPEN_CHARTS,
@@ -179,57 +175,15 @@ def _download(path: Path) -> str | None:
     return f"data:text/csv;base64,{base64.b64encode(path.read_bytes()).decode()}"
 
 
-def cell_text(cell: Any) -> str:
-    if pd.isna(cell):
-        return "\N{EN DASH}"
-    if isinstance(cell, Real) and not isinstance(cell, bool):
-        return f"{cell:,}" if isinstance(cell, Integral) else number(float(cell))
-    return str(cell)
-
-
-def numeric_columns(frame: pd.DataFrame) -> list[bool]:
-    """Tells for each column whether it holds numbers, which are aligned to the right."""
-    return [
-        all(pd.isna(cell) or _NUMERIC_CELL.fullmatch(cell_text(cell)) for cell in column)
-        for _, column in frame.head(MAX_ROWS).items()
-    ]
-
-
-def _cells(table: Table) -> list[list[tuple[str, bool]]]:
-    """Returns the header and the rows that are shown, each cell as its text and alignment."""
-    whole = table.shown()
-    shown = whole.head(MAX_ROWS)
-    if "target" in shown and whole["target"].nunique() == 1:
-        shown = shown.drop(columns="target")
-    headings = [str(name) for name in shown.columns]
-    rows = [list(map(cell_text, row)) for row in shown.itertuples(index=False)]
-    for above, row in reversed(list(pairwise(rows))):
-        for place, name in enumerate(headings[:-1]):
-            if name.lower() not in _GROUPING or above[place] != row[place]:
-                break
-            row[place] = ""
-    if all(re.fullmatch(r"[a-z0-9_]+", name) for name in headings):
-        headings = list(map(_heading, headings))
-    numeric = numeric_columns(shown)
-    return [list(zip(row, numeric, strict=True)) for row in (headings, *rows)]
-
-
-def _heading(column: str) -> str:
-    """Turns `smi_gap_us` into `SMI gap (us)`."""
-    text = _UNIT_SUFFIX.sub(r" (\1)", column.replace("_", " "))
-    text = _CAPITALS.sub(lambda found: found[0].upper(), text)
-    return text[0].upper() + text[1:]
-
-
 def write_model_page(
-    folder: Path, subject: str, sections: Sequence[Section], data: Mapping[str, pd.DataFrame]
+    folder: Path, headline: Headline, sections: Sequence[Section], data: Mapping[str, pd.DataFrame]
 ) -> Path:
     """Writes a page on which nothing was measured, as `write_page` does."""
     source = "Model. No figure here is a measurement."
     notices = [notice for section in sections for notice in section.notices]
     return write_page(
         folder,
-        Headline(f"{subject} (model)", sections[0].findings[0]),
+        replace(headline, question=f"{headline.question} (model)"),
         source,
         sections,
         notices,

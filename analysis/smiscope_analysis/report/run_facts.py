@@ -25,14 +25,24 @@ def run_facts(run: Run) -> dict[str, str]:
 def machine_facts(run: Run) -> dict[str, str]:
     every = [run.facts(target) for target in run.targets if target in run.manifest.facts]
     products = _tally(facts.product for facts in every)
-    names = listed(run.targets, _MAX_NAMES)
+    names = listed([_name(run, target) for target in run.targets], _MAX_NAMES)
     return {
         "Machines" if len(run.targets) > 1 else "Machine": (
-            names if products == UNKNOWN else f"{names}: {products}"
+            names if products == UNKNOWN else f"{names} ({products})"
         ),
         "BIOS": _tally(facts.bios for facts in every),
         "Kernel": _tally(facts.kernel for facts in every),
     }
+
+
+def machine_in_words(run: Run) -> str:
+    """Names the targets for a title, as in `node7`, `the emulated machine` or `12 machines`."""
+    if len(run.targets) != 1:
+        return f"these {len(run.targets):,} machines"
+    name = run.targets[0]
+    if name.partition(":")[0] == "vm" and run.facts(name).platform == "emulated":
+        return "the emulated machine"
+    return "this machine" if name == "local" else name.removeprefix("ssh://")
 
 
 def time_facts(run: Run) -> dict[str, str]:
@@ -61,8 +71,21 @@ def provenance(run: Run) -> str:
     return " ".join(sentences)
 
 
+def trials_error(run: Run) -> str | None:
+    """Says that trials failed, for which the command ends with an error."""
+    failed = sum(bool(result and result.status == "failed") for _, result in run.outcomes)
+    text = f"{failed:,} of {counted(len(run.outcomes), 'trial')} failed, so figures are missing."
+    return text if failed else None
+
+
 def time_in_words(moment: datetime) -> str:
     return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _name(run: Run, target: str) -> str:
+    """Names `local` by its host name, except on the page of `detect`, which is made for vendors."""
+    hostname = run.facts(target).hostname if run.kind != "detect" else None
+    return hostname if target == "local" and hostname else target
 
 
 def _tally(values: Iterable[str | None]) -> str:
@@ -70,7 +93,7 @@ def _tally(values: Iterable[str | None]) -> str:
     counts = Counter(value or UNKNOWN for value in values)
     if len(counts) < 2:
         return next(iter(counts), UNKNOWN)
-    texts = [f"{value} ({counted(count, 'machine')})" for value, count in counts.most_common()]
+    texts = [f"{value} on {count:,}" for value, count in counts.most_common()]
     return listed(texts, _MAX_NAMES)
 
 
@@ -78,9 +101,13 @@ def _load(run: Run) -> str:
     if run.kind not in ("plan", "budget"):
         return ""
     loads = [run.describe(name) for name in run.conditions if run.is_loaded(name)]
-    workloads = listed(run.workloads, _MAX_NAMES + 1)
+    names = [
+        f"{name} beside stress-ng" if run.workload_table(name).get("stress") else name
+        for name in run.workloads
+    ]
+    workloads = listed(names, _MAX_NAMES + 1)
     if not loads:
         return f"{workloads}, with {run.describe(BASELINE)}"
-    if len(loads) > _MAX_NAMES:
+    if len(loads) > 2:
         return f"{workloads}, under {len(loads)} loads of injected pauses"
-    return f"{workloads}, under {'; '.join(loads)}"
+    return f"{workloads}, under injected {', and '.join(loads)}"

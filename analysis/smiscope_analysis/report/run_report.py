@@ -10,6 +10,7 @@ from smiscope_analysis.readers.run import Run, load
 from smiscope_analysis.readers.workload import limits_of
 from smiscope_analysis.report import page
 from smiscope_analysis.report.elements import Headline, Section
+from smiscope_analysis.report.headlines import imported, plan
 from smiscope_analysis.report.page_folder import refuse_links
 from smiscope_analysis.report.run_facts import provenance, run_facts
 from smiscope_analysis.report.sections import TOPICS, Topic
@@ -18,7 +19,9 @@ from smiscope_analysis.stats.detect.traces import pause_table, smi_table
 from smiscope_analysis.stats.effects import effect_table
 from smiscope_analysis.stats.limits import limit_table
 from smiscope_analysis.stats.trials import measured, trial_table
-from smiscope_core.model import Notice, SmiscopeError
+from smiscope_core.model import Notice, SmiscopeError, judge
+
+_HEADLINES = {"plan": plan.headline, "import": imported.headline}
 
 
 def report_sections(run: Run) -> dict[str, Section]:
@@ -64,5 +67,12 @@ def write_report(run: Run | str | os.PathLike[str]) -> Path:
 def run_headline(run: Run) -> Headline:
     """Returns the first topic's headline, with the facts of the run that it does not give."""
     given = (section.headline for section in report_sections(run).values() if section.headline)
-    headline = next(given, None) or Headline(run.manifest.name, "")
+    headline = next(given, None) or _HEADLINES.get(run.kind, _without_answer)(run)
     return replace(headline, facts={**run_facts(run), **headline.facts})
+
+
+def _without_answer(run: Run) -> Headline:
+    """Heads the page of a run whose own topic could not be made."""
+    notices = (notice.text for notice in report_notices(run))
+    error = next(notices, "The run has no result.")
+    return Headline(f"What did smiscope {run.kind} find?", judge(), error=error)

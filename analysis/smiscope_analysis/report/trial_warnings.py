@@ -3,6 +3,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from smiscope_analysis.readers.imports.runs import file_name
 from smiscope_analysis.readers.run import Run
@@ -26,7 +27,7 @@ def trial_notices(run: Run) -> list[Notice]:
     checks = _unfinished, _damage, _failures, _setup
     notices = [notice for check in checks for notice in check(run, trials)]
     for notice, some in concerned.items():
-        named = Notice(notice.code, f"{_name(run, some)}: {notice.text}", notice.remedy)
+        named = replace(notice, text=f"{_name(run, some)}: {notice.text}")
         notices.append(notice if len(some) == ended else named)
     return notices
 
@@ -35,6 +36,8 @@ def _name(run: Run, trials: list[Measured]) -> str:
     """Names trials by number and by what they share, as in `Trials 3 and 9 (openssl, long)`."""
     if run.kind == "import":
         return listed([file_name(run, one.stored) for one in trials])
+    if run.kind == "detect":
+        return f"The measurement of {listed([one.trial.target for one in trials])}"
     shared = []
     for key, every in (("target", run.targets), ("workload", ()), ("condition", run.conditions)):
         names = list(dict.fromkeys(getattr(one.trial, key) for one in trials))
@@ -60,7 +63,7 @@ def _damage(run: Run, trials: list[Measured]) -> Iterator[Notice]:
         verb, them = ("are", "them") if len(some) > 1 else ("is", "it")
         causes = " ".join(list(run.damaged.values())[:_MAX_NAMED_FILES])
         if len(some) > _MAX_NAMED_FILES:
-            causes += " trials.csv names the other files."
+            causes += " The data of the trials name the other files."
         text = f"{_name(run, some)} {verb} damaged, and no figure includes {them}: {causes}"
         yield Notice("trials-damaged", text, "Restore the run from a copy, or measure again.")
 
@@ -74,8 +77,8 @@ def _failures(run: Run, trials: list[Measured]) -> Iterator[Notice]:
             error if len(error) <= _MAX_ERROR_LENGTH else f"{error[:half]} [...] {error[-half:]}"
         )
         text = f"{_name(run, some)} failed, and no figure includes {them}: {cause}"
-        folder = f"trials/{some[0].stored.folder.name}"
-        yield Notice("trials-failed", text, f"The output is in the run's folder {folder}.")
+        remedy = f"The run keeps the output, in the folder of trial {some[0].trial.index}."
+        yield Notice("trials-failed", text, remedy)
 
 
 def _setup(run: Run, trials: list[Measured]) -> Iterator[Notice]:

@@ -3,6 +3,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from smiscope_analysis.names import in_words
 from smiscope_analysis.text import bounded, counted, span
 from smiscope_core.model import US, Metric, Notice, Reading, Verdict, judge, worst_verdict
 from smiscope_workloads.deadlines import MISSES
@@ -29,7 +30,7 @@ def _judge_largest(metrics: Sequence[Metric], limit_us: float, blockers: list[No
     maxima = [m for m in metrics if m.statistic == "max" and m.latency and m.unit == "us"]
     seen = [(m.value, m.name) for m in maxima if m.value is not None and m.bound != "upper"]
     if seen and (worst := max(seen))[0] > limit_us:
-        return judge(breach=f"{worst[1]} was {span(worst[0])}, over {limit}.")
+        return judge(breach=f"The {in_words(worst[1])} was {span(worst[0])}, over {limit}.")
     judged = [metric for metric in maxima if metric.better]
     if not judged:
         text = f"The log has no largest latency or gap to set against {limit}."
@@ -50,6 +51,7 @@ def _judge_largest(metrics: Sequence[Metric], limit_us: float, blockers: list[No
 def _blockers(
     maximum: Metric, metrics: Sequence[Metric], limit_us: float, limit: str
 ) -> Iterator[Notice]:
+    name = in_words(maximum.name)
     head, _, tail = maximum.name.rpartition("_max")
     values = {metric.name: metric.value for metric in metrics}
     threshold_us = values.get(f"threshold{tail}")
@@ -58,14 +60,14 @@ def _blockers(
         yield Notice("threshold-over-limit", text, "Run it again with a lower threshold.")
     if maximum.value is not None:
         if maximum.bound == "lower" or maximum.value > limit_us:
-            text = f"{maximum.name} is known only as a bound, which does not settle {limit}."
+            text = f"The {name} is known only as a bound, which does not settle {limit}."
             remedy = "Run the tool again to its end, with a larger histogram."
             yield Notice("maximum-is-bound", text, _SECOND_CPU if head == "unseen" else remedy)
         return
     # A tool that lists only what is over a threshold has no maximum if it listed nothing.
     count = next((m for m in metrics if m.name == f"{head}_samples{tail}"), None)
     if not (count and count.counts_events and count.value == 0):
-        text = f"The log does not give {maximum.name}."
+        text = f"The log does not give the {name}."
         yield Notice("figure-missing", text, "Import the tool's whole output.")
         return
     if threshold_us is None or not values.get(f"duration{tail}"):

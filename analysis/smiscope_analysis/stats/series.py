@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from smiscope_analysis.names import in_words
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.intervals import Sample, Scale
@@ -55,6 +56,11 @@ class Series:
     def title(self) -> str:
         """Returns the metric's name, with a warning if it hides pauses."""
         return f"{self.metric.name} (closed loop)" if self.metric.closed_loop else self.metric.name
+
+    @property
+    def label(self) -> str:
+        """Returns the title in words, for sentences and plots."""
+        return in_words(self.title)
 
     @property
     def sleeps(self) -> bool:

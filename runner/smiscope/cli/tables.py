@@ -9,7 +9,7 @@ from rich.text import Text
 
 from smiscope.cli.terminal import err, out, printable, warn
 from smiscope_analysis.report.elements import Section, Table
-from smiscope_analysis.report.page import cell_text, numeric_columns
+from smiscope_analysis.report.page_tables import cell_text, numeric_columns
 from smiscope_core.model import Notice
 
 _MAX_WARNINGS = 8

@@ -8,7 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from smiscope_analysis.models.rimm.simulation import simulate
-from smiscope_analysis.report.elements import Section, Table
+from smiscope_analysis.names import capitalised
+from smiscope_analysis.report.elements import Headline, KeyFigure, Section, Table
 from smiscope_analysis.report.page import write_model_page
 from smiscope_analysis.report.rimm import wording
 from smiscope_analysis.report.rimm.charts import fill_chart, variation_chart
@@ -56,7 +57,7 @@ def _sweep(estimates: Sequence[Estimate]) -> Table:
         rows.append(row | {"Queue": one.queue, "Bins needed a second": needed})
     seeds = len(estimates[0].seeds)
     caption = f"Means over {seeds} seeds." if seeds > 1 else "One seed."
-    caption += " simulation.csv and --json have every output, with its interval."
+    caption += " The simulation's data and `--json` have every output, with its interval."
     return Table("outputs", "The queue (model)", pd.DataFrame(rows), caption)
 
 
@@ -102,4 +103,22 @@ def write_queue_page(estimates: Sequence[Estimate], folder: Path) -> Path:
     ]
     data = {"simulation": pd.DataFrame(map(estimate_row, estimates)), "bins": history}
     data |= {"variations": pd.DataFrame(rows)} if rows else {}
-    return write_model_page(folder, "EPA-RIMM's queue", sections, data)
+    return write_model_page(folder, _headline(estimates), sections, data)
+
+
+def _headline(estimates: Sequence[Estimate]) -> Headline:
+    first, finding = estimates[0], summary(estimates).findings[0]
+    answer, _, detail = finding.removeprefix("Model: ").removesuffix(".").partition(": ")
+    which = "in the first scenario" if estimates[1:] else ""
+    figures = (
+        KeyFigure(title, wording.mean_in_words(first.outputs[name], unit), which)
+        for name in MAIN[:4]
+        for title, unit in [OUTPUTS[name]]
+    )
+    return Headline(
+        "Does EPA-RIMM's queue keep up with its Checks?",
+        f"{capitalised(answer)}.",
+        tuple(figures),
+        detail and f"{capitalised(detail)}.",
+        replaces=(finding,),
+    )

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 
 from smiscope_analysis.models.rimm.coverage import EMPIRICAL_LIMIT_NS, TURBOT, CoverageModel
 from smiscope_analysis.report import style
-from smiscope_analysis.report.elements import Chart, Format, Section, Table
+from smiscope_analysis.report.elements import Chart, Format, Headline, KeyFigure, Section, Table
 from smiscope_analysis.report.formats import cell
 from smiscope_analysis.report.page import write_model_page
 from smiscope_analysis.stats.rimm import min_budget_ns, watch_row
@@ -171,5 +171,31 @@ def write_watch_page(
     costs = pd.DataFrame(watch_row(watch, 0) for watch in watches)[["hash_cost_us", "overhead_us"]]
     costs = costs.drop_duplicates().set_axis(["Hashing 1 KiB (us)", "Overhead (us)"], axis=1)
     closing = Section("Inputs", tables=(Table("costs", "The cost of an SMI", costs),))
-    sections = [replace(summary(watches, lasting_ns), charts=charts), closing]
-    return write_model_page(folder, "EPA-RIMM's time to detection", sections, {})
+    sections = [
+        replace(summary(watches, lasting_ns), charts=charts[: 2 if fitting else 1]),
+        closing,
+    ]
+    return write_model_page(folder, _headline(watches, lasting_ns[0]), sections, {})
+
+
+def _headline(watches: Sequence[CoverageModel], lasting_ns: int) -> Headline:
+    question = "How soon would EPA-RIMM see a change?"
+    watch = next((watch for watch in watches if watch.task_bytes), None)
+    if watch is None:
+        shortest = span(min_budget_ns(watches[0].costs) / US)
+        return Headline(question, f"Never: no Task fits a budget under {shortest}.")
+    lasting = f"if it lasts {_seconds(lasting_ns / SECOND)}"
+    return Headline(
+        question,
+        f"A lasting change would be seen within {_seconds(watch.revisit_s)}.",
+        (
+            KeyFigure(
+                "One pass", _seconds(watch.pass_s), f"over {size_in_words(watch.length_bytes)}"
+            ),
+            KeyFigure("Chance to see it", percent(watch.chance_seen(lasting_ns / SECOND)), lasting),
+            KeyFigure("Longest SMI", span(watch.budget_ns / US)),
+            KeyFigure("Time in SMM", percent(watch.share)),
+        ),
+        f"That is the first that fits of {len(watches):,} cases." if watches[1:] else "",
+        replaces=() if watch.grows else (_finding(watch, lasting_ns),),
+    )

@@ -45,6 +45,8 @@ def section(run: Run) -> Section | None:
         "billed 3,000; without SMIs 3,003, 3,009, 3,008 and 3,002 (Delgado and Karavanic 2013, "
         "table 5)."
     )
+    frame = _table(run, cases)
+    view = frame.set_axis(["Target", "Workload", "Account", *frame.columns[3:]], axis="columns")
     return Section(
         "Process accounting",
         findings=tuple(text for case, means in shown for text in _finding(run, *case, means)),
@@ -59,7 +61,7 @@ def section(run: Run) -> Section | None:
             )
             for (target, workload), means in shown
         ),
-        tables=(Table("accounting", "CPU time billed", _table(run, cases), caption),),
+        tables=(Table("accounting", "CPU time billed", frame, caption, view=view),),
     )
 
 

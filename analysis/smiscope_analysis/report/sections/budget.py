@@ -11,13 +11,14 @@ from matplotlib.axes import Axes
 
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import style
-from smiscope_analysis.report.elements import Chart, Format, Section, Table
+from smiscope_analysis.report.elements import Chart, Format, Headline, KeyFigure, Section, Table
 from smiscope_analysis.report.formats import cell
 from smiscope_analysis.report.limit_wording import check_in_words, misses_in_words, remedy
+from smiscope_analysis.report.run_facts import trials_error
 from smiscope_analysis.stats.budget import Budget, Step, budgets
 from smiscope_analysis.stats.deadlines import all_misses
-from smiscope_analysis.text import percent, span
-from smiscope_core.model import BITS_LIMIT_NS, SECOND, US, Notice, Verdict, judge
+from smiscope_analysis.text import UNKNOWN, counted, listed, percent, span
+from smiscope_core.model import BITS_LIMIT_NS, SECOND, US, Notice, Verdict, judge, worst_verdict
 
 _UNFINISHED = Notice("search-unfinished", "The search is unfinished.", "Go on with --resume.")
 _RESULTS = {
@@ -88,7 +89,46 @@ def section(run: Run) -> Section | None:
     )
     findings = tuple(dict.fromkeys(_finding(run, budget) for budget in every))
     notices = tuple(notice for budget in every for notice in _notices(budget))
-    return Section("Budget", findings, (chart,) if drawn else (), (table,), notices, opens=True)
+    charts, headline = (chart,) if drawn else (), _headline(run, every)
+    return Section("Budget", findings, charts, (table,), notices, opens=True, headline=headline)
+
+
+def _headline(run: Run, every: Sequence[Budget]) -> Headline:
+    verdict, pause = worst_verdict(map(budget_verdict, every)), "stall" if _stalls(run) else "SMI"
+    if verdict.outcome == "pass":
+        least = min(every, key=lambda budget: budget.longest_ok_us or 0)
+        rate = "at every rate tried" if every[1:] else f"every {span(least.period_ns / US)}"
+        who = "Every workload" if run.workloads[1:] else least.workload
+        reason = f"{who} keeps its limits with {pause}s of {span(least.longest_ok_us or 0)} {rate}."
+        verdict = replace(verdict, reason=reason)
+    figures = [_key_figure(run, budget) for budget in every[:4]]
+    if len(figures) < 4:
+        steps = sum(step.pause_ns > 0 for budget in every for step in budget.steps)
+        figures.append(
+            KeyFigure("Lengths tried", f"{steps:,}", counted(len(run.finished), "trial"))
+        )
+    if len(figures) < 4 and not _stalls(run):
+        figures.append(
+            KeyFigure("Usual firmware limit", span(BITS_LIMIT_NS / US), "BITS, published")
+        )
+    return Headline(
+        f"How long {'a' if _stalls(run) else 'an'} {pause} can {listed(run.workloads, 3)} bear?",
+        verdict,
+        tuple(figures),
+        facts={"Load": f"{listed(run.workloads)}, under injected {pause}s of varying length"},
+        error=trials_error(run),
+    )
+
+
+def _key_figure(run: Run, budget: Budget) -> KeyFigure:
+    who = f"{budget.workload}," if run.workloads[1:] else "Budget"
+    label = f"{who} every {span(budget.period_ns / US)}"
+    if not budget.longest_ok_us:
+        value = "none" if budget_verdict(budget).outcome == "fail" else UNKNOWN
+        return KeyFigure(label, value, _RESULTS[budget.outcome])
+    failing_us = budget.shortest_failing_us
+    note = f"{span(failing_us)} is too long" if failing_us else "longer ones were not tried"
+    return KeyFigure(label, span(budget.longest_ok_us), note)
 
 
 def _stalls(run: Run) -> bool:

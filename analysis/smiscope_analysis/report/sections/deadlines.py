@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from smiscope_analysis.readers.run import Run
-from smiscope_analysis.report.elements import Format, Row, Section, Table
+from smiscope_analysis.report.elements import Format, Row, Section, Table, formatted
 from smiscope_analysis.report.formats import cell, count
 from smiscope_analysis.report.limit_wording import misses_in_words, model_span
 from smiscope_analysis.stats import grouped
@@ -17,9 +17,18 @@ from smiscope_core.model import BASELINE
 
 _CAPTION = (
     "All trials together. Without a miss, the share is a 95% upper bound, which takes a run of "
-    "misses as one event. Worst phase is a model: the baseline's p99, with a pause that begins "
-    "at the release."
+    "misses as one event."
 )
+_OF_WORST_PHASE = (
+    " The worst phase is a model: the baseline's 99th percentile, with a pause that begins at the "
+    "release."
+)
+_TITLES = {
+    "Workload": "Workload and deadline",
+    "Share": "Share missed",
+    "In a row": "Most in a row",
+    "Worst phase": "Latency at the worst phase",
+}
 _MAX_FINDINGS = 4
 
 
@@ -37,7 +46,12 @@ def section(run: Run) -> Section | None:
         "In a row": cell("longest_run", "{:,.0f}".format),
         "Worst phase": cell("worst_phase_us", model_span, ""),
     }
-    table = Table("deadlines", "Deadline misses", pd.DataFrame(rows), _CAPTION, formats=formats)
+    frame = pd.DataFrame(rows)
+    view = formatted(frame, formats).rename(columns=_TITLES)
+    if not frame["misses"].any():
+        view = view.drop(columns=_TITLES["In a row"])
+    caption = _CAPTION + _OF_WORST_PHASE if frame["worst_phase_us"].notna().any() else _CAPTION
+    table = Table("deadlines", "Deadline misses", frame, caption, formats=formats, view=view)
     named = list(groups.items())[:_MAX_FINDINGS]
     findings = tuple(f"{subject}: {' '.join(_sentences(some))}" for subject, some in named)
     return Section("Deadlines", findings, tables=(table,), opens=not run.limits)

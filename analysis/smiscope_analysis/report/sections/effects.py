@@ -28,7 +28,7 @@ from smiscope_core.model import Notice
 
 _CAPTION = (
     "Each condition against the baseline of the same blocks. SMIs is the mean count in a trial's "
-    "timed window, and In SMM the share of that window which the injected pauses took."
+    "timed window, and Time in SMM the share of that window which the injected pauses took."
 )
 _SHAM_CAPTION = (
     " Generator is the change under the condition's sham, which runs the generator without its "
@@ -71,7 +71,7 @@ def section(run: Run) -> Section | None:
             "other-metrics",
             "Other metrics",
             _summary(run, others),
-            "effects.csv has all.",
+            "",
             True,
             formats,
         ),
@@ -144,7 +144,7 @@ def _joint_finding(group: list[Series]) -> str:
     net = ", net of the sham" if worst.is_net else ""
     caveat = wording.describe_generator_share(worst) if worst.includes_generator else ""
     change = (
-        f"{first.workload}: under the worst load, {_named(worst)}, {first.title} changed by "
+        f"{first.workload}: under the worst load, {_named(worst)}, {first.label} changed by "
         f"{listed(changes)}{net}."
     )
     return " ".join(filter(None, (change, caveat, verdict)))
@@ -160,7 +160,7 @@ def _finding(series: Series) -> str:
     worst = _worst(loaded)
     subject = series.run.subject(series.target, series.workload)
     change = (
-        f"{subject}: {series.title} {wording.effect_in_words(worst)} under "
+        f"{subject}: {series.label} {wording.effect_in_words(worst)} under "
         f"{'the worst load, ' if len(loaded) > 1 else ''}{_named(worst)}."
     )
     sentences = change, wording.describe_generator_share(worst), _tolerance_finding(series, loaded)
@@ -203,7 +203,7 @@ def _none_within(series: Series, obstacles: list[Effect]) -> str:
     tolerance, bound = series.run.tolerance, _bound(series)
     if unclear := [effect for effect in obstacles if not is_past(effect, tolerance)]:
         masked = [effect for effect in unclear if sham_is_past(effect, tolerance)]
-        names = listed(list(dict.fromkeys(e.series.title for e in masked or unclear)), 3)
+        names = listed(list(dict.fromkeys(e.series.label for e in masked or unclear)), 3)
         if masked:
             return (
                 f"The generator alone worsens {names} by over {bound}, which may hide what its "
@@ -211,7 +211,7 @@ def _none_within(series: Series, obstacles: list[Effect]) -> str:
             )
         return f"The trials vary too much in {names} to show that any load stays within {bound}."
     first = obstacles[0]
-    other = f"{first.series.title} {wording.effect_in_words(first)}"
+    other = f"{first.series.label} {wording.effect_in_words(first)}"
     if len(obstacles) == 1:
         if first.series is series:
             return f"That is past the tolerance of {bound}."

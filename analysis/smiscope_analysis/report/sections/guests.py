@@ -11,7 +11,8 @@ from matplotlib.axes import Axes
 
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import effect_tables, style
-from smiscope_analysis.report.elements import Chart, Section, Table
+from smiscope_analysis.report.elements import Chart, Format, Section, Table, formatted
+from smiscope_analysis.report.formats import cell, with_interval
 from smiscope_analysis.stats.effects import effects_of
 from smiscope_analysis.stats.speed import speed, speed_series
 from smiscope_analysis.stats.trials import measured
@@ -20,6 +21,11 @@ from smiscope_core.model import SECOND, US
 from smiscope_core.model.records import XEN_DOM0
 
 _COLUMNS = ["target", "place", "workload", "condition", "paused", "lost", "lost_low", "lost_high"]
+_SHOWN: dict[str, Format | None] = {
+    **{name.capitalize(): cell(name, str) for name in _COLUMNS[:4]},
+    "Time paused": cell("paused", "{:.2f}%".format),
+    "Speed lost (95% interval)": with_interval("lost", "lost_low", "lost_high", "{:.2f}%".format),
+}
 
 
 def section(run: Run) -> Section | None:
@@ -39,8 +45,9 @@ def section(run: Run) -> Section | None:
         )
         for condition in heaviest
     )
-    caption = "In percent: the time that the real machine was paused, and the speed that was lost."
-    table = Table("guests", "Bare machine, host and guest", losses.round(2), caption)
+    caption = "The time is that for which the real machine was paused."
+    view = formatted(losses, _SHOWN)
+    table = Table("guests", "Bare machine, host and guest", losses.round(2), caption, view=view)
     return Section("Guests", tuple(_doses(run)), tuple(charts), () if losses.empty else (table,))
 
 

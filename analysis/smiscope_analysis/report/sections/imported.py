@@ -3,6 +3,7 @@
 
 import pandas as pd
 
+from smiscope_analysis.names import in_words
 from smiscope_analysis.readers.imports.runs import file_name
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.elements import Row, Section, Table
@@ -28,7 +29,7 @@ def section(run: Run) -> Section:
         ]
         values += rows
         if "imported" in one.readings:  # The other logs have sections of their own.
-            phrases = [f"{row['Metric']} {_value(row)}" for row in rows]
+            phrases = [f"{in_words(str(row['Metric']))} {_value(row)}" for row in rows]
             findings.append(f"{name} ({tool}): {listed(phrases, 2)}.")
     tables = (
         Table(
@@ -42,7 +43,6 @@ def section(run: Run) -> Section:
             "imported",
             "What was read",
             pd.DataFrame(values),
-            "The CSV file has every digit.",
             formats={"File": None, "Metric": None, "Value": _value},
         ),
     )

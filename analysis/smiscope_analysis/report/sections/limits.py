@@ -1,23 +1,29 @@
 # SPDX-License-Identifier: MIT
 """This section sets the loads against the plan's limits."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import pandas as pd
 
+from smiscope_analysis.names import capitalised, in_words
 from smiscope_analysis.readers.run import Run
-from smiscope_analysis.report.elements import Section, Table
+from smiscope_analysis.report.elements import Chart, Section, Table
+from smiscope_analysis.report.first_screen import OUTCOME_WORDS
+from smiscope_analysis.report.limit_chart import MAX_BARS, Bar, draw_bars, height_for, worth_drawing
 from smiscope_analysis.report.limit_wording import (
     check_in_words,
     limit_in_words,
     remedy,
     value_in_words,
+    worst_checks,
 )
 from smiscope_analysis.stats import grouped
 from smiscope_analysis.stats.limits import LimitResult, checks
 from smiscope_analysis.text import counted, listed
-from smiscope_core.model import BASELINE, Notice, worst_outcome
+from smiscope_core.model import BASELINE, Notice, severity, worst_outcome
 
 _MARKS = {"pass": "", "unsure": " (unsure)", "fail": " (FAIL)"}
 _OF_COUNTS = "A count is the mean of a trial."
@@ -32,9 +38,40 @@ def section(run: Run) -> Section | None:
     if run.kind == "budget":  # Its own findings say what these would.
         return Section("Steps", tables=tables)
     findings = tuple(_finding(run, name, some) for name, some in by_workload.items())
-    return Section(
-        "Limits", findings, tables=tables, notices=tuple(_unsure_notices(run)), opens=True
-    )
+    notices = tuple(_unsure_notices(run))
+    return Section("Limits", findings, tuple(_chart(run)), tables, notices, opens=True)
+
+
+def _chart(run: Run) -> Iterator[Chart]:
+    """Yields the worst limit's figure under each load, if there are several to compare."""
+    worst = worst_checks(run)[0]
+    own = [
+        check
+        for check in checks(run)
+        if (check.workload, check.metric, check.side) == (worst.workload, worst.metric, worst.side)
+        and not math.isnan(check.value)
+    ]
+    if len(own) > MAX_BARS:
+        own.sort(key=lambda check: (-severity(check.verdict), -check.value))
+    bars = [
+        Bar(_bar_name(run, check), check.value, value_in_words(check), check.verdict)
+        for check in own
+    ]
+    if worth_drawing(bars):
+        what = capitalised(in_words(worst.metric))
+        caption = f"It must be {limit_in_words(worst)}."
+        caption += f" {_OF_COUNTS}" if worst.unit == "count" else ""
+        caption += f" These are {MAX_BARS} of {len(bars):,}, the worst." if bars[MAX_BARS:] else ""
+        draw = partial(draw_bars, bars, what, worst.unit or "", worst.limit)
+        yield Chart(
+            "limits", f"{what} of {worst.workload}", caption, run.source(), draw, height_for(bars)
+        )
+
+
+def _bar_name(run: Run, check: LimitResult) -> str:
+    if len(run.conditions) == 1:
+        return check.target
+    return run.subject(check.target, run.label(check.condition))
 
 
 def _cells(some: Sequence[LimitResult]) -> dict[tuple[str, str], list[LimitResult]]:
@@ -50,7 +87,7 @@ def _table(run: Run, workload: str, some: Sequence[LimitResult]) -> Table:
             **({"Target": target} if len(run.targets) > 1 else {}),
             "Condition": run.label(condition),
             **({"Trials": own[0].n} if run.kind == "budget" else {}),
-            **{limit_in_words(c): _cell(c) for c in own},
+            **{f"{c.metric} {limit_in_words(c)}": _cell(c) for c in own},
             "Verdict": worst_outcome(check.verdict for check in own),
         }
         for target, condition in order
@@ -60,7 +97,14 @@ def _table(run: Run, workload: str, some: Sequence[LimitResult]) -> Table:
     notes = [_OF_COUNTS] if any(check.unit == "count" for check in some) else []
     notes += [_OF_UNSURE] if any(check.verdict == "unsure" for check in some) else []
     title = f"{workload}: loads against limits"
-    return Table(f"limits-{workload}", title, frame, " ".join(notes))
+    titles = {
+        f"{c.metric} {limit_in_words(c)}": f"{capitalised(in_words(c.metric))}, {limit_in_words(c)}"
+        for c in some
+    }
+    view = frame.assign(Verdict=frame["Verdict"].map(OUTCOME_WORDS)).rename(columns=titles)
+    if run.conditions == [BASELINE]:
+        title, view = f"{workload} against its limits", view.drop(columns="Condition")
+    return Table(f"limits-{workload}", title, frame, " ".join(notes), view=view)
 
 
 def _cell(check: LimitResult) -> str:
@@ -86,12 +130,12 @@ def _finding(run: Run, workload: str, some: Sequence[LimitResult]) -> str:
         return f"{workload} keeps its limits under {listed(places['pass'])}."
     parts = []
     if failed := [check for check in some if check.verdict == "fail"]:
-        first = next((check for check in failed if check.condition == BASELINE), failed[0])
+        first = _first(failed)
         under = f"under {_place(run, first)}, " if len(places["fail"]) > 1 else ""
         parts.append(
             f"It breaks a limit under {listed(places['fail'])}: {under}{check_in_words(first)}."
         )
-        parts += _own_smis(run, failed, first)
+        parts += causes(run, failed)
     if places["unsure"]:
         parts.append(f"It is not shown to keep its limits under {listed(places['unsure'])}.")
     if places["pass"]:
@@ -99,7 +143,11 @@ def _finding(run: Run, workload: str, some: Sequence[LimitResult]) -> str:
     return workload + " ".join(parts).removeprefix("It")
 
 
-def _own_smis(run: Run, failed: Sequence[LimitResult], first: LimitResult) -> Iterator[str]:
+def _first(failed: Sequence[LimitResult]) -> LimitResult:
+    return next((check for check in failed if check.condition == BASELINE), failed[0])
+
+
+def causes(run: Run, failed: Sequence[LimitResult]) -> Iterator[str]:
     """Says what part the machine's own SMIs may have had in a failure."""
     count = sum(max(check.own_smis for check in own) for own in _cells(failed).values())
     if count:
@@ -107,7 +155,7 @@ def _own_smis(run: Run, failed: Sequence[LimitResult], first: LimitResult) -> It
             f"{counted(count, 'SMI')} of the machine's own, of unknown length, fell in the trials "
             "that broke it, and may be the cause; `smiscope detect` times them."
         )
-    if first.condition == BASELINE and len(run.conditions) > 1:
+    if _first(failed).condition == BASELINE and len(run.conditions) > 1:
         yield "The injected pauses are not the cause of that."
 
 

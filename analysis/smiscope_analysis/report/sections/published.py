@@ -13,7 +13,8 @@ from matplotlib.axes import Axes
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.readers.tables import published, published_names
 from smiscope_analysis.report import effect_tables, style
-from smiscope_analysis.report.elements import Chart, Section, Table
+from smiscope_analysis.report.elements import Chart, Format, Section, Table, formatted
+from smiscope_analysis.report.formats import cell, with_interval
 from smiscope_analysis.stats.effects import Effect, effects_of
 from smiscope_analysis.stats.intervals import Interval
 from smiscope_analysis.stats.series import all_series
@@ -23,6 +24,13 @@ from smiscope_core.model import MS
 _LIKE_LENGTH = 0.1
 """An SMI's length may differ by this share from the published one."""
 _ROWS_PER_CHART = 14
+_SHOWN: dict[str, Format | None] = {
+    **{name.capitalize(): cell(name, str) for name in ("workload", "condition")},
+    "Figure": lambda row: str(row["figure"]).removesuffix(" (%)"),
+    "Ours (95% interval)": with_interval("ours", "ours_low", "ours_high", "{:.1f}%".format),
+    "Published": cell("published", "{:.1f}%".format),
+    "Published in": cell("source", str),
+}
 
 
 @dataclass(frozen=True)
@@ -64,7 +72,8 @@ def section(run: Run) -> Section | None:
         for alike in [[match for match in matches if match.figure == figure]]
         for start in range(0, len(alike), _ROWS_PER_CHART)
     ]
-    table = Table("published", "Ours and published", pd.DataFrame(map(_row, matches)), caption)
+    frame = pd.DataFrame(map(_row, matches))
+    table = Table("published", "Ours and published", frame, caption, view=formatted(frame, _SHOWN))
     return Section("Beside the published figures", charts=tuple(charts), tables=(table,))
 
 

@@ -52,7 +52,7 @@ def section(run: Run) -> Section | None:
         tuple(
             Chart(
                 f"replay-{condition}",
-                f"Recorded and played pauses: {condition}",
+                "Recorded and played pauses" + ("" if run.kind == "detect" else f": {condition}"),
                 "Where the lines agree, the trials took the recording's load. A played line that "
                 "ends further left never met its longest pauses.",
                 run.source(),

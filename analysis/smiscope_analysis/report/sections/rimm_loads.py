@@ -10,16 +10,28 @@ from matplotlib.axes import Axes
 from smiscope_analysis.readers.rimm import read_bins
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import style
-from smiscope_analysis.report.elements import Chart, Section, Table
+from smiscope_analysis.report.elements import Chart, Format, Section, Table, formatted
+from smiscope_analysis.report.formats import cell, count
 from smiscope_analysis.stats.effects import effects_of
 from smiscope_analysis.stats.rimm_runs import bin_figures
 from smiscope_analysis.stats.speed import speed, speed_series
 from smiscope_analysis.stats.trials import measured
-from smiscope_analysis.text import number, span
+from smiscope_analysis.text import fine_percent, number, percent, span
 from smiscope_core.model.rimm import BINS
 
 _ALIKE = 0.15
 """Two loads whose hashing rates differ by at most this share do the same work."""
+_SHOWN: dict[str, Format | None] = {
+    "Target": cell("target", str),
+    "Condition": cell("condition", str),
+    "Bytes in a Bin": count("bytes_per_bin"),
+    "KiB checked a second": cell("kib_per_s", number),
+    "Longest SMI": cell("longest_smi_us", span),
+    "SMIs within the budget": cell("within_budget", fine_percent),
+    "Time spent hashing": cell("hashing_share", percent),
+    "Speed kept": cell("speed", fine_percent, ""),
+    "Maximum latency": cell("latency_max_us", span, ""),
+}
 
 
 def section(run: Run) -> Section | None:
@@ -27,10 +39,11 @@ def section(run: Run) -> Section | None:
     if loads.empty:
         return None
     caption = (
-        "`speed` is the mean over the workloads that have one, and `latency_max_us` the longest of "
+        "The speed is the mean over the workloads that have one, and the latency the longest of "
         "any; the other sections have each with its interval."
     )
-    table = Table("integrity", "Checking done, and its cost", loads.round(4), caption)
+    view = formatted(loads, _SHOWN)
+    table = Table("integrity", "Checking done, and its cost", loads.round(4), caption, view=view)
     chart = Chart(
         "integrity",
         "The longest SMI against the checking done",

@@ -2,6 +2,7 @@
 """This section shows what `rimm check` found, or what `rimm bench` measured."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,12 +10,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from smiscope_analysis.models.rimm.coverage import EMPIRICAL_LIMIT_NS, TURBOT, CoverageModel
+from smiscope_analysis.names import capitalised
 from smiscope_analysis.readers.rimm import costs_of, read_bins, rimm_files
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import style
-from smiscope_analysis.report.elements import Chart, Format, Section, Table
+from smiscope_analysis.report.elements import Chart, Format, Headline, KeyFigure, Section, Table
 from smiscope_analysis.report.formats import cell
-from smiscope_analysis.stats.rimm_runs import figures, step_table
+from smiscope_analysis.stats.rimm_runs import check_verdict, figures, step_table
 from smiscope_analysis.text import counted, fine_percent, listed, number, percent, span
 from smiscope_core.model import BITS_LIMIT_NS, US, Notice
 
@@ -42,7 +44,7 @@ def _check(run: Run) -> Section:
     found = figures(run)
     tables = [Table("checks", "Checks", pd.DataFrame(found["checks"]))]
     captions = {
-        "changed": "Where `exact` is false, the change lies somewhere in those bytes, from that "
+        "changed": "Where a change is not exact, it lies somewhere in those bytes, from that "
         "symbol on. A sighting is a time that a Task went from its first hash to another.",
         "missing": "No authentic Result came for these, so they may have changed.",
     }
@@ -58,7 +60,22 @@ def _check(run: Run) -> Section:
     )
     notices = (_PATCHING,) if any(one["check"] == "text" for one in found["changed"]) else ()
     findings = tuple(_check_findings(found))
-    return Section("Integrity", findings, (chart,), tuple(tables), notices, opens=True)
+    alerts = " ".join(text.removeprefix("ALERT: ") for text in findings if "ALERT: " in text)
+    budget = f"budget {span(found['budget_us'])}"
+    headline = Headline(
+        "Did the kernel stay unchanged?",
+        check_verdict(run),
+        (
+            KeyFigure("Changes found", f"{len(found['changed']):,}"),
+            KeyFigure("Results missing", f"{len(found['missing']):,}"),
+            KeyFigure("Bytes in a pass", f"{found['bytes']:,}", counted(found["tasks"], "Task")),
+            KeyFigure("Longest SMI", span(found["longest_smi_us"]), budget),
+        ),
+        alerts,
+        error=found["error"],
+        replaces=findings[:-1],
+    )
+    return Section("Integrity", findings, (chart,), tuple(tables), notices, True, headline)
 
 
 def _check_findings(found: Mapping[str, Any]) -> Iterator[str]:
@@ -119,7 +136,18 @@ def _bench(run: Run) -> Section:
         partial(_draw_steps, steps[steps["tasks"] == 1]),
     )
     table = Table("steps", "The steps of an SMI, in us", steps, caption, formats=formats)
-    return Section("EPA-RIMM Bench", findings, (chart,), (table,), opens=True)
+    table = replace(table, view=table.shown().rename(columns=capitalised))
+    headline = Headline(
+        "How much of the kernel can one SMI check?",
+        findings[1].replace("By that model", "By the measured costs"),
+        (
+            KeyFigure("Cost of an SMI", span(found["per_bin_us"]), "without any Task"),
+            KeyFigure("Cost of a Task", span(found["per_task_us"]), "without its hashing"),
+            KeyFigure("Cost of hashing", span(found["hash_cost_us"]), "for each KiB"),
+        ),
+        replaces=findings[1:2],
+    )
+    return Section("EPA-RIMM Bench", findings, (chart,), (table,), opens=True, headline=headline)
 
 
 def _fits(run: Run, budget_ns: int) -> str:

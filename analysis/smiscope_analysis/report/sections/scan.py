@@ -7,7 +7,7 @@ from matplotlib.ticker import FuncFormatter, MultipleLocator
 
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import style
-from smiscope_analysis.report.elements import Chart, Format, Section, Table
+from smiscope_analysis.report.elements import Chart, Format, Headline, KeyFigure, Section, Table
 from smiscope_analysis.report.formats import cell
 from smiscope_analysis.stats.trials import Measured, measured
 from smiscope_analysis.text import quantity, span
@@ -48,7 +48,9 @@ def section(run: Run) -> Section:
         for row in raised.to_dict("records")
     }
     if not timed:
-        return Section("Command codes", ("No code raised an SMI.",), tables=(table,))
+        finding = "No code raised an SMI."
+        headline = _headline(run, finding, timed)
+        return Section("Command codes", (finding,), tables=(table,), headline=headline)
 
     def draw(ax: Axes) -> None:
         medians, shortest, longest = zip(*timed.values(), strict=True)
@@ -71,4 +73,14 @@ def section(run: Run) -> Section:
     )
     caption = "The median of the tries; the line runs from the shortest to the longest."
     chart = Chart("scan", "SMI length by command code", caption, run.source(), draw)
-    return Section("Command codes", (finding,), (chart,), (table,))
+    headline = _headline(run, finding, timed)
+    return Section("Command codes", (finding,), (chart,), (table,), headline=headline)
+
+
+def _headline(run: Run, finding: str, timed: dict[int, list[float]]) -> Headline:
+    figures = [KeyFigure("Codes that raised an SMI", f"{len(timed)} of {len(run.outcomes)}")]
+    by_median = sorted(timed, key=lambda code: timed[code][0])
+    for label, codes in (("Slowest code", by_median[-1:]), ("Fastest code", by_median[:-1][:1])):
+        figures += [KeyFigure(label, span(timed[code][0]), f"{code:#04x}") for code in codes]
+    figures.append(KeyFigure("Tries of each", f"{ScanOptions.of(run.manifest).repeats:,}"))
+    return Headline("How long an SMI does each command code raise?", finding, tuple(figures))

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from smiscope_analysis.names import capitalised, in_words
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import effect_tables, style, wording
 from smiscope_analysis.report.elements import Chart, Format, Row, Section, Table
@@ -66,7 +67,8 @@ def _differing_facts(run: Run) -> Iterator[str]:
     reached = [run.facts(name) for name in run.targets if name in run.manifest.facts]
     facts = [name for name in Facts.model_fields if len({getattr(f, name) for f in reached}) > 1]
     if facts:
-        yield f"The targets differ in {listed(facts, 8)}; the values are under Setup."
+        names = listed([*map(in_words, facts)], 8)
+        yield f"The targets differ in {names}; the values are under Setup."
 
 
 def _against_first(run: Run, target: str) -> list[Difference]:
@@ -86,7 +88,7 @@ def _finding(run: Run, target: str, rows: list[Difference]) -> str:
     if not large:
         return f"{target} against {first}: no main metric clearly differs by more than {bound}."
     named = [
-        f"{row.metric.name} of {row.b.series.workload}{row.under} is "
+        f"{row.b.series.label} of {row.b.series.workload}{row.under} is "
         f"{wording.direction(row)}, at {wording.difference_in_words(row)}"
         for row in large[:_MAX_FINDINGS]
     ]
@@ -130,7 +132,7 @@ def _chart(group: list[Series]) -> Chart:
     first = group[0]
     return Chart(
         f"targets-{first.workload}-{first.metric.name}",
-        f"{first.workload}: {first.metric.name} by target",
+        f"{first.workload}: {first.label} by target",
         f"Each mark is one trial. {str(first.metric.better).capitalize()} is better.",
         first.run.source(),
         partial(_draw, group),
@@ -158,7 +160,10 @@ def _draw(group: list[Series], ax: Axes) -> None:
         )
     labels = [style.plain(run.label(condition), 32) for condition in conditions]
     ax.set_yticks(range(len(labels)), labels)
-    ax.set(xlabel=style.plain(f"{metric.name} ({unit})"), ylim=(len(labels) - 0.5, -0.5))
+    ax.set(
+        xlabel=style.plain(f"{capitalised(group[0].label)} ({unit})"),
+        ylim=(len(labels) - 0.5, -0.5),
+    )
     if values and max(values) > 20 * min(values) > 0:
         ax.set_xscale("log")
     style.legend_below(ax)

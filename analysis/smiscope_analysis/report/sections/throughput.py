@@ -11,12 +11,13 @@ from matplotlib.axes import Axes
 
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import effect_tables, style
-from smiscope_analysis.report.elements import Chart, Section, Table
+from smiscope_analysis.report.elements import Chart, Format, Section, Table, formatted
+from smiscope_analysis.report.formats import cell, with_interval
 from smiscope_analysis.stats.effects import Effect, loaded_effects
 from smiscope_analysis.stats.intervals import Interval
 from smiscope_analysis.stats.series import Series
 from smiscope_analysis.stats.speed import Fit, fits, loss_per_share, speed, speed_series, steps
-from smiscope_analysis.text import listed, quantity
+from smiscope_analysis.text import listed, quantity, span
 
 _SPEED = "Speed (% of baseline)"
 _SHAM_CAPTION = " A condition that has a sham is shown net of it, and a grey cross shows the sham."
@@ -25,6 +26,18 @@ _MAX_FINDINGS = 2
 _NOTABLE = 0.15
 _ANOTHER_RATE = 1.25
 """Rates closer than this factor are one, and a line through them would show nothing."""
+_COST_COLUMNS: dict[str, Format | None] = {
+    "Target": lambda row: str(row.get("target", "")),
+    "Workload": cell("workload", str),
+    "Pauses": cell("pauses", str),
+    "Length": cell("length_us", span),
+    "Work lost to each": with_interval("cost_us", "cost_low_us", "cost_high_us", span),
+    "Speed lost for each 1% in SMM": with_interval(
+        "loss_per_smm", "loss_low", "loss_high", "{:.3f}%".format
+    ),
+    "Generator's own cost": cell("generator_cost_us", span, ""),
+    "Cost with the generator": cell("with_generator_us", span),
+}
 
 
 def section(run: Run) -> Section | None:
@@ -41,15 +54,17 @@ def section(run: Run) -> Section | None:
     findings = (
         list(map(_finding, every)) if len(every) <= _MAX_FINDINGS else [_range_finding(every)]
     )
+    costs = pd.DataFrame([_row(fit) for series in every for fit in fits(series)])
     table = Table(
         "smi-cost",
         "Cost of one SMI",
-        pd.DataFrame([_row(fit) for series in every for fit in fits(series)]),
+        costs,
         "Lost speed fitted against the SMI rate, for each length of SMI, with 95% intervals. "
         "The cost is the work lost to one SMI, net of the generator's where a sham gave that. For "
-        "a pause under 1 ms it is unknown without a sham. Loss per SMM is lost speed over time in "
-        "SMM: below 1 the workload hides part of each SMI, and above 1 an SMI, or its generator, "
-        "costs more than its length.",
+        "a pause under 1 ms it is unknown without a sham. If the speed lost is under 1%, the "
+        "workload hides part of each SMI; if it is over 1%, an SMI, or its generator, costs more "
+        "than its length.",
+        view=formatted(costs, _COST_COLUMNS),
     )
     return Section(
         "Throughput",
@@ -107,13 +122,13 @@ def _draw_dose(group: list[Series], ax: Axes) -> None:
 
 def _keep_in_view(ax: Axes, values: list[float]) -> None:
     """One wide interval would otherwise flatten every mark."""
-    span, (bottom, top) = max(values) - min(values), ax.get_ylim()
-    ax.set_ylim(max(bottom, min(values) - span, 0), min(top, max(values) + span))
+    spread, (bottom, top) = max(values) - min(values), ax.get_ylim()
+    ax.set_ylim(max(bottom, min(values) - spread, 0), min(top, max(values) + spread))
 
 
 def _series_label(series: Series) -> str:
     several = len(series.run.targets) > 1
-    return series.target if several else f"{series.workload} {series.metric.name}"
+    return series.target if several else f"{series.workload}, {series.label}"
 
 
 def _count_chart(series: Series) -> Chart:
@@ -122,7 +137,7 @@ def _count_chart(series: Series) -> Chart:
     return Chart(
         f"smi-count-{subject}",
         f"{subject}: lost speed against the SMI count",
-        f"Each mark is one trial's {series.metric.name}, against the SMIs that it took beyond its "
+        f"Each mark is one trial's {series.label}, against the SMIs that it took beyond its "
         "baseline's. A length of SMI that ran at several rates has its fit as a line, in its 95% "
         "band; the plan `rates` sweeps them." + (_SHAM_CAPTION if run.twins else ""),
         run.source(series.target),
@@ -138,10 +153,10 @@ def _draw_count(some: list[Fit], ax: Axes) -> None:
         own = [step.rate_hz for step in fit.steps]
         color = style.condition_color(fit.series.run, fit.steps[0].condition)
         if _is_swept(fit):
-            span = np.geomspace(min(own), max(own), 40)
-            line, lower, upper = (100 * cost * span for cost in astuple(fit.cost_s))
-            ax.plot(span, line, color=color, linewidth=1)
-            ax.fill_between(span, lower, upper, color=color, alpha=0.15, linewidth=0)
+            swept = np.geomspace(min(own), max(own), 40)
+            line, lower, upper = (100 * cost * swept for cost in astuple(fit.cost_s))
+            ax.plot(swept, line, color=color, linewidth=1)
+            ax.fill_between(swept, lower, upper, color=color, alpha=0.15, linewidth=0)
         label = f"{fit.kind}: {quantity(fit.cost_s.value, 's')} lost to each"
         label += ", with the generator" if fit.includes_generator else ""
         if fit.cost_s.value <= 0 or fit.cost_s.low <= 0:

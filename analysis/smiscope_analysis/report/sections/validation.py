@@ -10,8 +10,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from smiscope_analysis.readers.run import Run
+from smiscope_analysis.readers.workload import limits_of
 from smiscope_analysis.report import style, wording
-from smiscope_analysis.report.elements import Chart, Section, Table
+from smiscope_analysis.report.elements import Chart, Headline, KeyFigure, Section, Table
+from smiscope_analysis.report.run_facts import trials_error
 from smiscope_analysis.stats.speed import speed_series, steps
 from smiscope_analysis.stats.trials import Measured, measured
 from smiscope_analysis.text import counted, quantity
@@ -29,10 +31,11 @@ _SLACK_US, _SLACK = 30, 0.02
 """A gap may exceed the driver's figure by this much: it holds the timer's interrupt too."""
 _MAX_TARGETS = 4
 _CAPTION = (
-    "Lengths are of one pause. driver_us is the mean; the driver cannot time a chipset timer's "
-    "SMIs. gap_us is the median of the gaps in which MSR 0x34 moved or, for a stall and without "
-    "that counter, of as many of the longest gaps as were fired. lost_work_us is lost throughput "
-    "over the rate. counter_per_s is that process's own count, and includes the firmware's SMIs."
+    "Lengths are of one pause. The driver's is the mean; it cannot time a chipset timer's SMIs. "
+    "The gap is the median of those in which MSR 0x34 moved or, for a stall and without that "
+    "counter, of as many of the longest gaps as were fired. The lost work is lost throughput over "
+    "the rate. The counter is read by the process that saw the gaps, and includes the firmware's "
+    "SMIs."
 )
 
 
@@ -60,6 +63,25 @@ def section(run: Run) -> Section | None:
         ),
         tables=(Table("dose", "Length and rate of each load", table, _CAPTION),),
         notices=tuple(_disagreements(run, frame)),
+        headline=None if limits_of(run) else _headline(run, frame),
+    )
+
+
+def _headline(run: Run, doses: pd.DataFrame) -> Headline | None:
+    excess_us = (doses["gap_us"] - doses["driver_us"]).dropna().abs()
+    if excess_us.empty:
+        return None
+    confirmed = f"{len(excess_us) - len(_mismatches(doses))} of {int(doses['driver_us'].count())}"
+    return Headline(
+        "Are the injected pauses as long as the driver says?",
+        f"A second instrument confirms the length of {confirmed} loads that the driver timed.",
+        (
+            KeyFigure("Loads confirmed", confirmed, f"{len(doses)} were run"),
+            KeyFigure("Median difference", quantity(excess_us.median(), "us", 3)),
+            KeyFigure("Largest difference", quantity(excess_us.max(), "us", 3)),
+        ),
+        error=trials_error(run),
+        replaces=() if run.targets[1:] else (_finding(run, run.targets[0], doses) or "",),
     )
 
 

@@ -120,12 +120,12 @@ def _unpaired(a: Run, b: Run, pairing: Pairing) -> Iterator[Notice]:
 
 
 def precision_notices(rows: Mapping[Difference, Judgement]) -> Iterator[Notice]:
-    if undecided := [row.name for row, judgement in rows.items() if judgement.is_undecided]:
+    if undecided := [row for row, judgement in rows.items() if judgement.is_undecided]:
         yield Notice(
             "metrics-not-judged",
             f"Not judged, as chance or the instrument hides a change of that size: "
-            f"{listed(undecided, 4)}.",
-            "Name a metric with --metric to insist on it.",
+            f"{listed([row.name for row in undecided], 4)}.",
+            f"To insist on one, name it, as in `--metric {undecided[0].metric.name}`.",
         )
     if any(not row.change.known for row in rows):
         text = "Some figures rest on one trial, which cannot show how much whole runs vary."

@@ -86,7 +86,10 @@ class Difference:
     @property
     def name(self) -> str:
         """Returns a text like `throughput of openssl under "long"`."""
-        return f"{self.b.series.title} of {self.subject}{self.under}"
+        subject = f" of {self.subject}"
+        if self.b.series.run.kind == "detect":  # That is a command, and no workload.
+            subject = subject.removeprefix(" of detect")
+        return f"{self.b.series.label}{subject}{self.under}"
 
     def columns(self) -> dict[str, Any]:
         a, b = self.a, self.b

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from smiscope_analysis.names import in_words
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.stats import grouped
 from smiscope_analysis.stats.comparison.pairing import Pairing, title
@@ -135,7 +136,7 @@ def _lacking(own: _Cell, other: _Cell, metrics: tuple[str, ...], is_b: bool) -> 
         judged = metrics or ((series.main or is_side) and series.metric.better and not own.is_clean)
         is_known = own.has_throughout(ours.get(name), is_b)
         if planned and judged and origin not in silent and not is_known:
-            yield f"{name} of"
+            yield f"{in_words(name)} of"
 
 
 def _same_keys(own: _Cell, other: _Cell) -> bool:

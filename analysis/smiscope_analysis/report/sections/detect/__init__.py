@@ -2,6 +2,7 @@
 """This section shows which pauses `detect` found to be SMIs, how long, and how regular."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import pandas as pd
@@ -11,15 +12,19 @@ from smiscope_analysis.readers.detect.trial import gap_log_of, read_counts, samp
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.elements import Chart, Section, Table
 from smiscope_analysis.report.sections.detect import charts, ticket, wording
-from smiscope_analysis.report.sections.detect.hosts import HostAnswer, answers, ranking
+from smiscope_analysis.report.sections.detect.headline import fleet_chart, headline
+from smiscope_analysis.report.sections.detect.hosts import HostAnswer, answers, fleet_view, ranking
+from smiscope_analysis.stats import grouped
 from smiscope_analysis.stats.detect.summary import calls_of, lengths, split_of
 from smiscope_analysis.stats.distribution import Distribution
+from smiscope_analysis.text import listed
 from smiscope_core.model import Notice
 
 __all__ = ["HostAnswer", "answers", "ranking", "section", "tails"]
 
 _HOSTS_SHOWN = 3
 """This many machines, the worst ones, get findings and charts. The table has all."""
+_MAX_IN_WORDS = 8
 _COLUMNS = [
     *("target", "verdict", "smi_count", "rate_per_s", "p50_us", "p99_us", "max_us"),
     *("smm_fraction", "period_us", "burst", "unseen", "other_max_us", "coverage"),
@@ -31,24 +36,28 @@ def section(run: Run) -> Section:
     shown = ranked[:_HOSTS_SHOWN]
     frame = pd.DataFrame([answer.fields() for answer in ranked])[_COLUMNS]
     frame = frame.astype(dict.fromkeys(("smi_count", "burst", "unseen"), "Int64"))
-    tables = [ticket.table(run, answer) for answer in shown]
-    tables.append(Table("detect", "Machines, the worst first", frame))
+    is_fleet, nothing = len(ranked) > 1, pd.DataFrame()
+    ranks = Table("detect", "Machines, the worst first", frame, view=fleet_view(ranked))
+    tickets = [ticket.table(run, answer) for answer in shown]
+    tables = [ranks, *tickets] if is_fleet else [*tickets, ranks]
     for key, title in (("sources", "Sources"), ("causes", "Causes")):
         rows = [{"target": a.summary.target} | row for a in ranked for row in a.fields()[key] or ()]
-        tables += [Table(key, title, pd.DataFrame(rows), folded=True)] if rows else []
+        # One machine's own table gives a few of them in words.
+        view = None if is_fleet or len(rows) > _MAX_IN_WORDS else nothing
+        tables += [Table(key, title, pd.DataFrame(rows), folded=True, view=view)] if rows else []
     if tips := dict.fromkeys(tip for answer in shown for tip in answer.suggestions):
         caption = "Suggestions only: none of these has been tried."
-        tables.append(Table("detect-next", "What to try", pd.DataFrame({"try": [*tips]}), caption))
+        steps = pd.DataFrame({"try": [*tips]})
+        view = steps.set_axis(["Suggestion"], axis="columns")
+        tables.append(Table("detect-next", "What to try", steps, caption, view=view))
+    findings = tuple(_findings(run, shown))
     return Section(
         title="Detected SMIs",
-        findings=tuple(_findings(run, shown)),
-        charts=tuple(chart for answer in shown for chart in _charts(run, answer)),
+        findings=findings,
+        charts=(*fleet_chart(run, ranked), *(c for answer in shown for c in _charts(run, answer))),
         tables=tuple(tables),
-        notices=tuple(
-            Notice(notice.code, f"{answer.summary.target}: {notice.text}", notice.remedy)
-            for answer in shown
-            for notice in wording.notices(answer.summary)
-        ),
+        notices=tuple(_notices(ranked, is_fleet)),
+        headline=replace(headline(run, ranked), replaces=findings),
     )
 
 
@@ -66,11 +75,18 @@ def _findings(run: Run, shown: list[HostAnswer]) -> Iterator[str]:
         yield f"Injected meanwhile: {injected}."
     for answer in shown:
         where = f"{answer.summary.target}: " if len(run.targets) > 1 else ""
-        *rows, (_, verdict) = wording.describe(answer.summary, answer.verdict)
-        yield f"{where}Verdict: {verdict}"
+        yield f"{where}Verdict: {answer.verdict.headline}"
         if answer.summary.elapsed_s is not None:
-            joined = " ".join(f"{head}: {text.removesuffix('.')}." for head, text in rows)
-            yield where + joined.replace("\n", "; ")
+            *rows, _ = wording.describe(answer.summary, answer.verdict)
+            yield "\n".join(f"{where}{head}: {text}".replace("\n", "; ") for head, text in rows)
+
+
+def _notices(ranked: list[HostAnswer], is_fleet: bool) -> Iterator[Notice]:
+    """Yields each warning once, with the machines that it is about."""
+    pairs = [(a.summary.target, notice) for a in ranked for notice in wording.notices(a.summary)]
+    for notice, some in grouped(pairs, lambda pair: pair[1]).items():
+        where = f"{listed([target for target, _ in some])}: " if is_fleet else ""
+        yield replace(notice, text=where + notice.text)
 
 
 def _charts(run: Run, answer: HostAnswer) -> Iterator[Chart]:
@@ -85,12 +101,12 @@ def _charts(run: Run, answer: HostAnswer) -> Iterator[Chart]:
         draw = partial(charts.draw_samples, log=log, limit_us=summary.limit_us)
         yield Chart(f"{name}-samples", f"SMIs over time on {summary.target}", caption, source, draw)
     if watch is None:
-        if summary.smi_count is not None and (counts := read_counts(stored.raw)) is not None:
+        if summary.smi_count and (counts := read_counts(stored.raw)) is not None:
             title, caption = f"SMIs counted on {summary.target}", "Lengths were not measured."
             draw = partial(charts.draw_counts, counts=counts)
             yield Chart(f"{name}-count", title, caption, source, draw)
         return
-    if watch.elapsed_ns:
+    if watch.elapsed_ns and len(watch.gaps):
         split, calls = split_of(run, stored, watch), calls_of(run, stored, watch)
         caption = "Each point is a time when the watched CPU stood still."
         if watch.labelled(UNSEEN).any():

@@ -3,21 +3,23 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 import pandas as pd
 
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.readers.workload import during_failure
-from smiscope_analysis.report.elements import Table
+from smiscope_analysis.report.elements import Format, Table, formatted
+from smiscope_analysis.report.first_screen import OUTCOME_WORDS
 from smiscope_analysis.report.formats import cell, count
 from smiscope_analysis.report.sections import replay
 from smiscope_analysis.report.sections.detect import wording
 from smiscope_analysis.stats.detect.summary import Summary, summarise
 from smiscope_analysis.stats.detect.verdict import detect_verdict
 from smiscope_analysis.stats.replay import Played, played_by
-from smiscope_analysis.text import fine_percent, span
-from smiscope_core.model import Notice, Result, Verdict, parse_status
+from smiscope_analysis.text import fine_percent, number, span
+from smiscope_core.model import Notice, Outcome, Result, Verdict, parse_status
 from smiscope_core.model.detection import METHOD
 from smiscope_core.model.metrics import warnings_json
 from smiscope_core.store import StoredTrial
@@ -40,6 +42,13 @@ class HostAnswer:
     def outcome(self) -> str | None:
         """Returns the verdict for JSON, which is null unless it is a pass or a failure."""
         return None if self.verdict.outcome == "unsure" else self.verdict.outcome
+
+    @property
+    def status(self) -> Outcome | Literal["error"] | None:
+        """Returns what the exit status would say of this machine alone."""
+        if self.error and self.verdict.outcome != "fail":
+            return "error"
+        return self.verdict.outcome if self.is_judged else None
 
     def fields(self) -> dict[str, Any]:
         """Returns what `detect --json` prints."""
@@ -78,6 +87,28 @@ def ranking(ranked: Sequence[HostAnswer]) -> Table:
         "Watched": cell("coverage", fine_percent, "-"),
     }
     return Table("detect-ranking", "Machines, the worst first", frame, formats=formats)
+
+
+def fleet_view(ranked: Sequence[HostAnswer]) -> pd.DataFrame:
+    """Returns the ranking as the page shows it, which for one machine is not at all."""
+    formats: dict[str, Format | None] = {
+        "Machine": cell("target", str),
+        "Verdict": cell("verdict", str),
+        "SMIs": count("smi_count"),
+        "SMIs a second": cell("rate_per_s", partial(number, digits=3), ""),
+        "Median SMI": cell("p50_us", span, ""),
+        "Longest SMI": cell("max_us", span, ""),
+        "Time lost": cell("smm_fraction", fine_percent, ""),
+        "Period": cell("period_us", span, ""),
+        "Untimed SMIs": lambda row: count("unseen")(row) if row["unseen"] else "",
+        "Longest other gap": cell("other_max_us", span, ""),
+        "Time watched": cell("coverage", fine_percent, ""),
+    }
+    rows = [
+        vars(answer.summary) | {"verdict": OUTCOME_WORDS.get(answer.status or "", "")}
+        for answer in ranked
+    ]
+    return formatted(pd.DataFrame(rows, dtype=object), formats) if ranked[1:] else pd.DataFrame()
 
 
 def _answer(run: Run, stored: StoredTrial, result: Result | None) -> HostAnswer:

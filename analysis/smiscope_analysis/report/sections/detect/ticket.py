@@ -2,7 +2,7 @@
 """This module makes one table of what a vendor's support needs to know about a machine."""
 
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -26,17 +26,27 @@ _METHODS = {
     "count": "The SMI counter was read at intervals.",
 }
 _INTEL, _AMD = "MSR_SMI_COUNT (0x34)", "the PMU's event 0x2b"
+_REPEAT = "To repeat it"
+_ON_FIRST_SCREEN = ("Verdict", "Worst SMI", "Worst timed SMI", "Product", "BIOS", "Kernel")
 
 
 def table(run: Run, answer: HostAnswer) -> Table:
-    rows = [
-        {"item": "" if number else heading, "value": line}
-        for heading, text in _rows(run, answer)
-        for number, line in enumerate(text.split("\n"))
-    ]
+    rows = list(_rows(run, answer))
     title = f"{answer.summary.target} ({run.source(answer.summary.target)})"
+    shown = [(head, f"`{text}`" if head == _REPEAT else text) for head, text in rows]
+    if len(run.targets) == 1:
+        title, shown = "What was measured", [row for row in shown if row[0] not in _ON_FIRST_SCREEN]
+    view = _lines(shown).set_axis(["", " "], axis="columns")
     name = f"detect-{answer.stored.trial.index}-summary"
-    return Table(name, title, pd.DataFrame(rows), folded=False)
+    return Table(name, title, _lines(rows), folded=False, view=view)
+
+
+def _lines(rows: Iterable[tuple[str, str]]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"item": "" if number else heading, "value": line}
+        for heading, text in rows
+        for number, line in enumerate(text.split("\n"))
+    )
 
 
 def _rows(run: Run, answer: HostAnswer) -> Iterator[tuple[str, str]]:
@@ -64,7 +74,7 @@ def _rows(run: Run, answer: HostAnswer) -> Iterator[tuple[str, str]]:
     if summary.method:
         yield "Method", _method(summary, _AMD if facts.cpu_vendor == "AuthenticAMD" else _INTEL)
     yield (
-        "To repeat it",
+        _REPEAT,
         _command(run.detect_options.stored(), summary, replay_of(run, answer.stored)),
     )
 

@@ -15,6 +15,7 @@ from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.intervals import Floats
 from smiscope_analysis.stats.latency import Curve
 from smiscope_analysis.text import span
+from smiscope_core.model import US
 from smiscope_workloads.parsers.latency import ThreadLatencies
 
 _BINS_PER_DECADE = 24
@@ -47,7 +48,7 @@ def charts(run: Run, panel: str, curves: Sequence[Curve]) -> Iterator[Chart]:
             f"{panel}: latency tail",
             f"The share of samples that took at least so long; a dot marks the maximum.{note}",
             source,
-            partial(_tails, tails, colors, lines, drawn[0].deadline_us),
+            partial(_tails, tails, colors, lines, _marks(run, drawn[0])),
         )
         for target in targets:
             own = [curve for curve in drawn if curve.trial.target == target]
@@ -72,16 +73,25 @@ def charts(run: Run, panel: str, curves: Sequence[Curve]) -> Iterator[Chart]:
         yield Chart(f"latency-timeline-{panel}", f"{panel}: samples", caption, source, draw)
 
 
+def _marks(run: Run, curve: Curve) -> dict[str, float]:
+    """Returns the deadline and the limit on the maximum, in us, where there are any."""
+    own = (one for one in run.limits if one.workload == curve.trial.workload)
+    limits = [one.figures("us").get("max") for one in own if one.metric == "latency_max"]
+    if run.kind == "import":
+        limits = [(run.import_options.limit_ns or 0) / US]
+    marks = {"deadline": curve.deadline_us, "limit": min(filter(None, limits), default=None)}
+    return {name: us for name, us in marks.items() if us}
+
+
 def _tails(
     tails: dict[str, Distribution],
     colors: dict[str, str],
     linestyles: dict[str, str],
-    deadline_us: float | None,
+    marks: dict[str, float],
     ax: Axes,
 ) -> None:
-    if deadline_us:
-        label = f"deadline, {span(deadline_us)}"
-        ax.axvline(deadline_us, color=style.BLACK, linestyle=":", linewidth=1, label=label)
+    for (name, us), dashes in zip(marks.items(), (":", "--"), strict=False):
+        ax.axvline(us, color=style.BLACK, linestyle=dashes, lw=1, label=f"{name}, {span(us)}")
     draw_tails(ax, tails, colors=colors, linestyles=linestyles)
 
 

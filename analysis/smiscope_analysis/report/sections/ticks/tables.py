@@ -7,6 +7,7 @@ import pandas as pd
 
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.elements import Table
+from smiscope_analysis.report.page_tables import column_title
 from smiscope_analysis.stats.ticks.gaps import TOLERANCE_US
 from smiscope_analysis.stats.ticks.summary import TickSummary
 from smiscope_analysis.stats.ticks.totals import Case, Repeats, TickTotals
@@ -50,9 +51,9 @@ def tables(run: Run, cases: Mapping[Case, Repeats]) -> Iterator[Table]:
             "ticks-catchups",
             "Catching up on jiffies",
             catchups,
-            "Consecutive advances of jiffies around the largest catch-up; jiffies_added is "
-            "do_timer's `ticks`. Published at HZ=1000 under 5 ms SMIs: 5 jiffies after 5.21 ms "
-            "(Delgado and Karavanic 2013, table 3).",
+            "Consecutive advances of jiffies around the largest catch-up. The jiffies added "
+            "are the `ticks` of `do_timer`. Published at HZ=1000 under 5 ms SMIs: 5 jiffies "
+            "after 5.21 ms (Delgado and Karavanic 2013, table 3).",
         )
 
 
@@ -85,7 +86,10 @@ def _side_by_side(overview: pd.DataFrame) -> Table:
         for target, rows in overview.groupby("target", sort=False)
     }
     frame = pd.concat(by_target, axis=1).rename_axis([*keys, "figure"]).reset_index()
-    return Table("ticks-side-by-side", "Ticks, side by side", frame)
+    titles = {name: column_title(name) + (" (us)" if "_us" in name else "") for name in figures}
+    view = frame.assign(figure=frame["figure"].map(titles))
+    view = view.rename(columns={key: column_title(key) for key in (*keys, "figure")})
+    return Table("ticks-side-by-side", "Ticks, side by side", frame, view=view)
 
 
 def _by_cpu(run: Run, cases: Mapping[Case, Repeats]) -> pd.DataFrame:
