@@ -15,7 +15,7 @@ from smiscope_core.model import Notice, Result, Trial
 
 _LINES = 10
 _LINE_EVERY_S = 600
-"""Without a terminal, a long trial gets a line for each tenth, and at least one in this time."""
+"""Without a terminal, there is a line for each tenth and each new worst, and one in this time."""
 
 
 def _clock(seconds: float) -> str:
@@ -34,6 +34,7 @@ class StatusLine:
         self.latest: dict[str, Progress] = {}
         self._said_at = -math.inf
         self._tenths = 0
+        self._worst_us = 0.0
 
     def remove(self, target: str) -> None:
         if self.latest.pop(target, None) and not self.latest:
@@ -58,8 +59,10 @@ class StatusLine:
 
     def say_if_due(self) -> None:
         tenths = int(_LINES * min(map(_share, self.latest.values())))
-        if tenths > self._tenths or time.monotonic() - self._said_at > _LINE_EVERY_S:
-            self._tenths, self._said_at = tenths, time.monotonic()
+        worst_us = max(progress.worst_us or 0 for progress in self.latest.values())
+        is_news = tenths > self._tenths or worst_us > self._worst_us
+        if is_news or time.monotonic() - self._said_at > _LINE_EVERY_S:
+            self._tenths, self._worst_us, self._said_at = tenths, worst_us, time.monotonic()
             terminal.say(self.text())
 
 

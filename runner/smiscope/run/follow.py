@@ -77,6 +77,7 @@ class Follower:
     _head: bytes = field(default=b"", init=False)
     _last: tuple[float, int] = field(default=(0, 0), init=False)
     _sender: subprocess.Popen[bytes] | None = field(default=None, init=False)
+    _checkpoints: int = field(default=0, init=False)
     _due: float = field(default=0, init=False)
 
     @property
@@ -105,7 +106,8 @@ class Follower:
         """Takes a checkpoint if one is due. Raises LimitBroken if the trial is to stop."""
         if time.monotonic() < self._due:
             return
-        wait_s = self._period_s
+        self._checkpoints += 1
+        wait_s = min(self._period_s, self._checkpoints * CHECKPOINT_S[0])
         if now_ns := self._checkpoint():
             # An idle emulated machine's clock runs ahead of this one.
             (then, then_ns), self._last = self._last, (time.monotonic(), now_ns)
