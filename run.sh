@@ -57,7 +57,7 @@ if [ "$extra" = test ]; then
 	command -v cc > /dev/null || apt_install gcc libc6-dev
 	command -v musl-gcc > /dev/null || apt_install musl-tools
 	command -v git > /dev/null || apt_install git
-	command -v chromium > /dev/null || apt_install chromium
+	command -v chromium > /dev/null || command -v google-chrome > /dev/null || apt_install chromium
 	for shell in tcsh bsd-csh fish; do
 		command -v $shell > /dev/null || apt_install ${shell#bsd-}
 	done

@@ -9,7 +9,7 @@ import re
 _WHOLE = {
     "bios": "BIOS",
     "catchup_max": "largest catch-up",
-    "clock_error": "error of the clock",
+    "clock_error": "clock's error",
     "cmdline": "kernel command line",
     "coverage": "share of the time watched",
     "cpu_time_billed": "CPU time billed",

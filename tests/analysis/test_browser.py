@@ -5,7 +5,6 @@ import re
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 import smiscope_analysis as sa
 from support.commands import Commands
@@ -18,14 +17,19 @@ A4 = {"width": 688, "height": 1016}
 STATUSES = {"pass": 0, "answer": 0, "error": 1, "fail": 3, "unsure": 4}
 WORDS = {"pass": "PASS", "error": "ERROR", "fail": "FAIL", "unsure": "NO VERDICT"}
 RAW_NAME = re.compile(r"\b[a-z][a-z0-9]*(?:_[a-z0-9]+)+\b|per \(s\)|per SMM|\bP(?:50|99+)\b")
-FILE_NAME = re.compile(r"[\w-]+\.(?:csv|png|svg)\b|figures/|/tmp/")
-REAL_NAMES = {"idt_table", "trace.csv"}
-"""A kernel's symbol and a user's file are called what they are called."""
+FILE_NAME = re.compile(r"[\w/-]+\.(?:csv|png|svg)\b|figures/|/tmp/")
+REAL_NAMES = {"idt_table", "cs_nsec", "wd_nsec", "trace.csv", "sources.csv"}
+"""The words of a kernel and the files of a user are called what they are called."""
+RARE = {
+    *("budget_fail", "budget_load_not_delivered", "compare_without_limit", "detect_count"),
+    *("import_pass", "import_without_limit", "import_without_maximum", "plan_trial_failed"),
+    *("rimm_check_pass", "rimm_detection", "rimm_queue", "scan"),
+}
 REFERENCES = sorted(run.name for run in sa.reference("quick").parent.iterdir() if run.is_dir())
 
 PROSE = """() => {
     const page = document.body.cloneNode(true);
-    page.querySelectorAll("code, #closing ~ .scroll td").forEach(one => one.remove());
+    page.querySelectorAll("code, #closing ~ * td").forEach(one => one.remove());
     page.querySelectorAll("th, td, dt, dd").forEach(one => one.append(" "));
     return page.textContent;
 }"""
@@ -52,6 +56,8 @@ LEAST_CONTRAST = """() => {
 
 @pytest.fixture(scope="module")
 def tab():
+    from playwright.sync_api import sync_playwright  # tests/lowest.sh collects this without it.
+
     chromium = shutil.which("chromium") or shutil.which("google-chrome")
     assert chromium, "Install chromium, as `./run.sh test` does."
     with sync_playwright() as playwright:
@@ -91,7 +97,8 @@ def check_layout(tab):
     tab.set_viewport_size(A4)
     tab.emulate_media(media="print")
     assert tab.evaluate(OVERFLOW) <= 0
-    assert tab.evaluate("[...document.querySelectorAll('td, img')].every(e => e.checkVisibility())")
+    printed = tab.locator("img, td:not(.listing td)")
+    assert printed.evaluate_all("all => all.every(one => one.checkVisibility())")
     assert bottom(tab, "header") <= A4["height"]
 
 
@@ -106,7 +113,9 @@ def check_wording(tab, page):
     assert len(said) == len(set(said))
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.full) if name in RARE else name for name in CASES]
+)
 def test_a_page_gives_the_exit_status_at_once_and_is_whole(name, tab, tmp_path, monkeypatch):
     look, make = CASES[name]
     done = make(Commands(tmp_path, monkeypatch, pages=True))

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from click.testing import CliRunner
 
 from smiscope.cli import main
-from smiscope_core.model import Result, rimm
+from smiscope_core.model import Result, SmiscopeError, rimm
 from support.detections import HARDWARE
 from support.runs import EMULATED, write_trial
 
@@ -54,8 +54,11 @@ class Commands:
 
         def run_targets(store, pending, *_):
             store.record_facts("vm", facts)
-            for stored in store.trials():
-                _measure(stored, pending.plan.condition(stored.trial.condition), files)
+            try:
+                for stored in store.trials():
+                    _measure(stored, pending.plan.condition(stored.trial.condition), files)
+            except SmiscopeError as error:
+                return {"vm": error}
             return {}
 
         self._patch("smiscope.cli.run.run_targets", run_targets)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from smiscope_core.model import Facts, Result
+from smiscope_core.model import Facts, Result, SmiscopeError
 from smiscope_core.model.detection import COUNTS, GAPS, METHOD
 from support.detections import gap, stream, train
 from support.logs import OPENSSL, cyclictest_histogram, cyclictest_summary
@@ -132,6 +132,16 @@ def plan_trial_failed(smiscope):
     return smiscope.run(plan(JOB, load="", blocks=2), files)
 
 
+@case("error")
+def plan_machine_lost(smiscope):
+    def files(trial, load):
+        if trial.index == 3:
+            raise SmiscopeError("The machine stopped answering.")
+        return cycles(0)(trial, load)
+
+    return smiscope.run(plan(LOOP, ("latency_max", "1ms"), load=""), files)
+
+
 @case("answer")
 def plan_without_limits(smiscope):
     return smiscope.run(plan(JOB), lambda t, load: delivered(load, 2 + bool(load) + t.block / 99))
@@ -239,3 +249,8 @@ def predict(smiscope):
 @case("answer")
 def rimm_detection(smiscope):
     return in_folder(smiscope, "rimm", "simulate", "--watch", "12MiB", "--budget", "1.5ms")
+
+
+@case("answer")
+def rimm_queue(smiscope):
+    return in_folder(smiscope, "rimm", "simulate", "--check", "idt=20us", "--duration", "2s")

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from smiscope_analysis.report import style
 from smiscope_analysis.report.elements import Chart
@@ -48,11 +50,14 @@ def save(chart: Chart, png: Path | BinaryIO, svg: Path | None = None) -> None:
         # A name in a script that the font lacks is still whole in the caption and the tables.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         size = SIZE_INCHES[0], SIZE_INCHES[1] * chart.height
-        figure = Figure(size, _DOTS_PER_INCH, layout="constrained")
+        layout = ConstrainedLayoutEngine()
+        figure = Figure(size, _DOTS_PER_INCH, layout=layout)
+        FigureCanvasAgg(figure)
         ax = figure.add_subplot()
         draw_on(chart, ax)
         make_room(figure, ax)
+        layout.execute(figure)
+        figure.set_layout_engine(None)  # Otherwise each file is drawn twice, once for its layout.
         figure.savefig(png, dpi=_DOTS_PER_INCH, metadata={"Software": None})
         if svg:
-            figure.set_layout_engine(None)  # The layout is the slow part, and is done.
             figure.savefig(svg, dpi=_DOTS_PER_INCH, metadata={"Date": None, "Creator": None})

@@ -60,7 +60,7 @@ def banner(headline: Headline) -> Banner:
     else:
         found = Banner(answer.outcome, OUTCOME_WORDS[answer.outcome], (answer.message, detail))
     if error and found.look != "fail":
-        kept = found.sentences if found.look == "unsure" else ()
+        kept = {"unsure": found.sentences, "answer": (found.large,)}.get(found.look, ())
         found = Banner("error", OUTCOME_WORDS["error"], kept)
     sentences = [text for text in found.sentences if text]
     if error and not any(error in text for text in sentences):
@@ -82,7 +82,8 @@ def split_notices(
 
     def is_note(notice: Notice) -> bool:
         explains = notice.code in background and not notice.blocks_pass
-        return explains or notice.code in settled or notice.text in said
+        is_said = notice.text in said or (notice.remedy != "" and notice.remedy in said)
+        return explains or is_said or notice.code in settled
 
     new = [n for n in notices if not (n.text in said and n.remedy in said)]
     return [notice for notice in new if not is_note(notice)], list(filter(is_note, new))

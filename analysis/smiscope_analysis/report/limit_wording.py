@@ -114,7 +114,7 @@ def check_in_words(check: LimitResult) -> str:
         "worst phase": f"at the worst phase a latency would be {model_span(check.worst_phase_us)}"
         f" (model), and {name} past its limit",
         "part of a trace": "no trial met the trace's longest pause",
-        "trials missing": f"some trials gave no {name}",
+        "trials missing": f"some trials did not give {name}",
         "few samples": f"there are too few samples to show {name} {against}",
         "trials vary": f"{name} was {value}, but the trials vary too much to show it {against}",
         "cpus take turns": f"{name} was {value}, against {against}, but the emulated CPUs take "

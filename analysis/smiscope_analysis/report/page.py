@@ -5,6 +5,7 @@ import base64
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,8 @@ Rows = pd.DataFrame | Iterator[pd.DataFrame]
 
 _OPEN_ROWS = 24
 """A longer table is folded, so that it does not bury what follows."""
+_PRINTED_ROWS = 150
+"""A longer table that is folded would fill pages of paper, and is not printed."""
 _OPEN_CHARTS = 6
 _EMBEDDED_BYTES = 50_000
 """The page holds a table's file up to this size, and otherwise only names it."""
@@ -138,6 +141,7 @@ def write_page(
             parts=parts,
             max_rows=MAX_ROWS,
             open_rows=_OPEN_ROWS,
+            printed_rows=_PRINTED_ROWS,
             open_charts=_OPEN_CHARTS,
         )
         (draft / PAGE).write_text(html, encoding="utf-8", errors="backslashreplace")
@@ -152,6 +156,7 @@ def _without_lead(sections: Sequence[Section]) -> tuple[Chart | None, list[Secti
     return owner.charts[0] if owner else None, rest
 
 
+@cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("smiscope_analysis", "report"),

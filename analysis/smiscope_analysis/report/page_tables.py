@@ -16,7 +16,7 @@ from smiscope_analysis.text import number, quantity, span
 
 MAX_ROWS = 200
 """A longer table is cut on the page, and whole in its CSV file."""
-_MAX_WIDTH = 118
+_MAX_WIDTH = 140
 """A table that needs more characters to a line than A4 has is shown in several parts."""
 _LONG_TEXT = 24
 """A text of this length may be broken into lines."""

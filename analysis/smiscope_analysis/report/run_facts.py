@@ -47,13 +47,12 @@ def machine_in_words(run: Run) -> str:
 
 def time_facts(run: Run) -> dict[str, str]:
     """Returns when the first trial began and the last one ended."""
-    times = [(*stored.times, result) for stored, result in run.outcomes if stored.started]
-    start = min((began for began, _, _ in times if began), default=run.manifest.created)
-    ends = [ended for _, ended, _ in times if ended]
-    if not times or not all(result for _, _, result in times):
-        end = "The run did not finish."
-    else:
-        end = time_in_words(max(ends)) if len(ends) == len(times) else "not recorded"
+    times = [stored.times for stored, _ in run.outcomes if stored.started]
+    start = min((began for began, _ in times if began), default=run.manifest.created)
+    ends = [ended for _, ended in times if ended]
+    end = time_in_words(max(ends)) if ends and len(ends) == len(times) else "not recorded"
+    if unfinished(run):
+        end += "; the run did not finish"
     return {"Start": time_in_words(start), "End": end}
 
 
@@ -69,6 +68,11 @@ def provenance(run: Run) -> str:
     if {(facts.platform, facts.clock) for facts in reached} == {("emulated", "real")}:
         sentences.append("Whatever else the host does adds noise.")
     return " ".join(sentences)
+
+
+def unfinished(run: Run) -> int:
+    """Counts the trials that were cut short or never began."""
+    return sum(not result or result.status == "partial" for _, result in run.outcomes)
 
 
 def trials_error(run: Run) -> str | None:

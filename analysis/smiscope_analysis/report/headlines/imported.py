@@ -11,7 +11,7 @@ from smiscope_analysis.report.elements import Headline, KeyFigure
 from smiscope_analysis.report.sections.verdicts import largest, verdicts
 from smiscope_analysis.stats.trials import Measured, measured
 from smiscope_analysis.text import bounded, listed, quantity, span
-from smiscope_core.model import US, Metric, severity
+from smiscope_core.model import US, Metric, Quantile, severity
 
 
 def headline(run: Run) -> Headline:
@@ -38,7 +38,7 @@ def headline(run: Run) -> Headline:
             why = "" if verdict.outcome == "pass" else f" {name}: {verdict.reason}"
             verdict = replace(verdict, reason=f"{alike:,} of {len(judged):,} logs {did}.{why}")
         kept = f"stay within {limit}" if limit else "keep the deadline"
-        said = (f"{name}: {judged[0][1].headline}",) if len(judged) == 1 else ()
+        said = (f"{name}: {dict(judged)[name].headline}",)
         question = f"{verb.capitalize()} {subject} {kept}?"
         return Headline(question, verdict, tuple(figures), facts=facts, replaces=said)
     answer = "There is no figure to show."
@@ -49,11 +49,16 @@ def headline(run: Run) -> Headline:
 
 
 def _main_metrics(one: Measured) -> Iterator[Metric]:
-    """Yields the largest latency, then the figures that have a direction, then the rest."""
+    """Yields the largest latency, and then the other known figures, the most telling first."""
     first = largest(one)
     yield from filter(None, [first])
     rest = (m for _, m in one.metrics() if m.value is not None and m != first and m.name != "smis")
-    yield from sorted(rest, key=lambda metric: not metric.better)
+    yield from sorted(rest, key=_interest)
+
+
+def _interest(metric: Metric) -> tuple[bool, bool, bool]:
+    is_tail = isinstance(metric.statistic, Quantile) and metric.statistic.share > 0.5
+    return not metric.better, metric.latency and not is_tail, metric.statistic == "min"
 
 
 def _value(metric: Metric) -> str:

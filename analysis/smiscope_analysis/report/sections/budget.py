@@ -101,9 +101,13 @@ def _headline(run: Run, every: Sequence[Budget]) -> Headline:
         who = "Every workload" if run.workloads[1:] else least.workload
         reason = f"{who} keeps its limits with {pause}s of {span(least.longest_ok_us or 0)} {rate}."
         verdict = replace(verdict, reason=reason)
+    else:
+        worst = (_finding(run, budget) for budget in every if budget_verdict(budget) == verdict)
+        verdict = replace(verdict, reason=next(worst, verdict.reason))
+    load = f"{listed(run.workloads)}, under injected {pause}s of varying length"
+    steps = sum(step.pause_ns > 0 for budget in every for step in budget.steps)
     figures = [_key_figure(run, budget) for budget in every[:4]]
     if len(figures) < 4:
-        steps = sum(step.pause_ns > 0 for budget in every for step in budget.steps)
         figures.append(
             KeyFigure("Lengths tried", f"{steps:,}", counted(len(run.finished), "trial"))
         )
@@ -115,7 +119,7 @@ def _headline(run: Run, every: Sequence[Budget]) -> Headline:
         f"How long {'a' if _stalls(run) else 'an'} {pause} can {listed(run.workloads, 3)} bear?",
         verdict,
         tuple(figures),
-        facts={"Load": f"{listed(run.workloads)}, under injected {pause}s of varying length"},
+        facts={"Load": load} if steps else {},
         error=trials_error(run),
     )
 

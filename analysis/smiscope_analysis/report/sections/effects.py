@@ -25,6 +25,7 @@ from smiscope_analysis.stats.tolerance import (
 )
 from smiscope_analysis.text import listed, percent
 from smiscope_core.model import Notice
+from smiscope_workloads.deadlines import MISSES
 
 _CAPTION = (
     "Each condition against the baseline of the same blocks. SMIs is the mean count in a trial's "
@@ -163,7 +164,10 @@ def _finding(series: Series) -> str:
         f"{subject}: {series.label} {wording.effect_in_words(worst)} under "
         f"{'the worst load, ' if len(loaded) > 1 else ''}{_named(worst)}."
     )
-    sentences = change, wording.describe_generator_share(worst), _tolerance_finding(series, loaded)
+    tolerated = _tolerance_finding(series, loaded)
+    if series.metric.name == MISSES and len(loaded) > 1 and tolerated:
+        return f"{subject}: {tolerated}"  # The section on deadlines gives the misses themselves.
+    sentences = change, wording.describe_generator_share(worst), tolerated
     return " ".join(filter(None, sentences))
 
 

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report import style
-from smiscope_analysis.report.elements import Chart, Section, Table
+from smiscope_analysis.report.elements import Chart, Section, Table, formatted
 from smiscope_analysis.report.formats import cell, count
 from smiscope_analysis.stats import grouped
 from smiscope_analysis.stats.replay import Played, Stretch, played_by
@@ -137,7 +137,10 @@ def _table(by_condition: dict[str, dict[str, Played]]) -> Table:
         "Too close": cell("too_close", whole, ""),
         "Too late": cell("missed", whole, ""),
     }
-    return Table("replay", "Recorded and played", pd.DataFrame(rows), _CAPTION, formats=formats)
+    frame = pd.DataFrame(rows)
+    view = formatted(frame, formats).rename(columns={"99%": "99th percentile"})
+    view = view.drop(columns="Load") if len(by_condition) == 1 else view
+    return Table("replay", "Recorded and played", frame, _CAPTION, formats=formats, view=view)
 
 
 def _draw(some: dict[str, Played], ax: Axes) -> None:

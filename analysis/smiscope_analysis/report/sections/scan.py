@@ -10,7 +10,7 @@ from smiscope_analysis.report import style
 from smiscope_analysis.report.elements import Chart, Format, Headline, KeyFigure, Section, Table
 from smiscope_analysis.report.formats import cell
 from smiscope_analysis.stats.trials import Measured, measured
-from smiscope_analysis.text import quantity, span
+from smiscope_analysis.text import listed, quantity, span
 from smiscope_core.model.options import ScanOptions
 
 _LENGTHS = {"Median": "median_us", "Shortest": "min_us", "Longest": "max_us"}
@@ -48,7 +48,7 @@ def section(run: Run) -> Section:
         for row in raised.to_dict("records")
     }
     if not timed:
-        finding = "No code raised an SMI."
+        finding = "No code raised an SMI." if run.finished else "No code was timed."
         headline = _headline(run, finding, timed)
         return Section("Command codes", (finding,), tables=(table,), headline=headline)
 
@@ -79,8 +79,11 @@ def section(run: Run) -> Section:
 
 def _headline(run: Run, finding: str, timed: dict[int, list[float]]) -> Headline:
     figures = [KeyFigure("Codes that raised an SMI", f"{len(timed)} of {len(run.outcomes)}")]
-    by_median = sorted(timed, key=lambda code: timed[code][0])
-    for label, codes in (("Slowest code", by_median[-1:]), ("Fastest code", by_median[:-1][:1])):
+    by_median = sorted(timed, key=lambda code: -timed[code][0])
+    for label, codes in (("Slowest code", by_median[:1]), ("Fastest code", by_median[1:][-1:])):
         figures += [KeyFigure(label, span(timed[code][0]), f"{code:#04x}") for code in codes]
     figures.append(KeyFigure("Tries of each", f"{ScanOptions.of(run.manifest).repeats:,}"))
-    return Headline("How long an SMI does each command code raise?", finding, tuple(figures))
+    hung = [one.trial.condition for one in measured(run) if one.status == "interrupted"]
+    detail = f"These never came back, and may hang the machine: {listed(hung)}." if hung else ""
+    question = "How long an SMI does each command code raise?"
+    return Headline(question, finding, tuple(figures), detail)

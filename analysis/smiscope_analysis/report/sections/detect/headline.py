@@ -106,7 +106,7 @@ def _longest(summary: Summary) -> KeyFigure:
     label, limit = "Longest SMI", f"limit {span(summary.limit_us)}"
     if summary.smi_count is None:
         label = "Longest pause"
-    elif summary.unbounded:
+    elif summary.unbounded and summary.method != "sampler":
         label, limit = "Longest timed SMI", f"{limit}; {summary.unbounded:,} untimed"
     if not (longest_us := _longest_us(summary)):
         saw_none = summary.smi_count == 0 or (summary.smi_count is None and summary.gaps == 0)

@@ -97,7 +97,10 @@ def _bounds(curve: Curve) -> dict[str, str]:
 def _findings(run: Run, panel: str, some: Sequence[Curve]) -> Iterator[str]:
     """Yields a panel's findings. In a plan, the section on effects covers the maximum."""
     if run.kind == "import":
-        yield f"{panel} ({some[0].trial.workload}): {'; '.join(map(_phrase, some[:4]))}."
+        phrases = list(map(_phrase, some[:4]))
+        only_maximum = [f"the longest {some[0].label} was {_quantity(some[0], 'max')}"]
+        if phrases != only_maximum or run.import_options.limit_ns is None:  # Its verdict has it.
+            yield f"{panel} ({some[0].trial.workload}): {'; '.join(phrases)}."
     elif len(run.targets) > 1:
         for condition in run.conditions[:2]:
             own = [curve for curve in some if curve.trial.condition == condition]

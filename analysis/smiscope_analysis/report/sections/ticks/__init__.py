@@ -8,9 +8,11 @@ from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.elements import Section
 from smiscope_analysis.report.sections.ticks.charts import charts
 from smiscope_analysis.report.sections.ticks.tables import tables
+from smiscope_analysis.stats import grouped
 from smiscope_analysis.stats.distribution import Distribution
 from smiscope_analysis.stats.ticks.gaps import TOLERANCE_US
 from smiscope_analysis.stats.ticks.totals import Case, Repeats, TickTotals, case_name, cases_of
+from smiscope_analysis.text import listed
 from smiscope_core.model import BASELINE, SECOND, US, Notice
 
 _MAX_TARGETS = 4
@@ -37,9 +39,15 @@ def section(run: Run) -> Section | None:
 def findings(run: Run, cases: Mapping[Case, Repeats]) -> Iterator[str]:
     ticking = [case for case, repeats in cases.items() if repeats.totals.gaps.total]
     ticking.sort(key=lambda case: -(cases[case].totals.gaps.max_us or 0))
-    for target in list(dict.fromkeys(case.target for case in ticking))[:_MAX_TARGETS]:
-        case = next(case for case in ticking if case.target == target)
-        yield _largest_gap(run, case, cases[case])
+    if worst := [own[0] for own in grouped(ticking, lambda case: case.target).values()]:
+        others = [
+            f"{(cases[case].totals.gaps.max_us or 0) / 1000:,.2f} ms ({case_name(run, case)})"
+            for case in worst[1:]
+        ]
+        elsewhere = (
+            f" On the other targets it was {listed(others, _MAX_TARGETS)}." if others else ""
+        )
+        yield _largest_gap(run, worst[0], cases[worst[0]]) + elsewhere
     yield from _steadiest({case: cases[case] for case in ticking if case.condition == BASELINE})
 
     case = max(cases, key=lambda case: cases[case].totals.slept_through or 0)
