@@ -216,7 +216,8 @@ wait "$stress" || true"""
         if totals := cyclictest_record.read_totals(output.file(cyclictest_record.TOTALS)):
             worst = output.file(cyclictest_record.WORST)
             events = cyclictest_record.late_events(totals, worst, self.deadline)
-            reading = replace(reading, late_events=events)
+            covered_s = min(one.measured_ns for one in totals) / SECOND
+            reading = replace(reading, late_events=events, covered_s=covered_s)
         if not output.partial:
             notices += tuple(self._short_threads(threads, output.site))
         return replace(reading, metrics=metrics, notices=notices, late_runs=late_runs)

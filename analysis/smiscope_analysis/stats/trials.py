@@ -173,10 +173,12 @@ def _as_partial(one: Measured, result: Result) -> Measured:
         origin: replace(reading, metrics=tuple(map(bounded, reading.metrics)))
         for origin, reading in one.readings.items()
     }
-    kept = timedelta(seconds=round(one.dose.elapsed_s or 0))
+    covered_s = next((r.covered_s for r in readings.values() if r.covered_s is not None), None)
+    kept = timedelta(seconds=round(covered_s or one.dose.elapsed_s or 0))
+    extent = f"at most its first {kept}" if covered_s is None else f"its first {kept} only"
     notice = Notice(
         "trial-partial",
-        f"The trial is partial, and its figures are of its first {kept} only. {result.error}",
+        f"The trial is partial, and its figures are of {extent}. {result.error}",
         "A partial trial can fail, but a pass needs one that runs to its end.",
         blocks_pass=True,
     )

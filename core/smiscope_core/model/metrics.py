@@ -149,3 +149,5 @@ class Reading:
     """Without `samples`, this counts the latencies past a time in us, and their runs."""
     late_events: LateEvents | None = None
     """This is set if the workload knows when its events were due."""
+    covered_s: float | None = None
+    """The metrics cover this much time, if the tool tells. A partial trial's window is longer."""

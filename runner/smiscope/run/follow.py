@@ -89,7 +89,7 @@ class Follower:
         """Runs around the trial's script. Ctrl-C and LimitBroken end the trial in good order."""
         self.session.shell.run(f"rm -rf {TRIAL_FOLDER}")
         process = self.session.unguarded.spawn_private(self._script(), subprocess.DEVNULL)
-        with suppress(BrokenPipeError), process, terminating(process):
+        with process, terminating(process):
             self._sender = process
             if answer := self._ask({}):
                 self._last = time.monotonic(), answer.now_ns
