@@ -4,8 +4,11 @@
 Plans, options, JSON and CSV files keep the names themselves.
 """
 
+import os
 import re
+from collections.abc import Sequence
 
+_SHORT_NAME = 24
 _WHOLE = {
     "bios": "BIOS",
     "catchup_max": "largest catch-up",
@@ -62,6 +65,16 @@ def in_words(name: str) -> str:
         name = f"{_statistic(found['which'])} {found['subject']}{place}"
     text = name.replace("_", " ").replace("tick gap", "tick interval").replace("mhz", "MHz")
     return _CAPITALS.sub(lambda found: found[0].upper(), text) + bracket + remark
+
+
+def shortened(names: Sequence[str]) -> dict[str, str]:
+    """Maps long names of machines or files to what is left without a shared user and domain."""
+    if len(set(names)) < 2 or max(map(len, names)) <= _SHORT_NAME:
+        return {name: name for name in names}
+    shared = os.path.commonprefix
+    start = re.sub(r"[^/@]*$", "", shared(list(names)))
+    end = re.sub(r"^[^.]*", "", shared([name[::-1] for name in names])[::-1])
+    return {name: name.removeprefix(start).removesuffix(end) or name for name in names}
 
 
 def capitalised(text: str) -> str:

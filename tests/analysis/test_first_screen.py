@@ -10,7 +10,7 @@ import pytest
 
 import smiscope_analysis as sa
 from smiscope.cli.terminal import exit_with
-from smiscope_analysis.names import in_words
+from smiscope_analysis.names import in_words, shortened
 from smiscope_analysis.report import figures
 from smiscope_analysis.report.elements import Headline, Table
 from smiscope_analysis.report.first_screen import banner, split_notices
@@ -107,6 +107,14 @@ def test_the_cost_on_the_first_screen_is_the_share_in_smm(tmp_path, monkeypatch)
 )
 def test_names_are_put_into_words(name, words):
     assert in_words(name) == words
+
+
+def test_long_names_of_machines_keep_what_tells_them_apart():
+    names = [f"ssh://root@node-{number}.rack1.dc2.example.com" for number in (11, 21)]
+    assert list(shortened(names).values()) == ["node-11", "node-21"]
+    names.append("ssh://root@node-11.rack2.dc2.example.com")
+    assert list(shortened(names).values()) == ["node-11.rack1", "node-21.rack1", "node-11.rack2"]
+    assert shortened(["a.txt", "b.txt"]) == {"a.txt": "a.txt", "b.txt": "b.txt"}
 
 
 def test_durations_are_in_the_units_that_people_use():

@@ -92,11 +92,14 @@ def detect_fleet(smiscope):
         for stored, files in zip(store.trials(), measured, strict=True):
             if files:
                 store.record_facts(stored.trial.target, SERVER)
-            lost = Result(status="failed", error="The machine did not answer.")
+            lost = Result(
+                status="failed", error="The machine did not answer.\n" + "ssh: a line\n" * 90
+            )
             write_trial(stored, files, None if files else lost)
 
+    hosts = "ssh://root@compute-node[1-5].rack12.datacentre.example.com"
     smiscope._patch("smiscope.cli.detect.measure_all", measure_all)
-    return smiscope._storing("detect", "--target", "ssh://node[1-5]", "--duration", "10s")
+    return smiscope._storing("detect", "--target", hosts, "--duration", "10s")
 
 
 def cycles(late_us, **lacking):

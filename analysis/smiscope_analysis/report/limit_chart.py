@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from matplotlib.axes import Axes
 
+from smiscope_analysis.names import shortened
 from smiscope_analysis.report import style
 from smiscope_analysis.report.first_screen import OUTCOME_WORDS
 from smiscope_analysis.text import quantity, scaled_unit
@@ -41,7 +42,7 @@ def height_for(bars: Sized) -> float:
 
 def draw_bars(bars: Sequence[Bar], what: str, unit: str, limit: float | None, ax: Axes) -> None:
     """Draws the first `MAX_BARS` bars, from the top."""
-    bars = bars[:MAX_BARS]
+    bars, names = bars[:MAX_BARS], shortened([bar.name for bar in bars])
     largest = max(limit or 0, *(bar.value for bar in bars))
     size, shown_unit = scaled_unit(largest, unit)
     for place, bar in enumerate(bars):
@@ -54,7 +55,7 @@ def draw_bars(bars: Sequence[Bar], what: str, unit: str, limit: float | None, ax
     if limit is not None:
         label = f"Limit, {quantity(limit, unit, 6)}"
         ax.axvline(limit / size, color=style.BLACK, linestyle="--", lw=1, label=label)
-    ax.set_yticks(range(len(bars)), [style.plain(bar.name, 32) for bar in bars])
+    ax.set_yticks(range(len(bars)), [style.plain(names[bar.name], 32) for bar in bars])
     ax.set(xlabel=style.plain(f"{what} ({shown_unit})", 72), ylim=(len(bars) - 0.4, -0.6))
     ax.set_xlim(-0.01 * largest / size, 1.4 * largest / size)
     ax.grid(axis="y", visible=False)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
+from smiscope_analysis.names import shortened
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.text import UNKNOWN, counted, listed
 from smiscope_core.model import BASELINE
@@ -25,7 +26,9 @@ def run_facts(run: Run) -> dict[str, str]:
 def machine_facts(run: Run) -> dict[str, str]:
     every = [run.facts(target) for target in run.targets if target in run.manifest.facts]
     products = _tally(facts.product for facts in every)
-    names = listed([_name(run, target) for target in run.targets], _MAX_NAMES)
+    names = listed(
+        [*shortened([_name(run, target) for target in run.targets]).values()], _MAX_NAMES
+    )
     return {
         "Machines" if len(run.targets) > 1 else "Machine": (
             names if products == UNKNOWN else f"{names} ({products})"

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from smiscope_analysis.names import shortened
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.elements import Chart, Headline, KeyFigure
 from smiscope_analysis.report.limit_chart import MAX_BARS, Bar, draw_bars, height_for, worth_drawing
@@ -160,6 +161,7 @@ def _time_lost(summary: Summary) -> KeyFigure:
 
 def _fleet_figures(ranked: Sequence[HostAnswer]) -> Iterator[KeyFigure]:
     measured = [answer.summary for answer in ranked if answer.summary.elapsed_s is not None]
+    names = shortened([answer.summary.target for answer in ranked])
     if judged := [answer.verdict.outcome for answer in ranked if answer.is_judged]:
         rest = f"{judged.count('fail'):,} failed, {judged.count('unsure'):,} without a verdict"
         yield KeyFigure(
@@ -168,10 +170,12 @@ def _fleet_figures(ranked: Sequence[HostAnswer]) -> Iterator[KeyFigure]:
     if timed := [one for one in measured if one.method != "count"]:
         worst = max(timed, key=lambda one: (_longest_us(one), one.smi_count != 0))
         longest = _longest(worst)
-        yield replace(longest, note=f"on {worst.target}" if _longest_us(worst) else longest.note)
+        yield replace(
+            longest, note=f"on {names[worst.target]}" if _longest_us(worst) else longest.note
+        )
     if counts := [one for one in measured if one.rate_per_s is not None]:
         busiest = max(counts, key=lambda one: one.rate_per_s or 0)
-        where = f"on {busiest.target}" if busiest.rate_per_s else ""
+        where = f"on {names[busiest.target]}" if busiest.rate_per_s else ""
         yield KeyFigure("Most SMIs a second", number(busiest.rate_per_s or 0, 3), where)
     if measured:
         shortest_s = min(one.elapsed_s or 0 for one in measured)
