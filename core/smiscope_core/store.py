@@ -238,9 +238,7 @@ class Store:
         loads: Iterable[Load] = (),
     ) -> Self:
         """Starts a run in a folder that is new or empty, with a copy of each load's trace."""
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            hint = ", or add --resume to finish that run" if kind == "plan" else ""
-            raise SmiscopeError(f"{folder} is not empty. Choose another --out{hint}.")
+        require_free(folder, ", or add --resume to finish that run" if kind == "plan" else "")
         manifest = Manifest(
             format=FORMAT,
             id=uuid.uuid4().hex,
@@ -366,6 +364,12 @@ class Store:
         manifest = self.manifest
         write_durably(self.folder / "manifest.json", manifest.model_dump_json(indent=1))
         self._saved = manifest
+
+
+def require_free(folder: Path, hint: str = "") -> None:
+    """Raises SmiscopeError unless a new run can be stored there."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise SmiscopeError(f"{folder} is not empty. Choose another --out{hint}.")
 
 
 def default_folder(name: str) -> Path:

@@ -58,33 +58,14 @@ def read_column(
     the header's, and `assume` serves, with a warning, where nothing names one. A file that is
     `stored` in a run, as one with `assume` is, must open, so a doubt about it is only a warning.
     """
-    wanted, lenient = column and column.strip().casefold(), stored or assume
-
-    def is_header(names: Sequence[str]) -> bool:
-        if not names:  # Only a number can choose among columns that have no names.
-            return bool(wanted)
-        return any(_names_latencies(name) or name.casefold() == wanted for name in names)
-
     with errors_with_name(name):
         if text.count("\n") > 2 * MAX_SAMPLES:
             raise SmiscopeError(_TOO_MANY)
-        if _JSON.match(text):
-            raise SmiscopeError(": it is JSON, not a table. Write one latency on each line.")
-        table = find_table(text, is_header)
-        lines = next(table.chunks(), (0, [""]))[1][:1000]
-        rows = [cells_of(line, table.delimiter) for line in lines if is_row(line)]
-        rows = [row for row in rows if len(row) >= table.width]
-        index = _choose_column(table, rows, wanted)
-        problem = _summary_error(table, rows, index)
-        unit = _column_unit(table, index, unit)
-        mark, ambiguity = table.decimal_mark([index]) if lenient or not problem else (".", None)
-        if (problem := problem or ambiguity) and not lenient:
-            raise problem
-        reader = _Reader(table, index, unit, assume, mark)
-        for number, lines in table.chunks():
+        reader, problem = open_column(text, unit, column, assume, lenient=bool(stored or assume))
+        for number, lines in reader.table.chunks():
             reader.read_chunk(number, lines)
         if not reader.values_us:
-            raise SmiscopeError(f": column {index + 1} is empty. Choose another.")
+            raise SmiscopeError(f": column {reader.index + 1} is empty. Choose another.")
     notices = missing_rows(name, reader.missing)
     if reader.assumed:
         text = f"{name} names no unit, so its numbers were taken as {assume}."
@@ -94,6 +75,32 @@ def read_column(
     return reader.values_us, notices
 
 
+def open_column(
+    text: str, unit: str | None, column: str | None, assume: str | None, *, lenient: bool
+) -> tuple["ColumnReader", SmiscopeError | None]:
+    """Finds the column. A doubt about it is raised or, if `lenient`, returned."""
+    wanted = column and column.strip().casefold()
+
+    def is_header(names: Sequence[str]) -> bool:
+        if not names:  # Only a number can choose among columns that have no names.
+            return bool(wanted)
+        return any(_names_latencies(name) or name.casefold() == wanted for name in names)
+
+    if _JSON.match(text):
+        raise SmiscopeError(": it is JSON, not a table. Write one latency on each line.")
+    table = find_table(text, is_header)
+    lines = next(table.chunks(), (0, [""]))[1][:1000]
+    rows = [cells_of(line, table.delimiter) for line in lines if is_row(line)]
+    rows = [row for row in rows if len(row) >= table.width]
+    index = _choose_column(table, rows, wanted)
+    problem = _summary_error(table, rows, index)
+    unit = _column_unit(table, index, unit)
+    mark, ambiguity = table.decimal_mark([index]) if lenient or not problem else (".", None)
+    if (problem := problem or ambiguity) and not lenient:
+        raise problem
+    return ColumnReader(table, index, unit, assume, mark), problem
+
+
 def _names_latencies(name: str) -> bool:
     """It is true of `Response time` and `Wake-up latency (us)`, but not of `Latency test`."""
     last = (cells_of(name, " ") or [""])[-1]
@@ -101,22 +108,18 @@ def _names_latencies(name: str) -> bool:
 
 
 def _choose_column(table: TextTable, rows: Sequence[Sequence[str]], wanted: str | None) -> int:
-    numbered = [f"{n} ({name})" if name else str(n) for n, name in enumerate(table.names, 1)]
-    known = ", ".join(numbered[:20])
     if wanted:
-        for index, (name, header) in enumerate(itertools.zip_longest(table.names, table.header)):
-            if wanted in (name.casefold(), (header or "").casefold(), str(index + 1)):
-                return index
-        raise SmiscopeError(f": there is no column {wanted!r}. Choose from {known}.")
+        return table.column(wanted)
     numeric = {index for row in rows for index, cell in enumerate(row) if CELL.fullmatch(cell)}
     by_name = {index for index, name in enumerate(table.names) if _LATENCY_NAME.search(name)}
-    for indexes in (by_name, numeric, set(range(len(table.names)))):
+    with_unit = {index for index in by_name if table.unit(index)}
+    for indexes in (by_name, with_unit, numeric, set(range(len(table.names)))):
         if len(indexes) == 1 and min(indexes) < len(table.names):
             return min(indexes)
     raise line_error(
         table.first_line,
-        f"several columns could hold the latencies: {known}. Choose one with --column, or in a "
-        "plan with samples_column.",
+        f"several columns could hold the latencies: {table.listing}. Choose one with --column, "
+        "or in a plan with samples_column.",
     )
 
 
@@ -163,7 +166,7 @@ def _approximate(cell: str) -> float:
 
 
 @dataclass
-class _Reader:
+class ColumnReader:
     table: TextTable
     index: int
     unit: str | None

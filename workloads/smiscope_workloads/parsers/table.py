@@ -68,6 +68,20 @@ class TextTable:
     header: list[str]
     """These are the header's cells as they stand, which files that were joined repeat."""
 
+    @property
+    def listing(self) -> str:
+        """Returns the columns' numbers and names, for an error message."""
+        numbered = [f"{n} ({name})" if name else str(n) for n, name in enumerate(self.names, 1)]
+        return ", ".join(numbered[:20])
+
+    def column(self, wanted: str) -> int:
+        """Returns the index of the column that has this header, or this number from 1."""
+        wanted = wanted.strip().casefold()
+        for index, (name, header) in enumerate(itertools.zip_longest(self.names, self.header)):
+            if wanted in (name.casefold(), (header or "").casefold(), str(index + 1)):
+                return index
+        raise SmiscopeError(f": there is no column {wanted!r}. Choose from {self.listing}.")
+
     def unit(self, column: int) -> str | None:
         found = _HEADER_UNIT.search(self.names[column])
         return _short_unit(found[1]) if found else None
@@ -117,10 +131,15 @@ class TextTable:
         return ".", ambiguity
 
 
+def clean_table(text: str) -> str:
+    """Returns the text with plain line ends, no mail quoting, and each row on one line."""
+    text = _strip_quoting(normalise_text(text))
+    return _BROKEN_ROW.sub(_join_broken_row, text) if '"' in text else text
+
+
 def find_table(text: str, is_header: IsHeader) -> TextTable:
     """Cleans the text and finds its layout. `is_header` knows the names that the caller seeks."""
-    text = _strip_quoting(normalise_text(text))
-    text = _BROKEN_ROW.sub(_join_broken_row, text) if '"' in text else text
+    text = clean_table(text)
     head = itertools.chain.from_iterable(lines for _, lines in line_chunks(text))
     lines = [line.strip(" ") for line in itertools.islice(head, _HEAD_LINES)]
     rows = {number: line for number, line in enumerate(lines) if is_row(line)}

@@ -38,7 +38,7 @@ def read(text: str) -> Log:
 
     from smiscope_analysis.readers.detect.gap_log import coverage_notices
 
-    gap_log, notices = _parse(strip_markup(text))
+    gap_log, notices = parse_pasted(text)
     unseen = gap_log.labelled("unseen")
     lengths_us = gap_log.column("length_ns")[~unseen] / US
     # The totals also cover the gaps whose records were dropped.
@@ -89,9 +89,10 @@ def _dated(gap_log: "GapLog") -> Iterator[DatedPause]:
         yield from map(DatedPause._make, gaps[list(DatedPause._fields)].itertuples(index=False))
 
 
-def _parse(text: str) -> tuple["GapLog", list[Notice]]:
+def parse_pasted(text: str) -> tuple["GapLog", list[Notice]]:
     from smiscope_analysis.readers.detect.gap_log import parse_gap_log
 
+    text = strip_markup(text)
     header = SIGNATURE.search(text)
     whole = text[header.start() if header else 0 : text.rfind("\n") + 1]
     totals, _, after = whole[whole.rfind("\n#") + 1 :].partition("\n")
