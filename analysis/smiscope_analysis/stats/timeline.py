@@ -34,3 +34,5 @@ class SmiTimeline:
     source: NDArray[np.int64]
     """This is an index into `sources`, or NO_SOURCE."""
     sources: tuple[Source, ...] = ()
+    likely_end_ns: NDArray[np.int64] | None = None
+    """An SMI that had its likely length was over by then. None stands for `end_ns`."""

@@ -37,7 +37,7 @@ def sampled_timeline(log: SampleLog) -> SmiTimeline | None:
         return None
     start_ns, end_ns = log.column("start_ns").copy(), log.column("end_ns")
     late_ns, smis, min_ns = log.column("late_ns"), log.column("smis"), min_lengths_ns(log)
-    likely_ns = np.zeros(len(smis), np.int64)
+    likely_ns, likely_end_ns = np.zeros(len(smis), np.int64), end_ns.copy()
     found, labels = _split_windows(log)
     # Where two sources meet, either SMI may have the other's label.
     meets = (np.diff(labels) != 0) & (start_ns[1:] - end_ns[:-1] < _MIN_PERIODS * log.period_ns)
@@ -53,7 +53,8 @@ def sampled_timeline(log: SampleLog) -> SmiTimeline | None:
             continue
         own = own[min_ns[own] <= _ALIKE * length_ns]
         if source.period_us and source.burst == 1:
-            start_ns[own] = _starts_on_beat(log, own, source.period_us * US, length_ns)
+            period_ns = source.period_us * US
+            start_ns[own], likely_end_ns[own] = _on_beat(log, own, period_ns, length_ns)
         likely_ns[own] = np.clip(length_ns, min_ns[own], end_ns[own] - start_ns[own])
     return SmiTimeline(
         log.started_ns,
@@ -66,6 +67,7 @@ def sampled_timeline(log: SampleLog) -> SmiTimeline | None:
         likely_ns,
         labels,
         tuple(sources),
+        likely_end_ns,
     )
 
 
@@ -91,20 +93,20 @@ def _split_windows(log: SampleLog) -> tuple[tuple[Source, ...], NDArray[np.int64
     return found.sources, labels
 
 
-def _starts_on_beat(
+def _on_beat(
     log: SampleLog, own: NDArray[np.intp], period_ns: float, length_ns: int
-) -> Times:
-    """Returns the earliest that each SMI of a periodic source can have begun.
+) -> tuple[Times, Times]:
+    """Returns the earliest start and the latest likely end of each SMI of a periodic source.
 
     A hit shows exactly when its SMI ended, and the beats between two hits are evenly spaced. How
-    well each hit is foretold by its neighbours says how far that can be trusted. The ends stay as
-    they are, since any one SMI may be far longer than the rest.
+    well each hit is foretold by its neighbours says how far that can be trusted. The windows' ends
+    stay, since any one SMI may be far longer than the rest.
     """
     start_ns, end_ns = log.column("start_ns")[own], log.column("end_ns")[own]
     beats = np.r_[0, np.maximum(np.round(np.diff(start_ns) / period_ns), 1).cumsum()]
     is_hit = log.column("late_ns")[own] > length_ns // 4
     if np.count_nonzero(is_hit) < _MIN_ANCHORS:
-        return start_ns
+        return start_ns, end_ns
     anchors, ends_ns = beats[is_hit], (end_ns[is_hit] - start_ns[0]).astype(np.float64)
     share = (anchors[1:-1] - anchors[:-2]) / (anchors[2:] - anchors[:-2])
     errors_ns = abs(ends_ns[:-2] + share * (ends_ns[2:] - ends_ns[:-2]) - ends_ns[1:-1])
@@ -116,4 +118,7 @@ def _starts_on_beat(
     margins_ns = 2 * np.interp(beats, anchors, nearby_ns) + longest_ns + 2 * max_noise_ns(log)
     earliest_ns = start_ns[0] + (np.interp(beats, anchors, ends_ns) - margins_ns).astype(np.int64)
     fits = (beats >= anchors[0]) & (beats <= anchors[-1]) & (earliest_ns + length_ns <= end_ns)
-    return np.where(fits, np.maximum(earliest_ns, start_ns), start_ns)
+    latest_ns = earliest_ns + (2 * margins_ns - longest_ns).astype(np.int64)
+    narrowed_ns = np.where(fits, np.maximum(earliest_ns, start_ns), start_ns)
+    fits &= narrowed_ns + length_ns <= latest_ns
+    return narrowed_ns, np.where(fits, np.minimum(latest_ns, end_ns), end_ns)
