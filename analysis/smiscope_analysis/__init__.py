@@ -12,12 +12,15 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Comparison",
+    "Explanation",
     "Run",
     "charts",
     "cluster_speed",
     "compare",
     "draw",
     "effects",
+    "explain",
+    "explanation",
     "findings",
     "limits",
     "load",

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Notebooks and scripts call these functions. A `source` is a run or a comparison."""
+"""Notebooks and scripts call these. A `source` is a run, a comparison or an explanation."""
 
 import os
 from importlib import import_module
@@ -9,6 +9,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from smiscope_analysis.models.cluster import cluster_speed as cluster_speed
+from smiscope_analysis.readers.events import EventOptions
+from smiscope_analysis.readers.events.timestamps import parse_time_zone
 from smiscope_analysis.readers.imports.pauses import has_dated_pauses
 from smiscope_analysis.readers.run import Run, load
 from smiscope_analysis.readers.tables import published as published
@@ -20,6 +22,7 @@ from smiscope_analysis.report.elements import Chart, Section
 from smiscope_analysis.report.run_report import report_notices, report_sections
 from smiscope_analysis.report.run_report import write_report as write_report
 from smiscope_analysis.report.sections import TOPICS
+from smiscope_analysis.report.sections.explain import explanation_section
 from smiscope_analysis.stats.comparison import Comparison as Comparison
 from smiscope_analysis.stats.comparison import compare as compare
 from smiscope_analysis.stats.detect.traces import pause_table
@@ -27,12 +30,16 @@ from smiscope_analysis.stats.effects import effect_table
 from smiscope_analysis.stats.latency import sample_table
 from smiscope_analysis.stats.limits import limit_table
 from smiscope_analysis.stats.speed import speed_table
+from smiscope_analysis.stats.spikes.explanation import Explanation as Explanation
+from smiscope_analysis.stats.spikes.explanation import explain_file
+from smiscope_analysis.stats.spikes.stored import explanation_of, save_explanation
 from smiscope_analysis.stats.ticks.totals import interval_table
 from smiscope_analysis.stats.trials import trial_table
 from smiscope_core.assets import asset
-from smiscope_core.model import Notice, SmiscopeError
+from smiscope_core.model import Notice, SmiscopeError, parse_time
+from smiscope_core.model.times import parse_signed_time
 
-Source = Run | Comparison
+Source = Run | Comparison | Explanation
 
 
 def trials(run: Run) -> pd.DataFrame:
@@ -73,6 +80,45 @@ def pauses(run: Run) -> pd.DataFrame:
     return pd.concat(pieces or [heading], ignore_index=True)
 
 
+def explain(
+    file: str | os.PathLike[str],
+    *,
+    over: str,
+    smis: str | os.PathLike[str] | None = None,
+    target: str | None = None,
+    offset: str | None = None,
+    clock_error: str = "0s",
+    interval: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    **layout: str,
+) -> Explanation:
+    """Says which spikes were SMIs. The arguments are the options of `smiscope explain`."""
+    try:
+        options = EventOptions(**layout, interval_ns=parse_time(interval) if interval else None)
+        over_ns, error_ns = parse_time(over), parse_time(clock_error)
+        offset_ns = None if offset is None else parse_signed_time(offset)
+        parse_time_zone(options.time_zone or "UTC")
+    except ValueError as error:
+        raise SmiscopeError(f"{error}.") from None
+    found = explain_file(
+        Path(file).expanduser(),
+        over_ns,
+        options,
+        smis=Path(smis).expanduser() if smis else None,
+        target=target,
+        offset_ns=offset_ns,
+        clock_error_ns=error_ns,
+    )
+    if out:
+        save_explanation(found, Path(out).expanduser())
+    return found
+
+
+def explanation(run: Run) -> Explanation:
+    """Returns what a run of `smiscope explain` holds."""
+    return explanation_of(run)
+
+
 def findings(source: Source, *topics: str) -> list[str]:
     """Returns the sentences that open the page, or only those of `topics`."""
     return [text for section in _sections(source, topics) for text in section.findings]
@@ -80,7 +126,7 @@ def findings(source: Source, *topics: str) -> list[str]:
 
 def notices(source: Source) -> list[Notice]:
     """Returns the warnings, each with `text` and `remedy`."""
-    return report_notices(source) if isinstance(source, Run) else source.notices
+    return report_notices(source) if isinstance(source, Run) else list(source.notices)
 
 
 def tables(source: Source, *topics: str) -> dict[str, pd.DataFrame]:
@@ -144,7 +190,10 @@ def read_ticks(path: str | os.PathLike[str]) -> TickTrace:
 
 
 def _sections(source: Source, topics: tuple[str, ...]) -> list[Section]:
-    found = report_sections(source) if isinstance(source, Run) else comparison_sections(source)
+    if isinstance(source, Explanation):
+        found = {"spikes": explanation_section(source)}
+    else:
+        found = report_sections(source) if isinstance(source, Run) else comparison_sections(source)
     known = [topic.name for topic in TOPICS] if isinstance(source, Run) else list(found)
     if unknown := [topic for topic in topics if topic not in known]:
         raise SmiscopeError(f"There is no topic {unknown[0]!r}; use {', '.join(known)}.")

@@ -42,7 +42,7 @@ def test_every_measure_is_listed_and_every_probe_has_one():
 
 def test_the_public_names_are_those_of_the_manual_and_none_has_gone():
     named = set(re.findall(r"`(\w+)\(", MANUAL)) - {"facts", "source"}
-    assert FIRST_RELEASE <= named | {"Run", "Comparison"} == set(sa.__all__)
+    assert FIRST_RELEASE <= named | {"Run", "Comparison", "Explanation"} == set(sa.__all__)
     assert all(callable(getattr(sa, name)) for name in sa.__all__)
 
 

@@ -22,7 +22,7 @@ each_saved = pytest.mark.parametrize("folder", SAVED, ids=lambda f: f"{f.parent.
 
 def test_every_format_has_a_run_of_every_kind():
     found = {(load(folder).manifest.format, load(folder).manifest.kind) for folder in SAVED}
-    since = dict.fromkeys(("plan", "detect", "scan", "import"), 1) | {"rimm": 2}
+    since = dict.fromkeys(("plan", "detect", "scan", "import"), 1) | {"rimm": 2, "explain": 2}
     assert set(since) == set(get_args(RunKind))
     assert found == {(n, kind) for kind, first in since.items() for n in range(first, FORMAT + 1)}
 

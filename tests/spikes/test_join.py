@@ -82,13 +82,13 @@ def test_a_short_smi_inside_a_long_spike_does_not_explain_it():
     assert barely.reason.tolist() == [Reason.TOO_SHORT]
 
 
-def test_the_length_of_a_source_clears_a_long_spike_in_a_wide_window():
-    start = int(SMIS[0][100]) // (10 * MS) * 10 * MS + MS
-    known = attribute(one(start, 5 * MS), [sampled(SMIS, SECONDS, 10 * MS, SOURCE)])
-    unknown = attribute(one(start, 5 * MS), [sampled(SMIS, SECONDS, 10 * MS)])
-    assert (known.reason[0], unknown.reason[0]) == (Reason.TOO_SHORT, Reason.COULD_BE_CHANCE)
-    assert unknown.without_min_ns[0] == 100 * US
-    assert unknown.without_max_ns[0] == 5 * MS
+def test_a_spike_that_only_an_unusually_long_smi_would_explain_is_unsure():
+    spike = one(int(SMIS[0][100]) // MS * MS - 50 * US, 900 * US, threshold=300 * US)
+    found = attribute(spike, [sampled(SMIS, SECONDS, MS, SOURCE)])
+    assert found.reason[0] == Reason.COULD_BE_CHANCE
+    assert found.without_min_ns[0] == 100 * US
+    longer = replace(spike, end_ns=spike.start_ns + 5 * MS)
+    assert attribute(longer, [sampled(SMIS, SECONDS, MS, SOURCE)]).reason[0] == Reason.TOO_SHORT
 
 
 def test_several_smis_in_one_request_add_up():

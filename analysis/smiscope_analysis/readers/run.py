@@ -23,7 +23,7 @@ from smiscope_core.model.options import DetectOptions, ImportOptions
 from smiscope_core.store import Store, StoredTrial
 
 T = TypeVar("T")
-Kind = Literal["plan", "detect", "scan", "import", "rimm", "budget"]
+Kind = Literal["plan", "detect", "scan", "import", "rimm", "budget", "explain"]
 
 TOLERANCE = 0.05
 """A workload is taken to tolerate this loss, unless the user names another."""
@@ -201,7 +201,7 @@ class Run:
             reached = [name for name in self.targets if name in self.manifest.facts]
             return "; ".join(dict.fromkeys(map(self.source, reached or self.targets)))
         facts = self.facts(target)
-        if facts.platform == "unknown" and self.manifest.kind == "import":
+        if facts.platform == "unknown" and self.manifest.kind in ("import", "explain"):
             return "imported log"
         return describe_platform(facts)
 

@@ -18,6 +18,7 @@ from smiscope_analysis.report.trial_warnings import trial_notices
 from smiscope_analysis.stats.detect.traces import pause_table, smi_table
 from smiscope_analysis.stats.effects import effect_table
 from smiscope_analysis.stats.limits import limit_table
+from smiscope_analysis.stats.spikes.stored import explanation_of
 from smiscope_analysis.stats.trials import measured, trial_table
 from smiscope_core.model import Notice, SmiscopeError, judge
 
@@ -58,6 +59,8 @@ def write_report(run: Run | str | os.PathLike[str]) -> Path:
         data["smis"] = smi_table(run)
     elif run.kind == "detect" or has_dated_pauses(run):
         data["pauses"] = pause_table(run)
+    elif run.kind == "explain":
+        data = {"spikes": explanation_of(run).spikes}
     sections, notices = list(report_sections(run).values()), report_notices(run)
     folder = run.store.report_folder
     refuse_links(folder)

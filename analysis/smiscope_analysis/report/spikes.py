@@ -33,6 +33,7 @@ REASONS = {
     Reason.COULD_BE_CHANCE: "An SMI may fit it, but so it might by chance",
     Reason.UNCOUNTED: "It met a pause or an unwatched time with no count of SMIs",
     Reason.UNRECORDED: "SMIs were not recorded at that time",
+    Reason.TIME_IN_DOUBT: "Its time of day is in doubt",
 }
 _LOOKS = {
     Label.SMI: (style.VERMILION, "o"),
@@ -71,6 +72,13 @@ def chance_in_words(found: Attribution) -> str:
     if found.beyond_chance:
         return f"{text} The match is more than chance."
     return f"{text} The match is no more than chance would give."
+
+
+def caveat_in_words(found: Attribution) -> str:
+    """Returns nothing unless SMIs are blamed for no more spikes than chance would give."""
+    if not found.count(Label.SMI) or found.beyond_chance:
+        return ""
+    return "That is no more than chance would give, if the events had nothing to do with the SMIs."
 
 
 def _about(count: float) -> str:
@@ -122,10 +130,10 @@ def timeline_chart(found: Attribution, source: str, origin_ns: int | None = None
     """Times count from `origin_ns`. Without it, they are since 1970, and show as times of day."""
     caption = (
         "Each spike stands at its latency, and each SMI at its length. A spike that an SMI caused "
-        "sits on or near it. Points that would hide each other are drawn once."
+        "is at its time, and seldom far above it. Points that hide each other are drawn once."
     )
     draw = partial(_draw_timeline, found, origin_ns)
-    return Chart("spikes", "Spikes and SMIs over time", caption, source, draw)
+    return Chart("spike_timeline", "Spikes and SMIs over time", caption, source, draw)
 
 
 def _draw_timeline(found: Attribution, origin_ns: int | None, ax: Axes) -> None:
@@ -137,7 +145,7 @@ def _draw_timeline(found: Attribution, origin_ns: int | None, ax: Axes) -> None:
     spikes, outline = found.spikes, found.outline
     ends_ns = np.r_[spikes.start_ns, spikes.end_ns, np.ravel(outline.recorded_ns).astype(np.int64)]
     first_ns, last_ns = int(ends_ns.min()), int(ends_ns.max())
-    time_ns, length_ns = np.hstack([np.zeros((2, 0), np.int64), *outline.points_ns])
+    time_ns, length_ns = outline.points()
     kept = thinned(time_ns, length_ns, last_ns - first_ns)
     time_ns, length_ns = time_ns[kept], length_ns[kept]
     timed, name = length_ns > 0, f"SMIs ({outline.smis:,})"

@@ -16,7 +16,7 @@ VM_PRODUCT = "smiscope-vm"
 
 XEN_DOM0 = "Xen (dom0)"
 
-RunKind = Literal["plan", "detect", "scan", "import", "rimm"]
+RunKind = Literal["plan", "detect", "scan", "import", "rimm", "explain"]
 SearchGenerator = Literal["delay", "stall", "integrity"]
 Platform = Literal["hardware", "virtual", "emulated", "unknown"]
 

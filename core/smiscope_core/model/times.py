@@ -39,6 +39,13 @@ def parse_time(written: object) -> int:
     return time_ns
 
 
+def parse_signed_time(written: str) -> int:
+    """Parses a time that may have a sign, such as `-1.5ms`."""
+    if written.startswith("-"):
+        return -parse_time(written[1:])
+    return parse_time(written.removeprefix("+"))
+
+
 def format_time(time_ns: int) -> str:
     """Returns the exact, shortest spelling that both `parse_time` and the driver read."""
     unit = next((unit for unit, size in _DRIVER_UNITS.items() if time_ns >= size), "s")

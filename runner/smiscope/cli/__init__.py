@@ -13,6 +13,7 @@ from smiscope import __version__
 _COMMANDS = {
     "detect": ("detect", "Find the SMIs that a machine takes."),
     "monitor": ("monitor", "Count SMIs for Prometheus, for months."),
+    "explain": ("explain", "Say which of your latency spikes were SMIs."),
     "run": ("run", "Run a plan, then write the report."),
     "budget": ("budget", "Find the longest pause that keeps a plan's limits."),
     "predict": ("predict", "Model what recorded SMIs cost a job on many nodes."),

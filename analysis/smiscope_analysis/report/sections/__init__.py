@@ -14,6 +14,7 @@ from smiscope_analysis.report.sections import (
     detect,
     drift,
     effects,
+    explain,
     frames,
     guests,
     imported,
@@ -51,6 +52,7 @@ class Topic:
 
 TOPICS = (
     Topic("detect", ("detect",), detect.section, detect.tails),
+    Topic("spikes", ("explain",), explain.section),
     Topic("scan", ("scan",), scan.section),
     Topic("inspection", ("rimm",), rimm_runs.section),
     Topic("budget", ("budget",), budget.section),

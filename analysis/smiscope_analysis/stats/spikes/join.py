@@ -34,7 +34,7 @@ class Label(IntEnum):
 
 
 class Reason(IntEnum):
-    """This is why a spike has its label. Each label has three reasons."""
+    """This is why a spike has its label."""
 
     HELD = 0
     """Enough time in SMM lay inside it."""
@@ -48,6 +48,11 @@ class Reason(IntEnum):
     UNCOUNTED = 7
     """It met a pause or an unwatched time that may have held an SMI."""
     UNRECORDED = 8
+    TIME_IN_DOUBT = 9
+
+
+def _labels(reason: Times) -> Times:
+    return np.searchsorted([Reason.NO_SMI, Reason.COULD_BE_CHANCE], reason, "right")
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +61,7 @@ class OwnCounts:
 
     smis: Times
     """This has each spike's count."""
-    interval_ns: int
+    interval_ns: Times | int
     """A count covers the spike, and up to this long before it."""
     per_second: float
     """This is the rate of SMIs over all the samples of one thread."""
@@ -74,6 +79,8 @@ class Spikes:
     slack_ns: int = 0
     """Each spike may really have been this much earlier or later."""
     counts: OwnCounts | None = None
+    misplaced: Mask | None = None
+    """These may have been at quite another time, and so are unsure."""
 
     @property
     def latency_ns(self) -> Times:
@@ -109,7 +116,7 @@ class Attribution:
 
     @property
     def label(self) -> Times:
-        return self.reason // 3
+        return _labels(self.reason)
 
     def count(self, label: Label) -> int:
         return int(np.count_nonzero(self.label == label))
@@ -121,6 +128,17 @@ class Attribution:
     @property
     def beyond_chance(self) -> bool:
         return self.p_value is not None and self.p_value <= SIGNIFICANCE
+
+    def in_doubt(self) -> "Attribution":
+        """Returns the same for spikes whose clock is off. Only a match beyond chance stands."""
+        latency_ns, kept = self.spikes.latency_ns, (self.label == Label.SMI) & self.beyond_chance
+        return replace(
+            self,
+            reason=np.where(kept, self.reason, Reason.TIME_IN_DOUBT),
+            source=np.where(kept, self.source, NO_SOURCE),
+            without_min_ns=np.minimum(self.without_min_ns, self.spikes.usual_ns),
+            without_max_ns=np.where(kept, self.without_max_ns, latency_ns),
+        )
 
     def tails_without(self, events: Distribution) -> tuple[Distribution, Distribution]:
         """Returns the best and the worst that all the events could have been without SMIs."""
@@ -154,7 +172,12 @@ class _Evidence:
         self.longest_ns = int(self.length_ns.max(initial=0))
         self.needed_ns = spikes.needed_ns()[self.order]
         count = len(self.order)
-        self.covered_ns, self.low_ns, self.high_ns, self.doubt_ns = np.zeros((4, count), np.int64)
+        self.covered_ns, self.low_ns, self.high_ns = np.zeros((3, count), np.int64)
+        self.utmost_ns, self.doubt_ns = np.zeros((2, count), np.int64)
+        """These allow for SMIs far longer than is likely, and for windows without a count."""
+        self.placed = (
+            np.ones(count, bool) if spikes.misplaced is None else ~spikes.misplaced[self.order]
+        )
         self.source = np.full(count, NO_SOURCE)
         self.sources: list[Source] = []
         self.outline = Outline()
@@ -169,7 +192,7 @@ class _Evidence:
         first_ns, last_ns, slack_ns = timeline.first_ns, timeline.last_ns, self.spikes.slack_ns
         reach_ns = first_ns - slack_ns, last_ns + slack_ns + self.longest_ns
         at = np.arange(*self.end_ns.searchsorted(reach_ns))
-        at = at[self.start_ns[at] - slack_ns < last_ns]
+        at = at[(self.start_ns[at] - slack_ns < last_ns) & self.placed[at]]
         if not len(at) or last_ns <= first_ns:
             return
         start_ns, end_ns = self.start_ns[at], self.end_ns[at]
@@ -182,7 +205,14 @@ class _Evidence:
             self.source[at[main]] = numbers[windows.main_source(earliest_ns[main], latest_ns[main])]
         self.high_ns[at] += high_ns
         self.low_ns[at] += windows.min_inside(start_ns, end_ns, slack_ns)
-        self.doubt_ns[at] += Windows.of_doubts(timeline).max_inside(start_ns, end_ns, slack_ns)
+        counted, doubts = (
+            Windows.filled(timeline, (timeline.smis > 0) == b) for b in (True, False)
+        )
+        self.doubt_ns[at] += doubts.max_inside(start_ns, end_ns, slack_ns)
+        # A sampler misses most SMIs, so it may well have missed one that was unusually long.
+        near = windows.meets(earliest_ns - self.length_ns[at], latest_ns)
+        utmost_ns = np.where(near, counted.max_inside(start_ns, end_ns, slack_ns), 0)
+        self.utmost_ns[at] += np.maximum(utmost_ns, high_ns)
 
         at = at[(first_ns <= end_ns) & (end_ns < last_ns)]
         # SMIs that a usual event meets too are part of the usual latency, and explain no excess.
@@ -233,21 +263,24 @@ class _Evidence:
                 for group in range(self.trials.groups)
             ]
         )
+        utmost_ns = self.utmost_ns + self.doubt_ns
         cases = {
             Reason.NONE_COUNTED: none_counted,
             Reason.HELD: (self.low_ns >= self.needed_ns) & (self.covered_ns <= widened_ns),
-            Reason.UNRECORDED: ~judged,
+            Reason.TIME_IN_DOUBT: ~self.placed,
             Reason.FITS: fits & (confidence[self.groups] >= MIN_CONFIDENCE),
-            Reason.COULD_BE_CHANCE: fits,
-            Reason.UNCOUNTED: self.high_ns + self.doubt_ns >= self.needed_ns,
+            Reason.COULD_BE_CHANCE: fits | (recorded & (self.utmost_ns >= self.needed_ns)),
+            Reason.UNCOUNTED: (self.doubt_ns > 0) & (utmost_ns >= self.needed_ns),
+            Reason.UNRECORDED: ~judged,
             Reason.TOO_SHORT: self.high_ns > 0,
         }
         reason = np.select(list(cases.values()), list(cases), Reason.NO_SMI).astype(np.int64)
-        high_ns = np.where(recorded, self.high_ns + self.doubt_ns, self.length_ns)
+        high_ns = np.where(recorded, utmost_ns, self.length_ns)
         high_ns[none_counted] = 0
-        self._follow_queues(reason, high_ns)
+        if not counts:
+            self._follow_queues(reason, high_ns)
 
-        is_smi = reason // 3 == Label.SMI
+        is_smi = _labels(reason) == Label.SMI
         low_ns = np.where(self.covered_ns <= widened_ns, self.low_ns, 0).clip(max=high_ns)
         low_ns = np.where(is_smi, np.maximum(low_ns, self.needed_ns), low_ns)
         without_max_ns = np.maximum(self.length_ns - low_ns, 0)
@@ -270,7 +303,8 @@ class _Evidence:
 
     def _weigh_counts(self, counts: OwnCounts, recorded: Mask, fits: Mask) -> None:
         """Takes the spikes' own counts as the evidence wherever they place an SMI more exactly."""
-        chance = (counts.per_second * (counts.interval_ns + self.length_ns) / SECOND).clip(max=1)
+        counted_ns = (counts.interval_ns + self.spikes.latency_ns)[self.order]
+        chance = (counts.per_second * counted_ns / SECOND).clip(max=1)
         self.overlap_chance = np.where(recorded, np.minimum(self.overlap_chance, chance), chance)
         self.groups[~recorded] += self.trials.groups // 2
         for group in np.unique(self.groups).tolist():
@@ -290,8 +324,8 @@ class _Evidence:
         # Later queues rank higher, so that a running maximum starts afresh in each.
         step_us = self.longest_ns // US + 1
         for heads, passed in (
-            (reason // 3 == Label.SMI, Reason.QUEUED),
-            (reason // 3 == Label.UNSURE, Reason.COULD_BE_CHANCE),
+            (_labels(reason) == Label.SMI, Reason.QUEUED),
+            (_labels(reason) == Label.UNSURE, Reason.COULD_BE_CHANCE),
         ):
             delay_us = np.where(heads, np.minimum(high_ns, self.length_ns) // US, 0)
             rank = queue * step_us + delay_us

@@ -26,6 +26,9 @@ class Outline:
     points_ns: list[Times] = field(default_factory=list)
     """Each timeline gives two rows: its SMIs' times, and their lengths, which are 0 if unknown."""
 
+    def points(self) -> Times:
+        return np.hstack([np.zeros((2, 0), np.int64), *self.points_ns])
+
     def add(self, timeline: SmiTimeline) -> None:
         self.recorded_ns.append((timeline.first_ns, timeline.last_ns))
         self.smis += int(timeline.smis.sum())

@@ -29,24 +29,26 @@ class Windows:
 
     @classmethod
     def of_smis(cls, timeline: SmiTimeline) -> Self:
+        """Takes each SMI to be about as long as is likely."""
         t, held = timeline, timeline.smis > 0
-        width_ns = t.end_ns - t.start_ns
+        end_ns = t.end_ns if t.likely_end_ns is None else t.likely_end_ns
         # One SMI of a source may be as long as the longest that the source has shown.
         longest_ns = np.array([*((source.max_us or 0) * US for source in t.sources), 0])[t.source]
         high_ns = np.maximum((1 + _LENGTH_ERROR) * t.likely_ns, longest_ns * t.smis)
+        end_ns = np.minimum(end_ns + (longest_ns - t.likely_ns).clip(0).astype(np.int64), t.end_ns)
+        width_ns = end_ns - t.start_ns
         high_ns = np.where(t.likely_ns > 0, high_ns.astype(np.int64), width_ns)
         low_ns = np.maximum(t.min_ns, ((1 - _LENGTH_ERROR) * t.likely_ns).astype(np.int64))
         low_ns = np.minimum(low_ns, width_ns)
-        columns = t.start_ns, t.end_ns, low_ns, high_ns.clip(low_ns, width_ns), t.source
+        columns = t.start_ns, end_ns, low_ns, high_ns.clip(low_ns, width_ns), t.source
         return cls(*(columns if held.all() else (column[held] for column in columns)))
 
     @classmethod
-    def of_doubts(cls, timeline: SmiTimeline) -> Self:
-        """Takes the windows with no count, which may or may not have held an SMI."""
-        uncounted = timeline.smis == 0
-        start_ns, end_ns = timeline.start_ns[uncounted], timeline.end_ns[uncounted]
+    def filled(cls, timeline: SmiTimeline, chosen: Mask) -> Self:
+        """Takes some of the windows, any part of which may have been spent in SMM."""
+        start_ns, end_ns = timeline.start_ns[chosen], timeline.end_ns[chosen]
         zeros = np.zeros_like(start_ns)
-        return cls(start_ns, end_ns, zeros, end_ns - start_ns, timeline.source[uncounted])
+        return cls(start_ns, end_ns, zeros, end_ns - start_ns, timeline.source[chosen])
 
     def min_inside(self, start_ns: Times, end_ns: Times, slack_ns: int = 0) -> Times:
         """Returns the time in SMM that each interval holds, wherever in its slack it lies."""
@@ -67,6 +69,10 @@ class Windows:
             bound_ns = at_once * _range_max(self.high_ns, first, stop)
             total_ns[loose] = np.minimum(total_ns[loose], bound_ns)
         return np.asarray(np.minimum(total_ns, length_ns))
+
+    def meets(self, start_ns: Times, end_ns: Times) -> Mask:
+        first, stop = self._met(start_ns, end_ns)
+        return stop > first
 
     def main_source(self, start_ns: Times, end_ns: Times) -> Times:
         """Returns the source of the longest SMI in each interval, which must meet a window."""
