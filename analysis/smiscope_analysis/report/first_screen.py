@@ -2,11 +2,11 @@
 """This module decides what the top of a page shows: the answer, and which warnings bear on it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from smiscope_analysis.report.elements import Headline
-from smiscope_core.model import Notice
+from smiscope_core.model import Notice, Verdict, severity
 
 OUTCOME_WORDS = {"pass": "PASS", "fail": "FAIL", "unsure": "NO VERDICT", "error": "ERROR"}
 _BACKGROUND = frozenset(
@@ -66,6 +66,17 @@ def banner(headline: Headline) -> Banner:
     if error and not any(error in text for text in sentences):
         sentences.insert(len(sentences) if found.look == "fail" else 0, error)
     return Banner(found.look, found.large, tuple(sentences))
+
+
+def verdict_on_all(named: Sequence[tuple[str, Verdict]], total: int, noun: str) -> Verdict:
+    """Returns the worst verdict, with how many of the `total` machines or logs share it."""
+    name, worst = max(named, key=lambda pair: severity(pair[1].outcome))
+    if total == 1:
+        return worst
+    alike = sum(verdict.outcome == worst.outcome for _, verdict in named)
+    verb = {"pass": "passed", "fail": "failed", "unsure": "got no verdict"}[worst.outcome]
+    why = "" if worst.outcome == "pass" else f" {name}: {worst.reason}"
+    return replace(worst, reason=f"{alike:,} of {total:,} {noun} {verb}.{why}")
 
 
 def split_notices(

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from smiscope_analysis.names import shortened
 from smiscope_analysis.readers.run import Run
+from smiscope_analysis.stats.replay import replay_of
 from smiscope_analysis.text import UNKNOWN, counted, listed
 from smiscope_core.model import BASELINE
 
@@ -104,7 +105,20 @@ def _tally(values: Iterable[str | None]) -> str:
     return listed(texts, _MAX_NAMES)
 
 
+def _load_of_detect(run: Run) -> str:
+    options = run.detect_options
+    loads = [f"the command `{options.during}`"] if options.during else []
+    if replay := next((replay_of(run, stored) for stored, _ in run.outcomes), None):
+        loads.append(f"injected {replay.describe()}")
+    elif options.inject:
+        what = "stalls, which are not SMIs" if options.injects_stalls else "SMIs"
+        loads.append(f"injected {what}: `{options.inject}`")
+    return "; ".join(loads) or "smiscope added none"
+
+
 def _load(run: Run) -> str:
+    if run.kind == "detect":
+        return _load_of_detect(run)
     if run.kind not in ("plan", "budget"):
         return ""
     loads = [run.describe(name) for name in run.conditions if run.is_loaded(name)]

@@ -14,7 +14,7 @@ from smiscope_analysis.report.comparison_wording import (
 )
 from smiscope_analysis.report.elements import Headline, KeyFigure
 from smiscope_analysis.report.first_screen import OUTCOME_WORDS
-from smiscope_analysis.report.run_report import run_headline
+from smiscope_analysis.report.run_facts import run_facts
 from smiscope_analysis.stats.comparison import Comparison
 from smiscope_analysis.stats.comparison.difference import Difference, notable
 from smiscope_analysis.stats.effects import margin_of
@@ -28,12 +28,14 @@ def comparison_headline(comparison: Comparison, names: Sequence[str]) -> Headlin
     a, b = f"{names[0]} (A)", f"{names[1]} (B)"
     rows = shown_rows(comparison)
     clear = sorted(notable(rows), key=lambda row: row.worsening.value < 0)
-    figures, facts = tuple(_figures(comparison, [*clear, *rows])), _facts(comparison)
+    chosen = _most_telling(comparison, [*clear, *rows])
+    figures, facts = tuple(_figures(comparison, chosen)), _facts(comparison)
+    said = tuple(map(finding_on, chosen))
     if verdict := conclusion(comparison):
         opening = next((text for text in _OPENINGS if verdict.reason.startswith(text)), "")
         shown = replace(verdict, reason=verdict.reason.removeprefix(opening))
         question = f"Is {b} at most {percent(comparison.limit or 0)} worse than {a}?"
-        return Headline(question, shown, figures, facts=facts, replaces=(verdict.message,))
+        return Headline(question, shown, figures, facts=facts, replaces=(verdict.message, *said))
     worse = sum(row.worsening.value > 0 for row in clear)
     answer = (
         f"B is worse in {worse:,} and better in {len(clear) - worse:,} of {len(rows):,} figures."
@@ -41,21 +43,24 @@ def comparison_headline(comparison: Comparison, names: Sequence[str]) -> Headlin
     if not clear:
         answer = "No figure clearly differs."
     detail = "No limit was given, so nothing was judged."
-    said = tuple(map(finding_on, clear[:1]))
-    detail = " ".join((*said, detail))
     return Headline(f"How does {b} differ from {a}?", answer, figures, detail, facts, replaces=said)
 
 
-def _figures(comparison: Comparison, rows: Sequence[Difference]) -> Iterator[KeyFigure]:
-    """Yields the figures that decided the verdict or changed most, and B's own verdict."""
+def _most_telling(comparison: Comparison, rows: Sequence[Difference]) -> list[Difference]:
+    """Returns the rows that decided the verdict, and then the first of the others."""
     order = {"fail": 0, "unsure": 1}
     known = [row for row in dict.fromkeys(rows) if row.metric.better] or list(dict.fromkeys(rows))
     known.sort(key=lambda row: order.get(comparison.rows[row].outcome or "", 2))
+    return known[: 3 if own_verdict(comparison.b) else 4]
+
+
+def _figures(comparison: Comparison, rows: Sequence[Difference]) -> Iterator[KeyFigure]:
+    """Yields B's figure of each row, and B's own verdict."""
     own_a, own_b = own_verdict(comparison.a), own_verdict(comparison.b)
-    for row in known[: 3 if own_b else 4]:
+    for row in rows:
         unit = row.metric.shown_unit
         a, b = (quantity(supported(s.value, margin_of(s.points)), unit) for s in (row.a, row.b))
-        change = wording.change(row.change, row.scale, unit)[0]
+        change = wording.change(row.change, row.scale, unit)[0] if a != b else ""
         yield KeyFigure(capitalised(row.name), b, f"{a} in A, {change}" if change else f"{a} in A")
     if own_b:
         before = f"{OUTCOME_WORDS[own_a.outcome]} in A" if own_a else ""
@@ -64,7 +69,7 @@ def _figures(comparison: Comparison, rows: Sequence[Difference]) -> Iterator[Key
 
 def _facts(comparison: Comparison) -> dict[str, str]:
     """Gives each fact once if the runs share it, and otherwise for both."""
-    a, b = (run_headline(run).facts for run in (comparison.a, comparison.b))
+    a, b = (run_facts(run) for run in (comparison.a, comparison.b))
     return {
         name: "\n".join(f"{side}: {text}" for side, text in zip("AB", texts, strict=True) if text)
         if texts[0] != texts[1]

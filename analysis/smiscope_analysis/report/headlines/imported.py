@@ -8,10 +8,11 @@ from smiscope_analysis.names import capitalised, in_words
 from smiscope_analysis.readers.imports.runs import file_name
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.elements import Headline, KeyFigure
+from smiscope_analysis.report.first_screen import verdict_on_all
 from smiscope_analysis.report.sections.verdicts import largest, verdicts
 from smiscope_analysis.stats.trials import Measured, measured
 from smiscope_analysis.text import bounded, listed, quantity, span
-from smiscope_core.model import US, Metric, Quantile, severity
+from smiscope_core.model import US, Metric, Quantile, worst_verdict
 
 
 def headline(run: Run) -> Headline:
@@ -31,14 +32,10 @@ def headline(run: Run) -> Headline:
     if worst and worst.dose.smi_count is not None:
         figures.append(KeyFigure("SMIs", f"{worst.dose.smi_count:,}", where))
     if judged := verdicts(run):
-        name, verdict = max(judged, key=lambda pair: severity(pair[1].outcome))
-        if judged[1:]:
-            alike = sum(other.outcome == verdict.outcome for _, other in judged)
-            did = {"pass": "passed", "fail": "failed", "unsure": "got no verdict"}[verdict.outcome]
-            why = "" if verdict.outcome == "pass" else f" {name}: {verdict.reason}"
-            verdict = replace(verdict, reason=f"{alike:,} of {len(judged):,} logs {did}.{why}")
+        verdict = verdict_on_all(judged, len(judged), "logs")
+        worst_own = worst_verdict(own for _, own in judged)
         kept = f"stay within {limit}" if limit else "keep the deadline"
-        said = (f"{name}: {dict(judged)[name].headline}",)
+        said = tuple(f"{name}: {own.headline}" for name, own in judged if own is worst_own)
         question = f"{verb.capitalize()} {subject} {kept}?"
         return Headline(question, verdict, tuple(figures), facts=facts, replaces=said)
     answer = "There is no figure to show."

@@ -8,24 +8,23 @@ from functools import partial
 from smiscope_analysis.names import shortened
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.elements import Chart, Headline, KeyFigure
+from smiscope_analysis.report.first_screen import verdict_on_all
 from smiscope_analysis.report.limit_chart import MAX_BARS, Bar, draw_bars, height_for, worth_drawing
 from smiscope_analysis.report.run_facts import machine_in_words
 from smiscope_analysis.report.sections.detect.hosts import HostAnswer
 from smiscope_analysis.stats.detect.summary import Summary
-from smiscope_analysis.stats.replay import replay_of
 from smiscope_analysis.text import UNKNOWN, counted, duration, fine_percent, number, span
-from smiscope_core.model import Verdict, severity
 
 
 def headline(run: Run, ranked: Sequence[HostAnswer]) -> Headline:
     is_fleet = len(ranked) > 1
+    judged = [(answer.summary.target, answer.verdict) for answer in ranked if answer.is_judged]
     errors = [f"{a.summary.target}: {a.error}" if is_fleet else a.error for a in ranked if a.error]
     more = f" {len(errors) - 1:,} more had an error." if len(errors) > 1 else ""
     return Headline(
         _question(run, ranked),
-        _verdict(ranked) or _count_in_words(ranked),
+        verdict_on_all(judged, len(ranked), "machines") if judged else _count_in_words(ranked),
         tuple(_fleet_figures(ranked) if is_fleet else _figures(ranked[0].summary)),
-        facts={"Load": _load(run, ranked[0])},
         error=f"{errors[0]}{more}" if errors else None,
     )
 
@@ -68,34 +67,10 @@ def _question(run: Run, ranked: Sequence[HostAnswer]) -> str:
     return f"{verb.capitalize()} {machine_in_words(run)} keep {their} SMIs within {within}?"
 
 
-def _verdict(ranked: Sequence[HostAnswer]) -> Verdict | None:
-    judged = [answer for answer in ranked if answer.is_judged]
-    worst = max(judged, key=lambda answer: severity(answer.verdict.outcome), default=None)
-    if not worst or len(ranked) == 1:
-        return worst.verdict if worst else None
-    alike = sum(answer.verdict.outcome == worst.verdict.outcome for answer in judged)
-    verb = {"pass": "passed", "fail": "failed", "unsure": "got no verdict"}[worst.verdict.outcome]
-    reason = f"{alike:,} of {len(ranked):,} machines {verb}."
-    if worst.verdict.outcome != "pass":
-        reason += f" {worst.summary.target}: {worst.verdict.reason}"
-    return replace(worst.verdict, reason=reason)
-
-
 def _count_in_words(ranked: Sequence[HostAnswer]) -> str:
     total = counted(sum(answer.summary.smi_count or 0 for answer in ranked), "SMI")
     time = duration(max(answer.summary.elapsed_s or 0 for answer in ranked))
     return f"They took {total} in {time}." if ranked[1:] else f"It took {total} in {time}."
-
-
-def _load(run: Run, answer: HostAnswer) -> str:
-    options = run.detect_options
-    loads = [f"the command `{options.during}`"] if options.during else []
-    if replay := replay_of(run, answer.stored):
-        loads.append(f"injected {replay.describe()}")
-    elif options.inject:
-        what = "stalls, which are not SMIs" if options.injects_stalls else "SMIs"
-        loads.append(f"injected {what}: `{options.inject}`")
-    return "; ".join(loads) or "smiscope added none"
 
 
 def _longest_us(summary: Summary) -> float:
