@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from smiscope_core.model import Facts, Result, SmiscopeError
+from smiscope_core.model import MS, SECOND, US, Facts, Result, SmiscopeError
 from smiscope_core.model.detection import COUNTS, GAPS, METHOD
+from support import spiking
 from support.detections import gap, stream, train
 from support.logs import OPENSSL, cyclictest_histogram, cyclictest_summary
 from support.runs import simple_run, write_trial
@@ -222,6 +223,27 @@ def compare_cut_short(smiscope):
 @case("answer")
 def compare_without_limit(smiscope):
     return compared(smiscope, gaps(train(40, 250_000, 60)), gaps(train(40, 250_000, 90)))
+
+
+def explained(smiscope, offset_ns):
+    """Sets a loop's events, whose clock is off by `offset_ns`, against a recording of 10 s."""
+    rng, due = np.random.default_rng(0), np.arange(SECOND, 8 * SECOND, 700 * US)
+    smis = spiking.merged(spiking.every(250 * MS, 300 * US, 10))
+    pauses = spiking.merged(smis, spiking.scattered(rng, 1, 1800 * US, 10))
+    ends = spiking.finished(due, rng.integers(4 * US, 15 * US, len(due)), pauses)
+    run = spiking.detect_run(smiscope.folder(), spiking.gaps_text(smis, 10), **vars(SERVER))
+    events = spiking.events_file(run.with_name("events.csv"), due + offset_ns, ends + offset_ns)
+    return smiscope._storing("explain", events, "--smis", run, "--over", "50us")
+
+
+@case("answer")
+def explain(smiscope):
+    return explained(smiscope, 0)
+
+
+@case("unsure")
+def explain_another_time(smiscope):
+    return explained(smiscope, 3600 * SECOND)
 
 
 @case("answer")
