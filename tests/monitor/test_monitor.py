@@ -148,13 +148,26 @@ def test_the_journal_has_the_time_of_day_and_lacks_an_outage(watched):
 
 
 @pytest.mark.parametrize("watched", [MS], indirect=True)
+def test_the_sampler_begins_anew_when_a_suspend_resets_the_counter(watched):
+    host, until = watched
+    host.set_counter(900_000)
+    until(sampler_up=1)
+    host.set_counter(3)
+    wait_for(lambda: len(journaled(host)) == 2, within_s=20)
+    host.set_counter(5)
+    wait_for(lambda: [log.smi_count for _, log in journaled(host)] == [0, 2], within_s=20)
+    until(sampler_up=1, smi_total=2)
+
+
+@pytest.mark.parametrize("watched", [MS], indirect=True)
 @pytest.mark.parametrize(
     ("command", "why"),
     [
         ("sh -c 'echo No timer. >&2; exit 1'", "No timer."),
         ("echo", "garbled"),
-        ("true", "as soon as it starts"),
+        (f"sh -c 'echo \"{totals(0)}\n{totals(1, state='aborted')}\"'", "as soon as it starts"),
     ],
+    ids=["fails", "garbled", "kept off its CPU"],
 )
 def test_it_counts_on_if_the_sampler_cannot_run_and_says_why_once(watched, command, why):
     host, until = watched

@@ -2,7 +2,7 @@
 """The monitor's estimates and its journal, against the injector's record and the guest's `date`."""
 
 import threading
-from contextlib import closing, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from decimal import Decimal
 
 import numpy as np
@@ -10,6 +10,7 @@ import pytest
 
 from smiscope.monitor import watcher
 from smiscope.monitor.journal import Journal
+from smiscope.targets import connect, parse_targets
 from smiscope.targets.names import LocalTarget
 from smiscope_analysis.readers.journal import read_journal
 from smiscope_core.model import MS, SECOND
@@ -17,13 +18,13 @@ from support.cli import wait_for
 
 ONCE = """date +%s.%N; echo once generator=delay duration=30ms > /proc/smidriver/control
 date +%s.%N; sleep 3"""
+SMIS = "modprobe smidriver; echo start generator=blackbox period=50ms > /proc/smidriver/control"
+POLL = "setsid taskset -c 1 chrt -f 50 sh -c 'while :; do :; done' <&- >&- 2>&- &"
 
 
-@pytest.fixture
-def watched(vm, tmp_path, monkeypatch):
-    """Yields a guest with the module, and the state of its sampler."""
-    guest = vm()
-    guest.shell.run("modprobe smidriver; modprobe msr")
+@contextmanager
+def watching(guest, tmp_path, monkeypatch):
+    """Yields a function that returns the state of the guest's sampler, once that is up."""
     monkeypatch.setattr(watcher, "connect_preferring_root", lambda *_, **__: nullcontext(guest))
     with closing(Journal(tmp_path, 10**9)) as journal:
         accounts = {guest.name: watcher.Account()}
@@ -32,11 +33,19 @@ def watched(vm, tmp_path, monkeypatch):
         thread.start()
         try:
             wait_for(lambda: any(one.is_up for one in monitor.sampled.values()), within_s=60)
-            yield guest, lambda: monitor.sampled[guest.name]
+            yield lambda: monitor.sampled[guest.name]
         finally:
             monitor.stop.set()
             thread.join()
-            guest.shell.run("rmmod smidriver")
+
+
+@pytest.fixture
+def watched(vm, tmp_path, monkeypatch):
+    guest = vm()
+    guest.shell.run("modprobe smidriver; modprobe msr")
+    with watching(guest, tmp_path, monkeypatch) as sampled:
+        yield guest, sampled
+    guest.shell.run("rmmod smidriver")
 
 
 @pytest.mark.vm
@@ -65,3 +74,16 @@ def test_the_journal_agrees_with_date_across_steps_of_the_clock(watched, tmp_pat
     for log, (before_ns, after_ns) in zip(logs, around_ns, strict=True):
         start_ns, end_ns = log.clock.unix_ns(log.windows.loc[0, ["start_ns", "end_ns"]])
         assert before_ns - 10 * MS < start_ns < end_ns - 30 * MS < after_ns - 20 * MS
+
+
+@pytest.mark.vm("own")
+@pytest.mark.full
+def test_it_passes_over_an_isolated_cpu_and_one_that_a_task_polls_on(tmp_path, monkeypatch):
+    (target,) = parse_targets(["vm:kernel=old,cpus=3,clock=real,limit=90s,cmdline=isolcpus=0"])
+    with connect(target, print) as guest:
+        guest.shell.run(f"{SMIS}\necho -1 > /proc/sys/kernel/sched_rt_runtime_us\n{POLL}")
+        with watching(guest, tmp_path, monkeypatch) as sampled:
+            wait_for(lambda: sampled().smis > 40, within_s=60)
+        wait_for(lambda: guest.shell.run("pgrep smiscope-agent", check=False).status, within_s=20)
+        guest.emulator.process.kill()  # Its kernel has been starved, and may not shut down.
+    assert read_journal(tmp_path)[0].pieces[-1].header.cpu == 2

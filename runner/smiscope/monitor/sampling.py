@@ -4,6 +4,7 @@
 It has a process and a thread of its own, so that nothing that befalls it can stop the count.
 """
 
+import itertools
 import os
 import select
 import shlex
@@ -113,10 +114,12 @@ class Sampler:
 
     @contextmanager
     def running(
-        self, shell: Shell, options: Sequence[str], platform: str, boot_id: str
+        self, shell: Shell, choices: Sequence[Sequence[str]], platform: str, boot_id: str
     ) -> Iterator[None]:
-        """Samples in the background until the block ends, and then takes the last totals."""
-        script = f"{agent.prelude()}\n{_SAMPLE.format(options=shlex.join(options))}"
+        """Samples in the background until the block ends, and then takes the last totals.
+
+        `choices` has the agent's options for each CPU, which are tried in turn until one works.
+        """
         # The end of this pipe stops both the agent, whose input it is, and the thread.
         until_eof, keep_open = os.pipe()
         earlier = self._thread
@@ -125,7 +128,7 @@ class Sampler:
             try:
                 if earlier:  # A disk that hangs may still hold it.
                     earlier.join()
-                self._keep_sampling(shell, script, until_eof, platform, boot_id)
+                self._keep_sampling(shell, itertools.cycle(choices), until_eof, platform, boot_id)
             finally:
                 os.close(until_eof)
 
@@ -138,15 +141,26 @@ class Sampler:
             self._thread.join(_LAST_TOTALS_S + 0.5)
 
     def _keep_sampling(
-        self, shell: Shell, script: str, until_eof: int, platform: str, boot_id: str
+        self,
+        shell: Shell,
+        choices: Iterator[Sequence[str]],
+        until_eof: int,
+        platform: str,
+        boot_id: str,
     ) -> None:
         ending, failures = select.poll(), 0
         ending.register(until_eof, select.POLLIN)
+        options = next(choices)
         while True:
+            script = f"{agent.prelude()}\n{_SAMPLE.format(options=shlex.join(options))}"
             try:
                 with shell.spawn(script, until_eof) as process, terminating(process):
                     for batch in batches(_lines(process, until_eof)):
-                        if batch.end.now_ns > batch.start.now_ns:
+                        # One that is kept off its CPU gives a moment's totals as it gives up.
+                        is_brief = batch.end.state != "running" and not self._sampled.is_up
+                        if batch.end.now_ns > batch.start.now_ns and (
+                            not is_brief or ending.poll(0)
+                        ):
                             self._take(batch, platform, boot_id)
                             failures = 0
                 # It ends by itself after a suspend, which is worth no word.
@@ -164,6 +178,8 @@ class Sampler:
                 return
             if problem:
                 self._tell(f"Only counting, as the sampler cannot run: {problem}")
+            if problem or failures:
+                options = next(choices)
             failures += 1
 
     def lost(self) -> None:

@@ -32,6 +32,7 @@ from smiscope_core.model.cpus import parse_cpus
 _RETRY_S = (1, 2, 5, 10, 30)
 _DAY_S = 86_400
 _LAST_READING_S = 5
+_MAX_CPUS_TRIED = 8
 _TOTALS_EVERY_S = (1, 5)
 """The sampler reports at the monitor's interval, within these bounds."""
 _COUNT = """unpack_agent
@@ -167,9 +168,7 @@ class Monitor:
     def _follow(self, machine: Machine, login: int, sampler: Sampler | None) -> Iterator[str]:
         """Yields, after each reading, how the counter stands."""
         name, facts, as_root = machine.name, gather_facts(machine.shell), machine.as_root
-        online = parse_cpus(facts.online_cpus or "0")
-        isolated = parse_cpus(facts.isolated_cpus) if facts.isolated_cpus else set()
-        cpu = min(online - isolated or online)
+        cpu = _housekeeping_cpus(facts)[0]
         options = (f"--cpus={cpu}", *agent.counter_options(facts), *self.agent_options)
         count = _COUNT.format(options=shlex.join(options))
         with ExitStack() as stack:
@@ -183,8 +182,8 @@ class Monitor:
                 now = CounterReading.parse(_request_line(process, name, b"\n"), boot_id, login)
                 self._set(name, self.accounts[name].with_reading(now))
                 if now.trusted and sampler and not stopping:
-                    options = self._sample_options(facts)
-                    running = sampler.running(machine.shell, options, facts.platform, boot_id)
+                    choices = self._sample_options(facts)
+                    running = sampler.running(machine.shell, choices, facts.platform, boot_id)
                     stack.enter_context(running)
                     sampler = None  # It runs until this login ends.
                 if now.trusted:
@@ -196,11 +195,22 @@ class Monitor:
                     return
                 self.stop.wait(self.interval_s)
 
-    def _sample_options(self, facts: Facts) -> tuple[str, ...]:
+    def _sample_options(self, facts: Facts) -> list[tuple[str, ...]]:
+        """Returns options for each of a few CPUs, as a real-time task may hold the first."""
         assert self.sample_ns
         min_s, max_s = _TOTALS_EVERY_S
         interval = f"--interval={round(min(max(self.interval_s, min_s), max_s) * SECOND)}ns"
-        return (*sample_options(facts, self.sample_ns), interval, *self.agent_options)
+        cpus = _housekeeping_cpus(facts)[:_MAX_CPUS_TRIED]
+        return [
+            (*sample_options(facts, self.sample_ns, cpus[:tried]), interval, *self.agent_options)
+            for tried in range(len(cpus))
+        ]
+
+
+def _housekeeping_cpus(facts: Facts) -> list[int]:
+    online = parse_cpus(facts.online_cpus or "0")
+    isolated = parse_cpus(facts.isolated_cpus) if facts.isolated_cpus else set()
+    return sorted(online - isolated or online)
 
 
 def _request_line(process: Popen[bytes], name: str, request: bytes) -> str:
