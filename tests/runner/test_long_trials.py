@@ -49,11 +49,11 @@ def server(vm, tmp_path, monkeypatch):
         calm_down(guest)
 
 
-def start_run(folder, plan, *options):
+def start_run(folder, plan, *options, hosts="node1"):
     """Returns the process once its trial has kept something."""
     (folder / "plan.toml").write_text(plan)
     words = ("run", folder / "plan.toml", "--out", folder / "run", "--no-report", *options)
-    process = start(*words, "--target", "ssh://node1")
+    process = start(*words, "--target", f"ssh://{hosts}")
     wait_for((folder / "run/trials/0001/partial.json").exists, process)
     return process
 
@@ -94,7 +94,10 @@ def test_nothing_is_left_running_with_or_without_the_clients_help(
 @pytest.mark.parametrize("ending", ["SIGINT", "SIGTERM", "SIGKILL", "link"])
 def test_each_ending_keeps_the_part_and_leaves_nothing_running(server, tmp_path, ending):
     guest, link = server
-    process = start_run(tmp_path, CYCLICTEST)
+    # Several hosts are run by threads, which see no signal themselves.
+    process = start_run(
+        tmp_path, CYCLICTEST, hosts="node1,dead" if ending == "SIGTERM" else "node1"
+    )
     assert "cyclictest" in guest.shell.run(RUNNING).text
     if ending == "link":
         link.cut(tell_server=True)
@@ -105,7 +108,8 @@ def test_each_ending_keeps_the_part_and_leaves_nothing_running(server, tmp_path,
     assert "of 72:00:00" in printed
     assert_tidy(guest)
     trial, verdicts = first_trial(tmp_path)
-    assert verdicts == ["unsure"]
+    assert set(verdicts) == {"unsure"}
+    assert trial.stored.raw.has("outcome.txt") == (ending in ("SIGINT", "SIGTERM"))
     assert trial.metric("latency_samples").value > 100
     assert ending == "SIGKILL" or "of 72:00:00, worst" in printed
 
