@@ -54,14 +54,13 @@ def start_run(folder, plan, *options, hosts="node1"):
     (folder / "plan.toml").write_text(plan)
     words = ("run", folder / "plan.toml", "--out", folder / "run", "--no-report", *options)
     process = start(*words, "--target", f"ssh://{hosts}")
-    wait_for((folder / "run/trials/0001/partial.json").exists, process)
+    wait_for(lambda: any(folder.glob("run/trials/*/partial.json")), process)
     return process
 
 
 def first_trial(folder):
     run = smiscope_analysis.load(folder / "run")
-    trial = measured(run)[0]
-    assert trial.status == "partial"
+    (trial,) = (one for one in measured(run) if one.status == "partial")
     return trial, [check.verdict for check in checks(run)]
 
 

@@ -151,3 +151,11 @@ def test_the_status_line_names_the_worst_host_and_counts_no_unknown_as_zero():
     assert line.text() == "a: 25:01:01 of 72:00:00, worst 12 us, SMIs: unknown"
     line.latest["b"] = Progress(90_100, 259_200, 1500, 3)
     assert line.text() == "2 hosts: 25:01:01 of 72:00:00, worst 1,500 us on b, SMIs: at least 3"
+
+
+def test_a_guests_partial_trial_is_reported_without_its_hosts_files(commands):
+    folder = cut_run(commands.folder(), cyclictest_files(50, [(20, 250)]))
+    manifest = Store.open(folder).manifest.model_copy(update={"injectors": {"vm": "host"}})
+    (folder / "manifest.json").write_text(manifest.model_dump_json())
+    assert "breaks a limit" in commands("report", folder).text
+    assert smiscope_analysis.trials(smiscope_analysis.load(folder)).smi_count.isna().all()

@@ -33,7 +33,7 @@ def section(run: Run) -> Section | None:
     if not hosted or len(run.targets) >= effect_tables.MANY_TARGETS:
         return None
     losses = pd.DataFrame(_losses(run), columns=_COLUMNS)
-    heaviest = losses.groupby("condition")["paused"].mean().nlargest(1).index
+    heaviest = losses.groupby("condition")["paused"].mean().astype(float).nlargest(1).index
     charts = (
         Chart(
             f"guests-{condition}",
