@@ -105,6 +105,14 @@ def test_an_imported_log_keeps_its_times_of_day(tmp_path, text, starts, errors_u
         assert (column(again), column(again, "start_error_us")) == (starts, errors_us)
 
 
+@pytest.mark.parametrize(
+    ("name", "starts"), [("Start unix (s)", ["1700000000.500000"]), ("start_unix", [])]
+)
+def test_a_table_has_times_of_day_if_their_column_has_a_unit(tmp_path, name, starts):
+    text = f"start_us,length_us,{name}\n5,100,1700000000.5\n"
+    assert column(imported(text, tmp_path / "run")) == starts
+
+
 def test_the_table_of_a_hwlat_log_gives_no_pass_as_a_trace(tmp_path):
     run = imported(HWLAT, tmp_path / "run")
     assert sa.pauses(sa.load(run))["cpu"].tolist() == [3, 1]

@@ -32,9 +32,8 @@ SIGNATURE = re.compile(
     f"^(?=.*length)(?!.*timed_by){_IN_HEADER.format('start')}{_IN_HEADER.format('length')}",
     re.I | re.M,
 )
-_NAME = re.compile(
-    rf"\W*(start_unix|start_error|start|length|recorded|target|label)(?:[\W_]*{UNIT})?\W*", re.I
-)
+_COLUMNS = rf"start[\W_]+(?:unix|error)(?=[\W_]+{UNIT})|start|length|recorded|target|label"
+_NAME = re.compile(rf"\W*({_COLUMNS})(?:[\W_]*{UNIT})?\W*", re.I)
 _TEXTS = ("target", "label")
 _NS_IN = {unit: round(us * US) for unit, us in US_IN.items()}
 
@@ -99,7 +98,9 @@ def traces(text: str, name: str) -> list[PauseTrace]:
 def _find_columns(names: Sequence[str]) -> dict[str, int]:
     """Of two columns with one name, the first counts."""
     found = [(_NAME.fullmatch(name), index) for index, name in enumerate(names)]
-    return {name[1].lower(): index for name, index in reversed(found) if name}
+    return {
+        re.sub(r"[\W_]+", "_", name[1].lower()): index for name, index in reversed(found) if name
+    }
 
 
 def _is_header(names: Sequence[str]) -> bool:
