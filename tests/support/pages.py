@@ -11,7 +11,7 @@ import numpy as np
 
 from smiscope_core.model import MS, SECOND, US, Facts, Result, SmiscopeError
 from smiscope_core.model.detection import COUNTS, GAPS, METHOD
-from support import spiking
+from support import qualifying, spiking
 from support.detections import gap, stream, train
 from support.logs import OPENSSL, cyclictest_histogram, cyclictest_summary
 from support.runs import simple_run, write_trial
@@ -279,3 +279,28 @@ def rimm_detection(smiscope):
 @case("answer")
 def rimm_queue(smiscope):
     return in_folder(smiscope, "rimm", "simulate", "--check", "idt=20us", "--duration", "2s")
+
+
+def qualified(smiscope, make):
+    run = make(smiscope.folder())
+    return smiscope("report", run, run=run)
+
+
+@case("pass")
+def qualify_pass(smiscope):
+    return qualified(smiscope, qualifying.passing_run)
+
+
+@case("fail")
+def qualify_fail(smiscope):
+    return qualified(smiscope, qualifying.failing_run)
+
+
+@case("unsure")
+def qualify_unsure(smiscope):
+    return qualified(smiscope, qualifying.unsure_run)
+
+
+@case("fail")
+def qualify_fleet(smiscope):
+    return qualified(smiscope, qualifying.fleet_run)

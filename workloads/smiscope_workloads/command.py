@@ -62,6 +62,9 @@ class Command(Workload):
     """This is a file that `run` writes, with one latency a line."""
     samples_unit: Annotated[Literal["ns", "us", "ms", "s"], Lower] | None = None
     samples_column: Annotated[str, BeforeValidator(str)] | None = None
+    samples_start: Annotated[str, BeforeValidator(str)] | None = None
+    samples_end: Annotated[str, BeforeValidator(str)] | None = None
+    """These name the column with each sample's time of day, if `start` or `end` does not."""
     deadline: Deadline | None = None
     period: Annotated[TimeNs, Field(gt=0)] | None = None
     """This is the period of the program's cycles or requests, if they come on a schedule."""
@@ -91,11 +94,14 @@ class Command(Workload):
                 'a pattern needs a unit and a direction; add, say, unit = "op/s" and '
                 'better = "higher"'
             )
-        if not self.samples and (self.samples_unit or self.samples_column or self.deadline):
+        columns = self.samples_column, self.samples_start, self.samples_end
+        if not self.samples and (self.samples_unit or any(columns) or self.deadline):
             raise ValueError(
-                "deadline, samples_unit and samples_column describe a file of latencies; add, say, "
-                'samples = "latencies.txt"'
+                "deadline and the keys that begin with samples_ describe a file of latencies; add, "
+                'say, samples = "latencies.txt"'
             )
+        if self.samples_start and self.samples_end:
+            raise ValueError("samples_start and samples_end each give a sample's time; keep one")
         return self
 
     @model_validator(mode="after")

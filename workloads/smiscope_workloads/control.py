@@ -9,9 +9,9 @@ from pydantic import Field, model_validator
 from smiscope_core.model import MS, SECOND, US, Need, Reading, SmiscopeError, TimeNs, Unit
 from smiscope_core.model.cpus import format_cpus, parse_cpus
 from smiscope_workloads.base import Job, Output, Site
-from smiscope_workloads.deadlines import Deadline, sample_units, samples_of
+from smiscope_workloads.deadlines import Deadline, sample_units
 from smiscope_workloads.parsers.column import MAX_SAMPLES
-from smiscope_workloads.programs import GCC, SCHEDULE_HEADER, build_from, scheduled_latencies
+from smiscope_workloads.programs import GCC, SCHEDULE_HEADER, build_from, scheduled_reading
 from smiscope_workloads.shell import between_lines
 from smiscope_workloads.sizes import Timed
 
@@ -77,6 +77,7 @@ class Control(Timed):
             expected_s=seconds,
             builds=(build_from("control", "control.c", script, SCHEDULE_HEADER),),
             warmup=f"{program} {_WARMUP_CYCLES}",
+            measured_cpus=frozenset({self._cpu_at(site)}),
         )
 
     def _cpu_at(self, site: Site) -> int:
@@ -94,4 +95,4 @@ class Control(Timed):
         return self.cpu
 
     def parse(self, output: Output) -> Reading:
-        return Reading(samples=samples_of(scheduled_latencies(output), self.deadline_ns))
+        return scheduled_reading(output, self.deadline_ns)

@@ -92,6 +92,10 @@ class Cyclictest(Timed):
     def period_ns(self) -> int:
         return self.interval
 
+    @property
+    def stress_options(self) -> list[str]:
+        return shlex.split(_STRESS if self.stress is True else self.stress or "")
+
     def units(self) -> Mapping[str, Unit]:
         return LATENCY_UNITS | (MISS_UNITS if self.deadline else {})
 
@@ -178,7 +182,7 @@ class Cyclictest(Timed):
         return f"{between_lines(record, 'begin', 'end')} || exit"
 
     def _under_stress(self, command: str, cpus: Collection[int]) -> str:
-        options = shlex.split(_STRESS if self.stress is True else str(self.stress))
+        options = self.stress_options
         confined = f"taskset -c {_listed(cpus)} " if cpus else ""
         return f"""\
 {confined}stress-ng --temp-path "$WORK" --timeout 0 {shlex.join(options)} >stress-ng.txt 2>&1 &

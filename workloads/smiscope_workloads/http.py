@@ -11,13 +11,13 @@ from pydantic import Field, model_validator
 
 from smiscope_core.model import SECOND, Metric, Need, Notice, Reading, SmiscopeError, Unit
 from smiscope_workloads.base import Job, Output, Site
-from smiscope_workloads.deadlines import Deadline, sample_units, samples_of
+from smiscope_workloads.deadlines import Deadline, sample_units
 from smiscope_workloads.programs import (
     GCC,
     SCHEDULE_HEADER,
     build_from,
     positive_field,
-    scheduled_latencies,
+    scheduled_reading,
 )
 from smiscope_workloads.servers import IPROUTE, Port, server_address, with_server
 from smiscope_workloads.shell import between_lines, steps
@@ -128,16 +128,17 @@ class Http(Timed):
         return self._parse_scheduled(output) if self.rate else self._parse_ab(output)
 
     def _parse_scheduled(self, output: Output) -> Reading:
-        values_us, answered = scheduled_latencies(output), positive_field(output.stdout, "answered")
+        reading = scheduled_reading(output, self.deadline)
+        count, answered = (positive_field(output.stdout, key) for key in ("samples", "answered"))
         scheduled_ns, elapsed_ns = (
             positive_field(output.stdout, key) for key in ("scheduled_ns", "elapsed_ns")
         )
-        rate, failed = answered * SECOND / elapsed_ns, len(values_us) - answered
+        rate, failed = answered * SECOND / elapsed_ns, count - answered
         # The schedule sets both rates, so neither says how the server fares.
         metrics = (
             Metric("requests", rate, "op/s"),
             Metric("throughput", rate * self.page_bytes, "B/s"),
-            Metric("failed_requests", failed, "count", "lower", misses=True, among=len(values_us)),
+            Metric("failed_requests", failed, "count", "lower", misses=True, among=count),
         )
         notices = []
         if output.baseline and scheduled_ns < _MIN_RATE_SHARE * elapsed_ns:
@@ -157,7 +158,7 @@ class Http(Timed):
             notices.append(
                 Notice("requests-failed", f"{text} They count with the time that they had waited.")
             )
-        return Reading(metrics, tuple(notices), samples=samples_of(values_us, self.deadline))
+        return replace(reading, metrics=metrics, notices=tuple(notices))
 
     def _parse_ab(self, output: Output) -> Reading:
         report, percentiles = output.stdout, output.file("percentiles.csv")

@@ -2,11 +2,11 @@
 """Builds the C benchmarks that lie beside the workloads, and reads their output."""
 
 import re
-from collections.abc import Sequence
 from importlib.resources import files
 
-from smiscope_core.model import Build, Need, SmiscopeError
+from smiscope_core.model import Build, Need, Reading, SmiscopeError
 from smiscope_workloads.base import Output
+from smiscope_workloads.deadlines import samples_of, worst_events
 from smiscope_workloads.parsers.column import read_column
 
 SCHEDULE_HEADER = "schedule.h"
@@ -22,13 +22,20 @@ def build_from(name: str, source: str, script: str, *headers: str) -> Build:
     return Build(name, sources, script, for_kernel=False)
 
 
-def scheduled_latencies(output: Output) -> Sequence[float]:
-    """Returns what `save_latencies` of schedule.h wrote, in us."""
+def scheduled_reading(output: Output, deadline_ns: int | None) -> Reading:
+    """Reads what `save_latencies` of schedule.h wrote."""
     count = positive_field(output.stdout, "samples")
     values_us, _ = read_column(output.file(_LATENCIES), _LATENCIES, "us")
     if len(values_us) != count:
         raise SmiscopeError(f"{_LATENCIES} has {len(values_us):,} of the {count:,} samples.")
-    return values_us
+    samples = samples_of(values_us, deadline_ns)
+    if not output.site.lists_events:
+        return Reading(samples=samples)
+    first_ns, last_ns = (positive_field(output.stdout, f"{e}_due_ns") for e in ("first", "last"))
+    events = worst_events(
+        samples, lambda n: first_ns + n * (last_ns - first_ns) // (count - 1 or 1)
+    )
+    return Reading(samples=samples, late_events=events)
 
 
 def positive_field(text: str, key: str) -> int:

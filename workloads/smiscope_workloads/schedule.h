@@ -75,4 +75,7 @@ static void save_latencies(const struct schedule *schedule)
 	if (ferror(file) || fclose(file))
 		err(1, "latencies.txt");
 	printf("samples: %" PRIu64 "\n", schedule->count);
+	/* The others were due at even steps between these times, on CLOCK_MONOTONIC. */
+	printf("first_due_ns: %" PRIu64 "\nlast_due_ns: %" PRIu64 "\n", due_ns(schedule, 0),
+	       due_ns(schedule, schedule->count - 1));
 }

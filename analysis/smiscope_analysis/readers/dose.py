@@ -92,11 +92,13 @@ class Dose:
     """In a guest, each end of the window may be this far from its place on the host's clock."""
     own_smis: int | None = None
     """This counts the SMIs that the driver did not raise. Their time is unknown."""
+    sampled_fraction: float | None = None
+    """This is the estimate of the probe `smis`, for all SMIs."""
 
     @property
     def known_fraction(self) -> float | None:
-        """Returns `smm_fraction`, or None where a 0 would hide the machine's own SMIs."""
-        return None if self.own_smis and not self.fired else self.smm_fraction
+        """Returns `smm_fraction`, unless its 0 would hide the machine's own SMIs."""
+        return self.sampled_fraction if self.own_smis and not self.fired else self.smm_fraction
 
     @classmethod
     def of(cls, window: Window | None, edge_error_ns: float | None = None) -> Self:

@@ -11,6 +11,7 @@ from smiscope_analysis.readers.imports.runs import file_name, log_text, tool_of
 from smiscope_analysis.readers.run import Run
 from smiscope_core.model import BASELINE, SECOND, Limit, Notice, Reading, SmiscopeError
 from smiscope_core.model.detection import DURING_FAILED, DURING_STATUS, during_notice
+from smiscope_core.model.sampling import SMIS_PROBE
 from smiscope_core.raw_files import STDERR, STDOUT
 from smiscope_core.store import StoredTrial
 from smiscope_workloads import WORKLOADS
@@ -56,7 +57,10 @@ def workload_reading(run: Run, stored: StoredTrial) -> Reading | None:
     workload, window = workload_of(run, trial.workload), stored.raw_of("workload").window()
     if window is None:
         raise SmiscopeError("Its timed window is missing or damaged; restore it from a copy.")
-    raw, site = stored.raw_of("workload"), Site(run.facts(trial.target))
+    raw, site = (
+        stored.raw_of("workload"),
+        Site(run.facts(trial.target), lists_events=SMIS_PROBE in run.probes),
+    )
     printed = raw.text(STDOUT), raw.text(STDERR)
     elapsed_s = window.elapsed_ns / SECOND
     is_baseline = trial.condition == BASELINE

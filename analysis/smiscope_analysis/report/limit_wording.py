@@ -18,6 +18,8 @@ _REMEDIES: dict[Doubt, str] = {
     "no pause": "Let the workload run for several periods, or shorten the period.",
     "closed loop": "Limit its maximum, or use a workload that works at a fixed rate.",
     "only a bound": "See the trials' own warnings.",
+    "unsure events": "See the trials' own warnings, or run longer trials.",
+    "wide interval": "Run longer trials.",
     "one trial": "Run three blocks or more.",
     "worst phase": "Count it as broken: the trials did not meet that phase, but your machine will.",
     "part of a trace": "Run more blocks or longer trials, or set `offset` before those pauses.",
@@ -109,6 +111,10 @@ def check_in_words(check: LimitResult) -> str:
         "no pause": "no pause fell inside a trial",
         "closed loop": f"{name} is closed loop, and so hides most of each pause",
         "only a bound": f"{name} is known only as a bound",
+        "unsure events": f"{name} was {value}{each}, but the misses of unknown cause could take it "
+        f"past its limit of {against}",
+        "wide interval": f"{name} was about {value}, and is not known well enough to show it "
+        f"{against}",
         "data missing": lacking[:1].lower() + lacking[1:],
         "one trial": f"{name} was {value}, but one trial cannot show how much it varies",
         "worst phase": f"at the worst phase a latency would be {model_span(check.worst_phase_us)}"

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from smiscope_analysis.readers.imports.pauses import has_dated_pauses
+from smiscope_analysis.readers.qualification import qualifying_test
 from smiscope_analysis.readers.run import Run, load
 from smiscope_analysis.readers.workload import limits_of
 from smiscope_analysis.report import page
@@ -29,7 +30,9 @@ def report_sections(run: Run) -> dict[str, Section]:
     """Returns each topic that has something to show, with charts and tables named as files."""
 
     def gather() -> dict[str, Section]:
-        topics = (topic for topic in TOPICS if run.kind in topic.kinds)
+        topics = [topic for topic in TOPICS if run.kind in topic.kinds]
+        if qualifying_test(run):  # Its own topic has all that the others would say.
+            topics = [topic for topic in topics if topic.name in ("qualify", "setup")]
         shown = {topic.name: section for topic in topics if (section := _section(run, topic))}
         return page.with_file_names(shown, ("trials", "effects", "limits", "pauses"))
 

@@ -21,7 +21,7 @@ from smiscope_analysis.stats.deadlines import deadline_us, misses_under
 from smiscope_analysis.stats.intervals import late_share_at_most, mean_at_most, share_at_most
 from smiscope_analysis.stats.replay import missed_longest
 from smiscope_analysis.stats.series import Point, Series, all_series
-from smiscope_analysis.stats.trials import WORKLOAD, measured
+from smiscope_analysis.stats.trials import WORKLOAD, Measured, measured
 from smiscope_analysis.stats.turns import cpus_take_turns
 from smiscope_core.model import (
     US,
@@ -35,7 +35,7 @@ from smiscope_core.model import (
     severity,
 )
 from smiscope_core.model.limit import Side
-from smiscope_workloads.deadlines import MISS_RATE, MISSES
+from smiscope_workloads.deadlines import LATE_BY_SMI, LATE_NOT_SMI, LATE_UNITS, MISS_RATE, MISSES
 
 Doubt = Literal[
     "no figure",
@@ -43,6 +43,8 @@ Doubt = Literal[
     "data missing",
     "closed loop",
     "only a bound",
+    "unsure events",
+    "wide interval",
     "worst phase",
     "part of a trace",
     "trials missing",
@@ -83,6 +85,8 @@ class LimitResult:
     """This is the figure of the trial that is nearest to the limit, or furthest past it."""
     shortfall: Notice | None = None
     """With the doubt `data missing`, this says what was not measured or not delivered."""
+    past: tuple[Measured, ...] = ()
+    """These are the trials that were past the limit."""
     own_smis: int = 0
     """This counts the machine's own SMIs in the trials that were past the limit."""
 
@@ -156,7 +160,9 @@ def _judge(
     check: LimitResult, series: Series, points: Sequence[Point], scheduled: int
 ) -> LimitResult:
     counted = _find_series(series.run, check.target, check.workload, MISSES)
-    on_misses = check.metric in (MISSES, MISS_RATE)
+    # The injected pauses can add to only one of the two kinds of miss.
+    caused = LATE_NOT_SMI if series.run.stalls(check.condition) else LATE_BY_SMI
+    on_misses = check.metric in (MISSES, MISS_RATE, caused)
     misses = misses_under(counted, check.condition) if counted and on_misses else None
     single = misses or series.metric.statistic == "max" or _quantile(series)
     worst_us = phases.worst_response_us(series, check.condition) if single else None
@@ -166,7 +172,7 @@ def _judge(
     past = [
         point
         for point, bound in zip(points, bounds, strict=True)
-        if check.is_past(point.value) and bound != too_bad
+        if all(map(check.is_past, _interval(check, point))) and bound != too_bad
     ]
     check = replace(
         check,
@@ -174,13 +180,15 @@ def _judge(
         n=len(points),
         trials_past=len(past),
         worst_trial=(max if check.side == "max" else min)(point.value for point in past or points),
+        past=tuple(point.measured for point in past),
         own_smis=sum(point.measured.dose.own_smis or 0 for point in past),
         worst_phase_us=worst_us if worst_us and (misses or check.unit == "us") else math.nan,
         miss_share_at_most=misses.share_at_most if misses else math.nan,
     )
     explained = check.side == "max" and _breaks_at_worst_phase(check, series, points)
     check = replace(check, explained=explained)
-    if past and (single or on_misses) and _may_be_turns(check, series, past, counted):
+    is_of_events = single or on_misses or check.metric == LATE_NOT_SMI
+    if past and is_of_events and _may_be_turns(check, series, past, counted):
         return replace(check, verdict="unsure", doubt="cpus take turns")
     if past:
         return replace(check, verdict="fail", doubt=None)
@@ -191,6 +199,8 @@ def _judge(
         "no pause": series.run.is_loaded(check.condition) and not any(map(_paused, points)),
         "data missing": check.shortfall is not None,
         "closed loop": is_closed_loop and series.metric.statistic != "max",
+        "unsure events": check.metric in LATE_UNITS and _may_be_past(check, series, points),
+        "wide interval": _may_be_past(check, series, points),
         "only a bound": too_good in bounds or check.is_past(check.worst_trial),
         "worst phase": explained,
         "part of a trace": missed_longest(series.run, [p.measured.stored for p in points]),
@@ -203,12 +213,27 @@ def _judge(
     return replace(check, verdict="unsure" if doubt else "pass", doubt=doubt)
 
 
+def _interval(check: LimitResult, point: Point) -> tuple[float, float]:
+    metric = point.measured.metric(check.metric)
+    return (metric and metric.interval) or (point.value, point.value)
+
+
+def _may_be_past(check: LimitResult, series: Series, points: Sequence[Point]) -> bool:
+    """Tells whether the limit could be broken by values at the bad end of their intervals."""
+    worst = max if check.side == "max" else min
+    ends = [replace(point, value=worst(_interval(check, point))) for point in points]
+    if all(end.value == point.value for end, point in zip(ends, points, strict=True)):
+        return False
+    is_past = any(check.is_past(end.value) for end in ends)
+    return is_past or _may_be_past_on_average(check, series, ends)
+
+
 def _may_be_turns(
     check: LimitResult, series: Series, past: Sequence[Point], misses: Series | None
 ) -> bool:
     """Tells whether the turns of emulated CPUs may be all that made some events too late."""
     bound_us = check.limit if check.unit == "us" else misses and deadline_us(misses)
-    is_of_times = check.unit == "us" or check.metric in (MISSES, MISS_RATE)
+    is_of_times = check.unit == "us" or check.metric in (MISSES, MISS_RATE, *LATE_UNITS)
     if not (is_of_times and check.side == "max" and cpus_take_turns(series.run, check.target)):
         return False
     load = series.run.load(check.condition)

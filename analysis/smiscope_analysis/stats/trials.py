@@ -12,6 +12,7 @@ import pandas as pd
 from smiscope_analysis.readers import dose
 from smiscope_analysis.readers.dose import Dose
 from smiscope_analysis.readers.host import dosed_window
+from smiscope_analysis.readers.qualification import qualifying_test
 from smiscope_analysis.readers.run import OF_TRIAL, Run
 from smiscope_analysis.readers.workload import workload_reading
 from smiscope_analysis.stats.distribution import Distribution
@@ -27,6 +28,7 @@ from smiscope_core.model import (
     SmiscopeError,
     Trial,
 )
+from smiscope_core.model.sampling import SMIS_PROBE
 from smiscope_core.store import StoredTrial
 from smiscope_workloads.parsers.latency import QUANTILES
 
@@ -145,6 +147,7 @@ def _measure(run: Run, stored: StoredTrial, result: Result | None) -> Measured:
                 )
         except SmiscopeError as error:
             notices.append(Notice("raw-file-unreadable", str(error)))
+    own, notices = _with_sampled(run, stored, readings.get(SMIS_PROBE), own, notices)
     notices += [notice for reading in readings.values() for notice in reading.notices]
     counts = [reading.smi_count for reading in readings.values() if reading.smi_count is not None]
     if run.manifest.kind != "plan":
@@ -159,6 +162,22 @@ def _dose(run: Run, stored: StoredTrial, result: Result) -> Dose:
         window = stored.raw.window()  # A host's files come only at the end.
         return Dose(window.elapsed_ns / SECOND if window else None)
     return Dose.of(*dosed_window(run, stored))
+
+
+def _with_sampled(
+    run: Run, stored: StoredTrial, sampled: Reading | None, own: Dose, notices: list[Notice]
+) -> tuple[Dose, list[Notice]]:
+    """Adds what the probe `smis` knows to the dose, and drops the warnings that it settles."""
+    if sampled is None or stored.injector:
+        return own, notices
+    lost = next(metric.value for metric in sampled.metrics if metric.name == "smi_time_lost")
+    own = replace(own, sampled_fraction=lost and lost / 100)
+    if own.smi_count is None:
+        own = replace(own, smi_count=sampled.smi_count, own_smis=sampled.smi_count)
+    settled = ["no-smi-counter", "foreign-smis"]
+    if qualifying_test(run):  # It shows only the sampler's time in SMM.
+        settled += ["smm-time-estimated", "smm-time-unknown"]
+    return own, [n for n in notices if n.code not in settled or n.text.startswith("On the peer")]
 
 
 def _as_partial(one: Measured, result: Result) -> Measured:

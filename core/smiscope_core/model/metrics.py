@@ -80,6 +80,8 @@ class Metric:
     """This is a mean's standard error, from the samples within one trial."""
     resolution: float = 0
     """The instrument itself may add this much, so a smaller rise shows nothing."""
+    interval: tuple[float, float] | None = None
+    """The true value may lie anywhere between these two, and a limit is judged by both."""
 
     @property
     def shown_unit(self) -> str:

@@ -11,6 +11,9 @@ from smiscope_core.model.redaction import redact_cmdline, redact_command
 BASELINE = "baseline"
 """This is the condition without injected SMIs."""
 
+QUALIFY = "qualify"
+"""This is the name of the plan that `smiscope qualify` makes."""
+
 VM_PRODUCT = "smiscope-vm"
 """The emulated machine is recognised by this product name, however it is reached."""
 

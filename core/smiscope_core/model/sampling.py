@@ -35,6 +35,10 @@ lines before it, and for all the time until `started_ns` + `elapsed_ns`:
 from smiscope_core.model.times import MS, US
 
 SMIS = "smis.txt"
+SMIS_PROBE, SMIS_ERRORS, SMIS_CLOCKS = "smis", "smis-errors.txt", "smis-clocks.txt"
+"""This probe runs the sampler in a plan. Its last file has answers of the agent's `clock`."""
+CPU_TIMES = "cpu-times-{edge}.txt"
+"""The probe copies the CPUs' lines of /proc/stat there, at the `begin` and the `end`."""
 SMIS_HEADER = "start_ns end_ns smis late_ns min_ns"
 UNTIMED = -1
 """This is the `late_ns` of a window that no timed sample ended."""

@@ -8,9 +8,13 @@ from smiscope_core.model import Facts
 from smiscope_core.model.cpus import format_cpus, parse_cpus
 
 
+def housekeeping_cpus(facts: Facts) -> set[int]:
+    online = parse_cpus(facts.online_cpus or "0")
+    return online - (parse_cpus(facts.isolated_cpus) if facts.isolated_cpus else set()) or online
+
+
 def sample_options(facts: Facts, period_ns: int, avoid: Collection[int] = ()) -> list[str]:
     """Keeps the sampler off the CPUs in `avoid` if it can. It never takes an isolated one."""
-    online = parse_cpus(facts.online_cpus or "0")
-    usable = online - (parse_cpus(facts.isolated_cpus) if facts.isolated_cpus else set()) or online
+    usable = housekeeping_cpus(facts)
     cpus = format_cpus(usable - set(avoid) or usable)
     return [f"--cpus={cpus}", f"--period={period_ns}ns", *counter_options(facts)]

@@ -14,6 +14,7 @@ _COMMANDS = {
     "detect": ("detect", "Find the SMIs that a machine takes."),
     "monitor": ("monitor", "Count SMIs for Prometheus, for months."),
     "explain": ("explain", "Say which of your latency spikes were SMIs."),
+    "qualify": ("qualify", "Test a machine's latency under load, and say if SMIs break it."),
     "run": ("run", "Run a plan, then write the report."),
     "budget": ("budget", "Find the longest pause that keeps a plan's limits."),
     "predict": ("predict", "Model what recorded SMIs cost a job on many nodes."),

@@ -28,18 +28,22 @@ class Consent:
 
     def __call__(self, name: str, facts: Facts, loads: str) -> None:
         """Raises on a refusal. The emulated machine is not asked about."""
+        statement = (
+            f"{name} is a real machine. It, and any other target of this command, will take:\n"
+            f"{loads}\nEach pause stops every CPU, so everything else on the machine stalls "
+            "too. Faulty firmware can hang it."
+        )
+        self.require(facts, statement, topic=loads)
+
+    def require(self, facts: Facts, statement: str, topic: str) -> None:
+        """Raises unless the statement is agreed to, or another on the same topic has been."""
         with self._asking:
             if self._refused:
                 raise click.Abort
-            if self._yes or facts.platform == "emulated" or loads in self._agreed:
+            if self._yes or facts.platform == "emulated" or topic in self._agreed:
                 return
             raise_if_interrupted()
             self._clear_screen()
-            statement = (
-                f"{name} is a real machine. It, and any other target of this command, will take:\n"
-                f"{loads}\nEach pause stops every CPU, so everything else on the machine stalls "
-                "too. Faulty firmware can hang it."
-            )
             if not sys.stdin.isatty():
                 raise SmiscopeError(
                     f"{statement}\nThere is no terminal to ask on; add --yes to agree."
@@ -49,7 +53,7 @@ class Consent:
             except click.Abort:
                 self._refused = True
                 raise
-            self._agreed.add(loads)
+            self._agreed.add(topic)
 
     def may_instrument(self, name: str, facts: Facts, changes: str) -> bool:
         """Asks once for all machines. Without a terminal the answer is no, which is no error."""

@@ -12,8 +12,10 @@ from rich.table import Table
 from rich.text import Text
 
 from smiscope.cli import values
+from smiscope.cli.qualify_summary import show_qualification
 from smiscope.cli.tables import print_notices, print_tables
 from smiscope.cli.terminal import err, out, print_json, print_page_path, printable
+from smiscope_analysis.readers.qualification import qualifying_test
 from smiscope_analysis.readers.run import TOLERANCE, Run, load
 from smiscope_analysis.report import effect_tables
 from smiscope_analysis.report.first_look import first_look
@@ -32,6 +34,10 @@ def show(path: Path, tolerance: float = TOLERANCE) -> Run:
     page = write_report(run)
     if lines := first_look(run):
         _print_first_look(run, lines, page)
+        return run
+    if qualifying_test(run):
+        show_qualification(run)
+        print_page_path(page)
         return run
     sections = report_sections(run).values()
     answers = [table for section in sections if section.opens for table in section.tables]

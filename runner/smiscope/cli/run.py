@@ -115,13 +115,20 @@ def measure(
         return Ended({})
     progress = RunProgress(len(store.manifest.schedule), len(pending.schedule))
     allowed = permits(flags.permits(Consent(flags.yes, progress.hide)))
-    following = Following(follow, _Judge(store).has_failed if stop_on_fail else None)
+    errors: dict[str, SmiscopeError] = {}
+
+    def on_error(target: str, error: SmiscopeError) -> None:
+        errors[target] = error
+        if follow and len(pending.targets) > 1:  # The others may go on for hours.
+            say(f"{target} has dropped out: {str(error).partition(chr(10))[0]}")
+
+    following = Following(follow, _Judge(store).has_failed if stop_on_fail else None, on_error)
     try:
         with store.writing():
             _handle_cut_trials(store, pending, skip_cut)
             return Ended(run_targets(store, pending, allowed, progress, following))
     except KeyboardInterrupt:
-        return Ended({}, interrupted=True)
+        return Ended(errors, interrupted=True)
     except click.Abort:
         store.discard_if_unused()
         raise

@@ -13,8 +13,9 @@ from smiscope.targets.names import VmTarget, parse_targets
 from smiscope_core.model import Condition, Limit, SmiscopeError, Unit
 from smiscope_core.model.errors import suggest_choices
 from smiscope_core.model.load import Lower
+from smiscope_core.model.sampling import SMIS_PROBE
 from smiscope_workloads.base import Workload
-from smiscope_workloads.deadlines import MISSES, implied_limits
+from smiscope_workloads.deadlines import LATE_UNITS, MISSES, implied_limits
 
 
 def _check_probe(name: str) -> str:
@@ -110,6 +111,8 @@ def resolve_limit(
     if metric not in names:
         who = f"{title} does not have" if title else "no workload has"
         needs = "it comes with a workload's deadline. " if metric == MISSES else ""
+        if metric in LATE_UNITS:
+            needs = f'it comes with a workload\'s deadline and probes = ["{SMIS_PROBE}"]. '
         raise ValueError(f'{who} the metric "{metric}"; {needs}{suggest_choices(metric, names)}')
     unit_by_title = {own: units[metric] for own, units in offered.items() if metric in units}
     for unit in unit_by_title.values():
@@ -124,6 +127,8 @@ def with_implied_limits(plan: Plan) -> Plan:
 
 def _units(workload: Workload, probes: Sequence[str]) -> dict[str, Unit]:
     probed = {name: unit for probe in probes for name, unit in PROBE_UNITS[probe].items()}
+    if SMIS_PROBE in probes and MISSES in workload.units():
+        probed |= LATE_UNITS
     return probed | dict(workload.units())
 
 

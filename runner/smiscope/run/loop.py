@@ -45,6 +45,8 @@ class Following:
     always: bool = False
     has_failed: Callable[[str], bool] | None = None
     """If this is set, a target is left at its first breach. It judges a target's trials so far."""
+    on_error: Callable[[str, SmiscopeError], None] = lambda target, error: None
+    """This gets a target's error at once, while the other targets go on."""
 
     @property
     def is_asked(self) -> bool:
@@ -68,9 +70,13 @@ def run_targets(
             left.setdefault(stored.trial.target, []).append(stored)
 
     def work(target: Target) -> None:
-        with connect_group(target, pending.peers, observer.say, pending.injector) as machines:
-            trials = left[target.name]
-            run_trials(store, pending.plan, trials, machines, permits, observer, following)
+        try:
+            with connect_group(target, pending.peers, observer.say, pending.injector) as machines:
+                trials = left[target.name]
+                run_trials(store, pending.plan, trials, machines, permits, observer, following)
+        except SmiscopeError as error:
+            following.on_error(target.name, error)
+            raise
 
     # Targets that share peers or a host must take turns.
     targets = [target for target in pending.targets if target.name in left]

@@ -4,7 +4,7 @@
 import re
 import shlex
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +12,7 @@ from random import Random
 
 from smiscope.plan import Plan
 from smiscope.plan.schema import with_implied_limits
-from smiscope.probes import PROBES
+from smiscope.probes import instrument_for
 from smiscope.run.clock_sync import clock_sync_script
 from smiscope.run.roles import TrialMachine, host_among, workload_machine
 from smiscope.run.script import END_TRIAL
@@ -25,6 +25,7 @@ from smiscope.targets.shell import QUIET_S
 from smiscope_core.model import MS, SECOND, Load, MachineLost, Notice, SmiscopeError
 from smiscope_core.model.cpus import format_cpus
 from smiscope_core.model.detection import other_host_notice
+from smiscope_core.model.sampling import SMIS_PROBE
 from smiscope_core.raw_files import STDOUT, RawFiles
 from smiscope_workloads.base import Job, Site
 
@@ -39,17 +40,21 @@ def set_up(
     plan: Plan, members: Sequence[TrialMachine], permits: Permits, warn: Callable[[Notice], None]
 ) -> Testbed:
     target, host = workload_machine(members).session, host_among(members)
-    if plan.probes:
+    permits.admit(target)
+    if set(plan.probes) - {SMIS_PROBE}:
         _require_every_cpu(target)
     site = Site(target.facts)
     if peers := [member.session.machine for member in members if "peer" in member.roles]:
         site = Site(target.facts, *_addresses(target.machine, peers))
+    is_sampled = SMIS_PROBE in plan.probes
+    site = replace(site, lists_events=is_sampled)
     for member in members:
         session = member.session
         loads = {c.name: c.load for c in plan.conditions if c.roles & member.roles}
         events = _max_events(plan, site, loads.values())
         try:
-            if member.roles != {"workload"}:  # A guest's module could count nothing.
+            # A guest's module could count nothing, and the sampler counts without one.
+            if member.roles != {"workload"} and (loads or not (is_sampled and session is target)):
                 authorise(session, loads, permits, events, hosts=member is host)
         except SmiscopeError as error:
             if loads or isinstance(error, MachineLost):
@@ -58,7 +63,8 @@ def set_up(
             warn(Notice("no-smi-counter", text, str(error)))
         steps = (end_processes(session.mark), END_TRIAL)
         session.shell.run(" && ".join(map(session.undo_later, steps)))
-    testbed = Testbed(members, site, [PROBES[name](target) for name in _probes_of(plan)])
+    jobs = list(_jobs(plan, site))
+    testbed = Testbed(members, site, [instrument_for(p, target, jobs) for p in _probes_of(plan)])
     if host is None:
         return testbed
     host_loads = (c.load for c in plan.conditions if "injector" in c.roles)
@@ -75,12 +81,15 @@ def _probes_of(plan: Plan) -> list[str]:
     return list(dict.fromkeys("ticks-ftrace" if name == "ticks" else name for name in plan.probes))
 
 
-def _max_events(plan: Plan, site: Site, loads: Collection[Load]) -> int:
-    """Returns twice the pauses that the longest trial is expected to take."""
-    longest_s = 0.0
+def _jobs(plan: Plan, site: Site) -> Iterator[Job]:
     for workload in plan.workloads:
         with suppress(SmiscopeError):  # Its trials will say why it cannot run.
-            longest_s = max(longest_s, workload.job(site).expected_s or UNKNOWN_JOB_S)
+            yield workload.job(site)
+
+
+def _max_events(plan: Plan, site: Site, loads: Collection[Load]) -> int:
+    """Returns twice the pauses that the longest trial is expected to take."""
+    longest_s = max((job.expected_s or UNKNOWN_JOB_S for job in _jobs(plan, site)), default=0)
     return max((load.max_pauses(longest_s * slowdown_of([load])) for load in loads), default=0)
 
 
@@ -88,8 +97,8 @@ def _require_every_cpu(session: Session) -> None:
     if taken := taken_cpus(session):
         raise SmiscopeError(
             f"A real-time task never leaves CPU {format_cpus(taken)} of {session.machine.name}, "
-            "where a probe would wait for it for ever. Stop that task, or take the probes out of "
-            "the plan."
+            "where a probe would wait for it for ever. Stop that task, or take the probes other "
+            f"than {SMIS_PROBE} out of the plan."
         )
 
 

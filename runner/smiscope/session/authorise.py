@@ -29,6 +29,8 @@ class Permits:
         facts.platform == "emulated"
     )
     """Tells whether these changes to a machine's kernel, which raise no pause, are agreed."""
+    admit: Callable[[Session], None] = lambda session: None
+    """Gets each target of a plan before anything is run on it, and raises to refuse it."""
 
 
 def authorise(

@@ -20,10 +20,12 @@ from smiscope_analysis.report.limit_wording import (
     value_in_words,
     worst_checks,
 )
+from smiscope_analysis.report.sections.smis import misses_by_cause
 from smiscope_analysis.stats import grouped
 from smiscope_analysis.stats.limits import LimitResult, checks
 from smiscope_analysis.text import counted, listed
 from smiscope_core.model import BASELINE, Notice, severity, worst_outcome
+from smiscope_core.model.sampling import SMIS_PROBE
 
 _MARKS = {"pass": "", "unsure": " (unsure)", "fail": " (FAIL)"}
 _OF_COUNTS = "A count is the mean of a trial."
@@ -150,7 +152,12 @@ def _first(failed: Sequence[LimitResult]) -> LimitResult:
 def causes(run: Run, failed: Sequence[LimitResult]) -> Iterator[str]:
     """Says what part the machine's own SMIs may have had in a failure."""
     count = sum(max(check.own_smis for check in own) for own in _cells(failed).values())
-    if count:
+    past = {one.trial.index: one for check in failed for one in check.past}
+    if by_cause := misses_by_cause(run, list(past.values())):
+        yield by_cause
+    elif count and SMIS_PROBE in run.probes:
+        yield f"{counted(count, 'SMI')} of the machine's own fell in the trials that broke it."
+    elif count:
         yield (
             f"{counted(count, 'SMI')} of the machine's own, of unknown length, fell in the trials "
             "that broke it, and may be the cause; `smiscope detect` times them."

@@ -13,8 +13,10 @@ from smiscope_analysis.stats.measures import (
     imported,
     latency,
     power,
+    qualify,
     rimm,
     scan,
+    smis,
     ticks,
 )
 from smiscope_core.model import Reading
@@ -43,6 +45,8 @@ MEASURES = (
     Measure("inspection", ("rimm",), rimm.measure),
     Measure("ticks", ("plan",), ticks.measure, ticks.samples, probes=("ticks", "ticks-ftrace")),
     Measure("latency", ("plan", "import"), latency.measure, latency.samples),
+    Measure("smis", ("plan",), smis.measure, probes=("smis",)),
+    Measure("qualify", ("plan",), qualify.measure),
     Measure("accounting", ("plan",), accounting.measure, probes=("accounting",)),
     Measure("drift", ("plan",), drift.measure, probes=("drift",)),
     Measure("power", ("plan", "import"), power.measure, probes=("turbostat",)),

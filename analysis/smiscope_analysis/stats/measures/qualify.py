@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: MIT
+"""Checks that a qualification measured every CPU for the whole time, and under its load."""
+
+import re
+from collections.abc import Iterator
+
+from smiscope_analysis.readers.qualification import qualifying_test
+from smiscope_analysis.readers.run import Run
+from smiscope_analysis.readers.smis_probe import busy_share
+from smiscope_analysis.text import percent
+from smiscope_core.model import MS, SECOND, Metric, Notice, Reading
+from smiscope_core.raw_files import RawFiles
+from smiscope_core.store import StoredTrial
+from smiscope_workloads.cyclictest import Cyclictest
+from smiscope_workloads.layout import cpus_in_words, layout_of
+from smiscope_workloads.parsers.cyclictest_record import TOTALS, read_totals
+
+LOAD_BUSY = "load_busy"
+_SLACK_NS = 10 * MS
+_MIN_BUSY = 0.5
+"""The default load spins on every CPU that it has."""
+_STRESS_FAULT = re.compile(
+    r"^stress-ng: (?:fail|error):.*|^.*\] (?:skipped|failed): [1-9].*|^.*will be skipped.*", re.M
+)
+
+
+def measure(run: Run, stored: StoredTrial) -> Reading | None:
+    if (test := qualifying_test(run)) is None:
+        return None
+    layout = layout_of(test, run.facts(stored.trial.target))
+    busy = busy_share(stored.raw, layout.loaded) if layout.loaded else None
+    metrics = (Metric(LOAD_BUSY, busy and 100 * busy, "%"),) if layout.loaded else ()
+    if stored.result and stored.result.status == "partial":  # Its own warning blocks a pass.
+        return Reading(metrics)
+    notices = (*_short_cpus(test, stored.raw, layout.measured), *_load(test, stored.raw, busy))
+    return Reading(metrics, notices)
+
+
+def _short_cpus(test: Cyclictest, raw: RawFiles, cpus: set[int]) -> Iterator[Notice]:
+    needed_ns = (test.seconds or 0) * SECOND - test.interval - _SLACK_NS
+    whole = {one.cpu for one in read_totals(raw.text(TOTALS)) if one.measured_ns >= needed_ns}
+    if short := cpus - whole:
+        yield Notice(
+            "cpus-not-measured",
+            f"cyclictest did not measure {cpus_in_words(short)} for the whole duration.",
+            "Check that nothing ended it or took a CPU offline, and measure again.",
+            blocks_pass=True,
+        )
+
+
+def _load(test: Cyclictest, raw: RawFiles, busy: float | None) -> Iterator[Notice]:
+    if fault := _STRESS_FAULT.search(raw.text("stress-ng.txt")):
+        text = f'stress-ng did not run all of its load: "{fault[0].partition("] ")[2][:200]}".'
+        remedy = "Give --stress only the stressors that work on this machine."
+        yield Notice("stress-incomplete", text, remedy, blocks_pass=True)
+    elif test.stress is True and (busy or 0) < _MIN_BUSY:
+        how = "an unknown share" if busy is None else f"only {percent(busy)}"
+        text = f"stress-ng kept its CPUs busy for {how} of the time."
+        remedy = "Look for a limit on the CPU time of its cgroup, and measure again."
+        yield Notice("stress-incomplete", text, remedy, blocks_pass=True)
