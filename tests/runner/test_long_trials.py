@@ -146,6 +146,33 @@ def test_a_commands_first_breach_leaves_out_the_other_trials(server, tmp_path):
 
 
 @pytest.mark.full
+def test_a_control_loop_that_is_killed_keeps_its_cycles(server, tmp_path):
+    guest, _ = server
+    process = start_run(tmp_path, 'blocks = 1\n[[workloads]]\nname = "control"\nseconds = 600')
+    process.kill()
+    finish(process)
+    assert_tidy(guest)
+    trial, verdicts = first_trial(tmp_path)
+    assert verdicts != ["pass"]
+    assert 200 <= trial.metric("latency_p50").value < 300
+    assert 500 < trial.metric("latency_samples").value < 1000 * trial.dose.elapsed_s + 100
+
+
+@pytest.mark.full
+def test_a_followed_trial_that_runs_to_its_end_is_whole_and_passes(tmp_path, server):
+    tables = (
+        f'[[workloads]]\nname = "{name}"\nseconds = 3\n' for name in ("control", "cyclictest")
+    )
+    (tmp_path / "plan.toml").write_text("blocks = 1\n" + 'deadline = "50ms"\n'.join([*tables, ""]))
+    words = ("run", tmp_path / "plan.toml", "--out", tmp_path / "run", "--no-report")
+    assert finish(start(*words, "--target", "ssh://node1", "--stop-on-fail"))[0] == 0
+    trials = {one.trial.workload: one for one in measured(smiscope_analysis.load(tmp_path / "run"))}
+    assert trials["control"].metric("latency_samples").value == 3000
+    assert trials["cyclictest"].readings[WORKLOAD].covered_s >= 3
+    assert not any(one.stored.partial for one in trials.values())
+
+
+@pytest.mark.full
 def test_a_crash_keeps_the_breach_and_resuming_does_not_hide_it(server, boots, tmp_path):
     guest, link = server
     process = start_run(tmp_path, CYCLICTEST)

@@ -27,6 +27,8 @@ class Site:
     """The target reaches its peers at these addresses."""
     lists_events: bool = False
     """This asks for `Reading.late_events`, from a workload that does not always give them."""
+    is_followed: bool = False
+    """This asks even a short job to write its latencies as it runs."""
 
     @property
     def small(self) -> bool:

@@ -3,12 +3,16 @@
  * A periodic task at real-time priority. Each cycle is timed from its release to the end of its
  * work. No cycle is skipped: late ones run back to back until the task has caught up.
  *
- * Usage: control PERIOD_NS WORK_NS CPU PRIORITY CYCLES
+ * Usage: control PERIOD_NS WORK_NS CPU PRIORITY CYCLES [live]
+ *
+ * With `live`, an ordinary thread on the CPUs that the program began on saves the latencies so far.
  */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sched.h>
+#include <stdbool.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -79,15 +83,47 @@ static void forbid_deep_sleep(void)
 		warn("/dev/cpu_dma_latency");
 }
 
+static bool has_ended;
+
+/* What this writes is the beginning of what save_latencies will write. */
+static void *save_as_they_come(void *argument)
+{
+	const struct schedule *cycles = argument;
+	FILE *file = fopen("latencies.txt", "w");
+	uint64_t saved = 0, latency_ns;
+
+	if (!file || fputs("latency_us\n", file) < 0)
+		err(1, "latencies.txt");
+	while (!__atomic_load_n(&has_ended, __ATOMIC_RELAXED)) {
+		sleep(1);
+		for (; saved < cycles->count; saved++) {
+			latency_ns = __atomic_load_n(&cycles->latency_ns[saved], __ATOMIC_ACQUIRE);
+			if (latency_ns == UINT64_MAX)
+				break;
+			if (!saved)
+				print_schedule(cycles);
+			write_latency(file, latency_ns);
+		}
+		fflush(stdout);
+		fflush(file);
+	}
+	fclose(file);
+	return NULL;
+}
+
 int main(int argc, char **argv)
 {
-	if (argc != 6)
-		errx(2, "usage: control PERIOD_NS WORK_NS CPU PRIORITY CYCLES");
+	if (argc != 6 && argc != 7)
+		errx(2, "usage: control PERIOD_NS WORK_NS CPU PRIORITY CYCLES [live]");
 
 	struct schedule cycles = new_schedule(strtoull(argv[5], NULL, 10), atof(argv[1]));
 	uint64_t work_ns = strtoull(argv[2], NULL, 10), longest_ns;
 	int priority = atoi(argv[4]);
+	bool is_live = argc == 7;
+	pthread_t saver;
 
+	if (is_live && (errno = pthread_create(&saver, NULL, save_as_they_come, &cycles)))
+		err(1, "cannot start a thread");
 	move_to(atoi(argv[3]));
 	forbid_deep_sleep();
 	if (mlockall(MCL_CURRENT | MCL_FUTURE))
@@ -108,6 +144,9 @@ int main(int argc, char **argv)
 	set_priority(0);
 	fputs("end\n", stderr);
 
+	__atomic_store_n(&has_ended, true, __ATOMIC_RELAXED);
+	if (is_live)
+		pthread_join(saver, NULL);
 	save_latencies(&cycles);
 	return 0;
 }

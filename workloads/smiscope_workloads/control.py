@@ -8,10 +8,16 @@ from pydantic import Field, model_validator
 
 from smiscope_core.model import MS, SECOND, US, Need, Reading, SmiscopeError, TimeNs, Unit
 from smiscope_core.model.cpus import format_cpus, parse_cpus
-from smiscope_workloads.base import Job, Output, Site
+from smiscope_workloads.base import LONG_TRIAL_S, Job, Output, Site
 from smiscope_workloads.deadlines import Deadline, sample_units
 from smiscope_workloads.parsers.column import MAX_SAMPLES
-from smiscope_workloads.programs import GCC, SCHEDULE_HEADER, build_from, scheduled_reading
+from smiscope_workloads.programs import (
+    GCC,
+    LIVE_LATENCIES,
+    SCHEDULE_HEADER,
+    build_from,
+    scheduled_reading,
+)
 from smiscope_workloads.shell import between_lines
 from smiscope_workloads.sizes import Timed
 
@@ -71,13 +77,19 @@ class Control(Timed):
             f'"$WORK/control/control" {self.period} {self._work_ns} '
             f"{self._cpu_at(site)} {self.priority}"
         )
-        script = "gcc -O2 -o out/control control.c"
+        script = "gcc -O2 -pthread -o out/control control.c"
+        command = f"{program} {seconds * SECOND // self.period}"
+        if is_live := site.is_followed or seconds > LONG_TRIAL_S:
+            spare = site.spare_cpus({self._cpu_at(site)})
+            confined = f"taskset -c {format_cpus(spare)} " if spare else ""
+            command = f"{confined}{command} live"
         return Job(
-            between_lines(f"{program} {seconds * SECOND // self.period}", "begin", "end"),
+            between_lines(command, "begin", "end"),
             expected_s=seconds,
             builds=(build_from("control", "control.c", script, SCHEDULE_HEADER),),
             warmup=f"{program} {_WARMUP_CYCLES}",
             measured_cpus=frozenset({self._cpu_at(site)}),
+            live=LIVE_LATENCIES if is_live else None,
         )
 
     def _cpu_at(self, site: Site) -> int:

@@ -114,7 +114,7 @@ class Cyclictest(Timed):
             place.append(f"--mainaffinity={_listed(others)}")
         command = f"window_begin\n{self._cyclictest(seconds, threads, place)}\nwindow_end"
         cpus = measured or site.spare_cpus(())
-        is_recorded = site.lists_events or seconds > LONG_TRIAL_S
+        is_recorded = site.lists_events or site.is_followed or seconds > LONG_TRIAL_S
         if is_recorded:
             command = self._recorded(seconds, cpus, site.spare_cpus(cpus))
             if not (site.spare_cpus(cpus) or "PREEMPT_RT" in (site.facts.kernel_build or "")):

@@ -5,7 +5,7 @@ import re
 from importlib.resources import files
 
 from smiscope_core.model import Build, Need, Reading, SmiscopeError
-from smiscope_workloads.base import Output
+from smiscope_workloads.base import Live, Output
 from smiscope_workloads.deadlines import samples_of, worst_events
 from smiscope_workloads.parsers.column import read_column
 
@@ -22,11 +22,18 @@ def build_from(name: str, source: str, script: str, *headers: str) -> Build:
     return Build(name, sources, script, for_kernel=False)
 
 
+def _worst_us(text: str) -> float | None:
+    return max(map(float, re.findall(r"^[0-9]+\.[0-9]+$", text, re.MULTILINE)), default=None)
+
+
+LIVE_LATENCIES = Live(_LATENCIES, _worst_us)
+
+
 def scheduled_reading(output: Output, deadline_ns: int | None) -> Reading:
     """Reads what `save_latencies` of schedule.h wrote."""
     count = positive_field(output.stdout, "samples")
     values_us, _ = read_column(output.file(_LATENCIES), _LATENCIES, "us")
-    if len(values_us) != count:
+    if len(values_us) != count and not output.partial:
         raise SmiscopeError(f"{_LATENCIES} has {len(values_us):,} of the {count:,} samples.")
     samples = samples_of(values_us, deadline_ns)
     if not output.site.lists_events:

@@ -62,6 +62,19 @@ static void finish_event(struct schedule *schedule, uint64_t event, uint64_t at_
 	schedule->latency_ns[event] = at_ns - due_ns(schedule, event);
 }
 
+static void write_latency(FILE *file, uint64_t latency_ns)
+{
+	fprintf(file, "%" PRIu64 ".%03" PRIu64 "\n", latency_ns / 1000, latency_ns % 1000);
+}
+
+static void print_schedule(const struct schedule *schedule)
+{
+	printf("samples: %" PRIu64 "\n", schedule->count);
+	/* The others were due at even steps between these times, on CLOCK_MONOTONIC. */
+	printf("first_due_ns: %" PRIu64 "\nlast_due_ns: %" PRIu64 "\n", due_ns(schedule, 0),
+	       due_ns(schedule, schedule->count - 1));
+}
+
 static void save_latencies(const struct schedule *schedule)
 {
 	FILE *file = fopen("latencies.txt", "w");
@@ -70,12 +83,8 @@ static void save_latencies(const struct schedule *schedule)
 		err(1, "latencies.txt");
 	fputs("latency_us\n", file);
 	for (uint64_t i = 0; i < schedule->count; i++)
-		fprintf(file, "%" PRIu64 ".%03" PRIu64 "\n", schedule->latency_ns[i] / 1000,
-			schedule->latency_ns[i] % 1000);
+		write_latency(file, schedule->latency_ns[i]);
 	if (ferror(file) || fclose(file))
 		err(1, "latencies.txt");
-	printf("samples: %" PRIu64 "\n", schedule->count);
-	/* The others were due at even steps between these times, on CLOCK_MONOTONIC. */
-	printf("first_due_ns: %" PRIu64 "\nlast_due_ns: %" PRIu64 "\n", due_ns(schedule, 0),
-	       due_ns(schedule, schedule->count - 1));
+	print_schedule(schedule);
 }

@@ -133,7 +133,7 @@ def ready_for(
                 _record_facts(store, member.session)
             testbed = set_up(plan, members, permits, observer.warn)
             if following.is_asked:
-                testbed = replace(testbed, site=replace(testbed.site, lists_events=True))
+                testbed = replace(testbed, site=replace(testbed.site, is_followed=True))
 
             prepared: dict[str, PreparedWorkload | SmiscopeError] = {}
             for workload in plan.workloads:
