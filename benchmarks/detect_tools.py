@@ -43,10 +43,10 @@ def numbers(pattern: str, text: str) -> list[int]:
     return [int(number) for number in re.findall(pattern, text, re.MULTILINE)]
 
 
-def hwlat(width_us: int, window_us: int) -> str:
+def hwlat(width_us: int, window_us: int, seconds: int = SECONDS) -> str:
     return f"""echo 1 > hwlat_detector/width; echo {window_us} > hwlat_detector/window
     echo {width_us} > hwlat_detector/width; echo hwlat > current_tracer
-    sleep {SECONDS}; cat trace; echo nop > current_tracer"""
+    sleep {seconds}; cat trace; echo nop > current_tracer"""
 
 
 def read_hwlat(text: str) -> Found:
@@ -55,9 +55,9 @@ def read_hwlat(text: str) -> Found:
     return Found(sum(numbers(r" count:(\d+)", text)), lengths_us, max(lengths_us, default=0))
 
 
-def hwnoise(options: str, listing: bool) -> str:
+def hwnoise(options: str, listing: bool, seconds: int = SECONDS) -> str:
     event = "events/osnoise/sample_threshold/enable"
-    return f"""echo {int(listing)} > {event}; rtla hwnoise -q -d {SECONDS}s {options}
+    return f"""echo {int(listing)} > {event}; rtla hwnoise -q -d {seconds}s {options}
     echo 0 > {event}; cat trace"""
 
 

@@ -3,6 +3,7 @@
 
 import pytest
 
+from smiscope import agent
 from smiscope_core.model import Facts, SmiscopeError
 from smiscope_workloads import WORKLOADS
 from smiscope_workloads.base import Site
@@ -58,6 +59,13 @@ def test_the_spinner_ends_and_no_probe_is_set(tuned, tmp_path, cpus):
     assert tuned.shell.run("pgrep smiscope-agent; ls -d /sys/class/msr", check=False).text == ""
 
 
+def test_the_sampler_keeps_off_the_tasks_cpu(tuned, tmp_path):
+    found, _ = detect_on(tuned, tmp_path, "1s", passive=True)
+    assert (found["method"], found["cpus"]) == ("sampler", "0")
+    assert found["smi_count"] > 10
+    assert tuned.shell.run("pgrep smiscope-agent; ls -d /sys/class/msr", check=False).text == ""
+
+
 def test_probes_are_refused(tuned, run_plan):
     with pytest.raises(SmiscopeError, match="never leaves CPU 1"):
         run_plan('probes = ["ticks-ftrace"]\n[[workloads]]\nname = "idle"', tuned)
@@ -98,6 +106,7 @@ def test_with_only_the_fair_server_off_nothing_is_left_blocked(without_fair_serv
     assert guest.shell.run("ls -d /sys/class/msr", check=False).status
     spun, _ = detect_on(guest, tmp_path / "spin", "100ms", without_module=True)
     assert (spun["counter"], spun["cpus"]) == ("perf's SMI event", "0")
+    assert detect_on(guest, tmp_path / "sample", "100ms", passive=True)[0]["cpus"] == "0"
     found, _ = detect_on(
         guest, tmp_path / "time", "100ms", say=lambda _, text: said.append(text), causes=True
     )
@@ -106,7 +115,7 @@ def test_with_only_the_fair_server_off_nothing_is_left_blocked(without_fair_serv
     assert any("smidriver will stay loaded" in text for text in said)
     assert "state: stopped" in guest.shell.run("cat /proc/smidriver/detector").text
     assert guest.shell.run(BLOCKED, check=False).text == ""
-    assert guest.shell.run("pgrep -c smiscope-holder").text == "2\n"
+    assert guest.shell.run("pgrep -c smiscope-holder").text == "3\n"
     guest.shell.run("kill $(cat /run/poller)")
     wait_for(lambda: guest.shell.run("pgrep smiscope-", check=False).text == "", within_s=120)
 
@@ -136,6 +145,17 @@ def test_a_task_that_begins_to_poll_meanwhile_is_seen(without_fair_server, tmp_p
     guest.shell.run("kill $(cat /run/poller)")
     left = "cat /sys/kernel/tracing/kprobe_events; pgrep smiscope-agent"
     wait_for(lambda: guest.shell.run(left, check=False).text == "", within_s=120)
+
+
+@pytest.mark.vm(RT)
+def test_the_sampler_ends_though_a_task_has_taken_its_cpu(without_fair_server):
+    script = f"""{agent.prelude()}
+        unpack_agent; taskset -p 1 $$ > /dev/null
+        $agent sample --cpus 1,0 --period 10ms --duration 1h & sampler=$!
+        sleep 0.1; {SPIN} sleep 0.1; kill $sampler; wait $sampler"""
+    totals = without_fair_server.shell.run(script, private=True).text.splitlines()[-1]
+    assert "state=stopped cpus=1" in totals
+    assert without_fair_server.shell.run(BLOCKED, check=False).text == ""
 
 
 @pytest.mark.full

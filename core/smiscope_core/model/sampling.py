@@ -27,7 +27,7 @@ lines before it, and for all the time until `started_ns` + `elapsed_ns`:
     hidden_ns          The noise, with the usual lateness, may hide this much more.
     smi_max_ns         The longest SMI took at least this long. It can fall, as later samples may
                        show that the machine stalls by itself, and it then overrules a `min_ns`.
-    other_max_ns       This is the largest `late_ns` of a sample that met no SMI.
+    other_max_ns       Of the samples that met no SMI, the latest was this late.
     unix_offset_ns     This is CLOCK_REALTIME minus CLOCK_MONOTONIC. When the clock is stepped,
                        there are totals from just before and just after the step.
 """

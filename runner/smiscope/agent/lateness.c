@@ -193,14 +193,6 @@ static void print_window(const struct reading *now, bool is_last, u64 period_ns)
 	       MIN((u64)MAX(excess, 0), totals.smi_max_ns));
 }
 
-static void count_stall(long late_ns, u64 period_ns)
-{
-	u64 excess = excess_ns(late_ns);
-
-	totals.other_max_ns = MAX(totals.other_max_ns, excess);
-	chance_ns += weight_ns(excess, period_ns) * stalls_with_smi(late_ns);
-}
-
 struct sample_totals account_readings(struct reading *readings, int count, u64 period_ns,
 				      u64 max_delay_ns)
 {
@@ -208,12 +200,14 @@ struct sample_totals account_readings(struct reading *readings, int count, u64 p
 
 	count_samples(readings, count, period_ns, max_delay_ns);
 	update_noise();
+	totals.other_max_ns = bucket_start_ns(without_smi.top);
 	totals.smi_max_ns = excess_ns(proven_lateness_ns());
 	for (int n = 1; n < count; n++) {
 		if (readings[n].smis != readings[n - 1].smis)
 			print_window(&readings[n], n == count - 1, period_ns);
 		else if (readings[n].late_ns > (long)floor_ns)
-			count_stall(readings[n].late_ns, period_ns);
+			chance_ns += weight_ns(excess_ns(readings[n].late_ns), period_ns) *
+				     stalls_with_smi(readings[n].late_ns);
 	}
 	/* SMIs that fell while the timer stood still are taken to be like the rest. */
 	scale = (double)totals.smi_count / MAX(timed_smis, 1);

@@ -129,7 +129,7 @@ static bool record(const struct options *options, const struct timer *timer)
 	recording.unix_offset_ns = clock_offset_ns(CLOCK_REALTIME);
 	ends_ns = recording.started_ns + options->duration_ns;
 	print_ns = recording.started_ns + options->interval_ns;
-	round_ns = max_round_ns(options->period_ns);
+	round_ns = max_round_ns(options);
 	print_totals(options, "running");
 	kill(getppid(), SIGUSR1);
 	for (bool is_last = false; !is_last; done = round, round = next, next = done) {
@@ -153,11 +153,11 @@ static bool record(const struct options *options, const struct timer *timer)
 		recording.counter = counter;
 		recording.until_ns = next->readings[0].time_ns;
 		is_last = stop_asked || recording.until_ns >= ends_ns;
-		if (!is_last && (is_stepped || recording.until_ns >= print_ns)) {
+		if (!is_last && (is_stepped || recording.until_ns + round_ns / 4 >= print_ns)) {
 			print_totals(options, "running");
-			print_ns = MAX(print_ns + options->interval_ns, recording.until_ns);
+			print_ns = recording.until_ns + options->interval_ns;
 			/* The kernel lowers perf's limit when its interrupts take too long. */
-			round_ns = max_round_ns(options->period_ns);
+			round_ns = max_round_ns(options);
 		}
 	}
 	return true;

@@ -23,6 +23,10 @@
 /* This is the most that perf gives a user without CAP_IPC_LOCK. */
 #define BUFFER		(128 * PAGE)
 #define MIN_ROUND_NS	(20 * NS_PER_MS)
+#define MAX_ROUND_NS	(3 * NS_PER_S)
+#define MIN_SAMPLES	20
+#define MAX_SAMPLES	4000
+#define MAX_READ_NS	(20 * NS_PER_US)
 #define MAX_TRIES	8
 #define __unused	__attribute__((unused))
 
@@ -64,15 +68,16 @@ struct reading read_now(struct counter *counter)
 	return now;
 }
 
-u64 max_round_ns(u64 period_ns)
+u64 max_round_ns(const struct options *options)
 {
 	long rate = read_number("/proc/sys/kernel/perf_event_max_sample_rate");
 	struct timespec tick;
-	u64 samples;
+	u64 samples, round_ns;
 
 	clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
-	samples = MAX(rate, 0) * tick.tv_nsec / NS_PER_S;
-	return MIN(MAX(samples * period_ns * 7 / 8, MAX(MIN_ROUND_NS, 20 * period_ns)), NS_PER_S);
+	samples = MIN(MAX(rate, 0) * tick.tv_nsec / NS_PER_S, MAX_SAMPLES);
+	round_ns = MAX(MAX(samples * 15 / 16, MIN_SAMPLES) * options->period_ns, MIN_ROUND_NS);
+	return MIN(round_ns, MIN(MAX(options->interval_ns, NS_PER_S), MAX_ROUND_NS));
 }
 
 static void start_perf(struct round *round, struct counter *counter)
@@ -160,12 +165,18 @@ static void collect_thread(struct round *round, struct counter *counter, u64 unt
 {
 	u64 due_ns = next_due_ns(round, round->started_ns);
 
-	for (; due_ns <= until_ns && has_room(round) && !stop_asked;) {
-		u64 time_ns;
+	while (due_ns <= until_ns && has_room(round) && !stop_asked) {
+		u64 time_ns, after_ns;
+		u32 smis;
 
 		sleep_until_ns(due_ns);
 		time_ns = now_ns();
-		add_sample(round, time_ns, read_counter(counter));
+		smis = read_counter(counter);
+		after_ns = now_ns();
+		/* An SMI that this reading counts may have come after the first time was taken. */
+		if (smis != round->readings[round->count - 1].smis && after_ns - time_ns > MAX_READ_NS)
+			time_ns = after_ns;
+		add_sample(round, time_ns, smis);
 		due_ns = next_due_ns(round, time_ns);
 	}
 	if (!stop_asked && has_room(round))

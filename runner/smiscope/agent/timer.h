@@ -21,6 +21,6 @@ struct timer {
 /* Returns the cheapest timer that works on @cpu, to which the caller must be pinned. */
 const struct timer *open_timer(const struct options *options, int cpu, struct counter *counter);
 /* Returns how long a round may last. */
-u64 max_round_ns(u64 period_ns);
+u64 max_round_ns(const struct options *options);
 /* Reads the counter and the time, with no SMI between the two. */
 struct reading read_now(struct counter *counter);

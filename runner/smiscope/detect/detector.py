@@ -93,7 +93,7 @@ def sample_args(session: Session, request: Request, taken: set[int]) -> tuple[st
         "sample",
         *sample_options(session.facts, period_ns, avoid=online - usable),
         f"--duration={request.duration_ns}ns",
-        f"--interval={1 if request.duration_ns <= _HOUR_NS else 10}s",
+        f"--interval={3 if request.duration_ns <= _HOUR_NS else 10}s",
     )
 
 
