@@ -222,10 +222,12 @@ static void watch(struct spinner *self, int cpu, u64 max_ticks, u64 threshold_ti
 	if (sched_getcpu() != cpu)
 		return;
 	STORE(self->state, WATCHING);
-	while (!LOAD(shared->stop) && elapsed < max_ticks) {
+	for (bool is_last = false; !is_last && elapsed < max_ticks;) {
 		u64 own = renew_anchor(now.tsc), ticks;
 		u32 smis;
 
+		/* One pass follows the stop, since another task may have had the CPU until then. */
+		is_last = LOAD(shared->stop);
 		last = now;
 		own += pass * advance(&counter, &now);
 		if (!is_continuous(&last, &now, cpu))
