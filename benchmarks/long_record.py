@@ -12,13 +12,11 @@ import tempfile
 import time
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-
+from cyclictest_stand_in import build_stand_in, record
 from smiscope_core.raw_files import RawFiles
 from smiscope_workloads.base import Output
 from smiscope_workloads.cyclictest import Cyclictest
 from smiscope_workloads.parsers.cyclictest_record import TOTALS, WORST, read_totals
-from support.wakeups import build_stand_in, record
 
 MAX_AGENT_MB, MAX_FILES_MB, MAX_READER_MB = 16, 64, 400
 
@@ -50,6 +48,7 @@ def main() -> int:
     print(f"agent   {half_mb:.1f} MB halfway and {agent_mb:.1f} MB at the end, ", end="")
     print(f"{busy_s / seconds:.3%} of a CPU for each one measured")
     print(f"files   {files_mb:.1f} MB")
+    assert reading.late_events
     print(f"reader  {read_s:.1f} s, {reader_mb:.0f} MB, {len(reading.late_events.due_ns):,} listed")
     is_bounded = agent_mb < MAX_AGENT_MB and files_mb < MAX_FILES_MB and reader_mb < MAX_READER_MB
     return int(bool(process.returncode or reading.notices or not is_bounded))

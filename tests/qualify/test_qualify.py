@@ -6,19 +6,27 @@ import shlex
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
-from smiscope.cli.run import Ended
 from smiscope.qualify import Request, admit
 from smiscope_analysis import load
 from smiscope_analysis.report.run_report import report_sections, run_headline
-from smiscope_core.model import SECOND, US, Facts, Result, SmiscopeError
+from smiscope_core.model import MS, SECOND, US, Facts, Result, SmiscopeError
 from smiscope_workloads.layout import layout_of
 from support.commands import Commands
-from support.qualifying import LIMIT_US, SECONDS, SERVER, SMIS_64MS, host, load_files, stalls
-from support.runs import write_trial
+from support.qualifying import (
+    ASKED,
+    INTERVAL_NS,
+    LIMIT_US,
+    SECONDS,
+    SERVER,
+    SMIS_64MS,
+    host,
+    load_files,
+    stalls,
+)
 
-ASKED = ("--duration", f"{SECONDS}s", "--limit", f"{LIMIT_US}us")
 CUT = Result(status="partial", error="It was interrupted.")
 
 
@@ -28,29 +36,8 @@ def commands(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def qualify(commands, monkeypatch):
-    """Each host is its files, its files with a result, an error, or None if it was not begun."""
-
-    def run(*hosts, options=("--json",), facts=SERVER):
-        def measure(store, *_, **__):
-            errors = {}
-            for stored, own in zip(store.trials(), hosts, strict=True):
-                if isinstance(own, SmiscopeError):
-                    errors[stored.trial.target] = own
-                elif own:
-                    store.record_facts(stored.trial.target, facts)
-                    write_trial(stored, *(own if isinstance(own, tuple) else [own]))
-            return Ended(errors)
-
-        monkeypatch.setattr("smiscope.cli.qualify.measure", measure)
-        folder, targets = commands.folder(), f"ssh://node[1-{len(hosts)}]"
-        junit = folder.with_suffix(".xml")
-        words = ("qualify", "--target", targets, *ASKED, "--out", folder, "--junit", junit)
-        done = commands(*words, *options, run=folder)
-        done.junit = ElementTree.parse(junit).getroot()
-        return done
-
-    return run
+def qualify(commands):
+    return commands.qualify
 
 
 def problems(junit):
@@ -140,6 +127,26 @@ def test_a_pass_needs_the_duration_the_cpus_and_the_load(qualify, files, why):
     assert (done.status, done.json["verdict"]) == (4, None)
     assert why in done.json["reason"]
     assert problems(done.junit) == {"ssh://node1": [("error", "no verdict")]}
+
+
+@pytest.mark.parametrize(
+    ("count", "length_us", "phases_us", "why"),
+    [
+        (3, 140, (0, 800), "3 SMIs, too few"),
+        (40, 140, (920, 990), "An SMI took at least 1"),
+        (40, 20, (0, 800), None),
+    ],
+)
+def test_smis_that_fell_between_wakeups_pass_only_if_many(
+    qualify, count, length_us, phases_us, why
+):
+    """The phase within a millisecond decides whether the sampler times an SMI."""
+    starts = np.arange(1, SECONDS * SECOND // INTERVAL_NS - 9, 7) * INTERVAL_NS + 60 * US
+    starts = starts[(starts % MS >= phases_us[0] * US) & (starts % MS < phases_us[1] * US)][:count]
+    done = qualify(host(np.array([starts, np.full(count, length_us * US)])))
+    assert (done.json["spikes"], done.json["smi_count"]) == (0, count)
+    assert done.status == (4 if why else 0)
+    assert (why or "within the limit") in done.json["reason"]
 
 
 def test_a_test_that_was_cut_short_can_fail(qualify):

@@ -4,12 +4,15 @@
 import json
 from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
+from xml.etree import ElementTree
 
 from click.testing import CliRunner
 
 from smiscope.cli import main
+from smiscope.cli.run import Ended
 from smiscope_core.model import Result, SmiscopeError, rimm
 from support.detections import HARDWARE
+from support.qualifying import ASKED, SERVER
 from support.runs import EMULATED, write_trial
 
 
@@ -63,6 +66,25 @@ class Commands:
 
         self._patch("smiscope.cli.run.run_targets", run_targets)
         return self._storing("run", self._file(plan), *options)
+
+    def qualify(self, *hosts, options=("--json",), facts=SERVER):
+        """Each host is its files, its files with a result, an error, or None if it never began."""
+
+        def measure(store, *_, **__):
+            errors = {}
+            for stored, own in zip(store.trials(), hosts, strict=True):
+                if isinstance(own, SmiscopeError):
+                    errors[stored.trial.target] = own
+                elif own:
+                    store.record_facts(stored.trial.target, facts)
+                    write_trial(stored, *(own if isinstance(own, tuple) else [own]))
+            return Ended(errors)
+
+        self._patch("smiscope.cli.qualify.measure", measure)
+        junit, targets = self.folder().with_suffix(".xml"), f"ssh://node[1-{len(hosts)}]"
+        done = self._storing("qualify", "--target", targets, *ASKED, "--junit", junit, *options)
+        done.junit = ElementTree.parse(junit).getroot()
+        return done
 
     def budget(self, plan, files, *options):
         @contextmanager

@@ -11,9 +11,10 @@ import numpy as np
 
 from smiscope_core.model import MS, SECOND, US, Facts, Result, SmiscopeError
 from smiscope_core.model.detection import COUNTS, GAPS, METHOD
-from support import qualifying, spiking
+from support import spiking
 from support.detections import gap, stream, train
 from support.logs import OPENSSL, cyclictest_histogram, cyclictest_summary
+from support.qualifying import SMIS_64MS, host, stalls
 from support.runs import simple_run, write_trial
 from support.truths import JOB, LOOP, column, delivered, plan
 
@@ -281,26 +282,22 @@ def rimm_queue(smiscope):
     return in_folder(smiscope, "rimm", "simulate", "--check", "idt=20us", "--duration", "2s")
 
 
-def qualified(smiscope, make):
-    run = make(smiscope.folder())
-    return smiscope("report", run, run=run)
-
-
 @case("pass")
 def qualify_pass(smiscope):
-    return qualified(smiscope, qualifying.passing_run)
+    return smiscope.qualify(host())
 
 
 @case("fail")
 def qualify_fail(smiscope):
-    return qualified(smiscope, qualifying.failing_run)
+    return smiscope.qualify(host(SMIS_64MS, stalls(120)))
 
 
 @case("unsure")
 def qualify_unsure(smiscope):
-    return qualified(smiscope, qualifying.unsure_run)
+    return smiscope.qualify(host(seconds=4))
 
 
 @case("fail")
 def qualify_fleet(smiscope):
-    return qualified(smiscope, qualifying.fleet_run)
+    lost = SmiscopeError("Cannot reach node3: the connection timed out.")
+    return smiscope.qualify(host(), host(SMIS_64MS), lost, host(stalls=stalls(900)))

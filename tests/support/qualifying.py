@@ -5,15 +5,13 @@ from collections import Counter
 
 import numpy as np
 
-from smiscope.qualify import Request, pending_run
-from smiscope.targets import parse_targets
-from smiscope_core.model import MS, SECOND, US, Facts, Result
+from smiscope_core.model import MS, SECOND, US, Facts
 from smiscope_core.model.sampling import SMIS, SMIS_HEADER
 from smiscope_core.raw_files import STDOUT, WINDOW_BEGIN, WINDOW_END
 from support import sampler_output, spiking
-from support.runs import write_trial
 
 SECONDS, LIMIT_US, INTERVAL_NS = 8, 50, 311 * US
+ASKED = ("--duration", f"{SECONDS}s", "--limit", f"{LIMIT_US}us")
 START_NS = sampler_output.STARTED_NS
 NO_PAUSES = np.zeros((2, 0), np.int64)
 SMIS_64MS = spiking.every(64 * MS + 137 * US, 200 * US, SECONDS)
@@ -90,33 +88,3 @@ def host(smis=NO_PAUSES, stalls=NO_PAUSES, *, counted=True, **cyclictest):
     pauses = spiking.merged(smis, stalls)
     files = probe_files(smis, counted=counted) | load_files()
     return files | cyclictest_files(pauses, **cyclictest)
-
-
-def qualify_run(folder, *hosts, facts=SERVER):
-    """Each host is its raw files, a Result for a failure, or None if it was never reached."""
-    targets = parse_targets([f"ssh://node[1-{len(hosts)}]"])
-    store = pending_run(Request(SECONDS * SECOND, LIMIT_US * US), targets).store(folder)
-    for stored, files in zip(store.trials(), hosts, strict=True):
-        if isinstance(files, Result):
-            write_trial(stored, {}, files)
-        elif files is not None:
-            store.record_facts(stored.trial.target, facts)
-            write_trial(stored, files)
-    return folder
-
-
-def passing_run(folder):
-    return qualify_run(folder, host())
-
-
-def failing_run(folder):
-    return qualify_run(folder, host(SMIS_64MS, stalls(120)))
-
-
-def unsure_run(folder):
-    return qualify_run(folder, host(seconds=SECONDS // 2))
-
-
-def fleet_run(folder):
-    lost = Result(status="failed", error="Cannot reach node3: the connection timed out.")
-    return qualify_run(folder, host(), host(SMIS_64MS), lost, host(stalls=stalls(900)))

@@ -1,11 +1,8 @@
 # SPDX-License-Identifier: MIT
-"""The agent's record of a cyclictest: made up, or from a stand-in for the tool."""
+"""Makes up the agent's record of a cyclictest."""
 
-import subprocess
 from collections import Counter
-from pathlib import Path
 
-from smiscope import agent
 from smiscope_workloads.parsers.cyclictest_record import TOTALS, WORST
 from support.runs import START_NS
 
@@ -24,28 +21,3 @@ def record_files(seconds, late=(), deadline_us=100, interval_us=311, usual_us=5)
     words += [f"{us}:{count}" for us, count in sorted(histogram.items())]
     worst = "".join(f"0 {round(at_s * 1e9)} {us}\n" for at_s, us in late)
     return {TOTALS: " ".join(words) + "\n", WORST: worst}
-
-
-def build_stand_in(folder):
-    """Builds the agent with a clock that the stand-in sets. Returns both programs."""
-    source, tool, fast = (
-        Path(__file__).with_name("fast_cyclictest.c"),
-        folder / "tool",
-        folder / "agent",
-    )
-    subprocess.run(["gcc", "-O2", "-o", tool, source], check=True)
-    options = ["-DCLOCK", "-Wl,--wrap=now_ns,--wrap=read", source]
-    subprocess.run(["sh", agent.FOLDER / "build.sh", fast, *options], check=True)
-    return fast, tool
-
-
-def record(programs, folder, duration, *tool_options, cycle="100us", deadline="50us"):
-    """Starts the agent on the stand-in, in `folder`."""
-    fast, tool = programs
-    options = ["--cpus", "0", "--cycle", cycle, "--duration", duration, "--deadline", deadline]
-    return subprocess.Popen(
-        [fast, "wakeups", *options, "--interval", "10s", "--", tool, *map(str, tool_options)],
-        cwd=folder,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-    )

@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from cyclictest_stand_in import build_stand_in, record
 from smiscope import agent
 from smiscope_core.model import US, SmiscopeError
 from smiscope_core.model.metrics import MAX_LATE_EVENTS, MIN_LATE_EVENTS
@@ -13,7 +14,7 @@ from smiscope_core.raw_files import RawFiles
 from smiscope_workloads.base import Output
 from smiscope_workloads.cyclictest import Cyclictest
 from smiscope_workloads.parsers.cyclictest_record import TOTALS, WORST, late_events, read_totals
-from support.wakeups import build_stand_in, record, record_files
+from support.wakeups import record_files
 
 
 @pytest.fixture(scope="module")

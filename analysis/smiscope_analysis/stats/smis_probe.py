@@ -80,6 +80,8 @@ class Sampled:
     recorded_ns: int
     """The SMIs were recorded for so long within the window."""
     smm: TimeInSmm | None
+    longest_ns: int
+    """The longest SMI that the sampler timed took at least this long."""
     late: Late | None
     """This is None if the workload has no deadline."""
     notices: tuple[Notice, ...]
@@ -102,7 +104,7 @@ def _read(run: Run, stored: StoredTrial) -> Sampled | None:
         smm = None
         notices.append(_ENDED_EARLY)
     late = _late(run, stored, log, (first_ns, last_ns), notices)
-    return Sampled(recorded_ns, smm, late, tuple(notices))
+    return Sampled(recorded_ns, smm, (log and log.smi_max_ns) or 0, late, tuple(notices))
 
 
 def _trusted_log(run: Run, stored: StoredTrial) -> tuple[SampleLog | None, list[Notice]]:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Checks that a qualification measured every CPU for the whole time, and under its load."""
+"""Checks that a qualification measured every CPU under its whole load, and met the SMIs."""
 
 import re
 from collections.abc import Iterator
@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from smiscope_analysis.readers.qualification import qualifying_test
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.readers.smis_probe import busy_share
-from smiscope_analysis.text import percent
-from smiscope_core.model import MS, SECOND, Metric, Notice, Reading
+from smiscope_analysis.stats.smis_probe import Sampled, sampled
+from smiscope_analysis.text import counted, percent, span
+from smiscope_core.model import MS, SECOND, US, Metric, Notice, Reading
 from smiscope_core.raw_files import RawFiles
 from smiscope_core.store import StoredTrial
 from smiscope_workloads.cyclictest import Cyclictest
@@ -19,6 +20,8 @@ LOAD_BUSY = "load_busy"
 _SLACK_NS = 10 * MS
 _MIN_BUSY = 0.5
 """The default load spins on every CPU that it has."""
+_MAX_LUCK = 0.05
+"""A machine whose SMIs take twice the limit passes with at most this probability."""
 _STRESS_FAULT = re.compile(
     r"^stress-ng: (?:fail|error):.*|^.*\] (?:skipped|failed): [1-9].*|^.*will be skipped.*", re.M
 )
@@ -33,7 +36,34 @@ def measure(run: Run, stored: StoredTrial) -> Reading | None:
     if stored.result and stored.result.status == "partial":  # Its own warning blocks a pass.
         return Reading(metrics)
     notices = (*_short_cpus(test, stored.raw, layout.measured), *_load(test, stored.raw, busy))
+    seen, condition = sampled(run, stored), stored.trial.condition
+    # The lengths of injected SMIs are known, and the limit is judged at their worst phase.
+    if seen and (run.stalls(condition) or not run.is_loaded(condition)):
+        notices += tuple(_missed_smis(test, seen, len(layout.measured)))
     return Reading(metrics, notices)
+
+
+def _missed_smis(test: Cyclictest, seen: Sampled, cpus: int) -> Iterator[Notice]:
+    """An SMI that falls between two wake-ups delays neither, but the next such SMI may."""
+    if not (seen.smm and seen.smm.smi_count and seen.late) or seen.late.spikes:
+        return
+    limit_ns, smis = test.deadline or 0, seen.smm.smi_count
+    # The CPUs wake in turn. An SMI of twice the limit makes a spike of any in its first half.
+    chance = min(limit_ns * cpus / test.interval, 1)
+    if seen.longest_ns > limit_ns:
+        text = (
+            f"An SMI took at least {span(seen.longest_ns / US)}, which is over the limit. It "
+            "made no spike only because of where it fell between two wake-ups."
+        )
+    elif (1 - chance) ** smis > _MAX_LUCK:
+        text = (
+            f"The machine took {counted(smis, 'SMI')}, too few to be sure that one met a wake-up. "
+            f"An SMI of up to {span((limit_ns + test.interval / cpus) / US)} can make no spike."
+        )
+    else:
+        return
+    remedy = "Measure for longer, or time the SMIs with `smiscope detect`."
+    yield Notice("smis-between-wakeups", text, remedy, blocks_pass=True)
 
 
 def _short_cpus(test: Cyclictest, raw: RawFiles, cpus: set[int]) -> Iterator[Notice]:

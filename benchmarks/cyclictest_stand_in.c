@@ -2,7 +2,7 @@
 /*
  * A stand-in for cyclictest --verbose --nsecs, which prints hours of wake-ups in seconds.
  *
- * Usage: fast_cyclictest EVERY SPREAD_NS STALL_S --interval=US ...
+ * Usage: cyclictest_stand_in EVERY SPREAD_NS STALL_S --interval=US ...
  *
  * Every EVERYth wake-up is late by 60 us and a seeded part of SPREAD_NS. The others take 5 us. Once,
  * the output stands still for STALL_S. The time of each late wake-up goes to truth.txt, if it exists.
