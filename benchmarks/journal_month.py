@@ -28,7 +28,8 @@ _PIECE_BLOCKS = journal.MAX_WINDOWS // _PER_BLOCK
 
 def _windows(first: int, count: int) -> bytes:
     starts_ns = np.arange(first, first + count) * PERIOD_NS + PERIOD_NS // 2
-    before_ns = starts_ns // _SAMPLE_NS * _SAMPLE_NS
+    # The sampler varies its period, so an SMI may fall anywhere between two samples.
+    before_ns = starts_ns - np.random.default_rng(first).integers(0, _SAMPLE_NS, count)
     late_ns = np.maximum(starts_ns + LENGTH_NS - (before_ns + _SAMPLE_NS), 0)
     excess_ns = np.maximum(late_ns - _NOISE_NS, 0)
     columns = before_ns, before_ns + _SAMPLE_NS + late_ns, np.ones(count), excess_ns, excess_ns

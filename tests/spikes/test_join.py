@@ -6,10 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from smiscope_analysis.readers.sample_log import parse_sample_log
+from smiscope_analysis.stats.sampled import sampled_timeline, sources
 from smiscope_analysis.stats.sources import Source
 from smiscope_analysis.stats.spikes.join import Label, OwnCounts, Reason, Spikes, attribute
 from smiscope_analysis.stats.spikes.overlap import Windows
 from smiscope_core.model import MS, SECOND, US
+from support.sampled_machine import sample
 from support.spiking import every, exact, finished, merged, sampled, scattered, spikes_of
 
 SECONDS = 60
@@ -210,11 +213,11 @@ def test_a_pause_without_a_count_leaves_doubt():
 def test_each_spike_gets_the_source_of_its_longest_smi_across_timelines():
     slow, fast = Source(250_000, 3000, 3000, 1), Source(4000, 60, 60, 1)
     pieces = []
-    for second, sources in enumerate(((slow, fast), (fast, slow))):
+    for second, both in enumerate(((slow, fast), (fast, slow))):
         smis = second * SECOND + np.array([MS, 2 * MS]), np.array([60 * US, 3 * MS])
-        numbers = np.array([sources.index(fast), sources.index(slow)])
+        numbers = np.array([both.index(fast), both.index(slow)])
         piece = exact(smis, second + 1, second * SECOND)
-        pieces.append(replace(piece, source=numbers, sources=sources))
+        pieces.append(replace(piece, source=numbers, sources=both))
     starts = np.array([SECOND + MS, 500 * MS, MS])
     found = attribute(Spikes(starts, starts + 4 * MS, MS, 900 * US), pieces)
     assert [source.period_us for source in found.sources] == [250_000, 4000]
@@ -262,3 +265,29 @@ def test_the_bounds_hold_the_true_time_in_smm(slack):
     if not slack:
         windows = Windows.of_smis(exact(smis, 5))
         assert (windows.min_inside(starts, ends) == windows.max_inside(starts, ends)).all()
+
+
+def sampled_by_the_agent(smis, stalls, seconds):
+    text = sample(np.array(smis), 1, np.array(stalls), period_us=10_000, seconds=seconds)
+    return sampled_timeline(parse_sample_log(text.encode()))
+
+
+def test_stalls_that_delay_samples_do_not_blur_a_periodic_source():
+    smis = every(BEAT, 200 * US, 299)
+    timeline = sampled_by_the_agent(
+        smis, scattered(np.random.default_rng(0), 16, 200 * US, 299), 300
+    )
+    assert len(timeline.smis) == len(smis[0])
+    assert (timeline.start_ns <= smis[0]).all()
+    assert (smis[0] + smis[1] <= timeline.likely_end_ns).all()
+    assert np.median(timeline.likely_end_ns - timeline.start_ns) < 500 * US
+
+
+def test_a_long_recording_keeps_its_rare_sources(monkeypatch):
+    monkeypatch.setattr(sources, "_LONG_SMIS", 1000)
+    fast, slow = every(BEAT, 200 * US, 299), every(11 * SECOND + 7 * MS, 300 * US, 299, 40 * MS)
+    none = fast[0][:0], fast[1][:0]
+    found = sampled_by_the_agent(merged(fast, slow), none, 300).sources
+    assert found[0].period_us == pytest.approx(BEAT / US, rel=1e-4)
+    assert found[0].count >= 0.99 * len(fast[0])
+    assert found[1].period_us == pytest.approx(11_007_000, rel=1e-3)

@@ -8,6 +8,7 @@ from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from operator import methodcaller
 
 from smiscope_core.model import Notice, SmiscopeError
 from smiscope_workloads.parsers.table import (
@@ -200,10 +201,12 @@ class ColumnReader:
         if self.decimal_mark != "." or table.delimiter == "|" or not (self.unit or self.assumed):
             return False
         if table.delimiter:
-            rows = [line.split(table.delimiter.strip(" ") or None) for line in cells]
-            if set(map(len, rows)) != {len(table.names)} or "#" in "".join(cells):
+            mark, width = table.delimiter, len(table.names)
+            rows = [" ".join(line.split()) for line in cells] if mark == " " else cells
+            text = mark.join(rows)
+            if set(map(methodcaller("count", mark), rows)) != {width - 1} or "#" in text:
                 return False
-            cells = [row[self.index] for row in rows]
+            cells = text.split(mark)[self.index :: width]
         if _NOT_PLAIN.search("\n".join(cells)):
             return False
         with suppress(ValueError):

@@ -14,7 +14,8 @@ from smiscope_analysis.stats.sampled.lengths import (
     min_lengths_ns,
     steady_length_ns,
 )
-from smiscope_analysis.stats.sources import Source, split
+from smiscope_analysis.stats.sources import Source, Split, split
+from smiscope_analysis.stats.sources.tracking import distance
 from smiscope_analysis.stats.timeline import NO_SOURCE, SmiTimeline
 from smiscope_core.model import US
 from smiscope_core.model.sampling import UNTIMED
@@ -24,6 +25,7 @@ _MAX_SMIS = 16
 _MIN_PERIODS = 3
 """A source must be this many sampling periods long, or it may be the sampler's own beat."""
 _MIN_ANCHORS = 10
+_FIRST_SMIS, _LONG_SMIS = 300, 50_000
 _MIN_HITS = 20
 """SMIs without a period may have many causes, so one length for all needs this many hits."""
 _ALIKE = 1.1
@@ -83,14 +85,54 @@ def _split_windows(log: SampleLog) -> tuple[tuple[Source, ...], NDArray[np.int64
     # However long an SMI is, it began within about a period of its window's start.
     nth = np.arange(len(window)) - np.repeat(firsts, counts)
     times_ns = np.sort(start_ns[window] + (2 * nth + 1) * log.period_ns // (2 * smis[window]))
-    found = split(
-        times_ns,
-        np.full(len(window), US),
-        veto=lambda _, period_s: period_s * 1e9 < _MIN_PERIODS * log.period_ns,
-    )
+    found = (_split_long if len(times_ns) > _LONG_SMIS else _split)(times_ns, log.period_ns)
     labels = np.full(len(smis), NO_SOURCE)
     labels[placed] = found.labels[firsts]
     return found.sources, labels
+
+
+def _split(times_ns: Times, sample_ns: int) -> Split:
+    return split(
+        times_ns,
+        np.full(len(times_ns), US),
+        veto=lambda _, period_s: period_s * 1e9 < _MIN_PERIODS * sample_ns,
+    )
+
+
+def _split_long(times_ns: Times, sample_ns: int) -> Split:
+    """Follows the sources of the first SMIs through a long recording, which is many times as fast
+    as a search. The SMIs that they leave are split as usual."""
+    labels, free = np.zeros(len(times_ns), np.int8), np.arange(len(times_ns))
+    sources: list[Source] = []
+    for source in _split(times_ns[:_FIRST_SMIS], sample_ns).periodic:
+        free_ns = (times_ns[free] - times_ns[0]).astype(np.float64)
+        period_ns = (source.period_us or 0) * US
+        near = [distance(free_ns, free_ns + n * period_ns) <= sample_ns for n in (-2, -1, 1, 2)]
+        own = np.flatnonzero(np.sum(near, axis=0) >= 3)
+        crowded = np.diff(free_ns[own]) < period_ns / 2
+        own = own[~(np.r_[crowded, False] | np.r_[False, crowded])[: len(own)]]
+        if source.burst != 1 or len(own) < _FIRST_SMIS:
+            continue
+        spacings_ns = np.diff(free_ns[own])
+        period_us = round(spacings_ns[spacings_ns < 1.5 * period_ns].mean() / US, 3)
+        labels[free[own]], free = len(sources), np.delete(free, own)
+        sources.append(replace(source, period_us=period_us, count=len(own)))
+    rest = _split(times_ns[free], sample_ns)
+    labels[free] = rest.labels + len(sources)
+    return Split((*sources, *rest.sources), labels)
+
+
+def _late_by_chance(
+    log: SampleLog, beats: NDArray[np.float64], ends_ns: Times, length_ns: int
+) -> NDArray[np.bool_]:
+    """Marks the hits that are far off the beat, unless they are more than coincidence explains."""
+    phases_ns = ends_ns - ends_ns[0] - beats * np.median(np.diff(ends_ns) / np.diff(beats))
+    padded_ns = np.pad(phases_ns, _MIN_ANCHORS - 1, mode="reflect")
+    around_ns = np.lib.stride_tricks.sliding_window_view(padded_ns, 2 * _MIN_ANCHORS - 1)
+    is_off = abs(phases_ns - np.median(around_ns, axis=1)) > length_ns / 2
+    expected = len(beats) * log.chance_ns / max(log.smm_ns + log.chance_ns, 1)
+    allowed = min(expected + 4 * expected**0.5, len(beats) / 3, len(beats) - _MIN_ANCHORS)
+    return np.asarray(is_off & (np.count_nonzero(is_off) <= allowed))
 
 
 def _on_beat(
@@ -107,6 +149,8 @@ def _on_beat(
     is_hit = log.column("late_ns")[own] > length_ns // 4
     if np.count_nonzero(is_hit) < _MIN_ANCHORS:
         return start_ns, end_ns
+    strays = np.flatnonzero(is_hit)[_late_by_chance(log, beats[is_hit], end_ns[is_hit], length_ns)]
+    is_hit[strays] = False
     anchors, ends_ns = beats[is_hit], (end_ns[is_hit] - start_ns[0]).astype(np.float64)
     share = (anchors[1:-1] - anchors[:-2]) / (anchors[2:] - anchors[:-2])
     errors_ns = abs(ends_ns[:-2] + share * (ends_ns[2:] - ends_ns[:-2]) - ends_ns[1:-1])
@@ -118,6 +162,7 @@ def _on_beat(
     margins_ns = 2 * np.interp(beats, anchors, nearby_ns) + longest_ns + 2 * max_noise_ns(log)
     earliest_ns = start_ns[0] + (np.interp(beats, anchors, ends_ns) - margins_ns).astype(np.int64)
     fits = (beats >= anchors[0]) & (beats <= anchors[-1]) & (earliest_ns + length_ns <= end_ns)
+    fits[strays] = False
     latest_ns = earliest_ns + (2 * margins_ns - longest_ns).astype(np.int64)
     narrowed_ns = np.where(fits, np.maximum(earliest_ns, start_ns), start_ns)
     fits &= narrowed_ns + length_ns <= latest_ns
