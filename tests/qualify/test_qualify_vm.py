@@ -2,6 +2,7 @@
 """`qualify` and the probe `smis` in the emulated machine, against the injector's own record."""
 
 import json
+import re
 import shlex
 import signal
 from xml.etree import ElementTree
@@ -40,7 +41,7 @@ def qualify(vm, tmp_path, monkeypatch):
 
 def result(process):
     status, printed = finish(process)
-    opening = min(printed.find(f"\n{mark}\n") % len(printed) for mark in "[{")
+    opening = re.search(r"^[\[{]$", printed, re.MULTILINE).start()
     return status, json.JSONDecoder().raw_decode(printed[opening:].strip())[0]
 
 

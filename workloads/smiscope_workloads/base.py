@@ -29,6 +29,8 @@ class Site:
     """This asks for `Reading.late_events`, from a workload that does not always give them."""
     is_followed: bool = False
     """This asks even a short job to write its latencies as it runs."""
+    taken: frozenset[int] = frozenset()
+    """A real-time task never leaves these CPUs, so what is confined to them may never run."""
 
     @property
     def small(self) -> bool:
@@ -36,11 +38,11 @@ class Site:
         return self.facts.platform == "emulated"
 
     def spare_cpus(self, measured: Collection[int]) -> set[int]:
-        """Returns the online CPUs that are neither measured nor isolated."""
+        """Returns the online CPUs that are not measured, isolated or taken."""
         facts = self.facts
         online = parse_cpus(facts.online_cpus or f"0-{(facts.cpus or 1) - 1}")
         isolated = parse_cpus(facts.isolated_cpus) if facts.isolated_cpus else set()
-        return online - isolated - set(measured)
+        return online - isolated - self.taken - set(measured)
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,7 @@ class Cyclictest(Timed):
         if others:
             place.append(f"--mainaffinity={_listed(others)}")
         command = f"window_begin\n{self._cyclictest(seconds, threads, place)}\nwindow_end"
-        cpus = measured or site.spare_cpus(())
+        cpus = measured or Site(site.facts).spare_cpus(())
         is_recorded = site.lists_events or site.is_followed or seconds > LONG_TRIAL_S
         if is_recorded:
             command = self._recorded(seconds, cpus, site.spare_cpus(cpus))
@@ -148,7 +148,7 @@ class Cyclictest(Timed):
         if not (bool(isolated) and not measured if self.isolate is None else self.isolate):
             return measured or (present if isolated else set()), set(), []
         measured = measured or isolated or {max(present)}
-        others = present - measured - isolated
+        others = present - measured - isolated - site.taken
         notices = []
         if not others:
             text = f"{self.title}: no CPU is left for other work, so nothing is isolated."

@@ -28,7 +28,7 @@ from smiscope_core.model.cpus import format_cpus
 from smiscope_core.model.sampling import SMIS
 from smiscope_core.raw_files import STDERR, STDOUT, WINDOW_BEGIN, WINDOW_END
 from smiscope_core.store import StoredTrial
-from smiscope_workloads.base import LONG_TRIAL_S, Job, Site
+from smiscope_workloads.base import LONG_TRIAL_S, Job
 
 CHECKPOINT_S = (1, 20)
 """These are the shortest and the longest time between two checkpoints."""
@@ -66,6 +66,7 @@ class _Answer:
 class Follower:
     session: Session
     job: Job
+    spare_cpus: set[int]
     stored: StoredTrial
     report: Callable[[Progress], None]
     notices: tuple[Notice, ...] = ()
@@ -139,10 +140,6 @@ class Follower:
         return self.session.machine.name
 
     @property
-    def _spare(self) -> set[int]:
-        return Site(self.session.facts).spare_cpus(self.job.measured_cpus)
-
-    @property
     def _period_s(self) -> float:
         shortest_s, longest_s = CHECKPOINT_S
         if self.job.expected_s is None:
@@ -166,7 +163,7 @@ class Follower:
         return raw.path(name).stat().st_size if raw.has(name) else 0
 
     def _script(self) -> str:
-        confine = f"taskset -c {format_cpus(self._spare)} " if self._spare else ""
+        confine = f"taskset -c {format_cpus(self.spare_cpus)} " if self.spare_cpus else ""
         start = f"{mark_processes(self.session.mark)}\n{agent.prelude()}\nunpack_agent"
         return f'{start}\nexec {confine}"$agent" send'
 
@@ -193,7 +190,9 @@ class Follower:
         # A file that is replaced comes first, so that the others hold all that it speaks of.
         offsets = dict.fromkeys(self._replaced, 0) | {n: self._size(n) for n in self._growing}
         offsets[WINDOW_END] = 0
-        if not (self._spare and 0 in self.job.measured_cpus):  # The driver would interrupt CPU 0.
+        if not (
+            self.spare_cpus and 0 in self.job.measured_cpus
+        ):  # The driver would interrupt CPU 0.
             offsets[STATUS] = 0
         if not (answer := self._ask(offsets)):
             return None

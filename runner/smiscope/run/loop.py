@@ -245,6 +245,7 @@ class _TrialRunner:
         return Follower(
             workload_machine(self.testbed.members).session,
             replace(job, expected_s=_nominal_s(ready) or None),
+            self.testbed.site.spare_cpus(job.measured_cpus),
             stored,
             partial(self.observer.progress, stored.trial),
             self.testbed.notices_of(job),

@@ -17,7 +17,7 @@ from smiscope.run.clock_sync import clock_sync_script
 from smiscope.run.roles import TrialMachine, host_among, workload_machine
 from smiscope.run.script import END_TRIAL
 from smiscope.run.trial import UNKNOWN_JOB_S, Testbed, slowdown_of
-from smiscope.session import Permits, Session, authorise
+from smiscope.session import Permits, authorise
 from smiscope.session.lock import end_processes
 from smiscope.session.modules import taken_cpus
 from smiscope.targets import Machine
@@ -41,13 +41,18 @@ def set_up(
 ) -> Testbed:
     target, host = workload_machine(members).session, host_among(members)
     permits.admit(target)
-    if set(plan.probes) - {SMIS_PROBE}:
-        _require_every_cpu(target)
+    taken = frozenset(taken_cpus(target))
+    if taken and set(plan.probes) - {SMIS_PROBE}:
+        raise SmiscopeError(
+            f"A real-time task never leaves CPU {format_cpus(taken)} of {target.machine.name}, "
+            "where a probe would wait for it for ever. Stop that task, or take the probes other "
+            f"than {SMIS_PROBE} out of the plan."
+        )
     site = Site(target.facts)
     if peers := [member.session.machine for member in members if "peer" in member.roles]:
         site = Site(target.facts, *_addresses(target.machine, peers))
     is_sampled = SMIS_PROBE in plan.probes
-    site = replace(site, lists_events=is_sampled)
+    site = replace(site, lists_events=is_sampled, taken=taken)
     for member in members:
         session = member.session
         loads = {c.name: c.load for c in plan.conditions if c.roles & member.roles}
@@ -91,15 +96,6 @@ def _max_events(plan: Plan, site: Site, loads: Collection[Load]) -> int:
     """Returns twice the pauses that the longest trial is expected to take."""
     longest_s = max((job.expected_s or UNKNOWN_JOB_S for job in _jobs(plan, site)), default=0)
     return max((load.max_pauses(longest_s * slowdown_of([load])) for load in loads), default=0)
-
-
-def _require_every_cpu(session: Session) -> None:
-    if taken := taken_cpus(session):
-        raise SmiscopeError(
-            f"A real-time task never leaves CPU {format_cpus(taken)} of {session.machine.name}, "
-            "where a probe would wait for it for ever. Stop that task, or take the probes other "
-            f"than {SMIS_PROBE} out of the plan."
-        )
 
 
 def _addresses(target: Machine, peers: Sequence[Machine]) -> tuple[str, tuple[str, ...]]:
