@@ -99,6 +99,15 @@ def test_each_source_gets_its_period_and_length(tmp_path):
     assert 1100 < found["max_us"] <= 1260
 
 
+@pytest.mark.parametrize("smis", [periodic(64_137, 200), at_random(400, 200, 1)])
+def test_an_smi_between_a_samples_time_and_its_count_is_in_its_window(smis):
+    log = parse_sample_log(sample(smis, 1, read_us=20).encode())
+    timeline, first = sampled_timeline(log), np.r_[0, log.column("smis").cumsum()[:-1]]
+    ends_ns = smis.sum(axis=0)[first]
+    assert np.count_nonzero(ends_ns > log.column("end_ns")) >= 3
+    assert (ends_ns <= timeline.likely_end_ns + 25 * US).all()
+
+
 def test_a_part_of_the_recording_has_its_own_time_in_smm():
     log = log_of(periodic(16_000, 400, seconds=15))
     assert time_in_smm(log, 0, 10 * SECOND).fraction == pytest.approx(0.025, rel=0.05)

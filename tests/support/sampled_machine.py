@@ -48,8 +48,9 @@ def _after(times_ns, pauses):
     return np.maximum(times_ns, ends_ns[pauses[0].searchsorted(times_ns, "right")])
 
 
-def sample(smis, seed, stalls=NONE, wake_us=(2, 3), period_us=1000, seconds=30):
-    """Returns the sampler's output. A sleeping CPU takes a time within `wake_us` to wake."""
+def sample(smis, seed, stalls=NONE, wake_us=(2, 3), period_us=1000, seconds=30, read_us=0):
+    """Returns the sampler's output. A sleeping CPU takes a time within `wake_us` to wake, and each
+    sample reads the counter `read_us` after the time."""
     random, period_ns, now_ns, text = np.random.default_rng(seed), period_us * US, 0, []
 
     def settled(times_ns):
@@ -69,7 +70,8 @@ def sample(smis, seed, stalls=NONE, wake_us=(2, 3), period_us=1000, seconds=30):
         kept = (due_ns > np.r_[0, np.maximum.accumulate(times_ns)[:-1]]) & (times_ns < end_ns)
         late_ns = np.r_[-1, (times_ns - due_ns)[kept], -1]
         times_ns = np.r_[now_ns, times_ns[kept], end_ns]
-        rows = zip(times_ns, late_ns, smis[0].searchsorted(times_ns), strict=True)
+        counts = smis[0].searchsorted(times_ns + np.where(late_ns < 0, 0, read_us * US))
+        rows = zip(times_ns, late_ns, counts, strict=True)
         text += [f"{step_ns} {len(times_ns)}", *(f"{a} {b} {c}" for a, b, c in rows)]
         now_ns = end_ns
     harness = Path(_harness().name, "harness")

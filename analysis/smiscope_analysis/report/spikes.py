@@ -106,19 +106,24 @@ def without_in_words(found: Attribution) -> str:
 def sources_in_words(found: Attribution) -> str:
     """Says which sources the SMIs came from, the one with the most spikes first."""
     counts = np.bincount(found.source[found.source >= 0])
-    parts = [
-        f"{counts[index]:,} from {source_in_words(found, index)}"
-        for index in np.argsort(-counts, kind="stable").tolist()
-        if counts[index]
-    ]
-    return f"By source, there were {listed(parts)}." if parts else ""
+    order = [index for index in np.argsort(-counts, kind="stable").tolist() if counts[index]]
+    if len(order) == 1:
+        return f"The source was {source_in_words(found, order[0])}."
+    parts = [f"{counts[index]:,} came from {source_in_words(found, index)}" for index in order]
+    return f"By source, {listed(parts)}." if parts else ""
 
 
 def source_in_words(found: Attribution, index: int) -> str:
     source = found.sources[index]
     if source.period_us is None:
         return "irregular SMIs"
-    length = f" of {span(source.p50_us)}" if source.p50_us else ""
+    length = ""
+    if source.p50_us:
+        length = (
+            f" of about {span(round(source.p50_us))}"
+            if source.sampled
+            else f" of {span(source.p50_us)}"
+        )
     return f"SMIs{length} {source.timing}"
 
 

@@ -190,9 +190,8 @@ class Follower:
         # A file that is replaced comes first, so that the others hold all that it speaks of.
         offsets = dict.fromkeys(self._replaced, 0) | {n: self._size(n) for n in self._growing}
         offsets[WINDOW_END] = 0
-        if not (
-            self.spare_cpus and 0 in self.job.measured_cpus
-        ):  # The driver would interrupt CPU 0.
+        # Reading the driver's status would interrupt CPU 0.
+        if not (self.spare_cpus and 0 in self.job.measured_cpus):
             offsets[STATUS] = 0
         if not (answer := self._ask(offsets)):
             return None
@@ -224,7 +223,9 @@ class Follower:
             if self.worst_us is not None:
                 self.stored.keep(self.partial(_LOST))
             smi_count = window.smi_count if self._smi_count is None else self._smi_count
-            elapsed_s = window.elapsed_ns / SECOND
+            # cyclictest's window begins anew with its first figures, after the load's lead.
+            is_waiting = live and live.is_replaced and self.worst_us is None
+            elapsed_s = 0 if is_waiting else window.elapsed_ns / SECOND
             self.report(Progress(elapsed_s, self.job.expected_s, self.worst_us, smi_count))
 
     def _note_latencies(self, text: str) -> None:

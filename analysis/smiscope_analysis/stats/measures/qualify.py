@@ -33,7 +33,7 @@ def measure(run: Run, stored: StoredTrial) -> Reading | None:
     layout = layout_of(test, run.facts(stored.trial.target))
     busy = busy_share(stored.raw, layout.loaded) if layout.loaded else None
     metrics = (Metric(LOAD_BUSY, busy and 100 * busy, "%"),) if layout.loaded else ()
-    if stored.result and stored.result.status == "partial":  # Its own warning blocks a pass.
+    if stored.result is None or stored.result.status == "partial":  # Its own warning blocks a pass.
         return Reading(metrics)
     notices = (*_short_cpus(test, stored.raw, layout.measured), *_load(test, stored.raw, busy))
     seen, condition = sampled(run, stored), stored.trial.condition

@@ -37,7 +37,7 @@ def sampled_timeline(log: SampleLog) -> SmiTimeline | None:
     """Returns None if there was no counter to be trusted."""
     if log.smi_count is None:
         return None
-    start_ns, end_ns = log.column("start_ns").copy(), log.column("end_ns")
+    start_ns, end_ns = log.column("start_ns").copy(), log.column("end_ns").copy()
     late_ns, smis, min_ns = log.column("late_ns"), log.column("smis"), min_lengths_ns(log)
     likely_ns, likely_end_ns = np.zeros(len(smis), np.int64), end_ns.copy()
     found, labels = _split_windows(log)
@@ -51,12 +51,15 @@ def sampled_timeline(log: SampleLog) -> SmiTimeline | None:
         longest_ns = int(min_ns[own[is_apart[own]]].max(initial=0))
         p50_us = length_ns and length_ns / US
         sources.append(replace(source, p50_us=p50_us, max_us=longest_ns / US or None, sampled=True))
+        end_ns[own] = likely_end_ns[own] = _ends_ns(log, own, max(length_ns or 0, longest_ns))
         if not length_ns or (not source.period_us and np.count_nonzero(min_ns[own]) < _MIN_HITS):
             continue
         own = own[min_ns[own] <= _ALIKE * length_ns]
         if source.period_us and source.burst == 1:
             period_ns = source.period_us * US
-            start_ns[own], likely_end_ns[own] = _on_beat(log, own, period_ns, length_ns)
+            start_ns[own], likely_end_ns[own] = _on_beat(
+                log, own, end_ns[own], period_ns, length_ns
+            )
         likely_ns[own] = np.clip(length_ns, min_ns[own], end_ns[own] - start_ns[own])
     return SmiTimeline(
         log.started_ns,
@@ -71,6 +74,19 @@ def sampled_timeline(log: SampleLog) -> SmiTimeline | None:
         tuple(sources),
         likely_end_ns,
     )
+
+
+def _ends_ns(log: SampleLog, own: NDArray[np.intp], length_ns: int) -> Times:
+    """Returns the time by which each of these windows' SMIs was over, if it had this length.
+
+    A sample takes the time before it reads the counter. An SMI that comes between the two leaves
+    the sample on time, and ends after it. The agent allows for one that outlasts a period.
+    """
+    end_ns = log.column("end_ns")[own]
+    next_ns = np.append(log.column("start_ns")[1:], log.started_ns + log.elapsed_ns)[own]
+    is_open = (log.column("late_ns")[own] == 0) & (length_ns > 0)
+    added_ns = min(length_ns + max_noise_ns(log), log.period_ns)
+    return np.where(is_open, np.minimum(end_ns + added_ns, np.maximum(next_ns, end_ns)), end_ns)
 
 
 def _split_windows(log: SampleLog) -> tuple[tuple[Source, ...], NDArray[np.int64]]:
@@ -136,7 +152,7 @@ def _late_by_chance(
 
 
 def _on_beat(
-    log: SampleLog, own: NDArray[np.intp], period_ns: float, length_ns: int
+    log: SampleLog, own: NDArray[np.intp], end_ns: Times, period_ns: float, length_ns: int
 ) -> tuple[Times, Times]:
     """Returns the earliest start and the latest likely end of each SMI of a periodic source.
 
@@ -144,7 +160,7 @@ def _on_beat(
     well each hit is foretold by its neighbours says how far that can be trusted. The windows' ends
     stay, since any one SMI may be far longer than the rest.
     """
-    start_ns, end_ns = log.column("start_ns")[own], log.column("end_ns")[own]
+    start_ns = log.column("start_ns")[own]
     beats = np.r_[0, np.maximum(np.round(np.diff(start_ns) / period_ns), 1).cumsum()]
     is_hit = log.column("late_ns")[own] > length_ns // 4
     if np.count_nonzero(is_hit) < _MIN_ANCHORS:
