@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: MIT
 /*
- * Serves requests of 20 us for 30 s, and stalls in some of them for as long as an SMI takes. It
+ * Serves requests of 20 us for 30 s, and stalls for STALL_NS in one of every ONE_IN, at random. It
  * prints the slow ones and a few others. The last column is the start by the injector's clock.
+ *
+ * Usage: server STALL_NS ONE_IN
  */
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
 #define WORK_NS		20000
-#define STALL_NS	204000
 
 static struct { long start_ns, latency_ns, raw_ns; } rows[100000];
 
@@ -20,15 +21,19 @@ static long now_ns(clockid_t clock)
 	return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+	if (argc != 3)
+		return 2;
+
+	long stall_ns = atol(argv[1]), one_in = atol(argv[2]);
 	long start_ns = now_ns(CLOCK_REALTIME), until_ns = start_ns + 30000000000, end_ns;
 	/* Nothing steers the VM's wall clock, so the two clocks keep their distance. */
 	long to_raw_ns = now_ns(CLOCK_MONOTONIC_RAW) - start_ns;
 	int count = 0;
 
 	for (; start_ns < until_ns && count < 100000; start_ns = end_ns) {
-		long work_ns = WORK_NS + (rand() % 3200 ? 0 : STALL_NS);
+		long work_ns = WORK_NS + (rand() % one_in ? 0 : stall_ns);
 
 		while ((end_ns = now_ns(CLOCK_REALTIME)) < start_ns + work_ns)
 			;

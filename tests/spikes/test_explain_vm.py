@@ -19,7 +19,7 @@ def record(guest, folder):
     """Returns the server's events, with a column that says which of them met an injected SMI."""
     source = Path(__file__).with_name("server.c").read_text()
     guest.shell.run(f"gcc -O2 -o /tmp/server -x c - <<'END'\n{source}END", private=True)
-    during = "/tmp/server > /tmp/events.csv; cat /proc/smidriver/events > /tmp/injected.txt"
+    during = "cd /tmp; ./server 204000 3200 > events.csv; cat /proc/smidriver/events > injected.txt"
     detect_on(guest, folder, "32s", SMIS, passive=True, during=during)
     events, injected = (
         io.StringIO(guest.shell.run(f"cat /tmp/{name}").text)

@@ -291,3 +291,15 @@ def test_a_long_recording_keeps_its_rare_sources(monkeypatch):
     assert found[0].period_us == pytest.approx(BEAT / US, rel=1e-4)
     assert found[0].count >= 0.99 * len(fast[0])
     assert found[1].period_us == pytest.approx(11_007_000, rel=1e-3)
+
+
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_wide_windows_still_give_the_number_of_spikes_that_were_smis(share):
+    rng = np.random.default_rng(3)
+    smis = scattered(rng, 16, 200 * US, SECONDS)
+    caused = smis[0][rng.random(len(smis[0])) < share]
+    starts = np.r_[caused, scattered(rng, 16, 200 * US, SECONDS)[0]] - 10 * US
+    spikes = Spikes(starts, starts + 220 * US, 150 * US, 20 * US)
+    found = attribute(spikes, [sampled_by_the_agent(smis, (caused[:0], caused[:0]), SECONDS + 1)])
+    assert found.count(Label.SMI) < 20
+    assert found.by_smi_estimate == (pytest.approx(len(caused), rel=0.1) if share else None)

@@ -48,6 +48,9 @@ def answer_in_words(found: Attribution, noun: str = "spike") -> str:
     total, by_smi, unsure = len(found.reason), found.count(Label.SMI), found.count(Label.UNSURE)
     if not total:
         return f"There were no {noun}s."
+    if estimate := found.by_smi_estimate:
+        which = f"only {by_smi:,} can be picked out" if by_smi else "none can be picked out"
+        return f"About {estimate:,} of {counted(total, noun)} came from SMIs, though {which}."
     if unsure == total:
         return f"It is not known whether the {counted(total, noun)} came from SMIs."
     doubt = f", and {unsure:,} more may have been" if unsure else ""

@@ -80,7 +80,7 @@ def command(
     It keeps one CPU busy, and uses sudo to read the SMI counter. On a real machine it asks before
     it loads its module, which taints the kernel and turns interrupts off for a --window at a
     time, or sets kprobes. Without a terminal or --yes, it measures from user space.
-    --passive does none of that, and takes under 1% of one CPU.
+    --passive does none of that, and takes about 1% of one CPU.
 
     Exit status 3 means that a limit was exceeded, and 4 that the evidence was not enough for a
     pass. Several targets give a table that ranks them.

@@ -51,7 +51,7 @@ def sentences(explanation: Explanation) -> Iterator[str]:
         return
     wordings = spikes.without_in_words, spikes.chance_in_words, spikes.sources_in_words
     yield from filter(None, (in_words(found) for in_words in wordings))
-    if found.count(Label.SMI) and found.beyond_chance:
+    if found.by_smi_estimate or (found.count(Label.SMI) and found.beyond_chance):
         yield "To find what raises these SMIs, run `smiscope detect` on the machine."
     if found.count(Label.NOT_SMI):
         yield (
@@ -72,7 +72,7 @@ def _headline(explanation: Explanation) -> Headline:
     }
     if explanation.facts.kernel is None:
         facts |= {"Machine": explanation.machine or "", "BIOS": "", "Kernel": ""}
-    question = f"Were the spikes over {threshold} SMIs?"
+    question = f"Did SMIs cause the spikes over {threshold}?"
     if not len(found.reason):
         answer = (
             f"None of {counted(events.total, 'event')} took over {threshold}. The longest took "

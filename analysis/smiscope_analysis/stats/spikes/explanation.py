@@ -89,6 +89,7 @@ class Explanation:
             "by_smi": found.count(Label.SMI),
             "not_smi": found.count(Label.NOT_SMI),
             "unsure": found.count(Label.UNSURE),
+            "by_smi_estimate": found.by_smi_estimate,
             "by_chance": found.by_chance,
             "explained_by_chance": found.explained_by_chance,
             "p_value": found.p_value,

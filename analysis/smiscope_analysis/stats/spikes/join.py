@@ -129,6 +129,21 @@ class Attribution:
     def beyond_chance(self) -> bool:
         return self.p_value is not None and self.p_value <= SIGNIFICANCE
 
+    @property
+    def by_smi_estimate(self) -> int | None:
+        """Returns how many were SMIs, going by the fits beyond chance, if labels leave much open.
+
+        It is None unless that is clearly more than were labelled so.
+        """
+        by_smi, reasons = self.count(Label.SMI), np.bincount(self.reason, minlength=len(Reason))
+        judged = len(self.reason) - reasons[Reason.UNRECORDED] - reasons[Reason.TIME_IN_DOUBT]
+        if not (self.beyond_chance and self.by_chance and self.by_chance < judged):
+            return None
+        fits = by_smi + reasons[Reason.COULD_BE_CHANCE]
+        estimate = (fits - self.by_chance) / (1 - self.by_chance / judged)
+        is_more = estimate > max(1.1 * by_smi, by_smi + 3 * self.by_chance**0.5)
+        return round(estimate) if is_more else None
+
     def in_doubt(self) -> "Attribution":
         """Returns the same for spikes whose clock is off. Only a match beyond chance stands."""
         latency_ns, kept = self.spikes.latency_ns, (self.label == Label.SMI) & self.beyond_chance

@@ -25,6 +25,7 @@ from smiscope_analysis.stats.measures.qualify import LOAD_BUSY
 from smiscope_analysis.stats.samples import KIND
 from smiscope_analysis.stats.series import distributions
 from smiscope_analysis.stats.spikes.join import Label
+from smiscope_analysis.stats.trials import WORKLOAD
 from smiscope_analysis.text import UNKNOWN, counted, duration, listed, span
 from smiscope_core.model import US
 
@@ -52,6 +53,7 @@ def section(run: Run) -> Section | None:
         tuple(filter(None, findings)),
         tuple(charts),
         tuple(tables),
+        opens=len(ranked) > 1,
         headline=headline(ranked),
     )
 
@@ -116,7 +118,7 @@ def _figures(answer: HostAnswer) -> tuple[KeyFigure, ...]:
             *figures,
             KeyFigure("Worst without SMIs", span(late.max_without_smis_us), "at most"),
         )
-    seconds = min(round(answer.measured.dose.elapsed_s or 0), test.seconds or 0)
+    seconds = min(round(answer.measured.readings[WORKLOAD].covered_s or 0), test.seconds or 0)
     planned = f"of {duration(test.seconds or 0)}"
     return (*figures, KeyFigure("Measured for", duration(seconds), planned))
 
