@@ -83,7 +83,7 @@ def measure(target: str, tools: Tools) -> bool:
             for kind, work in WORK.items():
                 left, taken, text = run_beside(shell, work, command)
                 costs[name, kind], found = 1 - left / alone[kind], read(text)
-                cells += [f"{costs[name, kind]:.2%}", f"{found.counted} of {taken}"]
+                cells += [f"{costs[name, kind]:.3%}", f"{found.counted} of {taken}"]
                 if name in THEIRS and found.counted >= 0.95 * taken:
                     as_good.append(costs[name, kind] / costs["1ms", kind])
             print(f"| {' | '.join(cells)} | {found.longest_us:.0f} us |", flush=True)

@@ -65,7 +65,8 @@ def test_each_smi_lies_in_its_window(vm, options):
     assert (log.timer, log.smi_count) == ("thread" if options else "perf", len(rows))
     # The driver's clock has another zero, and one offset must put every SMI in its window.
     assert (timeline.start_ns - starts_ns).max() <= (timeline.end_ns - starts_ns - lengths_ns).min()
-    assert np.quantile(timeline.end_ns - timeline.start_ns - lengths_ns, 0.9) <= MS
+    assert np.quantile(log.column("end_ns") - timeline.start_ns - lengths_ns, 0.9) <= MS
+    assert (timeline.end_ns - log.column("end_ns")).max() < 1.25 * lengths_ns.max()
     assert time_in_smm(log).high >= lengths_ns.sum() / log.elapsed_ns
 
 

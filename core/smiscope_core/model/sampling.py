@@ -42,7 +42,7 @@ CPU_TIMES = "cpu-times-{edge}.txt"
 SMIS_HEADER = "start_ns end_ns smis late_ns min_ns"
 UNTIMED = -1
 """This is the `late_ns` of a window that no timed sample ended."""
-PERIOD_SHARES = (0.955, 0.995)
+PERIOD_SHARES = (0.975, 0.999)
 """Each round of samples has a period between these shares of `period_ns`."""
 DEFAULT_PERIOD_NS = MS
 PERIOD_NS = (50 * US, 100 * MS)

@@ -51,11 +51,10 @@ static u64 bucket_start_ns(int bucket)
 	return (u64)(bucket - shift * OCTAVE) << shift;
 }
 
-static void add(struct histogram *histogram, int bucket)
+static void note_added(struct histogram *histogram, u64 count, int top)
 {
-	histogram->counts[bucket]++;
-	histogram->total++;
-	histogram->top = MAX(histogram->top, bucket);
+	histogram->total += count;
+	histogram->top = MAX(histogram->top, top);
 }
 
 static void update_noise(void)
@@ -150,24 +149,31 @@ static u64 weight_ns(u64 excess, u64 period_ns)
 /* Counts each lateness with or without an SMI. The timer began no later than any sample shows. */
 static void count_samples(struct reading *readings, int count, u64 period_ns, u64 max_delay_ns)
 {
-	u64 delay_ns = max_delay_ns, due_times = 0;
+	struct reading *last = readings + count - 1;
+	u64 delay_ns = max_delay_ns, due_times = count - 2, quiet = 0;
+	int top = 0;
 
-	for (int n = 1; n < count - 1; n++)
-		delay_ns = MIN(delay_ns, (u64)readings[n].late_ns);
-	for (int n = 1; n < count - 1; n++) {
-		u64 late_ns = readings[n].late_ns -= delay_ns;
+	for (struct reading *at = readings + 1; at < last; at++)
+		delay_ns = MIN(delay_ns, (u64)at->late_ns);
+	for (struct reading *at = readings + 1; at < last; at++) {
+		u64 late_ns = at->late_ns -= delay_ns;
 		int bucket = bucket_of(late_ns);
 
-		due_times += late_ns < period_ns ? 1 : late_ns / period_ns + 1;
-		if (readings[n].smis == readings[n - 1].smis) {
-			add(&without_smi, bucket);
-			add(&recent, bucket);
+		if (late_ns >= period_ns)
+			due_times += late_ns / period_ns;
+		if (at->smis == at[-1].smis) {
+			without_smi.counts[bucket]++;
+			recent.counts[bucket]++;
+			top = MAX(top, bucket);
+			quiet++;
 			continue;
 		}
-		if (!with_smi.counts[bucket] || late_ns < bucket_min_ns[bucket])
+		if (!with_smi.counts[bucket]++ || late_ns < bucket_min_ns[bucket])
 			bucket_min_ns[bucket] = late_ns;
-		add(&with_smi, bucket);
+		note_added(&with_smi, 1, bucket);
 	}
+	note_added(&without_smi, quiet, top);
+	note_added(&recent, quiet, top);
 	totals.samples += count - 2;
 	totals.watched_ns += due_times * period_ns;
 }
@@ -196,18 +202,19 @@ static void print_window(const struct reading *now, bool is_last, u64 period_ns)
 struct sample_totals account_readings(struct reading *readings, int count, u64 period_ns,
 				      u64 max_delay_ns)
 {
+	const struct reading *last = readings + count - 1;
 	double scale;
 
 	count_samples(readings, count, period_ns, max_delay_ns);
 	update_noise();
 	totals.other_max_ns = bucket_start_ns(without_smi.top);
 	totals.smi_max_ns = excess_ns(proven_lateness_ns());
-	for (int n = 1; n < count; n++) {
-		if (readings[n].smis != readings[n - 1].smis)
-			print_window(&readings[n], n == count - 1, period_ns);
-		else if (readings[n].late_ns > (long)floor_ns)
-			chance_ns += weight_ns(excess_ns(readings[n].late_ns), period_ns) *
-				     stalls_with_smi(readings[n].late_ns);
+	for (const struct reading *at = readings + 1; at <= last; at++) {
+		if (at->smis != at[-1].smis)
+			print_window(at, at == last, period_ns);
+		else if (at->late_ns > (long)floor_ns)
+			chance_ns += weight_ns(excess_ns(at->late_ns), period_ns) *
+				     stalls_with_smi(at->late_ns);
 	}
 	/* SMIs that fell while the timer stood still are taken to be like the rest. */
 	scale = (double)totals.smi_count / MAX(timed_smis, 1);

@@ -99,7 +99,7 @@ static void start_round(const struct options *options, const struct timer *timer
 			struct round *round, struct counter *counter)
 {
 	/* The period asked for is left out, as it is a round number like many a source's. */
-	round->period_ns = random_between(options->period_ns * 0.955, options->period_ns * 0.995);
+	round->period_ns = random_between(options->period_ns * 0.975, options->period_ns * 0.999);
 	round->count = 1;
 	round->readings[0].late_ns = UNTIMED;
 	timer->start(round, counter);

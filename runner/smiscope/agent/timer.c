@@ -29,6 +29,10 @@
 #define MAX_READ_NS	(20 * NS_PER_US)
 #define MAX_TRIES	8
 #define __unused	__attribute__((unused))
+#define SAMPLE_SIZE	40
+
+_Static_assert(BUFFER / SAMPLE_SIZE + 2 < ARRAY_SIZE(((struct round *)0)->readings),
+	       "A round must have room for all that perf's buffer can hold.");
 
 static int group_counter, cpu_clock, idle_sockets[2];
 static struct perf_event_mmap_page *buffer;
@@ -44,14 +48,6 @@ static bool has_room(const struct round *round)
 static u64 next_due_ns(const struct round *round, u64 time_ns)
 {
 	return time_ns + round->period_ns - (time_ns - round->started_ns) % round->period_ns;
-}
-
-static void add_sample(struct round *round, u64 time_ns, u32 smis)
-{
-	u64 due_ns = next_due_ns(round, round->readings[round->count - 1].time_ns);
-
-	if (time_ns >= due_ns)
-		round->readings[round->count++] = (struct reading) { time_ns, time_ns - due_ns, smis };
 }
 
 struct reading read_now(struct counter *counter)
@@ -104,8 +100,11 @@ static void start_perf(struct round *round, struct counter *counter)
 
 static void collect_perf(struct round *round, struct counter *counter __unused, u64 until_ns)
 {
-	const u64 *data = (const void *)buffer + PAGE;
-	u64 head, tail = buffer->data_tail;
+	const void *data = (const void *)buffer + PAGE;
+	const u64 period_ns = round->period_ns, first_ns = round->readings[0].time_ns;
+	const u32 offset = group_offset;
+	struct reading *next = round->readings + 1;
+	u64 head, tail = buffer->data_tail, due_ns = next_due_ns(round, first_ns);
 	char byte;
 
 	/* A socket's timeout is counted in ticks. A signal ends either sleep. */
@@ -113,18 +112,23 @@ static void collect_perf(struct round *round, struct counter *counter __unused, 
 	if (!stop_asked)
 		sleep_until_ns(until_ns);
 	head = LOAD(buffer->data_head);
-	while (tail < head && round->started_ns && has_room(round)) {
-		const struct perf_event_header *header = (const void *)&data[tail % BUFFER / 8];
-		u64 time_ns = data[(tail + 8) % BUFFER / 8];
+	for (tail = round->started_ns ? tail : head; tail < head;) {
+		const struct perf_event_header *header = data + tail % BUFFER;
+		u64 time_ns = *(const u64 *)(data + (tail + 8) % BUFFER);
 
 		/* A sample has its time, the size of the group, and each member's value. */
-		if (header->type == PERF_RECORD_SAMPLE && time_ns > round->readings[0].time_ns)
-			add_sample(round, time_ns, data[(tail + 24) % BUFFER / 8] + group_offset);
-		else if (header->type == PERF_RECORD_LOST ||
-			 (header->type == PERF_RECORD_THROTTLE && time_ns > round->started_ns))
+		if (header->type == PERF_RECORD_SAMPLE && time_ns >= due_ns) {
+			u32 smis = *(const u32 *)(data + (tail + 24) % BUFFER) + offset;
+
+			*next++ = (struct reading) { time_ns, time_ns - due_ns, smis };
+			due_ns += ((time_ns - due_ns) / period_ns + 1) * period_ns;
+		} else if (header->type == PERF_RECORD_LOST ||
+			   (header->type == PERF_RECORD_THROTTLE && time_ns > round->started_ns)) {
 			break;
+		}
 		tail += header->size;
 	}
+	round->count = next - round->readings;
 	STORE(buffer->data_tail, head);
 }
 
@@ -176,7 +180,8 @@ static void collect_thread(struct round *round, struct counter *counter, u64 unt
 		/* An SMI that this reading counts may have come after the first time was taken. */
 		if (smis != round->readings[round->count - 1].smis && after_ns - time_ns > MAX_READ_NS)
 			time_ns = after_ns;
-		add_sample(round, time_ns, smis);
+		if (time_ns >= due_ns)
+			round->readings[round->count++] = (struct reading) { time_ns, time_ns - due_ns, smis };
 		due_ns = next_due_ns(round, time_ns);
 	}
 	if (!stop_asked && has_room(round))
