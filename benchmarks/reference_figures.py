@@ -16,6 +16,8 @@ from rich.text import Text
 
 import smiscope_analysis as sa
 from smiscope.cli.detect_summary import show
+from smiscope.cli.explain import print_explanation
+from smiscope.cli.qualify_summary import show_qualification
 from smiscope.cli.terminal import err, out
 from smiscope.predict.simgrid import SimGrid
 from smiscope_analysis.models.rimm.coverage import CoverageModel
@@ -320,12 +322,27 @@ def validate() -> Figures:
         yield row.condition.split()[0], Cells(*cells)
 
 
+def output_of(command: Callable[[], None]) -> Output:
+    with patch.object(out, "_width", 120), out.capture() as printed, err.capture():
+        command()
+    lines = Text.from_ansi(printed.get()).plain.splitlines()
+    return Output("".join(f"{line.rstrip()}\n" for line in lines))
+
+
 @group
 def detect() -> Figures:
-    with patch.object(out, "_width", 120), out.capture() as printed, err.capture():
-        show(run("detect"), as_json=False)
-    lines = Text.from_ansi(printed.get()).plain.splitlines()
-    yield "example", Output("".join(f"{line.rstrip()}\n" for line in lines))
+    yield "example", output_of(lambda: show(run("detect"), as_json=False))
+    yield "passive", output_of(lambda: show(run("passive"), as_json=False))
+
+
+@group
+def spikes() -> Figures:
+    yield "example", output_of(lambda: print_explanation(sa.explanation(run("spikes"))))
+
+
+@group
+def qualify() -> Figures:
+    yield "example", output_of(lambda: show_qualification(run("qualify")))
 
 
 def bench_steps(name: str) -> pd.DataFrame:

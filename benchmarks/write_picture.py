@@ -14,7 +14,7 @@ from playwright.sync_api import sync_playwright
 
 import smiscope_analysis as sa
 
-RUN = "sources"
+RUN = "qualify"
 PICTURE = Path(__file__).parents[1] / "docs/report.png"
 WIDTH, COLOURS = 860, 128
 

@@ -94,7 +94,7 @@ def test_every_notebook_draws_from_a_wheel_what_it_is_kept_with(wheel, tmp_path,
     subprocess.run(command, cwd=tmp_path, check=True)
     kept = {path.stem: path.read_text().count('"image/png"') for path in KEPT}
     assert execute(tmp_path / "smiscope-notebooks") == kept
-    assert len(kept) == 10
+    assert len(kept) == 11
     assert all(kept.values())
 
 

@@ -129,7 +129,7 @@ def command(
             explanation.summary() | {"run": folder and str(folder), "report": page and str(page)}
         )
     else:
-        _print(explanation)
+        print_explanation(explanation)
     said = verdict.reason if verdict and not as_json else None
     print_notices([notice for notice in explanation.notices if notice.text != said])
     if page and not as_json:
@@ -145,7 +145,7 @@ def _brief(table: "Table") -> "Table":
     )
 
 
-def _print(explanation: "Explanation") -> None:
+def print_explanation(explanation: "Explanation") -> None:
     from smiscope.cli.tables import print_tables
     from smiscope_analysis.report.sections.explain import explanation_section
 

@@ -87,7 +87,7 @@ def _case(answer: HostAnswer) -> Case:
 def _print_answers(ranked: Sequence[HostAnswer]) -> None:
     """Prints what the page's first screen has. Commands stand on lines that are never folded."""
     top, first = headline(ranked), ranked[0]
-    out.print(printable(f"\n{top.question}"), style="bold")
+    out.print(printable(top.question), style="bold")
     if len(ranked) > 1:
         print_tables([ranking(ranked)])
     else:

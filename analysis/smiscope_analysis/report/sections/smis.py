@@ -55,7 +55,9 @@ def spike_evidence(
 ) -> tuple[list[Chart], Table]:
     """Returns a trial's timeline and tail, and its worst spikes. It must have a spike."""
     found, source, suffix = late.found, run.source(one.trial.target), where and f": {where}"
-    charts = [spikes.timeline_chart(found, source, late.origin_ns)]
+    # The outline may also have an SMI from just outside the timed window.
+    outline = replace(found.outline, smis=one.readings["smis"].smi_count or found.outline.smis)
+    charts = [spikes.timeline_chart(replace(found, outline=outline), source, late.origin_ns)]
     events = distributions(run, one).get(KIND)
     if events and found.count(Label.SMI) and not late.unlisted:
         charts.append(spikes.tail_chart(found, events, source))

@@ -15,7 +15,6 @@ from smiscope_analysis.stats.sampled.lengths import (
     steady_length_ns,
 )
 from smiscope_analysis.stats.sources import Source, Split, split
-from smiscope_analysis.stats.sources.tracking import distance
 from smiscope_analysis.stats.timeline import NO_SOURCE, SmiTimeline
 from smiscope_core.model import US
 from smiscope_core.model.sampling import UNTIMED
@@ -123,8 +122,7 @@ def _split_long(times_ns: Times, sample_ns: int) -> Split:
     for source in _split(times_ns[:_FIRST_SMIS], sample_ns).periodic:
         free_ns = (times_ns[free] - times_ns[0]).astype(np.float64)
         period_ns = (source.period_us or 0) * US
-        near = [distance(free_ns, free_ns + n * period_ns) <= sample_ns for n in (-2, -1, 1, 2)]
-        own = np.flatnonzero(np.sum(near, axis=0) >= 3)
+        own = np.flatnonzero(_neighbours(free_ns, period_ns, sample_ns) >= 3)
         crowded = np.diff(free_ns[own]) < period_ns / 2
         own = own[~(np.r_[crowded, False] | np.r_[False, crowded])[: len(own)]]
         if source.burst != 1 or len(own) < _FIRST_SMIS:
@@ -136,6 +134,18 @@ def _split_long(times_ns: Times, sample_ns: int) -> Split:
     rest = _split(times_ns[free], sample_ns)
     labels[free] = rest.labels + len(sources)
     return Split((*sources, *rest.sources), labels)
+
+
+def _neighbours(times_ns: NDArray[np.float64], period_ns: float, within_ns: int) -> Times:
+    """Counts, of the two beats before each SMI and the two after it, those that have an SMI."""
+    counts, places = np.zeros(len(times_ns), np.int64), np.arange(len(times_ns), dtype=np.float64)
+    for beats in (1, 2) if len(times_ns) else ():
+        due_ns = times_ns + beats * period_ns
+        nearest = np.rint(np.interp(due_ns, times_ns, places)).astype(np.intp)
+        is_near = abs(times_ns[nearest] - due_ns) <= within_ns
+        counts += is_near
+        counts[nearest[is_near]] += 1
+    return counts
 
 
 def _late_by_chance(
