@@ -322,7 +322,7 @@ def validate() -> Figures:
         yield row.condition.split()[0], Cells(*cells)
 
 
-def output_of(command: Callable[[], None]) -> Output:
+def output_of(command: Callable[[], object]) -> Output:
     with patch.object(out, "_width", 120), out.capture() as printed, err.capture():
         command()
     lines = Text.from_ansi(printed.get()).plain.splitlines()
