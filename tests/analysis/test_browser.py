@@ -18,7 +18,10 @@ STATUSES = {"pass": 0, "answer": 0, "error": 1, "fail": 3, "unsure": 4}
 WORDS = {"pass": "PASS", "error": "ERROR", "fail": "FAIL", "unsure": "NO VERDICT"}
 RAW_NAME = re.compile(r"\b[a-z][a-z0-9]*(?:_[a-z0-9]+)+\b|per \(s\)|per SMM|\bP(?:50|99+)\b")
 FILE_NAME = re.compile(r"[\w/-]+\.(?:csv|png|svg)\b|figures/|/tmp/")
-REAL_NAMES = {"idt_table", "cs_nsec", "wd_nsec", "trace.csv", "events.csv", "sources.csv"}
+REAL_NAMES = {
+    *("idt_table", "cs_nsec", "wd_nsec"),
+    *("trace.csv", "events.csv", "sources.csv", "requests.csv"),
+}
 """The words of a kernel and the files of a user are called what they are called."""
 RARE = {
     *("budget_fail", "budget_load_not_delivered", "compare_without_limit", "detect_count"),

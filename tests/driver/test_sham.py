@@ -130,11 +130,12 @@ def test_a_sham_has_the_real_timers_and_no_dose(vm, target):
 
 @pytest.mark.vm(AMD_WITHOUT_SMM)
 def test_a_sham_needs_no_smm_and_interrupts_other_cpus_only_for_a_stall(vm):
-    script = ""
+    # Output wakes sshd, which may take a call on CPU 1, so nothing is printed while counting.
+    script = "calls() { awk '/CAL:/ { print $3 }' /proc/interrupts; }\n"
     for real in ("delay", "stall", "integrity", "chipset"):
-        script += f"""part {real} calls; awk '/CAL:/ {{ print $3 }}' /proc/interrupts
+        script += f"""sleep 0.5; before=$(calls)
         control start generator=sham imitates={real} period=16ms timeout=1600ms; sleep 1.7
-        awk '/CAL:/ {{ print $3 }}' /proc/interrupts; status {real}
+        after=$(calls); part {real} calls; echo $before $after; status {real}
         """
     out = drive(vm(AMD_WITHOUT_SMM), "taskset -pc 0 $$ > /dev/null\n" + script)
     for real in ("delay", "stall", "integrity", "chipset"):

@@ -262,16 +262,19 @@ def test_a_peer_loses_its_link_or_its_room(switch_on, tmp_path, monkeypatch, mis
     assert leftovers(peer) == ""
 
 
+# The warm-up has neither option. The agent starts cyclictest for a long trial.
 @pytest.mark.full
-def test_a_killed_client_leaves_no_shared_memory_of_cyclictest(server, tmp_path):
+@pytest.mark.parametrize(("seconds", "option"), [(60, "--duration=60"), (600, "--secaligned")])
+def test_a_killed_client_leaves_no_shared_memory_of_cyclictest(server, tmp_path, seconds, option):
     guest, _ = server
-    # Its warm-up has one second, so only the trial has this option.
-    running = "pgrep -f 'cyclictes[t] .*--duration=600' && ls /dev/shm/cyclictest*"
-    (tmp_path / "plan.toml").write_text('[[workloads]]\nname = "cyclictest"\nseconds = 600')
+    running = f"pgrep -f '^cyclictest .*{option}' && ls /dev/shm/cyclictest*"
+    (tmp_path / "plan.toml").write_text(f'[[workloads]]\nname = "cyclictest"\nseconds = {seconds}')
     words = ("run", tmp_path / "plan.toml", "--out", tmp_path / "run", "--target", "ssh://node1")
     process = start(*words)
-    wait_for(lambda: not guest.shell.run(running, check=False).status, process)
-    process.kill()
+    try:
+        wait_for(lambda: not guest.shell.run(running, check=False).status, process, within_s=300)
+    finally:
+        process.kill()
     finish(process)
     wait_until_tidy(guest)
     assert guest.shell.run("ls /dev/shm").text == ""
