@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from smiscope.targets.shell import terminating
-from smiscope.targets.vm.emulator import Emulator, wait_until_booted
+from smiscope.targets.vm.boot import boot
+from smiscope.targets.vm.emulator import BootStalled, Emulator, wait_until_booted
 from smiscope.targets.vm.images import build_images
 from smiscope.targets.vm.options import VmOptions
 from smiscope.targets.vm.qemu import LinkEnd, qemu_argv
@@ -53,3 +54,40 @@ def test_the_first_guest_to_fail_ends_the_wait_for_a_pair(tmp_path):
         with pytest.raises(SmiscopeError, match=r"(?s)^two did not boot.*forwarding rule"):
             wait_until_booted(pair)
         assert slow.poll() is None
+
+
+STALLS = [
+    "rcu: INFO: rcu_preempt detected stalls on CPUs/tasks:",
+    "rcu: INFO: rcu_sched self-detected stall on CPU",
+]
+
+
+@pytest.mark.parametrize("stall", STALLS)
+def test_a_stall_ends_the_wait_only_for_a_guest_that_is_not_ready(tmp_path, stall):
+    (tmp_path / "console").write_text(f"[   22.1] {stall}\n")
+    with terminating(subprocess.Popen(["sleep", "60"])) as process:
+        guest = Emulator("one", None, tmp_path, process)
+        with pytest.raises(BootStalled, match="A CPU of one stalled"):
+            wait_until_booted([guest], stop_at_stall=True)
+        (tmp_path / "qemu.log").write_text("smiscope: ready")
+        wait_until_booted([guest], stop_at_stall=True)
+
+
+@pytest.mark.full
+@pytest.mark.vm("own")
+def test_a_boot_that_stalls_is_ended_and_made_once_more(monkeypatch):
+    real_console, seen, said = Emulator.console, [], []
+
+    def console(emulator):
+        if emulator not in seen:
+            seen.append(emulator)
+        return f"{STALLS[0]}\n{real_console(emulator)}"
+
+    monkeypatch.setattr(Emulator, "console", console)
+    with boot({"vm": VmOptions(clock="real")}, said.append) as (guest,):
+        first, second = seen
+        assert first.process.poll() is not None
+        assert not first.folder.exists()
+        assert guest.emulator is second
+        assert guest.shell.run("echo here").text == "here\n"
+    assert said[-1] == "A CPU of vm stalled during the boot. Booting once more"

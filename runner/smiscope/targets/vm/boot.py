@@ -14,8 +14,8 @@ from smiscope.targets.machine import HOST_SUFFIX, Machine
 from smiscope.targets.scratch import scratch_folder
 from smiscope.targets.shell import Shell
 from smiscope.targets.ssh import SshShell, open_ssh
-from smiscope.targets.vm.emulator import Emulator, emulate, wait_until_booted
-from smiscope.targets.vm.images import build_images
+from smiscope.targets.vm.emulator import BootStalled, Emulator, emulate, wait_until_booted
+from smiscope.targets.vm.images import Images, build_images
 from smiscope.targets.vm.options import VmOptions
 from smiscope.targets.vm.overlay import HOST_KEY_ALIAS, make_keys
 from smiscope.targets.vm.qemu import AUDIO_DEVICE, GUEST_SSH, OWN_SSH, LinkEnd
@@ -88,24 +88,37 @@ def _start(
 ) -> list[tuple[Emulator, str]]:
     """Returns each running guest and its address. A lone one is resumed if it can be saved."""
     images = {name: build_images(options, say) for name, options in guests.items()}
-    shared = stack.enter_context(scratch_folder())
     (name, options), *others = guests.items()
     if not others and (state := saved_guest(name, options, images[name], say)):
         say(f"Starting {name}")
+        shared = stack.enter_context(scratch_folder())
         copy_saved_keys(state, shared)
         emulator = stack.enter_context(emulate(name, options, images[name], shared, state=state))
         resume(emulator)
         return [(emulator, "127.0.0.1")]
 
-    make_keys(shared)
     say(f"Booting {' and '.join(guests)}")
-    started = []
-    for number, (name, options) in enumerate(guests.items(), start=1):
-        link = LinkEnd(number) if others else None
-        emulator = stack.enter_context(emulate(name, options, images[name], shared, link))
-        started.append((emulator, link.address if link else "127.0.0.1"))
-    wait_until_booted([emulator for emulator, _ in started])
-    return started
+    # On the real clock, an emulated CPU can lose its timer during the boot and never wake again.
+    try:
+        return stack.enter_context(_booted(guests, images, stop_at_stall=True))
+    except BootStalled as stalled:
+        say(f"{stalled} Booting once more")
+    return stack.enter_context(_booted(guests, images, stop_at_stall=False))
+
+
+@contextmanager
+def _booted(
+    guests: Mapping[str, VmOptions], images: Mapping[str, Images], *, stop_at_stall: bool
+) -> Iterator[list[tuple[Emulator, str]]]:
+    with scratch_folder() as shared, ExitStack() as stack:
+        make_keys(shared)
+        started = []
+        for number, (name, options) in enumerate(guests.items(), start=1):
+            link = LinkEnd(number) if len(guests) > 1 else None
+            emulator = stack.enter_context(emulate(name, options, images[name], shared, link))
+            started.append((emulator, link.address if link else "127.0.0.1"))
+        wait_until_booted([emulator for emulator, _ in started], stop_at_stall=stop_at_stall)
+        yield started
 
 
 def _log_in(stack: ExitStack, emulator: Emulator, name: str, server: str, address: str) -> Guest:

@@ -26,6 +26,11 @@ from smiscope_core.model import SECOND, MachineLost, SmiscopeError
 BOOT_WITHIN_S = 900
 _ESCAPES = re.compile(r"\x1b\[[0-9;=?]*[A-Za-z]")
 _FORWARD = re.compile(r"TCP\[HOST_FORWARD\] +\d+ +127\.0\.0\.1 +(\d+) +(\S+) +(\d+)")
+_RCU_STALL = re.compile(r"INFO: rcu_\w+ (?:self-)?detected stall")
+
+
+class BootStalled(SmiscopeError):
+    """A CPU of the guest stopped making progress during the boot."""
 
 
 @dataclass(frozen=True)
@@ -73,8 +78,18 @@ class Emulator:
         _wait_for_all([self], lambda _: happened(), failure)
 
 
-def wait_until_booted(emulators: Sequence[Emulator]) -> None:
-    _wait_for_all(emulators, lambda one: "smiscope: ready" in one.console(), "did not boot")
+def wait_until_booted(emulators: Sequence[Emulator], *, stop_at_stall: bool = False) -> None:
+    """With `stop_at_stall`, a kernel that reports a stalled CPU raises `BootStalled`."""
+
+    def is_ready(emulator: Emulator) -> bool:
+        console = emulator.console()
+        if "smiscope: ready" in console:
+            return True
+        if stop_at_stall and _RCU_STALL.search(console):
+            raise BootStalled(f"A CPU of {emulator.name} stalled during the boot.")
+        return False
+
+    _wait_for_all(emulators, is_ready, "did not boot")
 
 
 def _wait_for_all(
