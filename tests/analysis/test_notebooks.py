@@ -86,7 +86,7 @@ def test_the_notebook_of_c_states_draws_a_logs_residency(tmp_path):
     assert execute(tmp_path) == {"cstates_power": 2, "report": 1}
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_every_notebook_draws_from_a_wheel_what_it_is_kept_with(wheel, tmp_path, monkeypatch):
     zipfile.ZipFile(wheel).extractall(tmp_path / "installed")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "installed"))

@@ -21,10 +21,11 @@ from smiscope_analysis.report.sections.detect import answers
 from write_figures import MARKER, ROOT, MarkerError, fill_in, read_pages, rewrite
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("reference-runs")]
+SLOWEST = {"simgrid", "queue", "guests"}
 
 
 @pytest.mark.parametrize(
-    "group", [pytest.param(g, marks=pytest.mark.full) if g == "simgrid" else g for g in GROUPS]
+    "group", [pytest.param(g, marks=pytest.mark.full) if g in SLOWEST else g for g in GROUPS]
 )
 def test_the_script_changes_no_page(group):
     """If this fails after a change that is meant, run `python benchmarks/write_figures.py`."""

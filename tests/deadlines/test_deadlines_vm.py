@@ -52,6 +52,7 @@ def test_a_rate_that_the_baseline_cannot_hold_is_named(vm, run_plan):
     assert any(notice.code == "server-overloaded" for notice in notices)
 
 
+@pytest.mark.full
 @pytest.mark.vm
 def test_a_control_loop_misses_what_its_slack_cannot_absorb(vm, run_plan):
     plan = 'blocks = 1\nworkloads = [{ name = "control", work = "200us", seconds = 2 }]\n'

@@ -31,7 +31,7 @@ def test_mixtures_come_apart(kind):
     assert sum(mixtures.is_right(kind, seed) for seed in range(60)) >= 0.95 * 60
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_random_streams_get_no_period():
     cases = [(kind, seed) for kind in mixtures.RANDOM_KINDS for seed in range(80)]
     assert sum(mixtures.is_given_a_period(*case) for case in cases) < 0.01 * len(cases)

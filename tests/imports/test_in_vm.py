@@ -40,6 +40,7 @@ def test_turbostat_counts_the_smis_and_the_rest_is_called_unavailable(vm, run_pl
     assert "counters, the running frequency, power and the kernel's" in notice.text
 
 
+@pytest.mark.full
 @pytest.mark.vm
 def test_cyclictest_meets_periodic_smis_and_measures_those_past_its_histogram(vm, run_plan):
     plan = 'blocks = 1\n[[workloads]]\nname = "cyclictest"\nseconds = 1\n'

@@ -111,6 +111,7 @@ def test_each_example_alert_fires_when_it_should(debian):
     assert "SUCCESS" in debian.run(f"{UNPACK} promtool test rules t", with_rules(t=RULE_TESTS)).text
 
 
+@pytest.mark.full
 @pytest.mark.vm("own")
 def test_prometheus_sees_the_injected_rate(debian, tmp_path):
     file = tmp_path / "smi.prom"

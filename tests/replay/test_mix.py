@@ -118,6 +118,7 @@ def test_what_cannot_be_mixed_is_refused(command, others, said):
     assert said in result.output
 
 
+@pytest.mark.full
 @pytest.mark.vm("own")
 def test_detect_finds_the_sources_and_its_page_repeats_them(tmp_path):
     third = "generator=delay period=400ms duration=1.2ms"

@@ -31,6 +31,7 @@ AWKWARD_LOADS = {
 }
 
 
+@pytest.mark.full
 def test_openssl_loses_the_time_in_smm_under_any_load(vm, run_plan):
     # The heaviest load also gets a longer trial, which measures its loss more precisely.
     heavy = "dense and heavy"

@@ -56,6 +56,7 @@ def test_a_twin_is_armed_with_the_seed_and_offset_of_its_real_condition(vm, run_
         assert int(twin["sham_fired"]) == pytest.approx(int(real["fired"]), rel=0.02)
 
 
+@pytest.mark.full
 @pytest.mark.vm(CSTATES)
 def test_smis_wake_the_cpu_and_the_timer_alone_empties_the_deepest_state(vm, run_plan):
     plan = f"""blocks = 1

@@ -46,6 +46,7 @@ def test_the_estimate_says_how_much_pauses_lengthen_fixed_work(tmp_path):
     assert "which makes" not in dry_run(tmp_path, f'[[workloads]]\nname = "idle"\n{half}')
 
 
+@pytest.mark.full
 @pytest.mark.vm
 def test_a_command_runs_only_in_its_trials_unless_it_is_short_or_asks(vm, run_plan):
     cases = {

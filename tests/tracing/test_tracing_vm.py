@@ -51,6 +51,7 @@ def assert_long_smis_show(found):
     assert 25 * found["fired"] <= found["ticks_missed"] <= 26 * found["fired"]
 
 
+@pytest.mark.full
 @pytest.mark.vm
 def test_both_tracers_agree_and_tell_sleep_from_jitter(vm, run_plan):
     run, found = results(run_plan(plan(["ticks", "ticks-ftrace"], "openssl", "idle"), vm()))

@@ -25,6 +25,7 @@ BROKEN, CHANCE, HEALTHY = {}, {}, {}
 TIMED_OUT = Result(status="failed", error="The workload timed out.")
 QUIET = ("--no-report",)
 SLOWEST = "compare_unchanged_program"
+SLOW_CHANCE = {"detect_one_long_smi_on_the_beat", "compare_regression_in_noise"}
 
 
 def cases(group, count):
@@ -366,7 +367,9 @@ def test_what_is_over_the_limit_never_passes(statuses, name):
     assert found[3] + found[4] > 0  # Errors alone would show nothing about the verdict.
 
 
-@pytest.mark.parametrize("name", CHANCE)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=pytest.mark.full) if n in SLOW_CHANCE else n for n in CHANCE]
+)
 def test_chance_passes_under_one_in_twenty(statuses, name):
     found = statuses(*CHANCE[name])
     assert found[0] < 0.05 * found.total()

@@ -142,6 +142,7 @@ def test_audio_suffers_and_its_driver_is_unloaded(vm, run_plan):
     assert vm().shell.run(LEFT_BEHIND).text == before
 
 
+@pytest.mark.full
 @pytest.mark.vm
 def test_a_failure_is_reported_and_costs_no_other_trial(vm, run_plan):
     awkward = 'it\'s "a b" $(touch /tmp/hacked)'
