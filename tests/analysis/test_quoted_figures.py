@@ -121,6 +121,7 @@ def test_both_loads_of_rimm_hash_at_the_same_rate_within_one_percent():
     assert rates["bins"] == pytest.approx(rates["one-smi"], rel=0.01)
 
 
+@pytest.mark.full
 def test_the_queues_means_of_100_seeds_match_the_published_tables():
     assert len(queue_means()) == 10
     for row in queue_means():

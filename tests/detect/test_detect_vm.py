@@ -196,6 +196,7 @@ def test_a_crash_keeps_the_gaps_and_shows_the_console(vm, tmp_path):
 
 @pytest.mark.vm(TWO_CPUS)
 @pytest.mark.parametrize("cpus", ["all", None])
+@pytest.mark.full
 def test_a_broadcast_smi_is_one_smi(vm, tmp_path, cpus):
     shell = vm(TWO_CPUS).shell
 
