@@ -2,6 +2,7 @@
 """A user whose sudo asks for a password, with a stand-in for sudo."""
 
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -85,6 +86,23 @@ def test_a_script_that_is_ended_is_waited_for(shell):
         with terminating(process):
             shell.read_line(process)
         assert (process.returncode, process.stdout.read()) == (7, b"tidied\n")
+
+
+def test_a_script_that_is_ended_while_it_is_sent_is_waited_for():
+    size = 10_000_000  # This is more than a socket holds, so the requester is still sending.
+    helper, control = socket.socketpair()
+    client = f"""from smiscope.targets.root_helper import request
+raise SystemExit(request({control.fileno()}, b"x" * {size}))"""
+    argv = [sys.executable, "-c", client]
+    with helper, control, subprocess.Popen(argv, pass_fds=[control.fileno()]) as process:
+        *streams, descriptor = socket.recv_fds(helper, 1, 4)[1]
+        for stream in streams:
+            os.close(stream)
+        process.terminate()
+        with socket.socket(fileno=descriptor) as link, link.makefile("rb") as reader:
+            assert (int(reader.readline()), len(reader.read())) == (size, size)
+            link.send(bytes([7]))
+    assert process.returncode == 7
 
 
 def test_a_killed_smiscope_leaves_the_script_to_tidy_up_and_no_helper(sudo):

@@ -64,11 +64,18 @@ def _run(stdin: int, stdout: int, stderr: int, descriptor: int) -> None:
 def request(control: int, script: bytes) -> int:
     """Has the helper run a script on this process's streams, and returns its exit status."""
     link, far_end = socket.socketpair()
+
+    def pass_on_termination() -> None:
+        signal.sigwait({signal.SIGTERM})
+        link.shutdown(socket.SHUT_WR)
+
+    # From here the script may be running, and SIGTERM must not end this process before it.
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
     with suppress(OSError):
         with socket.socket(fileno=control) as helper, far_end:
             socket.send_fds(helper, [b"."], [0, 1, 2, far_end.fileno()])
         link.sendall(b"%d\n%b" % (len(script), script))
-        signal.signal(signal.SIGTERM, lambda *_: link.shutdown(socket.SHUT_WR))
+        Thread(target=pass_on_termination, daemon=True).start()
         if status := link.recv(1):
             return status[0]
     sys.exit("The process that smiscope started by sudo has ended, so it is no longer root.")
