@@ -27,6 +27,7 @@ if runtime=$(cat $sched/sched_rt_runtime_us) && period=$(cat $sched/sched_rt_per
 	case $runtime in -1 | "$period") echo "rt_throttling: no" ;; *) echo "rt_throttling: yes" ;; esac
 fi
 show product $dmi/sys_vendor $dmi/product_name $dmi/product_version /etc/smiscope-product
+product=${value# }
 show board $dmi/board_vendor $dmi/board_name $dmi/board_version
 show bios $dmi/bios_vendor $dmi/bios_version $dmi/bios_date
 show clocksource /sys/devices/system/clocksource/clocksource0/current_clocksource
@@ -43,17 +44,25 @@ awk -F '\t*: ' '
 	$1 == "model name" { print "cpu: " $2 }
 	$1 == "vendor_id" { print "cpu_vendor: " $2 }
 	$1 == "microcode" { print "microcode: " $2 }
-	$1 == "flags" { print "virtual: " ($2 ~ / hypervisor( |$)/ ? "yes" : "no") }
 	END { print "cpus: " cpus }' /proc/cpuinfo
+platform=unknown
+! grep -q '^flags' /proc/cpuinfo || platform=hardware
 if read -r kind < /sys/hypervisor/type && [ "$kind" = xen ]; then
+	platform=virtual
 	read -r kind < /sys/hypervisor/guest_type
 	# Bit 11 is XENFEAT_dom0.
 	read -r features < /sys/hypervisor/properties/features && [ $((0x$features & 0x800)) != 0 ] && kind=dom0
 	echo "hypervisor: Xen ($kind)"
 elif grep -q '^flags.* hypervisor' /proc/cpuinfo; then
+	platform=virtual
 	# lscpu does not know Jailhouse, and only root may read the kernel's log.
 	{ LC_ALL=C lscpu; dmesg; } | sed -En 's/.*Hypervisor (vendor|detected): */hypervisor: /p' | head -n 1
 fi
+case $product in
+*smiscope-vm*) platform=emulated && echo "clock: ${product##* }" ;;
+QEMU*) platform=virtual ;;
+esac
+echo "platform: $platform"
 printf 'mitigations:'
 for file in "$cpu"/vulnerabilities/*; do
 	read -r state < "$file" || continue

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from smiscope.targets import Shell
 from smiscope_core.model import Facts, Need, SmiscopeError, parse_status
-from smiscope_core.model.records import VM_PRODUCT
 
 _COMPILER = """
 grep -Es '^CONFIG_(CC_VERSION_TEXT|LD_IS_LLD)=' "/lib/modules/$(uname -r)/build/.config" ||
@@ -27,20 +26,22 @@ _DEBIAN_REMARKS = {
 _FEDORA_REMARKS = {"netperf": "on RHEL, from EPEL or from source"}
 
 
+def facts_script() -> str:
+    return Path(__file__).with_name("facts.sh").read_text()
+
+
 def gather_facts(shell: Shell) -> Facts:
-    answer = shell.run(Path(__file__).with_name("facts.sh").read_text())
-    found = {key: value for key, value in parse_status(answer.text).items() if value}
+    return parse_facts(shell.name, shell.run(facts_script()).text)
+
+
+def parse_facts(name: str, text: str) -> Facts:
+    """Reads what facts.sh printed on the machine of that name."""
+    found = {key: value for key, value in parse_status(text).items() if value}
     if found.get("machine") != "x86_64":
         raise SmiscopeError(
-            f"{shell.name} is not an x86-64 Linux machine ({found.get('machine')}), and smiscope "
+            f"{name} is not an x86-64 Linux machine ({found.get('machine')}), and smiscope "
             "measures only those. The emulated one is --target vm."
         )
-    product = found.get("product", "")
-    if VM_PRODUCT in product:
-        found |= {"platform": "emulated", "clock": product.split()[-1]}
-    elif "virtual" in found:
-        virtual = found["virtual"] == "yes" or product.startswith("QEMU") or "hypervisor" in found
-        found["platform"] = "virtual" if virtual else "hardware"
     return Facts.model_validate(found)
 
 
