@@ -8,7 +8,7 @@ HIDDEN = "..."
 
 _PARAMETER = re.compile(r'(?:[^\s"]|"[^"]*"?)+')
 """As in the kernel's own parser, double quotes protect spaces."""
-_AFFECTS_TIMING = re.compile(
+AFFECTS_TIMING = re.compile(
     r"isolcpus|irqaffinity|kthread_cpus|nohz\w*|rcu[\w.]*|idle|\w*cpuidle\.\w+|processor\.\w+"
     r"|intel_idle\.\w+|(?:intel|amd)_pstate|cpufreq\.\w+|tsc\w*|clocksource[\w.]*|hpet|highres"
     r"|skew_tick|preempt\w*|mitigations|pti|spectre\w*|spec_\w+|retbleed|mds|l1tf|tsx\w*|mce"
@@ -37,7 +37,7 @@ def redact_cmdline(cmdline: str) -> str:
         name, equals, value = word.partition("=")
         if for_init or (not _NAME.fullmatch(name) and word != "--"):
             kept.append(HIDDEN)
-        elif _AFFECTS_TIMING.fullmatch(name.replace("-", "_")) or _SWITCH.fullmatch(value):
+        elif AFFECTS_TIMING.fullmatch(name.replace("-", "_")) or _SWITCH.fullmatch(value):
             kept.append(word)
         elif equals:
             kept.append(f"{name}={HIDDEN}")
