@@ -21,6 +21,7 @@ from smiscope_core.model import (
     SmiscopeError,
     format_time,
 )
+from smiscope_core.model.container import cpus_out_of_reach
 from smiscope_core.model.cpus import format_cpus
 from smiscope_core.model.records import QUALIFY
 from smiscope_core.model.sampling import SMIS_PROBE
@@ -74,6 +75,11 @@ def admit(request: Request, confirm: Callable[[Facts, str], None], session: Sess
     workload, name = request.workload, session.machine.name
     session.require(workload.needs())
     layout, taken = layout_of(workload, session.facts), taken_cpus(session)
+    if absent := cpus_out_of_reach(session.facts) & layout.measured:
+        raise SmiscopeError(
+            f"CPU {format_cpus(absent)} of {name} is outside the cpuset that smiscope was given, "
+            f"which has CPU {session.facts.allowed_cpus}. Name only those with --cpus, or widen it."
+        )
     if shared := taken & layout.measured:
         raise SmiscopeError(
             f"A real-time task never leaves CPU {format_cpus(shared)} of {name}, so cyclictest "
@@ -91,6 +97,11 @@ def admit(request: Request, confirm: Callable[[Facts, str], None], session: Sess
     if taken:
         lines.append(
             f"A real-time task is at work on CPU {format_cpus(taken)}, and may be slowed too."
+        )
+    if session.facts.host_pids is False:
+        lines.append(
+            "Its container hides the host's tasks. A real-time task on those CPUs would be "
+            "interrupted, or would keep cyclictest from running."
         )
     confirm(session.facts, "\n".join(lines))
     session.say(f"{name}: {layout.describe()}")

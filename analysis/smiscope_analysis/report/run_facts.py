@@ -46,7 +46,9 @@ def machine_in_words(run: Run) -> str:
     name = run.targets[0]
     if name.partition(":")[0] == "vm" and run.facts(name).platform == "emulated":
         return "the emulated machine"
-    return "this machine" if name == "local" else name.removeprefix("ssh://")
+    return (
+        "this machine" if name == "local" else name.removeprefix("ssh://").removeprefix("slurm://")
+    )
 
 
 def time_facts(run: Run) -> dict[str, str]:

@@ -28,6 +28,7 @@ from smiscope_core.model import (
     SmiscopeError,
     Trial,
 )
+from smiscope_core.model.container import container_notices
 from smiscope_core.model.sampling import SMIS_PROBE
 from smiscope_core.store import StoredTrial
 from smiscope_workloads.parsers.latency import QUANTILES
@@ -135,7 +136,7 @@ def _measure(run: Run, stored: StoredTrial, result: Result | None) -> Measured:
     readings = {WORKLOAD: reading} if reading else {}
     if run.manifest.kind == "plan":
         peers, dose_notices = _doses(run, stored)
-        notices += dose_notices
+        notices += [*dose_notices, *container_notices(run.facts(stored.trial.target))]
     for measure in measures_of(run):
         try:
             if (reading := measure.measure(run, stored)) is not None:

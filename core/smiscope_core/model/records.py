@@ -3,7 +3,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, field_validator
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, field_validator
 
 from smiscope_core.model.metrics import Notice
 from smiscope_core.model.redaction import redact_cmdline, redact_command
@@ -62,6 +62,20 @@ class Facts(_Record):
     distribution: str | None = None
     link: str | None = None
     """This describes the limits of the link between two emulated machines."""
+    container: bool | None = None
+    """This is set if the scripts ran in a container, and only then are the next five."""
+    host_pids: bool | None = None
+    """This tells whether the container is in the host's PID namespace."""
+    host_lock: bool | None = None
+    """This tells whether it can take the lock in the host's /run."""
+    capabilities: Annotated[str, Field(pattern=r"^[0-9a-f]{1,16}$")] | None = None
+    """This is the mask of its effective capabilities, which is 0 in a user namespace."""
+    seccomp: bool | None = None
+    msr_device: bool | None = None
+    allowed_cpus: str | None = None
+    """These are the CPUs of a container's or a Slurm job's cpuset."""
+    cpu_quota: float | None = None
+    """A container's or a Slurm job's cgroup may use the time of so many CPUs."""
 
     @property
     def is_intel(self) -> bool:

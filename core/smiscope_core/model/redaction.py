@@ -3,6 +3,7 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 
 HIDDEN = "..."
 
@@ -28,6 +29,19 @@ _CREDENTIAL = re.compile(
        (?: '([^']+)' | "([^"]+)" | ([^\s'";|&]+) )"""
 )
 _MIN_SECRET_CHARS = 4
+
+_NAMING_WORDS = {
+    **dict.fromkeys(("kubectl", "oc", "docker", "podman", "nerdctl", "crictl"), 2),
+    **dict.fromkeys(("crun", "runc", "lxc", "incus", "tsh"), 2),
+    **dict.fromkeys(("ssh", "chroot"), 1),
+    "gcloud": 3,
+    "nsenter": 0,
+}
+"""So many of each program's first operands say where it leads, as `exec POD` does."""
+_OPTION = re.compile(r"-[a-zA-Z]|--[a-z-]{0,30}")
+_TAKES_NO_VALUE = ("-i", "-T", "-q", "-a", "--", "--stdin", "--interactive", "--quiet", "--all")
+_TAKES_A_PLACE = ("-n", "--namespace", "--context", "--container", "-t", "--target")
+_PLACE = re.compile(r"(?:[\w.-]+@)?[\w/][\w./-]{0,100}")
 
 
 def redact_cmdline(cmdline: str) -> str:
@@ -58,6 +72,33 @@ def redact_command(command: str) -> str:
     if assigned or not _PROGRAM.fullmatch(program):
         return HIDDEN
     return program if len(args) == 1 else f"{program} {HIDDEN}"
+
+
+def redact_transport(argv: Sequence[str]) -> str:
+    """Keeps, of a command that reaches a machine, the words that are known to name the machine."""
+    program = argv[0] if _PROGRAM.fullmatch(argv[0]) else HIDDEN
+    operands = _NAMING_WORDS.get(program.rpartition("/")[2])
+    if operands is None:
+        return program if len(argv) == 1 else f"{program} {HIDDEN}"
+    kept, previous = [program], "--"
+    for word in argv[1:]:
+        option, equals, value = word.partition("=")
+        is_value = bool(_OPTION.fullmatch(previous)) and previous not in _TAKES_NO_VALUE
+        if word in _TAKES_NO_VALUE or (_OPTION.fullmatch(word) and not is_value):
+            kept.append(word)
+        elif equals and option.startswith("--") and _OPTION.fullmatch(option) and not is_value:
+            names_place = option in _TAKES_A_PLACE and _PLACE.fullmatch(value)
+            kept.append(word if names_place else f"{option}={HIDDEN}")
+        elif is_value or word.startswith("-"):
+            names_place = previous in _TAKES_A_PLACE and _PLACE.fullmatch(word)
+            kept.append(word if names_place else HIDDEN)
+        elif operands and _PLACE.fullmatch(word):
+            kept.append(word)
+            operands -= 1
+        else:  # Here begins another program, whose options are not known.
+            return " ".join([*kept, HIDDEN])
+        previous = word
+    return " ".join(kept)
 
 
 def redact_output(output: bytes, command: str) -> bytes:

@@ -53,6 +53,11 @@ def explain_no_count(counter: str, perf_errno: int, facts: Facts, *, as_root: bo
     """Returns why the agent's counter of that kind is not trusted, and the fix."""
     if counter in COUNTERS:
         return f"{COUNTERS[counter]} only ever read 0, as an unimplemented counter does."
+    if perf_errno in (errno.EACCES, errno.EPERM, errno.ENOSYS) and facts.container:
+        return (
+            "this container may read no counter. It needs the capability PERFMON, and a seccomp "
+            "profile that allows perf_event_open."
+        )
     if perf_errno in (errno.EACCES, errno.EPERM) and not as_root:
         return "this user may read no counter. Use root, or `sysctl kernel.perf_event_paranoid=0`."
     if perf_errno == errno.EOPNOTSUPP and not facts.is_intel:
@@ -64,6 +69,12 @@ def explain_no_count(counter: str, perf_errno: int, facts: Facts, *, as_root: bo
         return "the counter has stopped: its CPU went offline, or the machine was suspended."
     if perf_errno != errno.ENODEV:
         return f"perf refuses its SMI event ({os.strerror(perf_errno)})."
+    if facts.is_intel and facts.container:
+        return (
+            "this kernel's perf has no SMI event for this processor, and this container cannot "
+            "read /dev/cpu/*/msr. Run `modprobe msr` on the host, and then start the container "
+            "with those devices and the capability SYS_RAWIO."
+        )
     if facts.is_intel:
         fix = "`modprobe msr`" if as_root else "root with `modprobe msr`"
         service = "" if as_root else " For a service, see `smiscope monitor --example systemd-msr`."

@@ -14,6 +14,7 @@ from smiscope.cli.consent import Consent
 from smiscope.cli.values import Command, Decorator, was_given
 from smiscope.session import Permits
 from smiscope.targets import Target, parse_targets
+from smiscope.targets.names import ExecTarget
 from smiscope_core.model import SmiscopeError
 from smiscope_core.model.load import parse_code
 
@@ -22,7 +23,7 @@ def read_targets(ctx: click.Context, param: click.Parameter, texts: Sequence[str
     """Parses targets, and leaves the texts as typed in `ctx.meta`, under the option's name."""
     ctx.meta[f"typed {param.name}"] = texts
     try:
-        return parse_targets(texts)
+        return parse_targets(texts, typed=True)
     except SmiscopeError as error:
         raise click.BadParameter(str(error)) from None
 
@@ -37,7 +38,8 @@ def target_option(default: str) -> Decorator:
         show_default=True,
         metavar="TARGET",
         callback=read_targets,
-        help="vm, vm:OPTIONS, local, ssh://[user@]host[:port] or ssh://node[01-64].",
+        help="vm, vm:OPTIONS, local, ssh://[user@]host[:port], ssh://node[01-64], slurm:, "
+        "slurm://node[01-64] or exec:COMMAND.",
     )
 
 
@@ -116,8 +118,14 @@ def resume_command(name: str, folder: Path) -> str:
     """
     ctx = click.get_current_context()
     args = ["smiscope", name, ctx.params["plan_name"], "--out", str(folder), "--resume"]
-    if ctx.params["resume"] and was_given("targets"):
-        args += [arg for text in ctx.meta["typed targets"] for arg in ("--target", text)]
+    # A run does not keep a command, so it is given again. Its secrets stay out of the log.
+    for option, param in (("--target", "targets"), ("--peer", "peers"), ("--injector", "injector")):
+        given = ctx.params.get(param) or []
+        machines = given if isinstance(given, list) else [given]
+        if any(isinstance(machine, ExecTarget) for machine in machines):
+            args += [arg for machine in machines for arg in (option, machine.name)]
+        elif param == "targets" and ctx.params["resume"] and was_given(param):
+            args += [arg for text in ctx.meta["typed targets"] for arg in (option, text)]
     kept = ("no_report", "as_json", "yes", "allow_chipset", "allow_heavy")
     args += [p.opts[0] for p in ctx.command.params if p.name in kept and ctx.params[p.name]]
     for code in ctx.params.get("allow_codes", ()):

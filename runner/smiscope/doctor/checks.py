@@ -9,10 +9,20 @@ from smiscope.session.driver import SIGNING_FIX, locked_down
 from smiscope.session.needs import install_advice
 from smiscope_core.assets import asset
 from smiscope_core.model import Need
+from smiscope_core.model.container import (
+    counter_obstacle,
+    cpus_out_of_reach,
+    cpuset_obstacle,
+    has_capability,
+    kernel_obstacle,
+    quota_obstacle,
+)
+from smiscope_core.model.cpus import format_cpus
 from smiscope_core.model.records import XEN_DOM0
 
 _FIRST_ZEN_FAMILY = 0x17
 _USE_STALL = "Use generator=stall, which pauses every CPU without an SMI."
+_CONTAINED = "not from this container"
 _FIRST_TABLE_BYTES = 72
 _WITHOUT_TIMERS = ("atom", "apollo_lake")
 
@@ -21,6 +31,7 @@ def run_checks(machine: Survey) -> list[DoctorResult]:
     return [
         _root(machine),
         *_hypervisor(machine),
+        *_confinement(machine),
         module_check(machine),
         *generator_checks(machine),
         _counter(machine),
@@ -43,7 +54,7 @@ def _root(machine: Survey) -> DoctorResult:
         return DoctorResult("access", "root", True)
     if "sudo" in machine.found:
         return DoctorResult("access", "root", True, "by sudo")
-    fix = "Over ssh, log in as root or allow sudo without a password. Locally, sudo may ask."
+    fix = "Reach it as root, or allow sudo without a password. Locally, sudo may ask."
     return DoctorResult("access", "root", None, "not without a password", fix)
 
 
@@ -59,6 +70,29 @@ def _hypervisor(machine: Survey) -> list[DoctorResult]:
     return [DoctorResult("machine", "hypervisor", None, detail, fix)]
 
 
+def _confinement(machine: Survey) -> list[DoctorResult]:
+    """Lists what a container, or a Slurm job's cgroup, keeps from smiscope."""
+    facts, checks = machine.facts, []
+    area = "container" if facts.container else "job"
+    if facts.allowed_cpus:
+        cpus, quota = DoctorResult(area, "every CPU", True), DoctorResult(area, "CPU time", True)
+        if notice := cpuset_obstacle(facts):
+            cpus = cpus.fails(f"not CPU {format_cpus(cpus_out_of_reach(facts))}", notice.message)
+        if notice := quota_obstacle(facts):
+            quota = quota.fails(f"a quota of {facts.cpu_quota:g} CPUs", notice.message)
+        checks += [cpus, quota]
+    if not facts.container:
+        return checks
+    host = DoctorResult(area, "host's tasks and lock", True)
+    if notice := kernel_obstacle(facts):
+        host = host.fails("hidden", notice.message)
+    priority = DoctorResult(area, "real-time priority", True)
+    if absent := [name for name in ("SYS_NICE", "IPC_LOCK") if not has_capability(facts, name)]:
+        fix = f"For `qualify`, add the capability {' and '.join(absent)}."
+        priority = priority.fails(f"lacks {' and '.join(absent)}", fix)
+    return [*checks, host, priority]
+
+
 def _counter(machine: Survey) -> DoctorResult:
     facts, found = machine.facts, machine.found
     works: bool | None
@@ -66,6 +100,8 @@ def _counter(machine: Survey) -> DoctorResult:
         works, detail = False, "Xen keeps the counter from dom0, so counts are unknown"
     elif facts.in_guest:
         works, detail = False, "a guest's counter is not its host's, whose SMIs it cannot count"
+    elif obstacle := counter_obstacle(facts):
+        return DoctorResult("counter", "SMI count", False, "not granted", obstacle.message)
     elif machine.status.get("smi_count", "").isdecimal():
         works, detail = True, machine.status["counter"]
     elif found.get("msr_count", "0") != "0" or "perf_event" in found:
@@ -89,6 +125,8 @@ def _systemtap(machine: Survey) -> DoctorResult:
     instead = "The probe `ticks` uses ftrace instead."
     check = _programs(machine, "tracer", "systemtap", [STAP, *machine.module_needs])
     tested = machine.found.get("stap")
+    if obstacle := kernel_obstacle(machine.facts):
+        return check.fails(_CONTAINED, obstacle.message)
     if locked_down(machine.facts):
         return check.fails("lockdown refuses its modules", instead)
     if "kprobes" not in machine.found:
@@ -101,6 +139,8 @@ def _systemtap(machine: Survey) -> DoctorResult:
 
 def _ftrace(machine: Survey) -> DoctorResult:
     check = DoctorResult("tracer", "ftrace", True)
+    if obstacle := kernel_obstacle(machine.facts):
+        return check.fails(_CONTAINED, obstacle.message)
     if machine.facts.lockdown == "confidentiality":
         return check.fails("locked down", "Boot with lockdown=integrity.")
     if "tracefs" not in machine.found:
@@ -127,8 +167,12 @@ def _cpuidle(machine: Survey) -> DoctorResult:
 
 def module_check(machine: Survey) -> DoctorResult:
     works, detail, fix = True, "can be built", ""
-    if machine.status:
+    if obstacle := kernel_obstacle(machine.facts):
+        works, detail, fix = False, _CONTAINED, obstacle.message
+    elif machine.status:
         detail = "loaded"
+    elif machine.facts.container and not has_capability(machine.facts, "SYS_MODULE"):
+        works, detail, fix = False, _CONTAINED, "Add the capabilities SYS_MODULE and SYS_RAWIO."
     elif machine.found.get("modules_disabled") == "1":
         works, detail = False, "module loading is disabled"
         fix = "Reboot without kernel.modules_disabled=1."
@@ -144,7 +188,7 @@ def module_check(machine: Survey) -> DoctorResult:
 def generator_checks(machine: Survey) -> list[DoctorResult]:
     names: tuple[str, ...] = ("delay", "blackbox", "chipset", "stall")
     inspector = ("integrity",) if "inspector" in machine.found else ()
-    if machine.status:
+    if machine.status and not kernel_obstacle(machine.facts):
         names += inspector
         answers = {
             name: machine.status.get(f"can_{name}", "no: not in this module") for name in names

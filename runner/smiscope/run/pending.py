@@ -80,7 +80,7 @@ def resumed_run(
     targets = targets or parse_targets(own)
     names = {target.name for target in targets}
     left = [s.trial for s in store.trials() if s.result is None and s.trial.target in names]
-    peers = name_peers(targets, parse_targets(own_peers))
+    peers = name_peers(targets, peers or parse_targets(own_peers))
     injector = own_injector(store, injector)
     return Pending(plan, targets, peers, left, store.manifest.seed, store, injector=injector)
 
@@ -88,10 +88,10 @@ def resumed_run(
 def own_injector(store: Store, given: Target | None) -> Target | None:
     """Returns the injector that an earlier run was started with."""
     own = given_injector(store.manifest.injectors)
-    if given not in (None, own):
-        was = f"the injector {own.name}" if own else "no --injector"
+    if given and given.name != own:
+        was = f"the injector {own}" if own else "no --injector"
         raise SmiscopeError(f"{store.folder} was started with {was}. Leave it out to go on.")
-    return own
+    return given or (parse_targets([own])[0] if own else None)
 
 
 def reopen(plan: Plan, folder: Path | None) -> tuple[Store, Plan]:

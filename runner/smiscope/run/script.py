@@ -18,10 +18,14 @@ _WAIT_AS_PEER = "echo armed >&3; read -r _ <&4"
 _CLOSE_CLIENT_FDS = "3>&- 4<&-"
 """Descriptors 3 and 4 lead to the client. A daemon that kept them would keep the trial open."""
 
-END_TRIAL = f"""read -r pid < {WORK}/trial.pid && kill "$pid" || exit 0
+END_TRIAL = f"""! flock -n {WORK}/trial.lock true || exit 0
+read -r pid < {WORK}/trial.pid && kill "$pid" || exit 0
 timeout 40 flock {WORK}/trial.lock true || kill -KILL "-$pid"
 """
-"""This ends a trial that is under way, letting it clean up."""
+"""This ends a trial that is under way, letting it clean up.
+
+A trial that was killed has left its process id, which may be another program's by now.
+"""
 
 _UNTIMED_S = 3600
 """This is allowed for everything outside the timed window."""

@@ -18,8 +18,9 @@ from smiscope.run.roles import TrialMachine, host_among, workload_machine
 from smiscope.run.script import END_TRIAL
 from smiscope.run.trial import UNKNOWN_JOB_S, Testbed, slowdown_of
 from smiscope.session import Permits, authorise
+from smiscope.session.leftovers import remove_probes_script
 from smiscope.session.lock import end_processes
-from smiscope.session.modules import taken_cpus
+from smiscope.session.modules import require_kernel, taken_cpus
 from smiscope.targets import Machine
 from smiscope.targets.shell import QUIET_S
 from smiscope_core.model import MS, SECOND, Load, MachineLost, Notice, SmiscopeError
@@ -34,6 +35,7 @@ _MIN_PAUSE_NS = 2 * MS
 """This is four of the intervals at which the agent reads the clock."""
 _MAX_PAUSE_NS = 100 * MS
 _MAX_CHECK_S = 10
+_TICK_TRACER = "smiscope_ticks"
 
 
 def set_up(
@@ -48,6 +50,9 @@ def set_up(
             "where a probe would wait for it for ever. Stop that task, or take the probes other "
             f"than {SMIS_PROBE} out of the plan."
         )
+    if set(plan.probes) - {SMIS_PROBE}:
+        require_kernel(target, f"the probes other than {SMIS_PROBE}")
+        target.shell.run(target.undo_later(remove_probes_script(_TICK_TRACER)))
     site = Site(target.facts)
     if peers := [member.session.machine for member in members if "peer" in member.roles]:
         site = Site(target.facts, *_addresses(target.machine, peers))

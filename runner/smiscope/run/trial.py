@@ -81,7 +81,7 @@ class Testbed:
         if job.reads_msr:
             load_msr_module(target, taken_cpus(target))
         if job.setup:
-            target.shell.run(setup_script(job.setup, target.mark), private=True)
+            target.run_keeping_daemons(setup_script(job.setup, target.mark))
         slowdown = _EXACT_CLOCK_SLOWDOWN if target.facts.clock == "exact" else 1
         wall_s = job.expected_s and job.expected_s * slowdown
         prepared = PreparedWorkload(workload, job, wall_s, job.expected_s)

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from smiscope.session.lock import Session
-from smiscope.session.modules import unload_script
+from smiscope.session.modules import require_kernel, unload_script
 from smiscope.session.needs import install_advice, missing, module_needs
 from smiscope.targets import Shell
 from smiscope.targets.builder import driver_build
@@ -57,6 +57,7 @@ def load_driver(
     One that is loaded already is used as its owner loaded it, and stays.
     """
     name = session.machine.name
+    require_kernel(session, "smidriver")
     if status := read_status(session.shell):
         if status.get("state") != "stopped":
             raise SmiscopeError(

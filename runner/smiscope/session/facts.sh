@@ -63,6 +63,50 @@ case $product in
 QEMU*) platform=virtual ;;
 esac
 echo "platform: $platform"
+
+# answer KEY COMMAND...
+answer() {
+	key=$1
+	shift
+	if "$@"; then echo "$key: yes"; else echo "$key: no"; fi
+}
+# The kernel gives the host's namespaces fixed numbers.
+in_namespace() { case $(readlink "/proc/self/ns/$1") in "" | "$1:[$2]") ;; *) false ;; esac; }
+root_of() { awk '$5 == "/" { mount = $3 $4 } END { print mount }' "/proc/$1/mountinfo"; }
+reaches_lock() { $host_pids && flock -s -w 0 /proc/1/root/run true; }
+# quotas FOLDER prints the quota and the period of that cgroup, and of each one above it.
+quotas() {
+	folder=$1
+	while [ "${#folder}" -ge 14 ]; do
+		cat "$folder/cpu.max" || echo "$(cat "$folder/cpu.cfs_quota_us") $(cat "$folder/cpu.cfs_period_us")"
+		folder=${folder%/*}
+	done
+}
+host_pids=false contained=true first=$(root_of 1)
+if in_namespace pid 4026531836; then
+	host_pids=true
+	[ -n "$first" ] && [ "$first" != "$(root_of self)" ] || contained=false
+fi
+if $contained; then
+	echo "container: yes"
+	answer host_pids $host_pids
+	answer host_lock reaches_lock
+	answer seccomp grep -q '^Seccomp:.*2' /proc/self/status
+	answer msr_device test -c /dev/cpu/0/msr
+	capabilities=$(sed -n 's/^CapEff:[[:space:]]*//p' /proc/self/status)
+	in_namespace user 4026531837 || capabilities=0
+	echo "capabilities: $capabilities"
+fi
+if $contained || grep -q slurm /proc/self/cgroup; then
+	# A process may widen its affinity as far as its cpuset, which no one file shows everywhere.
+	allowed='s/^Cpus_allowed_list:[[:space:]]*/allowed_cpus: /p'
+	taskset -c "$(cat $cpu/online)" sed -n "$allowed" /proc/self/status || sed -n "$allowed" /proc/self/status
+	{
+		quotas "/sys/fs/cgroup$(sed -n 's/^0:://p' /proc/self/cgroup)"
+		quotas "/sys/fs/cgroup/cpu$(sed -En 's/^[0-9]+:([a-z]+,)?cpu(,[a-z]+)?://p' /proc/self/cgroup)"
+	} | awk '$1 + 0 > 0 && $2 > 0 && (!least || $1 / $2 < least) { least = $1 / $2 }
+		END { if (least) print "cpu_quota: " least }'
+fi
 printf 'mitigations:'
 for file in "$cpu"/vulnerabilities/*; do
 	read -r state < "$file" || continue

@@ -7,9 +7,9 @@ file, which rejects later scripts, and waits for those that hold the lock.
 """
 
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from smiscope.targets.shell import QUIET_S, Shell
+from smiscope.targets.shell import QUIET_S, Shell, Stream
 from smiscope_core.model import MachineLost
 
 GUARD_FILE = "/run/smiscope.pass-"
@@ -34,8 +34,13 @@ class GuardedShell(Shell):
         enter = f"command exec 6< {self._file} && flock -s 6 && [ -e {self._file} ]"
         return self._shell.argv(f"{enter} || exit {_REJECTED}\n{script}")
 
-    def pass_fds(self) -> tuple[int, ...]:
-        return self._shell.pass_fds()
+    def start(
+        self, argv: Sequence[str], stdin: Stream, stdout: Stream, stderr: Stream
+    ) -> subprocess.Popen[bytes]:
+        return self._shell.start(argv, stdin, stdout, stderr)
+
+    def loss(self, status: int | None) -> str | None:
+        return self._shell.loss(status)
 
     def is_alive(self) -> bool:
         return self._shell.is_alive()

@@ -79,6 +79,25 @@ class Session:
         if self._holder.poll() is not None:
             raise MachineLost(f"The connection to {self.machine.name} was lost.")
 
+    def run_keeping_daemons(self, script: str) -> None:
+        """Runs a private script. What it leaves running stays until the machine is released."""
+        if not self.machine.shell.kills_daemons:
+            self.shell.run(script, private=True)
+            return
+        # The daemons last as long as the script, so it waits for the shell to close its input.
+        log = f"{WORK}/output-{secrets.token_hex(4)}"
+        process = self.shell.spawn_private(
+            f"(\n{script}\n) < /dev/null > {log} 2>&1\necho $?\nexec 6<&-\nread -r _",
+            subprocess.DEVNULL,
+        )
+        if not (status := self.shell.read_line(process).strip()):
+            status = str(self.shell.wait(process))
+        if status != "0":
+            tail = last_lines(self.shell.run(f"tail -c 20000 {log}", check=False).text)
+            raise SmiscopeError(
+                f"A command on {self.machine.name} failed with status {status}:\n{tail}"
+            )
+
     def require_room(self) -> None:
         done = self.shell.run(_WRITE_TEST, check=False)
         self.require_lock()
@@ -142,7 +161,8 @@ def open_session(
         assert holder.stdin
         answer = machine.shell.read_line(holder)
         if not answer.startswith("locked "):
-            raise _lock_error(machine, answer + holder.communicate()[1].decode(errors="replace"))
+            errors = holder.communicate()[1].decode(errors="replace")
+            raise _lock_error(machine, answer + (errors or machine.shell.loss(holder.poll()) or ""))
         session = None
         try:
             session = Session(machine, holder, say, answer.split()[1], mark, locked=lock)

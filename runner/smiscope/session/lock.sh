@@ -5,7 +5,14 @@
 # The file $GUARD_FILE$MARK admits the session's scripts; guard.py says how.
 set -u
 lock=/run/smiscope.lock
+# A container that can reach the host's lock takes that one.
+# shellcheck disable=SC3013 # Every shell of Linux has -ef.
+[ /proc/1/root/run -ef /run ] || [ ! -w /proc/1/root/run ] || lock=/proc/1/root$lock
 
+if ! flock -s -w 0 /proc/self/status true; then
+	echo "It needs the flock of util-linux, and coreutils. Busybox is enough only for detect and doctor." >&2
+	exit 1
+fi
 exec 9>> $lock || exit
 if ! flock -n 9; then
 	read -r holder pid < $lock

@@ -2,6 +2,8 @@
 """Loads and unloads kernel modules without waiting for a CPU that a real-time task holds."""
 
 from smiscope.session.lock import LEFT_BEHIND, Session
+from smiscope_core.model import SmiscopeError
+from smiscope_core.model.container import kernel_obstacle
 from smiscope_core.model.cpus import TAKEN_CPUS, parse_cpus
 
 _MSR_DEVICE, _PERF_EVENT = "/sys/class/msr", "/sys/bus/event_source/devices/msr/events/smi"
@@ -11,6 +13,12 @@ def taken_cpus(session: Session) -> set[int]:
     """Returns the CPUs on which a real-time task is polling now."""
     found = session.shell.run(f"{TAKEN_CPUS}taken_cpus").text.strip()
     return parse_cpus(found) if found else set()
+
+
+def require_kernel(session: Session, what: str) -> None:
+    """Raises in a container where `taken_cpus` is blind, or whose lock is not the host's."""
+    if obstacle := kernel_obstacle(session.facts):
+        raise SmiscopeError(f"{session.machine.name} cannot take {what}. {obstacle.message}")
 
 
 def unload_script(module: str) -> str:
@@ -41,6 +49,8 @@ def needs_msr_module(session: Session) -> bool:
 
 def load_msr_module(session: Session, taken: set[int]) -> str | None:
     """Loads msr until the session ends, if it is absent. Returns why not, if that is not safe."""
+    if obstacle := kernel_obstacle(session.facts):
+        return obstacle.message
     # Loading waits for a kernel thread on each CPU.
     if taken:
         return (

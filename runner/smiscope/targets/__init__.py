@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: MIT
-"""This package reaches machines: the local one, remote ones by SSH, and emulated ones."""
+"""This package reaches machines: the local one, emulated ones, and remote ones.
+
+Those are reached by SSH, by Slurm, or by a command such as `kubectl exec`.
+"""
 
 from smiscope.targets.connection import connect, connect_group
 from smiscope.targets.fan_out import fan_out

@@ -8,10 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
+from smiscope.targets.command import exec_transport, open_command
 from smiscope.targets.local import LocalShell
 from smiscope.targets.machine import HOST_SUFFIX, Machine
-from smiscope.targets.names import LocalTarget, SshTarget, Target, VmTarget, parse_targets
+from smiscope.targets.names import ExecTarget, LocalTarget, SlurmTarget, SshTarget, Target, VmTarget
 from smiscope.targets.shell import NeedsRoot
+from smiscope.targets.slurm import slurm_transport
 from smiscope.targets.ssh import open_ssh, real_host
 from smiscope.targets.vm.boot import boot
 from smiscope_core.model import Say, SmiscopeError
@@ -62,10 +64,9 @@ def name_injectors(
     return {target.name: injector.name for target in targets}
 
 
-def given_injector(injectors: Mapping[str, str]) -> Target | None:
-    """Returns the --injector from which `name_injectors` made this mapping."""
-    names = {name for target, name in injectors.items() if name != target + HOST_SUFFIX}
-    return parse_targets(names)[0] if names else None
+def given_injector(injectors: Mapping[str, str]) -> str | None:
+    """Returns the name of the --injector from which `name_injectors` made this mapping."""
+    return next((name for target, name in injectors.items() if name != target + HOST_SUFFIX), None)
 
 
 @contextmanager
@@ -92,6 +93,12 @@ def connect(target: Target, say: Say, *, as_root: bool = True) -> Iterator[Machi
             options += [f"-p{target.port}"] if target.port else []
             with open_ssh(target.name, target.host, options, as_root=as_root) as remote:
                 yield Machine(target.name, remote, real_host(remote))
+        case SlurmTarget():
+            with open_command(target.name, slurm_transport(target.node), as_root=as_root) as step:
+                yield Machine(target.name, step, target.node)
+        case ExecTarget():
+            with open_command(target.name, exec_transport(target.argv), as_root=as_root) as relay:
+                yield Machine(target.name, relay, relay.hostname)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from ClusterShell.Defaults import DEFAULTS
 
-from smiscope.targets.names import SshTarget, Target
+from smiscope.targets.names import RemoteTarget, Target
 from smiscope.targets.shell import interrupted
 from smiscope_core.model import SmiscopeError
 
@@ -41,7 +41,7 @@ def fan_out(
             return SmiscopeError(str(error))
 
     results: dict[str, T | SmiscopeError] = {}
-    remote = [target for target in targets if isinstance(target, SshTarget)]
+    remote = [target for target in targets if isinstance(target, RemoteTarget)]
     if together and len(remote) > 1:
         stop = Event()
         width = raise_open_file_limit(min(len(remote), DEFAULTS.fanout))

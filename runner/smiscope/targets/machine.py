@@ -13,6 +13,12 @@ from smiscope_core.model import MachineLost, last_lines
 
 HOST_SUFFIX = " (host)"
 """This suffix names the emulated machine that has the target inside it."""
+_IS_HOSTS_ROOT = """[ "$(id -u)" = 0 ] || exit
+case $(readlink /proc/self/ns/pid) in "" | "pid:[4026531836]") ;; *) exit 1 ;; esac
+root() { awk '$5 == "/" { mount = $3 $4 } END { print mount }' "/proc/$1/mountinfo"; }
+first=$(root 1)
+[ -z "$first" ] || [ "$first" = "$(root self)" ] || flock -s -w 0 /proc/1/root/run true"""
+"""In a container, root must see the host's tasks and reach its lock; facts.sh tells the same."""
 _CRASH = re.compile(r"Kernel panic|Oops|BUG:")
 
 
@@ -42,7 +48,8 @@ class Machine:
 
     @cached_property
     def as_root(self) -> bool:
-        return self.shell.run("id -u").text.strip() == "0"
+        """Tells whether scripts run as root, other than in a container that hides the host."""
+        return not self.shell.run(_IS_HOSTS_ROOT, check=False).status
 
     def console(self) -> str:
         """Returns what it has printed on its console, if that is visible."""

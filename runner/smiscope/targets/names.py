@@ -1,17 +1,20 @@
 # SPDX-License-Identifier: MIT
-"""Parses targets such as `vm:kernel=rt`, `local` and `ssh://admin@node[01-64]:2222`."""
+"""Parses targets such as `vm:kernel=rt`, `ssh://admin@node[01-64]:2222` and `slurm:`."""
 
 import math
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 from ClusterShell.RangeSet import RangeSetException
 
+from smiscope.targets import slurm
 from smiscope.targets.vm.options import VmOptions, parse_options
 from smiscope_core.model import Facts, SmiscopeError
+from smiscope_core.model.redaction import HIDDEN, redact_transport
 
 MAX_TARGETS = 4096
 _MAX_EXPANDED = 4 * MAX_TARGETS
@@ -23,6 +26,7 @@ _SSH = re.compile(
     r"(?::(?P<port>\d{1,5}))?/?",
     re.IGNORECASE | re.ASCII,
 )
+_SLURM = re.compile(r"slurm:(?://(?P<nodes>\w[\w.,!/\[\]-]*?)?/?)?", re.IGNORECASE | re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,21 @@ class VmTarget:
     options: VmOptions
 
 
-Target = LocalTarget | SshTarget | VmTarget
+@dataclass(frozen=True)
+class SlurmTarget:
+    name: str
+    node: str
+
+
+@dataclass(frozen=True)
+class ExecTarget:
+    name: str
+    """This is stored and shown, so it lacks every word of the command that may be a secret."""
+    argv: tuple[str, ...] = field(repr=False)
+
+
+RemoteTarget = SshTarget | SlurmTarget | ExecTarget
+Target = LocalTarget | RemoteTarget | VmTarget
 
 
 def presumed_facts(target: Target) -> Facts:
@@ -54,13 +72,44 @@ def presumed_facts(target: Target) -> Facts:
     return Facts(platform="hardware")
 
 
-def parse_targets(texts: Iterable[str]) -> list[Target]:
-    """Returns the targets, with node ranges expanded."""
-    targets = [target for text in texts for target in _parse(text.strip())]
-    for name, count in Counter(target.name for target in targets).items():
+def parse_targets(texts: Iterable[str], *, typed: bool = False) -> list[Target]:
+    """Returns the targets, with node ranges expanded.
+
+    Only texts that the user has `typed` may be `exec:`. A plan or a run may come from anyone.
+    """
+    texts = [text.strip() for text in texts]
+    if not typed and (command := next((t for t in texts if t.lower().startswith("exec:")), None)):
+        raise SmiscopeError(
+            f"smiscope runs no command that a plan or a run names. Give {command!r} on the "
+            "command line, in full."
+        )
+    targets = [target for text in texts for target in _parse(text)]
+    same = Counter(t if isinstance(t, ExecTarget) else LocalTarget(t.name) for t in targets)
+    for target, count in same.items():
         if count > 1:
-            raise SmiscopeError(f"{name} is named {count} times. Name each machine once.")
-    return targets
+            raise SmiscopeError(f"{target.name} is named {count} times. Name each machine once.")
+    if nodes := [target.node for target in targets if isinstance(target, SlurmTarget)]:
+        slurm.require_job(nodes)
+    # Commands that differ only in hidden words are told apart by their places.
+    names = Counter(target.name for target in targets)
+    return [
+        replace(target, name=f"{target.name} ({place})") if names[target.name] > 1 else target
+        for place, target in enumerate(targets, 1)
+    ]
+
+
+def _parse_command(command: str) -> ExecTarget:
+    try:
+        argv = shlex.split(command)
+    except ValueError:
+        raise SmiscopeError("The command after exec: has an open quote. Close it.") from None
+    if not argv:
+        raise SmiscopeError("exec: needs a command, as in 'exec:kubectl exec -i POD --'.")
+    if any(word.rpartition("=")[2] == HIDDEN for word in argv):
+        raise SmiscopeError(f"After exec:, replace each {HIDDEN} with the words that it hides.")
+    if "=" in argv[0]:
+        raise SmiscopeError("No shell runs the command after exec:. Put env before NAME=VALUE.")
+    return ExecTarget(f"exec:{redact_transport(argv)}", tuple(argv))
 
 
 def _parse(text: str) -> list[Target]:
@@ -69,11 +118,16 @@ def _parse(text: str) -> list[Target]:
         return [LocalTarget("local")]
     if kind.lower() == "vm":
         return [VmTarget(f"vm:{rest}" if rest else "vm", parse_options(rest))]
+    if kind.lower() == "exec":
+        return [_parse_command(rest)]
+    if match := _SLURM.fullmatch(text):
+        nodes = _expand(match["nodes"] or slurm.allocated_nodes())
+        return [SlurmTarget(f"slurm://{node}", node) for node in nodes]
     match = _SSH.fullmatch(text)
     if not match or not 0 < int(match["port"] or 22) < 65536:
         raise SmiscopeError(
-            f"{text!r} is not a target. Write vm, vm:kernel=rt, local, ssh://[user@]host[:port] "
-            "or ssh://node[01-64]."
+            f"{text!r} is not a target. Write vm, vm:kernel=rt, local, ssh://[user@]host[:port], "
+            "ssh://node[01-64], slurm:, slurm://node[01-64] or exec:COMMAND."
         )
     user, port = match["user"], int(match["port"]) if match["port"] else None
     before, after = f"ssh://{user}@" if user else "ssh://", f":{port}" if port else ""

@@ -6,7 +6,7 @@ import selectors
 import subprocess
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -21,8 +21,8 @@ Stream = IO[bytes] | int | None
 QUIET_S = 30.0
 """After a command has taken this long, the machine is asked whether it is alive."""
 _ASK_EVERY_S = 15.0
-_SSH_FAILED = 255
-"""ssh exits with this status when it fails, and a script may too."""
+TRANSPORT_FAILED = 255
+"""ssh and relay.sh exit with this status when they fail. Over ssh, a script may too."""
 MAX_ARGUMENT_BYTES = 128 * 1024 - 1
 """This is Linux's MAX_ARG_STRLEN, less the final NUL. A script is one argument."""
 
@@ -87,6 +87,9 @@ class ScriptResult:
 class Shell(ABC):
     """Runs POSIX shell on one machine."""
 
+    kills_daemons = False
+    """This tells whether the processes that a script leaves are killed as it ends."""
+
     def __init__(self, name: str) -> None:
         self.name = name
 
@@ -106,6 +109,12 @@ class Shell(ABC):
         """Tells whether the connection that earlier commands used is still open."""
         return True
 
+    def loss(self, status: int | None) -> str | None:
+        """Says that the connection was lost, if that is why a script ended with this status."""
+        if status == TRANSPORT_FAILED and not (self.is_connected() and self.is_alive()):
+            return f"The connection to {self.name} was lost."
+        return None
+
     def spawn(
         self,
         script: str,
@@ -120,6 +129,12 @@ class Shell(ABC):
                 f"The commands for {self.name} come to {size:,} bytes, and Linux passes on at most "
                 f"{MAX_ARGUMENT_BYTES:,}. Put the long ones in a file on that machine."
             )
+        return self.start(argv, stdin, stdout, stderr)
+
+    def start(
+        self, argv: Sequence[str], stdin: Stream, stdout: Stream, stderr: Stream
+    ) -> subprocess.Popen[bytes]:
+        """Starts a command that `argv` returned."""
         return subprocess.Popen(
             argv,
             stdin=stdin,
@@ -157,8 +172,8 @@ class Shell(ABC):
             return process.poll() is not None
 
         self._wait_until(ended, timeout_s, quiet_s)
-        if process.returncode == _SSH_FAILED and not (self.is_connected() and self.is_alive()):
-            raise MachineLost(f"The connection to {self.name} was lost.")
+        if loss := self.loss(process.returncode):
+            raise MachineLost(loss)
         return process.returncode
 
     def read_line(

@@ -46,7 +46,7 @@ class SshShell(Shell):
         return ["ssh", *options, *self._options, "--", self._destination]
 
     def argv(self, script: str) -> list[str]:
-        return [*self.ssh("-T"), _login_line(ROOT_ENVIRONMENT + script, self._sudo)]
+        return [*self.ssh("-T"), login_line(ROOT_ENVIRONMENT + script, self._sudo)]
 
     def is_alive(self) -> bool:
         # A new shared connection would hide the loss of the old one, as after a reboot.
@@ -56,7 +56,7 @@ class SshShell(Shell):
         return _succeeds(self.ssh("-O", "check"), 10)
 
 
-def _login_line(script: str, sudo: bool) -> str:
+def login_line(script: str, sudo: bool) -> str:
     """Returns a command that runs `script` in sh, whichever login shell sshd gives it to."""
     start = "sudo -n sh -c" if sudo else "sh -c"
     pieces = (script[at : at + _WORD_CHARACTERS] for at in range(0, len(script), _WORD_CHARACTERS))

@@ -9,7 +9,8 @@ from smiscope_analysis.readers.run import Run
 from smiscope_analysis.readers.smis_probe import busy_share
 from smiscope_analysis.stats.smis_probe import Sampled, sampled
 from smiscope_analysis.text import counted, percent, span
-from smiscope_core.model import MS, SECOND, US, Metric, Notice, Reading
+from smiscope_core.model import MS, SECOND, US, Facts, Metric, Notice, Reading
+from smiscope_core.model.container import cpus_out_of_reach
 from smiscope_core.raw_files import RawFiles
 from smiscope_core.store import StoredTrial
 from smiscope_workloads.cyclictest import Cyclictest
@@ -36,6 +37,7 @@ def measure(run: Run, stored: StoredTrial) -> Reading | None:
     if stored.result is None or stored.result.status == "partial":  # Its own warning blocks a pass.
         return Reading(metrics)
     notices = (*_short_cpus(test, stored.raw, layout.measured), *_load(test, stored.raw, busy))
+    notices += tuple(_confined_load(run.facts(stored.trial.target), layout.loaded))
     seen, condition = sampled(run, stored), stored.trial.condition
     # The lengths of injected SMIs are known, and the limit is judged at their worst phase.
     if seen and (run.stalls(condition) or not run.is_loaded(condition)):
@@ -76,6 +78,17 @@ def _short_cpus(test: Cyclictest, raw: RawFiles, cpus: set[int]) -> Iterator[Not
             "Check that nothing ended it or took a CPU offline, and measure again.",
             blocks_pass=True,
         )
+
+
+def _confined_load(facts: Facts, loaded: set[int]) -> Iterator[Notice]:
+    """A cpuset or a quota makes the load lighter than the one that was asked for."""
+    if absent := cpus_out_of_reach(facts) & loaded:
+        text = f"stress-ng could not load {cpus_in_words(absent)}, outside its cpuset."
+        remedy = "Widen the cpuset, or load the machine yourself and give --no-stress."
+        yield Notice("stress-incomplete", text, remedy, blocks_pass=True)
+    if facts.cpu_quota is not None and facts.cpu_quota < len(loaded):
+        text = f"A CPU quota kept stress-ng from loading {cpus_in_words(loaded)} fully."
+        yield Notice("stress-incomplete", text, "Leave out the CPU limit.", blocks_pass=True)
 
 
 def _load(test: Cyclictest, raw: RawFiles, busy: float | None) -> Iterator[Notice]:

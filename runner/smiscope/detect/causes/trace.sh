@@ -12,7 +12,8 @@ shift
 
 remove() {
 	for event in enter leave; do
-		[ ! -d $tracefs/events/$group/$event ] || echo "-:$group/$event" >> $tracefs/kprobe_events
+		[ ! -d $tracefs/events/$group/$event ] || echo "-:$group/$event" >> $tracefs/kprobe_events ||
+			[ ! -d $tracefs/events/$group/$event ] # The session's cleanup may have come first.
 	done
 }
 

@@ -15,8 +15,10 @@ from smiscope.detect.causes.pairing import Call, CallPairing, Hit
 from smiscope.detect.causes.points import PATH_PARTS, POINTS, TracePoint
 from smiscope.detect.streaming import QUIET_S, script_text, stream_lines
 from smiscope.session import Session
+from smiscope.session.leftovers import remove_probes_script
 from smiscope.targets.shell import interrupted, raise_if_interrupted
 from smiscope_core.model import MS, Notice, SmiscopeError, last_lines
+from smiscope_core.model.container import kernel_obstacle
 from smiscope_core.model.cpus import TAKEN_CPUS
 from smiscope_core.model.detection import CALL_TOTALS, CALLS, OTHER_CALLS, UNKNOWN
 from smiscope_core.raw_files import RawFiles
@@ -28,6 +30,9 @@ _MAX_DELAY_NS = 100 * MS
 _ENDS_WITHIN_S = 120
 _NEEDS_ROOT = "tracing the kernel's calls needs root."
 _CPU_TAKEN = "a real-time task never leaves its CPU, and removing a probe could wait for it."
+_CONTAINED = "no probe is set from a container that hides the host's tasks or its lock."
+_GROUP = "smiscope_calls"
+"""This is the group of the kprobes in trace.sh."""
 _PRESENT = "ls /sys/module /sys/firmware"
 
 
@@ -45,10 +50,14 @@ def tracing(session: Session, raw: RawFiles, taken: set[int]) -> Iterator[TraceO
 
     `taken` has the CPUs on which a real-time task polls.
     """
+    if kernel_obstacle(session.facts):
+        yield TraceOutcome(_CONTAINED)
+        return
     if not session.machine.as_root or taken:
         yield TraceOutcome(_CPU_TAKEN if session.machine.as_root else _NEEDS_ROOT)
         return
-    present = set(session.shell.run(_PRESENT, check=False).text.split())
+    undo = session.undo_later(remove_probes_script(_GROUP))
+    present = set(session.shell.run(f"{undo}; {_PRESENT}", check=False).text.split())
     recorder = _Recorder([n for n, point in enumerate(POINTS) if point.applies(present)])
     stop, give_up = threading.Event(), threading.Event()
     with ThreadPoolExecutor(1, initializer=interrupted.set, initargs=(give_up,)) as pool:
