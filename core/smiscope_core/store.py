@@ -57,8 +57,8 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+def _stamp(time: datetime | None = None) -> str:
+    return (time or datetime.now(UTC)).isoformat(timespec="seconds")
 
 
 def _time_in(record: Path) -> datetime | None:
@@ -156,10 +156,11 @@ class StoredTrial:
                 f"{path} is damaged. Delete it, and `smiscope run --resume` repeats the trial."
             ) from error
 
-    def start(self) -> None:
+    def start(self, time: datetime | None = None) -> None:
         """Clears an unfinished attempt and records, durably, that this trial is under way.
 
         An attempt that has measured something is moved aside, where no figure includes it.
+        `time` is given for a measurement that was made earlier, here and to `finish`.
         """
         if self.result is not None:
             raise FileExistsError(f"{self.folder} is finished")
@@ -169,7 +170,7 @@ class StoredTrial:
         elif self.folder.exists():
             shutil.rmtree(self.folder)
         self.raw.folder.mkdir(parents=True)
-        record = self.trial.model_dump() | {"time": _now()}
+        record = self.trial.model_dump() | {"time": _stamp(time)}
         write_durably(self.folder / "started.json", json.dumps(record))
         _sync(self.folder.parent)
 
@@ -186,10 +187,10 @@ class StoredTrial:
 
     def keep(self, result: Result) -> None:
         """Records that the raw files so far can be read, though the trial is not finished."""
-        record = result.model_dump(mode="json") | {"time": _now()}
+        record = result.model_dump(mode="json") | {"time": _stamp()}
         write_durably(self.folder / _PARTIAL, json.dumps(record, indent=1))
 
-    def finish(self, result: Result) -> None:
+    def finish(self, result: Result, time: datetime | None = None) -> None:
         """Makes the raw files durable, then marks the trial as finished, with a record of them."""
         for path in self.folder.rglob("*"):
             if not path.is_symlink() and (path.is_file() or path.is_dir()):
@@ -201,7 +202,7 @@ class StoredTrial:
             if name.isprintable()
         }
         result = result.model_copy(update={"files": files})
-        record = result.model_dump(mode="json") | {"time": _now()}
+        record = result.model_dump(mode="json") | {"time": _stamp(time)}
         write_durably(self.folder / "result.json", json.dumps(record, indent=1))
         (self.folder / _PARTIAL).unlink(missing_ok=True)
 
@@ -236,6 +237,7 @@ class Store:
         files_sha256: Mapping[str, str] | None = None,
         search: Search | None = None,
         loads: Iterable[Load] = (),
+        facts: Mapping[str, Facts] | None = None,
     ) -> Self:
         """Starts a run in a folder that is new or empty, with a copy of each load's trace."""
         require_free(folder, ", or add --resume to finish that run" if kind == "plan" else "")
@@ -253,6 +255,7 @@ class Store:
             injectors=dict(injectors or {}),
             files_sha256=dict(files_sha256 or {}),
             search=search,
+            facts=dict(facts or {}),
         )
         folder.mkdir(parents=True, exist_ok=True)
         store = cls(folder, manifest)

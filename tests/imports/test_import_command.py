@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """`smiscope import`, and the run that it makes."""
 
-import io
 import json
 import subprocess
 import sys
@@ -12,7 +11,7 @@ from click.testing import CliRunner
 
 from smiscope.cli import main
 from smiscope_analysis import compare
-from smiscope_analysis.readers.imports.files import read_stream
+from smiscope_analysis.readers.imports.files import imported_file
 from smiscope_analysis.readers.imports.runs import save_run
 from support.logs import HWLAT_TRACE, HWLATDETECT, NETPERF_STREAM, TIMERLAT_HIST, turbostat_interval
 
@@ -96,7 +95,7 @@ def test_the_report_names_a_period(tmp_path):
 def test_a_clean_hwlat_run_is_judged(tmp_path, gaps, clean):
     cut = "# tracer: hwlat\n# entries-in-buffer/entries-written: 2/2   #P:2\n"
     for name, log in {"gaps": gaps, "clean": clean, "again": clean, "cut": cut}.items():
-        save_run([read_stream(io.BytesIO(log.encode()), name)], tmp_path / name)
+        save_run([imported_file(log, name, None)], tmp_path / name)
     pairs = [("gaps", "clean"), ("clean", "gaps"), ("clean", "again"), ("gaps", "cut")]
     done = [compare(tmp_path / a, tmp_path / b, 0.1) for a, b in pairs]
     assert [one.verdict for one in done] == ["pass", "fail", "pass", "incomplete"]

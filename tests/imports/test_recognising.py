@@ -53,7 +53,8 @@ SAVED = {
 
 
 def read(data):
-    return files.read_stream(io.BytesIO(data if isinstance(data, bytes) else data.encode()), "log")
+    stream = io.BytesIO(data if isinstance(data, bytes) else data.encode())
+    return files.imported_file(files.text_of_stream(stream), "log", None)
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

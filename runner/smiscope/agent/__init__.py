@@ -14,8 +14,8 @@ FOLDER = Path(__file__).parent
 @cache
 def prelude() -> str:
     """Returns shell that defines `unpack_agent` and `$agent`; see agent.sh."""
-    packed = base64.b64encode(gzip.compress((FOLDER / "agent.bin").read_bytes(), mtime=0))
-    return f"packed() {{ echo {packed.decode()}; }}\n{(FOLDER / 'agent.sh').read_text('utf-8')}"
+    packed = base64.encodebytes(gzip.compress((FOLDER / "agent.bin").read_bytes(), mtime=0))
+    return f"packed() {{ echo '{packed.decode()}'; }}\n{(FOLDER / 'agent.sh').read_text('utf-8')}"
 
 
 def counter_options(facts: Facts) -> list[str]:

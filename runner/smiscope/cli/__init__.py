@@ -12,6 +12,7 @@ from smiscope import __version__
 # A command's module is imported when it is run, which keeps `--help` quick.
 _COMMANDS = {
     "detect": ("detect", "Find the SMIs that a machine takes."),
+    "collector": ("collector", "Print detect as one shell file, to run anywhere."),
     "monitor": ("monitor", "Count SMIs for Prometheus, for months."),
     "explain": ("explain", "Say which of your latency spikes were SMIs."),
     "qualify": ("qualify", "Test a machine's latency under load, and say if SMIs break it."),
@@ -22,7 +23,7 @@ _COMMANDS = {
     "report": ("report", "Regenerate a run's tables, figures and page."),
     "compare": ("compare", "Compare two runs."),
     "notebooks": ("notebooks", "Open the notebooks in Jupyter."),
-    "import": ("import_logs", "Read other tools' output."),
+    "import": ("import_logs", "Read the collector's or other tools' output."),
     "rimm": ("rimm", "Run or simulate EPA-RIMM's integrity checks in SMM."),
     "scan": ("scan", "Time blackbox command codes."),
     "doctor": ("doctor", "Say what works on a machine, and how to fix the rest."),

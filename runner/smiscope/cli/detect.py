@@ -13,12 +13,11 @@ from smiscope.cli import options, values
 from smiscope.cli.consent import Consent
 from smiscope.cli.detect_progress import Display, supervising
 from smiscope.cli.injection import inject_option
-from smiscope.cli.terminal import exit_with
 from smiscope.detect import Request, create_run, measure_all
 from smiscope.detect.request import DURATION_NS, THRESHOLD_NS, WINDOW_NS
 from smiscope.targets import Target
 from smiscope.targets.connection import name_injectors
-from smiscope_core.model import format_time, worst_outcome
+from smiscope_core.model import format_time
 from smiscope_core.model.sampling import PERIOD_NS
 from smiscope_core.store import default_folder
 
@@ -99,7 +98,5 @@ def command(
     with supervising(display, permits) as supervisor:
         measure_all(store, targets, request, supervisor, injector)
     # Imported only now, so that pandas does not sit in a measured machine's memory.
-    answers = import_module("smiscope.cli.detect_summary").conclude(store.folder, as_json)
-    outcomes = [answer.verdict.outcome for answer in answers if answer.is_judged]
-    error = any(answer.error for answer in answers)
-    exit_with(worst_outcome(outcomes) if outcomes else None, error=error)
+    summary = import_module("smiscope.cli.detect_summary")
+    summary.exit_for(summary.conclude(store.folder, as_json))

@@ -3,19 +3,29 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
 
 from rich.table import Table as Grid
 from rich.text import Text
 
 from smiscope.cli.tables import print_tables
-from smiscope.cli.terminal import STYLES, err, out, print_json, print_page_path, printable, warn
+from smiscope.cli.terminal import (
+    STYLES,
+    err,
+    exit_with,
+    out,
+    print_json,
+    print_page_path,
+    printable,
+    warn,
+)
 from smiscope_analysis import Run, load
 from smiscope_analysis.report.run_report import write_report
 from smiscope_analysis.report.sections import replay
 from smiscope_analysis.report.sections.detect import HostAnswer, answers, ranking
 from smiscope_analysis.report.sections.detect.wording import describe
 from smiscope_analysis.text import listed
-from smiscope_core.model import Notice
+from smiscope_core.model import Notice, worst_outcome
 
 
 def conclude(folder: Path, as_json: bool) -> list[HostAnswer]:
@@ -28,10 +38,16 @@ def conclude(folder: Path, as_json: bool) -> list[HostAnswer]:
     return ranked
 
 
-def show(run: Run, as_json: bool) -> list[HostAnswer]:
-    ranked, folder = answers(run), run.store.folder
+def exit_for(ranked: Sequence[HostAnswer]) -> NoReturn:
+    outcomes = [answer.verdict.outcome for answer in ranked if answer.is_judged]
+    error = any(answer.error for answer in ranked)
+    exit_with(worst_outcome(outcomes) if outcomes else None, error=error)
+
+
+def show(run: Run, as_json: bool, *, is_kept: bool = True) -> list[HostAnswer]:
+    ranked, folder = answers(run), str(run.store.folder) if is_kept else None
     if as_json:
-        fields = [answer.fields() | {"run": str(folder)} for answer in ranked]
+        fields = [answer.fields() | {"run": folder} for answer in ranked]
         print_json(fields if len(fields) > 1 else fields[0])
     else:
         if len(ranked) > 1:

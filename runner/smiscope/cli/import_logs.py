@@ -2,7 +2,10 @@
 """This is the command `smiscope import`."""
 
 import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
+from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,19 +19,23 @@ from smiscope_analysis.readers.imports.files import (
     TITLES,
     ColumnOptions,
     ImportedFile,
-    read_file,
-    read_stream,
+    imported_file,
+    text_of_file,
+    text_of_stream,
 )
 from smiscope_analysis.readers.imports.runs import save_run
 from smiscope_analysis.stats.import_verdict import import_verdict
 from smiscope_analysis.text import bounded
 from smiscope_core.model import Reading, SmiscopeError, Verdict, parse_time, worst_outcome
+from smiscope_core.model.collector import has_recording
 from smiscope_core.model.metrics import warnings_json
 from smiscope_workloads.parsers import hwlat
 from smiscope_workloads.parsers.table import US_IN
 
 if TYPE_CHECKING:
     from smiscope_analysis.stats.sources import Source
+
+_Text = tuple[Path, str | SmiscopeError]
 
 
 @click.command("import", epilog=f"Formats: {TITLES}.")
@@ -58,6 +65,12 @@ if TYPE_CHECKING:
 )
 @click.option("--deadline", type=parse_time, metavar="TIME", help="With --as: allow no misses.")
 @values.time_option("--limit", "The largest latency or gap that passes.", parse_time)
+@click.option(
+    "--max-rate",
+    type=values.rate,
+    metavar="N",
+    help="Of the collector: fail above N SMIs a second.",
+)
 @values.json_option("Print JSON: an object for each file.")
 def command(
     files: tuple[Path, ...],
@@ -67,17 +80,31 @@ def command(
     column: str | None,
     deadline: int | None,
     limit_ns: int | None,
+    max_rate: Fraction | None,
     as_json: bool,
 ) -> None:
-    """Read other tools' output. The FILE - is standard input.
+    """Read the collector's or other tools' output. The FILE - is standard input.
 
-    If any file cannot be read, nothing is imported. With --limit or --deadline, exit status 3
-    means that a file is over it, and 4 that a file cannot show that it is not.
+    The collector's recordings become one run of detect, with its verdicts and exit status. Their
+    --limit is 150us unless you give one, and one that cannot be read does not stop the rest.
+
+    Of other tools' files, nothing is imported if any cannot be read. With --limit or --deadline,
+    exit status 3 means that a file is over it, and 4 that a file cannot show that it is not.
     """
     layout = ColumnOptions(unit, column, deadline)
     if not kind and layout != ColumnOptions():
         raise click.UsageError("--unit, --column and --deadline go with --as latency.")
-    logs = _read_all(files, layout if kind else None)
+    texts = _texts(files)
+    seen = list(_up_to_recording(texts))
+    if not kind and _is_recording(seen[-1][1]):
+        from smiscope.cli.import_collected import import_collected  # It loads pandas.
+
+        rate = None if max_rate is None else float(max_rate)
+        import_collected(chain(seen, texts), folder, limit_ns, rate, as_json)
+    if max_rate is not None:
+        raise click.UsageError("--max-rate is for the collector's output, and no FILE has any.")
+    logs = _read_all(chain(seen, texts), layout if kind else None)
+    seen.clear()
     if folder:
         save_run(logs, folder, layout if kind else None, limit_ns)
     # A column is slow to summarise, so its verdict is left to the report where there is one.
@@ -112,15 +139,34 @@ def _show(
     return verdicts
 
 
-def _read_all(files: tuple[Path, ...], column: ColumnOptions | None) -> list[ImportedFile]:
-    logs, errors = [], []
+def _texts(files: Iterable[Path]) -> Iterator[_Text]:
     for path in files:
+        try:
+            yield path, text_of_stream(sys.stdin.buffer) if str(path) == "-" else text_of_file(path)
+        except SmiscopeError as error:
+            yield path, error
+
+
+def _is_recording(text: str | SmiscopeError) -> bool:
+    return isinstance(text, str) and has_recording(text)
+
+
+def _up_to_recording(texts: Iterator[_Text]) -> Iterator[_Text]:
+    """Yields the files up to the first of the collector's, as a fleet's are too many to hold."""
+    for path, text in texts:
+        yield path, text
+        if _is_recording(text):
+            return
+
+
+def _read_all(texts: Iterable[_Text], column: ColumnOptions | None) -> list[ImportedFile]:
+    logs, errors = [], []
+    for path, content in texts:
         name = "standard input" if str(path) == "-" else path.name
         try:
-            if str(path) == "-":
-                logs.append(read_stream(sys.stdin.buffer, name, column))
-            else:
-                logs.append(read_file(path, column))
+            if isinstance(content, SmiscopeError):
+                raise content
+            logs.append(imported_file(content, name, column))
         except SmiscopeError as error:
             # A column's error begins with the file's name already.
             text = str(error)

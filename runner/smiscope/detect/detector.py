@@ -1,23 +1,28 @@
 # SPDX-License-Identifier: MIT
 """Measures with the driver's gap detector, or with the agent's spinner or sampler."""
 
+import shlex
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from smiscope.agent.sampler import sample_options
-from smiscope.detect.counting import asked_cpus
 from smiscope.detect.request import Progress, Request
-from smiscope.detect.streaming import Measurement
+from smiscope.detect.streaming import Measurement, script_file, steal_in
 from smiscope.session import Session
-from smiscope_core.model import SECOND, Notice, SmiscopeError, detection, sampling
+from smiscope_core.model import (
+    SECOND,
+    Notice,
+    SmiscopeError,
+    detection,
+    last_lines,
+    parse_status,
+    sampling,
+)
 from smiscope_core.model.cpus import format_cpus, parse_cpus
 
 MAX_BYTES = 256 << 20
 """This is about five million gaps."""
-_HOUR_NS = 3600 * SECOND
-_SURVEY = """sed -n 's/^Cpus_allowed_list:[[:space:]]*/allowed /p' /proc/self/status
-echo tickless $(grep -s '^[0-9]' /sys/devices/system/cpu/nohz_full)"""
+_NO_FREE_CPU = 3
 
 
 def watch_args(session: Session, request: Request, taken: set[int]) -> tuple[str, ...]:
@@ -48,7 +53,7 @@ def watch(measurement: Measurement, args: Sequence[str]) -> Iterator[Notice]:
     finally:
         if not totals:
             path.unlink(missing_ok=True)
-    totals |= measurement.steal()
+    totals |= steal_in(measurement.stderr)
     yield from measurement.save_during()
     has_spun = totals and not is_passive
     if request.during and has_spun and raw.path(detection.DURING_OUTPUT).stat().st_size:
@@ -79,60 +84,60 @@ def _progress(totals: dict[str, str]) -> Progress:
     return Progress(int(totals["elapsed_ns"]), count, int(totals["smi_max_ns"]) or None)
 
 
-def sample_args(session: Session, request: Request, taken: set[int]) -> tuple[str, ...]:
-    """Returns the arguments of detect.sh for the sampler, which takes the first usable CPU."""
-    online = parse_cpus(session.facts.online_cpus or "0")
-    asked = asked_cpus(request.cpus or "all", online)
-    if not (usable := asked - taken - _cpus(session.facts.isolated_cpus)):
-        raise SmiscopeError(
-            f"The sampler does not run on CPU {format_cpus(asked)}, which is isolated or which a "
-            "real-time task never leaves. SMIs stop every CPU, so name another in --cpus."
-        )
-    period_ns = request.sample_ns or sampling.DEFAULT_PERIOD_NS
-    return (
-        "sample",
-        *sample_options(session.facts, period_ns, avoid=online - usable),
-        f"--duration={request.duration_ns}ns",
-        f"--interval={3 if request.duration_ns <= _HOUR_NS else 10}s",
-    )
-
-
 class NoFreeCpu(SmiscopeError):
     """The spinner cannot run on this machine, but counting may still work."""
+
+
+def choose_script() -> str:
+    return script_file("choose.sh")
+
+
+def _choose(session: Session, mode: str, request: Request, taken: set[int]) -> dict[str, str]:
+    """Returns what choose.sh says of the CPUs and the interval."""
+    facts, seconds = session.facts, str(request.duration_ns // SECOND)
+    lists = (facts.online_cpus or "0", facts.isolated_cpus, format_cpus(taken), request.cpus)
+    call = shlex.join(["choose_options", mode, *(text or "" for text in lists), seconds])
+    done = session.shell.run(f"{choose_script()}{call}", check=False)
+    chosen = parse_status(done.text)
+    if "cpus" not in chosen:
+        cause = chosen.get("error") or f"No CPU could be chosen. {last_lines(done.stderr)}"
+        raise NoFreeCpu(cause) if done.status == _NO_FREE_CPU else SmiscopeError(cause)
+    return chosen
+
+
+def sample_args(session: Session, request: Request, taken: set[int]) -> tuple[str, ...]:
+    """Returns the arguments of detect.sh for the sampler, which takes the first usable CPU."""
+    chosen = _choose(session, "sample", request, taken)
+    return (
+        "sample",
+        f"--cpus={chosen['cpus']}",
+        f"--period={request.sample_ns or sampling.DEFAULT_PERIOD_NS}ns",
+        f"--duration={request.duration_ns}ns",
+        f"--interval={chosen['interval']}",
+    )
 
 
 def spin_args(
     session: Session, request: Request, taken: set[int]
 ) -> tuple[tuple[str, ...], list[Notice]]:
     """Returns the arguments of detect.sh, and a warning if they leave out a requested CPU."""
-    facts, lines = session.facts, session.shell.run(_SURVEY).text.splitlines()
-    lists = {name: _cpus(*cpus) for name, *cpus in map(str.split, lines)}
-    online = parse_cpus(facts.online_cpus or "0")
-    if not (free := online - taken):
-        raise NoFreeCpu("Real-time tasks hold every CPU, so the spinner would never run.")
-    usable = free & lists.get("allowed", online) or free
-    usual = {max(usable - _cpus(facts.isolated_cpus) - lists["tickless"] or usable)}
-    asked = asked_cpus(request.cpus, online) if request.cpus else usual
-    chosen = asked & free or usual
+    chosen = _choose(session, "spin", request, taken)
     args = (
         "spin",
-        f"--cpus={format_cpus(chosen)}",
+        f"--cpus={chosen['cpus']}",
         f"--duration={request.duration_ns}ns",
         f"--threshold={request.min_gap_ns}ns",
-        # On one CPU, the reader's time is taken from the spinner, so it wakes less often.
-        f"--interval={3 if len(free) == 1 else 1}s",
+        f"--interval={chosen['interval']}",
     )
-    if chosen == asked:
-        return args, []
-    left_out = Notice(
+    left_out = chosen.get("left_out")
+    return args, [left_out_notice(chosen["cpus"], left_out)] if left_out else []
+
+
+def left_out_notice(watched: str, left_out: str) -> Notice:
+    return Notice(
         "cpus-left-out",
-        f"Only CPU {format_cpus(chosen)} was watched: a real-time task never leaves CPU "
-        f"{format_cpus(asked - free)}, where the spinner would never run.",
+        f"Only CPU {watched} was watched: a real-time task never leaves CPU {left_out}, where the "
+        "spinner would never run.",
         "An SMI that stops every CPU is seen on any of them, so leave that CPU out of --cpus.",
         blocks_pass=True,
     )
-    return args, [left_out]
-
-
-def _cpus(text: str | None = None) -> set[int]:
-    return parse_cpus(text) if text else set()

@@ -32,9 +32,12 @@ _STEAL = re.compile(rb"steal:([ 0-9=]*)\n")
 Handshake = Callable[[Popen[bytes]], None]
 
 
+def script_file(name: str) -> str:
+    return (Path(__file__).parent / name).read_text("utf-8")
+
+
 def script_text(name: str, args: Sequence[str], prelude: str = "") -> str:
-    text = (Path(__file__).parent / name).read_text("utf-8")
-    return f"set -- {shlex.join(args)}\n{prelude}\n{text}"
+    return f"set -- {shlex.join(args)}\n{prelude}\n{script_file(name)}"
 
 
 def detect_script(
@@ -49,6 +52,12 @@ def detect_script(
         args = (*args, *agent.counter_options(session.facts))
     body = (f'{start}\nstarted="{file} $started"\n' for file, start in starts.items() if start)
     return script_text("detect.sh", args, f"{prelude}\nstart_driver() {{\n:\n{''.join(body)}}}")
+
+
+def steal_in(stderr: bytes | bytearray) -> dict[str, str]:
+    """Returns each CPU's steal time at the start and the end, as detect.sh has printed it."""
+    found = [ticks.decode().strip() for ticks in _STEAL.findall(stderr)]
+    return {"steal_begin": found[0], "steal_end": found[-1]} if len(found) > 1 else {}
 
 
 @dataclass
@@ -75,11 +84,6 @@ class Measurement:
             script = f"{clock_sync_script()} || exit\n{script}"
         stops = (self.stop, *stops)
         return stream_lines(self.session.shell, script, stops, every_s, self.stderr, self.handshake)
-
-    def steal(self) -> dict[str, str]:
-        """Returns each CPU's steal time at the start and the end, as /proc/stat has it."""
-        found = [ticks.decode().strip() for ticks in _STEAL.findall(self.stderr)]
-        return {"steal_begin": found[0], "steal_end": found[-1]} if len(found) > 1 else {}
 
     def save_during(self) -> list[Notice]:
         """Stores what became of the `--during` command, and returns the warnings about it."""

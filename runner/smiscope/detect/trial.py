@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from smiscope.agent.counter import COUNTERS, explain_no_count
+from smiscope.agent.counter import COUNTERS
 from smiscope.detect import counting, detector, host
 from smiscope.detect.causes.tracer import TraceOutcome, tracing
+from smiscope.detect.method_file import agent_facts, write_status
 from smiscope.detect.request import NOT_AGREED, Request, Supervisor, agree_to_changes
 from smiscope.detect.streaming import Handshake, Measurement
 from smiscope.run.loads import Injector
@@ -19,7 +20,7 @@ from smiscope.targets import Machine, Target, connect, fan_out
 from smiscope.targets.connection import connect_preferring_root, with_host
 from smiscope.targets.machine import showing_consoles
 from smiscope_core.model import SECOND, MachineLost, Notice, Result, SmiscopeError, Trial
-from smiscope_core.model.detection import INJECTION, METHOD, UNKNOWN
+from smiscope_core.model.detection import INJECTION, METHOD
 from smiscope_core.raw_files import EVENTS_FILE
 from smiscope_core.store import Store, StoredTrial
 
@@ -122,14 +123,14 @@ def measure(
         parts = (session, request, stored.raw, supervisor.stop, progress, start)
         method.facts["modules"] = " ".join(driver.loaded_modules(session.shell))
         stored.start()
-        _write_status(stored, METHOD, method.facts)
+        write_status(stored, METHOD, method.facts)
         try:
             with _causes(session, request, stored, method) as causes, on_host as handshake:
                 _observe(Measurement(*parts, handshake), method)
             method.facts["no_causes"] = causes.no_causes
             method.facts["traced"] = " ".join(sorted(causes.kinds))
         finally:
-            _write_status(stored, METHOD, method.facts)
+            write_status(stored, METHOD, method.facts)
         try:
             _read_driver(session, request, stored, method)
             method.notices += injector.collect(stored.raw_of("injector"))
@@ -209,22 +210,8 @@ def _observe(measurement: Measurement, method: _Method) -> None:
     try:
         method.notices += detector.watch(measurement, args) if args else counting.count(measurement)
     finally:
-        method.facts |= _agent_counter(session, totals, method.no_msr)
-    if session.facts.in_guest:
-        method.facts |= {key: totals.get(key) for key in ("steal_begin", "steal_end")}
-
-
-def _agent_counter(
-    session: Session, totals: Mapping[str, str], no_msr: str | None
-) -> dict[str, str | None]:
-    """Returns the facts for method.txt about the counter, if it was the agent that read it."""
-    if not (kind := totals.get("counter")):
-        return {}
-    why = None
-    if totals["smi_count"] == UNKNOWN:
-        perf_errno, as_root = int(totals["perf_errno"]), session.machine.as_root
-        why = explain_no_count(kind, perf_errno, session.facts, as_root=as_root)
-    return {"counter": COUNTERS.get(kind), "no_count": why and f"{why} {no_msr or ''}"}
+        as_root, no_msr = session.machine.as_root, method.no_msr
+        method.facts |= agent_facts(totals, session.facts, as_root=as_root, no_msr=no_msr)
 
 
 def _say_if_counter_stays_open(session: Session, method: _Method) -> None:
@@ -242,9 +229,9 @@ def _read_driver(session: Session, request: Request, stored: StoredTrial, method
     """Stores what the driver has to say once the measurement is over."""
     status = driver.read_status(session.shell)
     if "counter" not in method.facts:
-        _write_status(stored, METHOD, method.facts | _counter_of(status))
+        write_status(stored, METHOD, method.facts | _counter_of(status))
     if request.inject or status.get("state") == "running":
-        _write_status(stored, INJECTION, status)
+        write_status(stored, INJECTION, status)
     if request.inject and not status:
         raise SmiscopeError("It is no longer loaded, or the machine did not answer.")
     method.notices += _generator_notices(request, status)
@@ -268,8 +255,3 @@ def _counter_of(status: Mapping[str, str]) -> dict[str, str]:
     if counter.startswith("none: "):
         return {"no_count": f"there is no usable counter ({counter.removeprefix('none: ')})."}
     return {"counter": counter}
-
-
-def _write_status(stored: StoredTrial, name: str, status: Mapping[str, str | None]) -> None:
-    lines = (f"{key}: {' '.join(text.split())}\n" for key, text in status.items() if text)
-    stored.raw.path(name).write_text("".join(lines), encoding="utf-8")

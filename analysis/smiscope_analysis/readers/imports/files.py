@@ -81,23 +81,19 @@ class ImportedFile:
 
 def read_file(path: Path, column: ColumnOptions | None = None) -> ImportedFile:
     """Raises SmiscopeError, which gives the cause but not the file's path."""
-    return _imported(text_of_file(path), path.name, column)
+    return imported_file(text_of_file(path), path.name, column)
 
 
 def text_of_file(path: Path) -> str:
     try:
         _check_size(path.stat().st_size)
         with path.open("rb") as stream:
-            return _text(stream)
+            return text_of_stream(stream)
     except OSError as error:
         raise SmiscopeError(f"{error.strerror}. Name a file that you can read.") from None
 
 
-def read_stream(stream: BinaryIO, name: str, column: ColumnOptions | None = None) -> ImportedFile:
-    return _imported(_text(stream), name, column)
-
-
-def _imported(text: str, name: str, column: ColumnOptions | None) -> ImportedFile:
+def imported_file(text: str, name: str, column: ColumnOptions | None) -> ImportedFile:
     readings = {COLUMN_TOOL: _read_column(text, name, column)} if column else read_text(text)
     return ImportedFile(name, text, readings)
 
@@ -127,7 +123,7 @@ def _check_size(size: int) -> None:
         )
 
 
-def _text(stream: BinaryIO) -> str:
+def text_of_stream(stream: BinaryIO) -> str:
     data = bytearray()
     while chunk := stream.read(2**20):  # One large read would ask for all of the limit's memory.
         data += chunk

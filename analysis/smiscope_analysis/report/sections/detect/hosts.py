@@ -20,9 +20,13 @@ from smiscope_analysis.stats.detect.verdict import detect_verdict
 from smiscope_analysis.stats.replay import Played, played_by
 from smiscope_analysis.text import fine_percent, number, span
 from smiscope_core.model import Notice, Outcome, Result, Verdict, parse_status
+from smiscope_core.model.container import container_notices
 from smiscope_core.model.detection import METHOD
 from smiscope_core.model.metrics import warnings_json
 from smiscope_core.store import StoredTrial
+
+_longest_pause = cell("other_max_us", span, "")
+"""Without a counter, this is all that can rank a machine."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,7 @@ def ranking(ranked: Sequence[HostAnswer]) -> Table:
         "Verdict": None,
         "SMIs": count("smi_count"),
         "Longest": cell("max_us", span, "-"),
+        "Any pause": lambda row: "" if pd.notna(row["smi_count"]) else _longest_pause(row),
         "Lost": cell("smm_fraction", fine_percent, "-"),
         "Period": cell("period_us", span, "-"),
         "Watched": cell("coverage", fine_percent, "-"),
@@ -120,11 +125,12 @@ def _answer(run: Run, stored: StoredTrial, result: Result | None) -> HostAnswer:
     injected = run.detect_options.inject
     played = played_by(run, [stored]) if result.status == "ok" else None
     replay_notices = replay.shortfalls(played) if played else ()
+    confined = container_notices(run.facts(stored.trial.target))
     return HostAnswer(
         stored=stored,
         summary=summary,
         verdict=detect_verdict(run, stored, result),
-        notices=(*result.notices, *wording.notices(summary), *replay_notices),
+        notices=(*result.notices, *confined, *wording.notices(summary), *replay_notices),
         suggestions=() if injected else tuple(wording.suggestions(summary, modules)),
         error=result.error or (failure.text if failure else None),
         played=played,

@@ -97,7 +97,8 @@ def _method(summary: Summary, counter: str) -> str:
 def _command(options: Mapping[str, Any], summary: Summary, replay: Replay | None) -> str:
     """Returns the command that repeats the measurement, as it is typed on that machine."""
     args = ["smiscope", "detect"]
-    args += ["--target", summary.target] if summary.target.partition(":")[0] == "vm" else []
+    is_vm = summary.target.partition(":")[0] == "vm" and summary.platform == "emulated"
+    args += ["--target", summary.target] if is_vm else []
     if summary.host and summary.host.name != f"{summary.target} (host)":
         args += ["--injector", summary.host.name]
     given = {**options, "replay": None, "without_module": summary.method == "spinner"}
