@@ -13,7 +13,7 @@ from smiscope.cli import values
 from smiscope.cli.terminal import print_json, print_page_path, say, warn
 from smiscope.predict.simgrid import SimGrid, SimGridUnavailable
 from smiscope_analysis.models.cluster import MAX_NODES
-from smiscope_analysis.readers.traces import read_traces
+from smiscope_analysis.readers.fleet import read_fleet
 from smiscope_analysis.stats.predict.scaling import Phases, forecast
 from smiscope_core.model import SECOND, US, PauseTrace, SmiscopeError, parse_time
 from smiscope_core.model.cluster_job import ClusterJob, Test
@@ -22,7 +22,7 @@ from smiscope_core.store import default_folder
 _DEFAULT_NODES = (1, 2, 4, 8, 16, 64, 256)
 _MAX_COUNTS = 32
 _STEP = values.time_between(US, 86_400 * SECOND)
-_MAX_TRACES, _MAX_PAUSES = 1024, 10_000_000
+_MAX_TRACES, _MAX_PAUSES = 4096, 10_000_000
 
 
 def _choice(flag: str, choices: Sequence[str], text: str) -> values.Decorator:
@@ -108,7 +108,7 @@ def command(
 def _fleet(names: Sequence[str]) -> list[PauseTrace]:
     fleet: list[PauseTrace] = []
     for name in names:
-        fleet += read_traces(Path(name), name)
+        fleet += read_fleet(Path(name), name)
         if len(fleet) > _MAX_TRACES or sum(len(t.starts_ns) for t in fleet) > _MAX_PAUSES:
             raise SmiscopeError(
                 f"A fleet holds up to {_MAX_TRACES:,} traces and {_MAX_PAUSES:,} pauses. "

@@ -47,10 +47,10 @@ class Forecast:
         return [
             {
                 "trace": trace.name,
-                "pauses": trace.recording.count,
+                "pauses": len(trace.starts_ns),
                 "loop_us": trace.loop_ns / US,
-                "max_us": trace.recording.longest_ns / US,
-                "share": trace.recording.share,
+                "max_us": max(trace.lengths_ns, default=0) / US,
+                "share": sum(trace.lengths_ns) / trace.loop_ns,
             }
             for trace in self.traces
         ]
@@ -111,7 +111,7 @@ class Forecast:
                 "have only the first ones.",
             )
         for trace in self.traces:
-            if len(trace.starts_ns) < _FEW_PAUSES and sizes[-1] >= _MANY_LOOPS:
+            if 0 < len(trace.starts_ns) < _FEW_PAUSES and sizes[-1] >= _MANY_LOOPS:
                 yield Notice(
                     "trace-too-short",
                     f"{trace.name} has only {counted(len(trace.starts_ns), 'pause')} in "
