@@ -58,6 +58,11 @@ if [ "$extra" = test ]; then
 	command -v musl-gcc > /dev/null || apt_install musl-tools
 	command -v git > /dev/null || apt_install git
 	command -v chromium > /dev/null || command -v google-chrome > /dev/null || apt_install chromium
+	command -v busybox > /dev/null || apt_install busybox
+	command -v pgrep > /dev/null || apt_install procps
+	[ -x /sbin/ip ] || apt_install iproute2
+	ls /usr/sbin/slurmd /usr/sbin/slurmctld /usr/bin/srun > /dev/null 2>&1 ||
+		apt_install --no-install-recommends slurmctld slurmd slurm-client munge
 	for shell in tcsh bsd-csh fish; do
 		command -v $shell > /dev/null || apt_install ${shell#bsd-}
 	done

@@ -84,7 +84,7 @@ def redact_transport(argv: Sequence[str]) -> str:
     for word in argv[1:]:
         option, equals, value = word.partition("=")
         is_value = bool(_OPTION.fullmatch(previous)) and previous not in _TAKES_NO_VALUE
-        if word in _TAKES_NO_VALUE or (_OPTION.fullmatch(word) and not is_value):
+        if word in _TAKES_NO_VALUE or (_OPTION.fullmatch(word) and not (is_value and word[2:])):
             kept.append(word)
         elif equals and option.startswith("--") and _OPTION.fullmatch(option) and not is_value:
             names_place = option in _TAKES_A_PLACE and _PLACE.fullmatch(value)
@@ -101,9 +101,16 @@ def redact_transport(argv: Sequence[str]) -> str:
     return " ".join(kept)
 
 
-def redact_output(output: bytes, command: str) -> bytes:
-    """Hides the credentials of a command wherever its output repeats them."""
-    found = {text for groups in _CREDENTIAL.findall(command) for text in groups}
+def hidden_words(argv: Sequence[str]) -> list[str]:
+    """Returns the operands and the values that `redact_transport` leaves out."""
+    shown = redact_transport(argv).split()
+    words = (word for word in argv if word not in shown and not _OPTION.fullmatch(word))
+    return [word.partition("=")[2] or word for word in words]
+
+
+def redact_output(output: bytes, command: str, secrets: Sequence[str] = ()) -> bytes:
+    """Hides the credentials of a command, and any other secrets, wherever its output has them."""
+    found = {text for groups in _CREDENTIAL.findall(command) for text in groups} | set(secrets)
     found |= {text.rpartition("@")[0] for text in found}
     for secret in sorted(found, key=len, reverse=True):
         if len(secret) >= _MIN_SECRET_CHARS:

@@ -25,7 +25,7 @@ from smiscope.targets.scratch import scratch_folder
 from smiscope.targets.shell import TRANSPORT_FAILED, NeedsRoot, Shell, Stream, raise_if_interrupted
 from smiscope.targets.ssh import ANSWER_WITHIN_S, login_line
 from smiscope_core.model import SmiscopeError, last_lines, parse_status
-from smiscope_core.model.redaction import redact_output
+from smiscope_core.model.redaction import hidden_words, redact_output
 
 TIDY_WITHIN_S = 45
 """A script whose input was closed gets this long to end, once its machine is no longer needed."""
@@ -72,6 +72,8 @@ class Transport:
     joins_arguments: bool | None = None
     """This tells whether a shell parses the arguments again, as with ssh. None means unknown."""
     kills_daemons: bool = False
+    secrets: Sequence[str] = ()
+    """These words of the command are kept out of its messages."""
 
     def command(self, script: str, *, sudo: bool = False) -> list[str]:
         if self.joins_arguments:
@@ -80,7 +82,8 @@ class Transport:
 
     def quote(self, said: bytes) -> str:
         """Returns the end of what the command printed, without the credentials it was given."""
-        return last_lines(redact_output(said, shlex.join(self.argv)).decode(errors="replace"), 5)
+        hidden = redact_output(said, shlex.join(self.argv), self.secrets)
+        return last_lines(hidden.decode(errors="replace"), 5).strip()
 
 
 class _Script(subprocess.Popen[bytes]):
@@ -298,4 +301,4 @@ def open_command(name: str, transport: Transport, *, as_root: bool) -> Iterator[
 
 def exec_transport(argv: Sequence[str]) -> Transport:
     advice = "Make the command work without questions when `sh -c true` is put after it."
-    return Transport(argv, advice)
+    return Transport(argv, advice, secrets=hidden_words(argv))

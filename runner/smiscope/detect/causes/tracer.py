@@ -17,7 +17,7 @@ from smiscope.detect.streaming import QUIET_S, script_text, stream_lines
 from smiscope.session import Session
 from smiscope.session.leftovers import remove_probes_script
 from smiscope.targets.shell import interrupted, raise_if_interrupted
-from smiscope_core.model import MS, Notice, SmiscopeError, last_lines
+from smiscope_core.model import MS, MachineLost, Notice, SmiscopeError, last_lines
 from smiscope_core.model.container import kernel_obstacle
 from smiscope_core.model.cpus import TAKEN_CPUS
 from smiscope_core.model.detection import CALL_TOTALS, CALLS, OTHER_CALLS, UNKNOWN
@@ -104,7 +104,8 @@ class _Recorder:
             with closing(lines):
                 self._write(self._calls(lines), raw)
         except SmiscopeError as error:
-            self.outcome.no_causes = last_lines(stderr.decode(errors="replace"), 1) or str(error)
+            said = "" if isinstance(error, MachineLost) else stderr.decode(errors="replace")
+            self.outcome.no_causes = last_lines(said, 1) or str(error)
             raw.path(CALLS).unlink()
             raw.path(OTHER_CALLS).unlink()
 
