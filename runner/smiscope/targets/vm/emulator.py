@@ -15,7 +15,7 @@ from typing import Any
 
 from smiscope.targets.machine import console_end
 from smiscope.targets.shell import raise_if_interrupted, terminating
-from smiscope.targets.vm import cstates
+from smiscope.targets.vm import cstates, secure_boot, systemd
 from smiscope.targets.vm.images import Images
 from smiscope.targets.vm.options import VmOptions
 from smiscope.targets.vm.overlay import write_boot_files
@@ -85,6 +85,11 @@ def wait_until_booted(emulators: Sequence[Emulator], *, stop_at_stall: bool = Fa
         console = emulator.console()
         if "smiscope: ready" in console:
             return True
+        if secure_boot.REFUSAL.search(console):
+            raise SmiscopeError(
+                f"Secure Boot refused to start {emulator.name}. Its console ends:\n"
+                f"{console_end(console)}\n{secure_boot.KERNEL_FIX}"
+            )
         if stop_at_stall and _RCU_STALL.search(console):
             raise BootStalled(f"A CPU of {emulator.name} stalled during the boot.")
         return False
@@ -128,8 +133,14 @@ def emulate(
     limit = ["timeout", "--verbose", "--kill-after=5", str(options.limit // SECOND)]
     script = f"exec {shlex.join([*limit, *qemu_argv(options, link, state)])}"
     if not (state and state.saved):
-        pack = write_boot_files(folder, shared, options, link) + cstates.compile_script(options)
-        script = f"set -e; boot={boot_folder(state)}\n{pack}{script}"
+        steps = [
+            f"set -e; boot={boot_folder(state)}\n",
+            systemd.handover_script(options),
+            write_boot_files(folder, shared, options, link),
+            cstates.compile_script(options),
+            secure_boot.partition_script(options),
+        ]
+        script = "".join([*steps, script])
     sandbox = Sandbox(name, images.tree, readable, writable)
     with (folder / "qemu.log").open("wb") as log:
         process = sandbox.spawn(script, subprocess.DEVNULL, log, log)

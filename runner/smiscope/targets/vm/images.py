@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from smiscope.targets.builder import driver_build
+from smiscope.targets.vm import secure_boot
 from smiscope.targets.vm.hypervisors import patched_qemu, xen
 from smiscope.targets.vm.kernels import Kernel, kernel
 from smiscope.targets.vm.options import VmOptions
@@ -30,10 +31,15 @@ class Images:
     driver: Path
     qemu: Path | None = None
     xen: Path | None = None
+    loaders: Path | None = None
 
     def mounts(self) -> dict[str, Path]:
         """Maps each path in QEMU's sandbox to its image."""
-        extras = {"/images/qemu": self.qemu, "/images/xen": self.xen}
+        extras = {
+            "/images/qemu": self.qemu,
+            "/images/xen": self.xen,
+            "/images/loaders": self.loaders,
+        }
         return {
             "/images/code.fd": self.firmware[0],
             "/images/vars.fd": self.firmware[1],
@@ -46,14 +52,20 @@ class Images:
 def build_images(options: VmOptions, say: Say) -> Images:
     root = tree(say)
     linux = kernel(options.kernel, root, say)
+    code, variables = firmware(options.firmware, root, say)
+    loaders = None
+    if options.secure_boot == "on":
+        secure_boot.require_signature(linux.folder / "vmlinuz", options.kernel)
+        variables, loaders = root / secure_boot.VARIABLE_STORE, secure_boot.boot_loaders(say)
     return Images(
         tree=root,
         root_disk=root_disk(root, say),
         kernel=linux,
-        firmware=firmware(options.firmware, root, say),
+        firmware=(code, variables),
         driver=linux.builder.archive(driver_build(), say),
         qemu=patched_qemu(root, say) if options.nested else None,
         xen=xen(root, say) if options.under_xen else None,
+        loaders=loaders,
     )
 
 

@@ -24,6 +24,9 @@ class VmOptions(BaseModel):
     link: Annotated[Literal["modelled", "raw"], Lower] = "modelled"
     """This is the link to another guest, if there is one."""
     cstates: Annotated[Literal["off", "on"], Lower] = "off"
+    secure_boot: Annotated[Literal["off", "on"], Lower] = "off"
+    init: Annotated[Literal["script", "systemd"], Lower] = "script"
+    """This is the guest's process 1."""
     cpu: str = Field(default="Nehalem", pattern=r"^[\w.-]+$")
     """This is a QEMU CPU model."""
     memory: int = Field(default=1024, ge=256, le=262_144)
@@ -49,6 +52,26 @@ class VmOptions(BaseModel):
             )
         return self
 
+    @model_validator(mode="after")
+    def _check_secure_boot(self) -> Self:
+        if self.secure_boot == "on" and self.firmware == "nosmm":
+            raise ValueError(
+                "OVMF needs SMM to protect the keys of Secure Boot; remove secure-boot or "
+                "firmware=nosmm"
+            )
+        if self.secure_boot == "on" and self.guest != "none":
+            raise ValueError(
+                "Xen and the guest of a hypervisor do not boot through shim here, so nothing would "
+                "verify them; remove secure-boot or guest"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _check_init(self) -> Self:
+        if self.init == "systemd" and self.guest != "none":
+            raise ValueError("the start script sets up the hypervisor; remove init or guest")
+        return self
+
 
 def parse_options(text: str) -> VmOptions:
     """Reads what follows `vm:`. `cmdline` comes last and takes the rest."""
@@ -56,12 +79,14 @@ def parse_options(text: str) -> VmOptions:
     fields = {"cmdline": cmdline[0]} if cmdline else {}
     for option in filter(str.strip, head.split(",")):
         key, _, value = (part.strip() for part in option.partition("="))
-        if key.lower() in fields:
+        field = key.lower().replace("secure-boot", "secure_boot")
+        if field in fields:
             raise SmiscopeError(f"vm:{text} sets {key} twice. Keep one.")
-        fields[key.lower()] = value
+        fields[field] = value
     try:
         return VmOptions.model_validate(fields)
     except ValidationError as error:
+        problems = "; ".join(format_validation_errors(error, VmOptions))
         raise SmiscopeError(
-            f"vm:{text}: {'; '.join(format_validation_errors(error, VmOptions))}"
+            f"vm:{text}: {problems.replace('secure_boot', 'secure-boot')}"
         ) from None

@@ -49,7 +49,7 @@ class LinkEnd:
 
 
 def boot_folder(state: State | None) -> str:
-    """Returns the folder of the initrd and Xen's files. A saved guest keeps its own."""
+    """Returns the folder of the initrd and any boot loader. A saved guest keeps its own."""
     return "/state/boot" if state else "/vm/boot"
 
 
@@ -120,7 +120,7 @@ def _drives(options: VmOptions, state: State | None) -> list[str]:
 
 
 def _boot(options: VmOptions, folder: str) -> list[tuple[str, str]]:
-    if options.under_xen:
+    if options.under_xen or options.secure_boot == "on":
         return [("-drive", f"if=virtio,format=raw,readonly=on,file=fat:{folder}")]
     return [
         ("-kernel", "/images/kernel/vmlinuz"),

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from smiscope.targets.scratch import scratch_folder
-from smiscope.targets.vm import cstates, overlay
+from smiscope.targets.vm import cstates, overlay, secure_boot, systemd
 from smiscope.targets.vm.emulator import Emulator, emulate, wait_until_booted
 from smiscope.targets.vm.images import Images
 from smiscope.targets.vm.options import VmOptions
@@ -19,6 +19,8 @@ from smiscope.targets.vm.qemu import MEMORY, State, cmdline, disks, qemu_argv
 from smiscope.targets.vm.sandbox import Sandbox
 from smiscope_core.cache import cached
 from smiscope_core.model import MachineLost, Say, SmiscopeError
+
+_OPTIONAL_SCRIPTS = (cstates.compile_script, secure_boot.partition_script, systemd.handover_script)
 
 
 def saved_guest(name: str, options: VmOptions, images: Images, say: Say) -> State | None:
@@ -48,7 +50,7 @@ def saved_guest(name: str, options: VmOptions, images: Images, say: Say) -> Stat
         cmdline(options, measured=True),
         inspect.getsource(overlay),
         [script.read_bytes() for script in overlay.scripts_for(options)],
-        *filter(None, [cstates.compile_script(options)]),
+        *filter(None, (script(options) for script in _OPTIONAL_SCRIPTS)),
     )
     return State(cached("vm/saved", inputs, make, say), saved=True)
 

@@ -1,0 +1,75 @@
+# SPDX-License-Identifier: MIT
+"""Sets up Secure Boot as on a PC that runs Debian, and checks that it is enforced.
+
+The firmware trusts Microsoft's certificates, which vouch for shim, which vouches for Debian's
+GRUB and kernels. smiscope adds no key of its own.
+"""
+
+import re
+import shlex
+import struct
+from pathlib import Path
+
+from smiscope.targets.shell import Shell
+from smiscope.targets.vm.options import VmOptions
+from smiscope.targets.vm.qemu import cmdline
+from smiscope.targets.vm.tree import unpack_packages
+from smiscope_core.model import Say, SmiscopeError
+
+VARIABLE_STORE = "usr/share/OVMF/OVMF_VARS_4M.ms.fd"
+"""This file of the Debian tree has those certificates enrolled."""
+REFUSAL = re.compile(r"Verification failed|Security Violation|Access Denied|bad shim.* signature")
+"""The firmware, shim or GRUB prints this on the console, and then waits for a key."""
+KERNEL_FIX = "Use one of Debian's signed kernels, such as kernel=stable, or remove secure-boot."
+
+_PARTITION = """mkdir -p "$boot/EFI/BOOT" "$boot/EFI/debian"
+cp /images/loaders/shim/shimx64.efi.signed "$boot/EFI/BOOT/BOOTX64.EFI"
+cp /images/loaders/shim/mmx64.efi.signed "$boot/EFI/BOOT/mmx64.efi"
+cp /images/loaders/grub/x86_64-efi-signed/grubx64.efi.signed "$boot/EFI/BOOT/grubx64.efi"
+cp /images/kernel/vmlinuz "$boot"
+printf %s {config} > "$boot/EFI/debian/grub.cfg"
+"""
+_KERNEL_ARGUMENT = re.compile(r'(?:[^\s"]|"[^"]*")+')
+_READ_VARIABLE = """cd /sys/firmware/efi
+mountpoint -q efivars || mount -t efivarfs efivarfs efivars
+od -An -tu1 -j4 efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"""
+_PE_HEADER_POINTER = 0x3C
+_CERTIFICATE_TABLE_SIZE = 172
+"""In a PE32+ image, that field lies this many bytes after the start of the PE header."""
+
+
+def boot_loaders(say: Say) -> Path:
+    """Returns the folder with Debian's signed shim, MokManager and GRUB."""
+    return unpack_packages("shim-signed grub-efi-amd64-signed", say) / "usr/lib"
+
+
+def partition_script(options: VmOptions) -> str:
+    """Returns the shell that makes an EFI system partition of `$boot`, if the guest needs one."""
+    if options.secure_boot == "off":
+        return ""
+    # GRUB quotes as the shell does, and puts double quotes back around an argument with spaces.
+    arguments = _KERNEL_ARGUMENT.findall(cmdline(options, measured=True))
+    linux = shlex.join(["linux", "/vmlinuz", *(word.replace('"', "") for word in arguments)])
+    return _PARTITION.format(config=shlex.quote(f"{linux}\ninitrd /initrd\nboot\n"))
+
+
+def require_signature(image: Path, name: str) -> None:
+    """Raises unless the kernel's image carries a signature. Only shim can tell if it is good."""
+    with image.open("rb") as file:
+        start = file.read(4096).ljust(4096, b"\0")
+    (header,) = struct.unpack_from("<I", start, _PE_HEADER_POINTER)
+    if not any(start[header + _CERTIFICATE_TABLE_SIZE :][:4]):
+        raise SmiscopeError(
+            f"The kernel {name} is not signed, so Secure Boot would refuse it. {KERNEL_FIX}"
+        )
+
+
+def require_enforced(shell: Shell) -> None:
+    """Mounts the UEFI variables, as a distribution does, and raises unless SecureBoot is 1."""
+    done = shell.run(_READ_VARIABLE, check=False)
+    if (value := done.text.strip()) != "1":
+        raise SmiscopeError(
+            f"Cannot confirm Secure Boot on {shell.name}: its variable SecureBoot is "
+            f"{value or 'unreadable'}. Remove from cmdline whatever turns UEFI's runtime services "
+            "off, or rebuild the VM after `smiscope vm clean`."
+        )
