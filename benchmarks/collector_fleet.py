@@ -37,7 +37,7 @@ def write_recording(folder: Path, number: int) -> tuple[str, int, float]:
         return list(zip(starts_ns.tolist(), lengths_ns.tolist(), strict=True))
 
     def timer(period_ms: float) -> Gaps:
-        gaps, phase_ns = periodic(SECONDS, period_ms, rng.uniform(30, 300)), rng.integers(5e6)
+        gaps, phase_ns = periodic(SECONDS, period_ms, rng.uniform(30, 300)), rng.integers(5_000_000)
         noise = rng.normal(0, US, (len(gaps), 2)) - (phase_ns, 0)
         return [(start, length) for start, length in (gaps + noise).astype(int).tolist()]
 

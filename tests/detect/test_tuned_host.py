@@ -8,6 +8,7 @@ from smiscope_core.model import Facts, SmiscopeError
 from smiscope_workloads import WORKLOADS
 from smiscope_workloads.base import Site
 from support.cli import wait_for
+from support.collecting import collect_on
 from support.detections import detect_on
 
 # From Linux 6.12 on, ordinary threads get some time even with throttling off.
@@ -63,6 +64,14 @@ def test_the_sampler_keeps_off_the_tasks_cpu(tuned, tmp_path):
     found, _ = detect_on(tuned, tmp_path, "1s", passive=True)
     assert (found["method"], found["cpus"]) == ("sampler", "0")
     assert found["smi_count"] > 10
+    assert tuned.shell.run("pgrep smiscope-agent; ls -d /sys/class/msr", check=False).text == ""
+
+
+@pytest.mark.parametrize("options", ["--cpus 1", pytest.param("--passive", marks=pytest.mark.full)])
+def test_the_collector_keeps_off_the_tasks_cpu(tuned, tmp_path, options):
+    found, _ = collect_on(tuned, tmp_path, f"--duration 1s {options}")
+    assert (found["cpus"], found["smi_count"] > 10) == ("0", True)
+    assert ("cpus-left-out" in found["warning_codes"]) == (options == "--cpus 1")
     assert tuned.shell.run("pgrep smiscope-agent; ls -d /sys/class/msr", check=False).text == ""
 
 

@@ -10,8 +10,8 @@ COUNTS = "counts.txt"
 """If SMIs were only counted, this has a header, then seconds since the start and SMIs so far."""
 COUNTS_HEADER = "elapsed_s smi_count"
 METHOD = "method.txt"
-"""This has `key: value` lines: `counter`, `modules`, `traced` (the kinds of call), and the reasons
-`no_module`, `no_lengths`, `no_count` and `no_causes`."""
+"""This has `key: value` lines: `counter`, `modules`, `traced` (the kinds of call), a collector's
+`file`, and the reasons `no_module`, `no_lengths`, `no_count` and `no_causes`."""
 CALLS, CALL_TOTALS = "calls.csv", "call-totals.csv"
 """These list the traced calls in which the counter moved, and each kind's number and time."""
 OTHER_CALLS = "other-calls.csv"

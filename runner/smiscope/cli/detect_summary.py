@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: MIT
 """This module prints what `detect` found, from the stored run."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -20,12 +22,15 @@ from smiscope.cli.terminal import (
     warn,
 )
 from smiscope_analysis import Run, load
+from smiscope_analysis.report.elements import Table
 from smiscope_analysis.report.run_report import write_report
 from smiscope_analysis.report.sections import replay
 from smiscope_analysis.report.sections.detect import HostAnswer, answers, ranking
 from smiscope_analysis.report.sections.detect.wording import describe
 from smiscope_analysis.text import listed
 from smiscope_core.model import Notice, worst_outcome
+
+_MAX_ROWS = 100
 
 
 def conclude(folder: Path, as_json: bool) -> list[HostAnswer]:
@@ -51,10 +56,20 @@ def show(run: Run, as_json: bool, *, is_kept: bool = True) -> list[HostAnswer]:
         print_json(fields if len(fields) > 1 else fields[0])
     else:
         if len(ranked) > 1:
-            print_tables([ranking(ranked)])
+            print_tables([_ranking(ranked)])
         _print_answer(run, ranked[0])
     _print_warnings_and_errors(ranked)
     return ranked
+
+
+def _ranking(ranked: Sequence[HostAnswer]) -> Table:
+    """Leaves out the end of a long table, which would scroll the worst machines away."""
+    table, rest = ranking(ranked[:_MAX_ROWS]), ranked[_MAX_ROWS:]
+    if not rest:
+        return table
+    outcomes = Counter(answer.outcome or ("error" if answer.error else "none") for answer in rest)
+    tally = ", ".join(f"{number:,} {outcome}" for outcome, number in outcomes.items())
+    return replace(table, caption=f"{len(rest):,} more ({tally}) are in the report, and in --json.")
 
 
 def _print_answer(run: Run, answer: HostAnswer) -> None:

@@ -22,14 +22,14 @@ from smiscope_core.store import StoredTrial
 def shortfalls(run: Run, stored: StoredTrial) -> Iterator[Notice]:
     if failure := during_failure(run, stored):
         yield failure
+    if stored.result:
+        yield from (notice for notice in stored.result.notices if notice.blocks_pass)
     summary, asked = summarise(run, stored), run.detect_options.duration_ns
     asked_s = (asked or 0) / SECOND
     if summary.elapsed_s is not None and summary.elapsed_s < MIN_DURATION_SHARE * asked_s:
         text = f"The measurement ended after {number(summary.elapsed_s)} s of {number(asked_s)} s."
         remedy = "Let the whole measurement run, or ask for a shorter --duration."
         yield Notice("ended-early", text, remedy, blocks_pass=True)
-    if stored.result:
-        yield from (notice for notice in stored.result.notices if notice.blocks_pass)
     if run.detect_options.inject:
         yield from _load_shortfalls(run, stored, summary)
 

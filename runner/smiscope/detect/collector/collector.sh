@@ -237,7 +237,12 @@ main() {
 	(
 		trap '' HUP INT TERM
 		exec 8>&-
-		{ agent=$agent sh -c "$detect_script" sh "$@" <&9 2>&1; echo "status: $?"; } | record
+		{
+			# A handler, unlike ignoring, is not inherited, so `kill` still ends the agent.
+			trap : TERM
+			agent=$agent sh -c "$detect_script" sh "$@" <&9 2>&1
+			echo "status: $?"
+		} | record
 	) &
 	recorder=$!
 	# A signal ends a wait early.

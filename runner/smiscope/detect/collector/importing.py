@@ -26,7 +26,7 @@ from smiscope_core.model.options import DetectOptions
 from smiscope_core.model.sampling import SMIS
 from smiscope_core.store import Store, StoredTrial
 
-MAX_RECORDINGS = 50_000
+MAX_RECORDINGS = 20_000
 _WRITERS = 8
 """Most of their time is spent waiting for the disk to make each trial durable."""
 _NOT_IN_NAME = re.compile(r"[^\w.-]+|^-", re.ASCII)

@@ -201,9 +201,9 @@ def _count(summary: Summary) -> str:
 def _sampled_lengths(summary: Summary) -> str | None:
     if not summary.smi_count:
         return None
-    hits = f"{summary.smi_gaps:,} of {counted(summary.smi_count, 'SMI')} delayed a sample"
     if not summary.max_us:
         return "unknown: none is sure to have delayed a sample"
+    hits = f"{summary.smi_gaps:,} of {counted(summary.smi_count, 'SMI')} delayed a sample"
     only = summary.sources[0] if summary.sources and len(summary.sources) == 1 else None
     usual = f"about {span(only.p50_us)}; " if only and only.p50_us else ""
     return f"{usual}longest at least {span(summary.max_us)}; {hits}"
