@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from collector_stand_in import BEGAN, encoded, header, periodic, spun
 from smiscope_analysis import load
+from smiscope_core.model import Facts
 from smiscope_core.model.collector import find_recordings
 from support.commands import Commands
 
@@ -140,7 +141,7 @@ def test_cut_output_is_read_as_far_as_it_goes_and_never_passes(read):
     for size in [*range(500, len(GOOD), len(GOOD) // 12), len(GOOD) - 2]:
         done = read(GOOD[:size])
         assert (done.status, done.json["verdict"]) == (4, None)
-        assert "output-cut" in done.json["warning_codes"]
+        assert "output-cut-short" in done.json["warning_codes"]
         seconds.append(done.json["elapsed_s"] or 0)
         assert (done.json["smi_count"] or 0) == 10 * seconds[-1]
     assert seconds == sorted(seconds)
@@ -232,6 +233,20 @@ def test_a_recordings_text_stays_text(tmp_path, monkeypatch):
     assert not re.search("<script>alert|<img src=x|\x1b", page + done.text)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.txt", "run"]
     assert list(pd.read_csv(folder / "report/detect.csv")["target"]) == ["_1_1", ".._.._img_src_x_"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("value", ["x", "-1", "nan", "9" * 30, "yes", "1-"])
+def test_no_fact_breaks_the_fleets_analysis(read, value):
+    common = {"container": "yes", "capabilities": "0", "allowed_cpus": "0"}
+    forged = [
+        recording(key, 1, **common | {key: value})
+        for key in Facts.model_fields
+        if key != "hostname"
+    ]
+    found = read(GOOD, "".join(forged)).json
+    assert len(found) == len(forged) + 1
+    assert next(one["verdict"] for one in found if one["target"] == "node1") == "pass"
 
 
 NUMBERS = st.sampled_from([0, 1, 7, 999, 10**9 - 1, 10**12, 10**18 - 1])

@@ -61,7 +61,7 @@ def test_it_measures_and_leaves_no_file(tmp_path, shell, mode):
     found = imported(done.stdout, tmp_path / "run")
     assert (found["target"], found["method"]) == ("n1", "sampler" if mode else "spinner")
     assert found["elapsed_s"] >= 0.099
-    assert not {"output-cut", "collector-stopped"} & set(found["warning_codes"])
+    assert not {"output-cut-short", "collector-stopped"} & set(found["warning_codes"])
 
 
 def test_decode_shows_all_that_is_sent(tmp_path):

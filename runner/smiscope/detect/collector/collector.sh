@@ -135,7 +135,7 @@ record() {
 	# mawk would wait for a full buffer of input.
 	set --
 	! awk -W version 2>&1 | grep -q '^mawk' || set -- -W interactive
-	encode=$encode prefix=$prefix max_bytes=$max_bytes in_guest=$in_guest user=$(id -u) copies=$copies \
+	encode=$encode prefix=$prefix max_bytes=$max_bytes in_guest=$in_guest no_count=$no_count copies=$copies \
 		awk "$@" '
 	function next_batch() {
 		if (is_open && close(command) > 0)
@@ -149,14 +149,12 @@ record() {
 			print text | "cat >&2"
 	}
 	function span(ns) { return ns < 1e6 ? sprintf("%.1f us", ns / 1e3) : sprintf("%.2f ms", ns / 1e6) }
-	function summarise(    count, time, is_sampled, why, longest) {
+	function summarise(    count, time, is_sampled, longest) {
 		count = totals["smi_count"]
 		time = sprintf("%.1f s", totals["elapsed_ns"] / 1e9)
 		is_sampled = "timer" in totals
 		if (count == "unknown" || ENVIRON["in_guest"] && count == 0) {
-			why = ENVIRON["in_guest"] ? "a virtual machine cannot count those of its host" : \
-				"no counter can be read" (ENVIRON["user"] + 0 ? " without root" : "")
-			tell("SMIs: unknown, as " why)
+			tell("SMIs: unknown, as " ENVIRON["no_count"])
 			longest = totals["other_max_ns"] + 0 ? span(totals["other_max_ns"]) : "none"
 			tell("Longest SMI: unknown" (is_sampled ? "" : ". Longest pause of any kind in " time ": " longest))
 			return
@@ -215,7 +213,16 @@ main() {
 	# shellcheck disable=SC3013 # dash, bash and busybox have -ef.
 	[ ! /proc/$$/fd/1 -ef /proc/$$/fd/2 ] || copies=1
 	fact() { printf '%s\n' "$facts" | value_of "$1"; }
-	[ "$(fact platform)" != virtual ] && [ -z "$(fact hypervisor)" ] || in_guest=yes
+	no_count='no counter can be read'
+	if [ "$(fact platform)" = virtual ] || [ -n "$(fact hypervisor)" ]; then
+		in_guest=yes no_count='a virtual machine cannot count those of its host'
+	elif [ -n "$(fact container)" ]; then
+		no_count="$no_count. A container needs root and the capability PERFMON"
+	elif [ "$(id -u)" != 0 ]; then
+		no_count="$no_count without root"
+	elif [ "$(fact cpu_vendor)" = GenuineIntel ] && [ ! -e /sys/class/msr ]; then
+		no_count="$no_count. Run 'modprobe msr' first"
+	fi
 	chosen=$(choose_options $mode "$(fact online_cpus)" "$(fact isolated_cpus)" "$(taken_cpus)" "$asked" \
 		$((duration_ns / 1000000000))) || fail "$(echo "$chosen" | value_of error)"
 	set -- $mode --duration="$duration_ns"ns --threshold="$threshold_ns"ns --period="$sample_ns"ns \

@@ -190,7 +190,7 @@ def _notices(
         how = "damaged" if recording.is_damaged() else "cut short"
         remedy = f"{SEND_AGAIN} If the collector was killed, or the machine hung, measure again."
         text = f"The collector's output is {how}, and was read only as far as that."
-        yield Notice("output-cut", text, remedy, blocks_pass=True)
+        yield Notice("output-cut-short", text, remedy, blocks_pass=True)
     elif elapsed_ns < MIN_DURATION_SHARE * options.duration_ns:
         text = f"The collector stopped before its {format_time(options.duration_ns)} were over."
         yield Notice("collector-stopped", text, "Let it run to its end.", blocks_pass=True)
