@@ -99,13 +99,15 @@ def detect(target, folder, *options):
 
 def test_a_plain_busybox_container_says_what_it_lacks_and_does_not_pass(host, tmp_path):
     take_smis(host)
+    masked = ["/proc/timer_list", "/sys/firmware"]
     limits = {"cpu": {"quota": 30_000, "period": 100_000}}
-    with container(host, DOCKERS, seccomp=NO_PERF, resources=limits) as target:
+    with container(host, DOCKERS, seccomp=NO_PERF, resources=limits, maskedPaths=masked) as target:
         _, doctor = ask("doctor", "--target", target)
         status, found = detect(target, tmp_path / "run")
     checks = {check["name"]: check for check in doctor["checks"]}
     assert re.search("PERFMON.*seccomp.*/dev/cpu", checks["SMI count"]["fix"])
     assert checks["CPU time"]["detail"] == "a quota of 0.3 CPUs"
+    assert checks["/proc/timer_list"]["works"] is False
     assert "hostPID" in checks["smidriver"]["fix"]
     assert (status, found["smi_count"]) == (4, None)
     wanted = {"container-hides-counter", "container-hides-tasks", "cpu-quota"}
@@ -160,5 +162,9 @@ def test_cpus_outside_the_cpuset_are_named_and_not_qualified(vm, tmp_path):
         assert "cpuset-hides-cpus" in found["warning_codes"]
         qualify = ("qualify", "--target", target, "--duration=1s", "--limit=1s", "--out")
         status, printed = finish(start(*qualify, tmp_path / "b"))
-    assert status == 1
-    assert "is outside the cpuset" in " ".join(printed.split())
+        assert status == 1
+        assert "is outside the cpuset" in " ".join(printed.split())
+        # The limit is kept, but not under the load that was asked for.
+        status, found = ask(*qualify, tmp_path / "c", "--cpus=1", "--stress=--cpu 1")
+    assert status == 4
+    assert "stress-incomplete" in found["warning_codes"]

@@ -104,7 +104,7 @@ def test_bad_commands(text, message):
 def test_a_failure_of_the_command_is_never_taken_for_the_scripts(tool):
     with reach(tool('shift 2; exec "$@"', "--token=hunter22 opensesame")) as machine:
         tool('echo "Unauthorized: $1 $2" >&2; exit 1')
-        with pytest.raises(MachineLost, match=r"lost\. Unauthorized: --token=\.\.\. \.\.\.$"):
+        with pytest.raises(MachineLost, match=r"lost\. Unauthorized: --token=\.\.\. \.+$"):
             machine.shell.run("false", check=False)
         tool("exit 0")
         with pytest.raises(MachineLost):

@@ -21,7 +21,8 @@ LOAD = "generator=delay period=100ms duration=1ms"
 UNTIL_LOADED = f"until grep -qs 'state: running' {STATUS}; do sleep 0.2; done"
 # An srun has a child of its own name, which outlives it to kill the step.
 KILL_SRUNS = """for pid in $(pidof srun); do
-    [ "$(cat /proc/$(ps -o ppid= -p $pid | tr -d ' ')/comm)" = srun ] || chosen="$chosen $pid"
+    read -r _ _ _ parent _ < /proc/$pid/stat && read -r name < /proc/$parent/comm
+    [ "$name" = srun ] || chosen="$chosen $pid"
 done
 kill -KILL $chosen"""
 TRACING = "/sys/kernel/tracing"
@@ -31,7 +32,7 @@ blocks = 1
 probes = ["ticks-ftrace"]
 [[workloads]]
 name = "command"
-command = "! grep -qs 'state: running' /proc/smidriver/status || [ -e /run/quick ] || sleep 300"
+run = "! grep -qs 'state: running' /proc/smidriver/status || [ -e /run/quick ] || sleep 300"
 after = "touch /run/after-ran"
 [[conditions]]
 name = "long"
@@ -67,17 +68,19 @@ def probes(guest):
 def test_a_killed_srun_leaves_a_load_that_stops_and_the_next_command_clears(cluster, tmp_path):
     guest, _ = cluster
     detect = ("detect", "--target", "slurm:", "--out")
-    process = start(*detect, tmp_path / "killed", "--inject", LOAD, "--duration", "2s")
+    process = start(*detect, tmp_path / "killed", "--inject", LOAD, "--duration", "5s")
     once_loaded(guest, process, KILL_SRUNS)
     status, printed = finish(process)
-    assert status == 1
+    assert status in (1, 3)  # It fails, if the SMIs so far have arrived.
     assert "The connection to slurm://n1 was lost" in printed
-    assert read_status(guest.shell)["state"] == "running"  # Nothing was left to stop it.
+    driver = read_status(guest.shell)
+    assert driver["state"] == "running", driver  # Nothing was left to stop it.
     assert "smiscope_calls" in probes(guest)
-    assert guest.shell.run("grep -l /step_[0-9] /proc/[0-9]*/cgroup", check=False).text == ""
+    in_steps = "ps -eo cgroup:200,stat,args | grep '/step_[0-9]*/use[r]'"
+    assert guest.shell.run(in_steps, check=False).text == ""
 
     calm_down(guest)  # The exact clock now races to the driver's timeout.
-    guest.shell.run("sleep 65")
+    guest.shell.run("sleep 67")
     keep_busy(guest)
     driver = read_status(guest.shell)
     assert (driver["state"], driver["stopped_by"]) == ("stopped", "timeout")
@@ -132,7 +135,7 @@ def test_a_daemon_of_the_setup_lasts_until_the_machine_is_released(cluster):
         wait_for(lambda: guest.shell.run(alive, check=False).status, within_s=30)
         session.run_keeping_daemons(daemon)
         session.shell.run(alive)
-        with pytest.raises(SmiscopeError, match="status 7:\nno good"):
+        with pytest.raises(SmiscopeError, match="status 7:\n  no good"):
             session.run_keeping_daemons("echo no good; exit 7")
     wait_for(lambda: guest.shell.run(alive, check=False).status, within_s=30)
 
@@ -145,5 +148,8 @@ def test_a_cancelled_job_stops_the_load_at_once(cluster, tmp_path):
     process = start("detect", "--target", "slurm:", *asked)
     once_loaded(guest, process)
     as_user(guest, f"scancel {job}")
-    assert finish(process)[0] == 1
-    wait_for(lambda: (leftovers(guest), probes(guest)) == ("", ""), within_s=30)
+    status, printed = finish(process)
+    assert status in (1, 3)  # It fails, if the SMIs so far have arrived.
+    assert "its job is cancelled" in printed
+    assert "Killed" not in printed
+    assert (leftovers(guest), probes(guest)) == ("", "")

@@ -104,6 +104,11 @@ def in_guest(guest, folder, monkeypatch):
         monkeypatch.setenv("SLURM_JOB_ID", job := _job_in(granted))
         yield job
     finally:
+        print(
+            guest.shell.run(
+                "tail -n 20 /run/slurm/controller.log /run/slurm/n1.log", check=False
+            ).text
+        )
         guest.shell.run(
             f"{_AS_USER} scancel --me; cd /run/slurm; kill $(cat ./*.pid) $(pidof slurmstepd)\n"
             "while pidof slurmctld slurmd munged; do sleep 0.2; done; rm -rf /run/slurm",

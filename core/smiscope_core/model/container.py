@@ -17,7 +17,6 @@ _CAPABILITY_BITS = {
     "PERFMON": 38,
 }
 _HOST_PIDS = "the host's PID namespace (`--pid=host`, or `hostPID: true`)"
-_PRIVILEGED = "`--privileged`, or `privileged: true`"
 
 
 def has_capability(facts: Facts, name: str) -> bool:
@@ -40,14 +39,14 @@ def kernel_obstacle(facts: Facts) -> Notice | None:
             "container-hides-tasks",
             "The container hides the host's real-time tasks and the lock of any other smiscope, "
             f"{so}",
-            f"Give it {_HOST_PIDS}, and {_PRIVILEGED}.",
+            f"Give it {_HOST_PIDS}, and make it privileged.",
         )
     if facts.host_lock is False:
         return Notice(
             "container-hides-lock",
             f"The container cannot take the host's lock in /proc/1/root/run, {so}",
-            f"Run it as root with {_PRIVILEGED}. Then use an image with util-linux, or end the "
-            "command with `nsenter -t 1 -m`.",
+            "Make it privileged, and run it as root. Then use an image with util-linux, or end "
+            "the command with `nsenter -t 1 -m`.",
         )
     return None
 
@@ -67,7 +66,7 @@ def counter_obstacle(facts: Facts) -> Notice | None:
         "container-hides-counter",
         "The container is not granted the host's SMI counter: it lacks the capability "
         f"PERFMON{seccomp}.",
-        f"{remedy} All of that comes with {_PRIVILEGED}.",
+        f"{remedy} A privileged container has all of that.",
     )
 
 

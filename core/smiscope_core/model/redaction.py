@@ -4,6 +4,7 @@
 import re
 import shlex
 from collections.abc import Sequence
+from itertools import groupby
 
 HIDDEN = "..."
 
@@ -96,9 +97,10 @@ def redact_transport(argv: Sequence[str]) -> str:
             kept.append(word)
             operands -= 1
         else:  # Here begins another program, whose options are not known.
-            return " ".join([*kept, HIDDEN])
+            kept.append(HIDDEN)
+            break
         previous = word
-    return " ".join(kept)
+    return " ".join(word for word, _ in groupby(kept))
 
 
 def hidden_words(argv: Sequence[str]) -> list[str]:

@@ -90,7 +90,11 @@ def _confinement(machine: Survey) -> list[DoctorResult]:
     if absent := [name for name in ("SYS_NICE", "IPC_LOCK") if not has_capability(facts, name)]:
         fix = f"For `qualify`, add the capability {' and '.join(absent)}."
         priority = priority.fails(f"lacks {' and '.join(absent)}", fix)
-    return [*checks, host, priority]
+    clock = DoctorResult(area, "/proc/timer_list", True)
+    if "timer_list" not in machine.found:
+        fix = "For `run` and `qualify`, run it as root, and privileged or with that file unmasked."
+        clock = clock.fails("hidden", fix)
+    return [*checks, host, priority, clock]
 
 
 def _counter(machine: Survey) -> DoctorResult:

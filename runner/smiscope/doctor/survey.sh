@@ -23,6 +23,7 @@ elif [ ! -e $tables/FACP ]; then
 fi
 [ -e /sys/bus/event_source/devices/msr/events/smi ] && echo "perf_event: yes"
 echo "msr_count: $(dd if=/dev/cpu/0/msr bs=8 count=1 skip=52 iflag=skip_bytes | od -An -tu8)"
+grep -q '^now at' /proc/timer_list && echo "timer_list: yes"
 grep -qw tracefs /proc/filesystems && echo "tracefs: yes"
 grep -qw register_kprobe /proc/kallsyms && echo "kprobes: yes"
 grep -m 1 -qw aperfmperf /proc/cpuinfo && echo "aperfmperf: yes"

@@ -10,6 +10,7 @@ from smiscope.probes.base import Instrument
 from smiscope.session import Session
 from smiscope.session.driver import STATUS
 from smiscope.session.modules import taken_cpus
+from smiscope_core.model.container import cpus_out_of_reach
 from smiscope_core.model.sampling import (
     CPU_TIMES,
     DEFAULT_PERIOD_NS,
@@ -61,7 +62,7 @@ _AT_EDGE = f"""grep '^cpu' /proc/stat > "$TRIAL/{CPU_TIMES.format(edge="$1")}" "
 
 def prepare(session: Session, jobs: Collection[Job] = ()) -> Instrument:
     """The sampler keeps off the measured CPUs, and off those that a real-time task never leaves."""
-    avoid = taken_cpus(session)
+    avoid = taken_cpus(session) | cpus_out_of_reach(session.facts)
     measured = {cpu for job in jobs for cpu in job.measured_cpus}
     if housekeeping_cpus(session.facts) - avoid - measured:
         avoid |= measured

@@ -17,13 +17,14 @@ from smiscope.run.clock_sync import clock_sync_script
 from smiscope.run.roles import TrialMachine, host_among, workload_machine
 from smiscope.run.script import END_TRIAL
 from smiscope.run.trial import UNKNOWN_JOB_S, Testbed, slowdown_of
-from smiscope.session import Permits, authorise
+from smiscope.session import Permits, Session, authorise
 from smiscope.session.leftovers import remove_probes_script
 from smiscope.session.lock import end_processes
 from smiscope.session.modules import require_kernel, taken_cpus
 from smiscope.targets import Machine
 from smiscope.targets.shell import QUIET_S
 from smiscope_core.model import MS, SECOND, Load, MachineLost, Notice, SmiscopeError
+from smiscope_core.model.container import cpus_out_of_reach
 from smiscope_core.model.cpus import format_cpus
 from smiscope_core.model.detection import other_host_notice
 from smiscope_core.model.sampling import SMIS_PROBE
@@ -31,6 +32,7 @@ from smiscope_core.raw_files import STDOUT, RawFiles
 from smiscope_workloads.base import Job, Site
 
 _ROUTE = 'address=$(getent ahostsv4 {peer}) || address={peer}; ip route get "${{address%% *}}"'
+_READS_CLOCK = "grep -q '^now at' /proc/timer_list"
 _MIN_PAUSE_NS = 2 * MS
 """This is four of the intervals at which the agent reads the clock."""
 _MAX_PAUSE_NS = 100 * MS
@@ -42,6 +44,7 @@ def set_up(
     plan: Plan, members: Sequence[TrialMachine], permits: Permits, warn: Callable[[Notice], None]
 ) -> Testbed:
     target, host = workload_machine(members).session, host_among(members)
+    _require_clocks(member.session for member in members)
     permits.admit(target)
     taken = frozenset(taken_cpus(target))
     if taken and set(plan.probes) - {SMIS_PROBE}:
@@ -57,7 +60,7 @@ def set_up(
     if peers := [member.session.machine for member in members if "peer" in member.roles]:
         site = Site(target.facts, *_addresses(target.machine, peers))
     is_sampled = SMIS_PROBE in plan.probes
-    site = replace(site, lists_events=is_sampled, taken=taken)
+    site = _within_cpuset(plan, replace(site, lists_events=is_sampled, taken=taken))
     for member in members:
         session = member.session
         loads = {c.name: c.load for c in plan.conditions if c.roles & member.roles}
@@ -82,6 +85,28 @@ def set_up(
         warn(notice)
         return replace(testbed, notices=(notice,))
     return testbed
+
+
+def _within_cpuset(plan: Plan, site: Site) -> Site:
+    """Returns the site with no work planned outside its cpuset. Raises if a measurement is."""
+    absent = cpus_out_of_reach(site.facts)
+    if wanted := absent & {cpu for job in _jobs(plan, site) for cpu in job.measured_cpus}:
+        raise SmiscopeError(
+            f"The plan measures CPU {format_cpus(wanted)}, outside the cpuset that smiscope was "
+            f"given. Widen that, or have the workload name CPUs within {site.facts.allowed_cpus}."
+        )
+    return replace(site, taken=site.taken | absent)
+
+
+def _require_clocks(sessions: Iterable[Session]) -> None:
+    """Without the file that window.sh reads, a trial would be found worthless only at its end."""
+    for session in sessions:
+        if session.facts.container and session.shell.run(_READS_CLOCK, check=False).status:
+            raise SmiscopeError(
+                f"The container of {session.machine.name} hides /proc/timer_list, by which trials "
+                "are timed. Make it privileged, or unmask that file, as Docker's `--security-opt "
+                "systempaths=unconfined` does. `smiscope detect` works without."
+            )
 
 
 def _probes_of(plan: Plan) -> list[str]:

@@ -12,11 +12,17 @@ def remove_probes_script(name: str) -> str:
     """
     return f"""{TAKEN_CPUS}tracefs=/sys/kernel/tracing
 instance=$tracefs/instances/{name}
-[ -d $instance ] || [ -d $tracefs/events/{name} ] || [ -d /sys/module/{name} ] || exit 0
+is_left() {{ [ -d $instance ] || [ -d $tracefs/events/{name} ] || [ -d /sys/module/{name} ]; }}
+is_left || exit 0
 [ ! -d $instance ] || echo 0 > $instance/tracing_on
 [ -z "$(taken_cpus)" ] || exit 0
-[ ! -d $instance ] || rmdir $instance
-for event in "$tracefs/events/{name}"/*/; do
-    [ ! -d "$event" ] || echo "-:{name}/$(basename "$event")" >> $tracefs/kprobe_events
-done
-[ ! -d /sys/module/{name} ] || rmmod {name}"""
+# They are busy until a tracer that is just ending has gone.
+for _ in 1 2 3 4 5 6; do
+    [ ! -d $instance ] || rmdir $instance
+    for event in "$tracefs/events/{name}"/*/; do
+        [ ! -d "$event" ] || echo "-:{name}/$(basename "$event")" >> $tracefs/kprobe_events
+    done
+    [ ! -d /sys/module/{name} ] || rmmod {name}
+    is_left || break
+    sleep 0.5
+done"""

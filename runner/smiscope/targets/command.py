@@ -32,14 +32,21 @@ TIDY_WITHIN_S = 45
 
 _RELAY = Path(__file__).with_name("relay.sh")
 _BOOT_ID = "/proc/sys/kernel/random/boot_id"
-# The trap runs only once the script has ended. If this shell ended first, Slurm would kill the
-# script while it cleans up.
-_FRAME = """trap 'exit 1' HUP INT TERM
-read -r boot < {boot_file}
+_FRAME = """read -r boot < {boot_file}
 [ "$boot" = {boot_id} ] || {{ echo "It has restarted, or this is another machine." >&2; exit 1; }}
 echo {mark} begin >&2
-sh -c {script}
+trap 'trap "" HUP TERM; {pass_signal_on}; exit 1' HUP TERM
+exec 3<&0
+sh -c {script} <&3 3<&- &
+wait $!
 echo "{mark} status $?" >&2"""
+_SIGNAL_SCRIPT = "kill $!; wait"
+_SIGNAL_STEP = "sleep 0.5; kill 0; wait; sleep 5"
+"""Slurm may signal only a step's first process, and kills the rest as soon as that has ended.
+
+If it has signalled them all, the first pause lets them begin to clean up. The second is for a
+trial, which the lock's own step ends. A step has a process group to itself.
+"""
 
 _HELLO = "smiscope-hello"
 _ARGUMENT_TEST = ("sh", "-c", f"true; echo {_HELLO}", "joined")
@@ -72,6 +79,8 @@ class Transport:
     joins_arguments: bool | None = None
     """This tells whether a shell parses the arguments again, as with ssh. None means unknown."""
     kills_daemons: bool = False
+    usual_causes: str = ""
+    """This ends the error when a script is cut short."""
     secrets: Sequence[str] = ()
     """These words of the command are kept out of its messages."""
 
@@ -125,6 +134,7 @@ class CommandShell(Shell):
             boot_file=_BOOT_ID,
             boot_id=shlex.quote(self._boot_id),
             mark=self._mark,
+            pass_signal_on=_SIGNAL_STEP if self.kills_daemons else _SIGNAL_SCRIPT,
             script=shlex.quote(ROOT_ENVIRONMENT + self._transport.prelude + script),
         )
         command = self._transport.command(framed, sudo=self._sudo)
@@ -157,7 +167,9 @@ class CommandShell(Shell):
         said = b""
         with suppress(OSError):
             said = self._last_words.read_bytes()
-        return f"The connection to {self.name} was lost. {self._transport.quote(said)}".strip()
+        text = " ".join(self._transport.quote(said).split()).rstrip(".")
+        parts = (text and f"{text}.", self._transport.usual_causes)
+        return " ".join([f"The connection to {self.name} was lost.", *filter(None, parts)])
 
     def close(self) -> None:
         """Gives the scripts that are still running time to clean up, and then kills them."""

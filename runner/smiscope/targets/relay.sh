@@ -3,8 +3,9 @@
 # usage: relay.sh MARK FILE COMMAND...
 # Runs, on the client, a command such as srun or kubectl that carries a script to a machine. The
 # far end prints "MARK begin" and "MARK status N" on standard error, before and after the script.
-# What comes between them is passed on, and N is the exit status. Without both lines the script
-# was cut short: then the status is 255, and FILE has what the command said.
+# What comes between them is passed on, except for Slurm's messages, and N is the exit status.
+# Without both lines the script was cut short: then the status is 255, and FILE has what the
+# command said.
 mark=$1 file=$2
 shift 2
 exec 3>&1
@@ -19,9 +20,11 @@ exec 3>&1
 		text=${line%"$mark "*} end=''
 		[ "$text" != "$line" ] || end='
 '
-		[ $state != during ] || printf %s "$text$end" >&2
-		[ $state != during ] || said=''
-		said=$said$text$end
+		case $state:$text in
+		during:srun:\ * | during:slurmstepd*:\ *) said=$said$text$end ;;
+		during:*) printf %s "$text$end" >&2 ;;
+		*) said=$said$text$end ;;
+		esac
 		case $line in
 		*"$mark begin") state=during said='' ;;
 		*"$mark status "*) state=after status=${line##* } ;;
@@ -31,6 +34,6 @@ exec 3>&1
 	if [ "$state ${line##* }" = "after 0" ]; then
 		exit $((status == 255 ? 254 : status))
 	fi
-	printf '%s\n' "${said:-It ended with status ${line##* }.}" > "$file"
+	printf '%s\n' "${said:-Its command ended with status ${line##* }.}" > "$file"
 	exit 255
 }

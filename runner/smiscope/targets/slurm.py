@@ -27,6 +27,7 @@ _HOME = 'export HOME="$(getent passwd "$(id -u)" | cut -d : -f 6)"\n'
 _FINDS_THE_CLUSTER = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_WORKING_CLUSTER")
 """srun takes Slurm's other variables as options, or sends them to the node."""
 _ADVICE = "See `sinfo -R` for the node's state, and `squeue --me` for the allocation's."
+_USUAL_CAUSES = "Slurm ends a step if its job is cancelled or out of time, or if its node fails."
 
 _asking = Lock()
 
@@ -104,4 +105,5 @@ def slurm_transport(node: str) -> Transport:
         _HOME,
         joins_arguments=False,
         kills_daemons=True,
+        usual_causes=_USUAL_CAUSES,
     )

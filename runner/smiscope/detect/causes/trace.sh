@@ -18,6 +18,7 @@ remove() {
 }
 
 leave() {
+	trap '' INT TERM
 	remove
 	[ -z "$mounted" ] || umount $tracefs
 }
