@@ -57,7 +57,10 @@ def build(targets: list[Target]) -> None:
 def shell(ctx: click.Context, targets: list[Target]) -> None:
     """Boot the VM and open a root shell in it."""
     with _guest(targets) as guest:
-        say("`modprobe smidriver` loads the driver; `exit` ends the VM.")
+        if _vms(targets)[0].options.secure_boot == "on":
+            say("Secure Boot refuses the unsigned driver; `exit` ends the VM.")
+        else:
+            say("`modprobe smidriver` loads the driver; `exit` ends the VM.")
         ctx.exit(subprocess.call(guest.shell.ssh("-q")))
 
 

@@ -14,12 +14,12 @@ from smiscope.targets.machine import HOST_SUFFIX, Machine
 from smiscope.targets.scratch import scratch_folder
 from smiscope.targets.shell import Shell
 from smiscope.targets.ssh import SshShell, open_ssh
+from smiscope.targets.vm import secure_boot
 from smiscope.targets.vm.emulator import BootStalled, Emulator, emulate, wait_until_booted
 from smiscope.targets.vm.images import Images, build_images
 from smiscope.targets.vm.options import VmOptions
 from smiscope.targets.vm.overlay import HOST_KEY_ALIAS, make_keys
 from smiscope.targets.vm.qemu import AUDIO_DEVICE, GUEST_SSH, OWN_SSH, LinkEnd
-from smiscope.targets.vm.secure_boot import require_enforced
 from smiscope.targets.vm.snapshot import copy_saved_keys, resume, saved_guest
 from smiscope_core.model import Say, SmiscopeError, last_lines
 
@@ -77,7 +77,7 @@ def boot(guests: Mapping[str, VmOptions], say: Say) -> Iterator[list[Guest]]:
             else:
                 guest = _log_in(stack, emulator, emulator.name, OWN_SSH, address)
             if guests[guest.name].secure_boot == "on":
-                require_enforced(guest.shell)
+                secure_boot.prepare_guest(guest.shell)
             if len(guests) > 1 and guests[guest.name].link == "modelled":
                 model_link(guest.shell, say)
             booted.append(guest)

@@ -64,8 +64,10 @@ def require_signature(image: Path, name: str) -> None:
         )
 
 
-def require_enforced(shell: Shell) -> None:
+def prepare_guest(shell: Shell) -> None:
     """Mounts the UEFI variables, as a distribution does, and raises unless SecureBoot is 1."""
+    # This rule of start.sh leads to an unsigned module, which would pass for an installed one.
+    shell.run("rm -f /etc/modprobe.d/smidriver.conf")
     done = shell.run(_READ_VARIABLE, check=False)
     if (value := done.text.strip()) != "1":
         raise SmiscopeError(
