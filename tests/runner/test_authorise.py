@@ -56,11 +56,13 @@ class PastTheGate(BaseException):
 class Server:
     """A shell with an installed module, which answers as the module's parameters say."""
 
+    kills_daemons = False
+
     def __init__(self, name):
         self.name, self.loaded_with, self.cleared = name, None, False
 
     def run(self, script, *_, **__):
-        text = "0" * (script == "id -u")
+        text = ""
         if "modprobe smidriver" in script:
             self.loaded_with = script
             heavy = "max_share=99" in script

@@ -169,7 +169,7 @@ def test_neither_a_run_nor_a_plan_can_make_smiscope_run_a_command(tmp_path):
     assert "runs no command that a plan" in " ".join(done.output.split())
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_detect_with_only_busybox_and_a_secret_that_reaches_no_file(tool, tmp_path):
     """A private PID namespace keeps smiscope from locking or changing this machine."""
     (tmp_path / "bin").mkdir()

@@ -26,6 +26,8 @@ _PATH = "PATH=/usr/local/bin:/usr/bin:/bin"
 _HOME = 'export HOME="$(getent passwd "$(id -u)" | cut -d : -f 6)"\n'
 _FINDS_THE_CLUSTER = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_WORKING_CLUSTER")
 """srun takes Slurm's other variables as options, or sends them to the node."""
+_RUNNING = ("RUNNING", "CONFIGURING", "RESIZING", "SIGNALING")
+"""A running job passes through the last two when it loses a node or a step is killed."""
 _ADVICE = "See `sinfo -R` for the node's state, and `squeue --me` for the allocation's."
 _USUAL_CAUSES = "Slurm ends a step if its job is cancelled or out of time, or if its node fails."
 
@@ -60,7 +62,7 @@ def allocated_nodes() -> str:
 def _nodes_of(job: str) -> str:
     if not (shutil.which("squeue") and shutil.which("srun")):
         raise SmiscopeError("Slurm's squeue and srun are not on the PATH. Use a login node.")
-    argv = ["squeue", "--noheader", f"--jobs={job}", "--states=RUNNING", "--format=%N"]
+    argv = ["squeue", "--noheader", f"--jobs={job}", "--states=all", "--format=%T %N"]
     try:
         done = subprocess.run(
             argv,
@@ -73,7 +75,8 @@ def _nodes_of(job: str) -> str:
         )
     except subprocess.TimeoutExpired:
         raise SmiscopeError("Slurm's controller does not answer. See `scontrol ping`.") from None
-    if not (nodes := ",".join(done.stdout.split())):
+    listed = (line.partition(" ") for line in done.stdout.splitlines())
+    if not (nodes := ",".join(names.strip() for state, _, names in listed if state in _RUNNING)):
         said = f" ({last_lines(done.stderr, 1)})" if done.stderr.strip() else ""
         raise SmiscopeError(
             f"Slurm's job {job} is not running{said}. Leave its shell, and type {_salloc()}."
