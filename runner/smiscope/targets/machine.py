@@ -13,12 +13,15 @@ from smiscope_core.model import MachineLost, last_lines
 
 HOST_SUFFIX = " (host)"
 """This suffix names the emulated machine that has the target inside it."""
-_IS_HOSTS_ROOT = """[ "$(id -u)" = 0 ] || exit
+_IS_HOSTS_ROOT = """[ "$(id -u)" = 0 ] && flock -s -w 0 /proc/self/status true || exit
 case $(readlink /proc/self/ns/pid) in "" | "pid:[4026531836]") ;; *) exit 1 ;; esac
 root() { awk '$5 == "/" { mount = $3 $4 } END { print mount }' "/proc/$1/mountinfo"; }
 first=$(root 1)
 [ -z "$first" ] || [ "$first" = "$(root self)" ] || flock -s -w 0 /proc/1/root/run true"""
-"""In a container, root must see the host's tasks and reach its lock; facts.sh tells the same."""
+"""Root must be able to take the host's lock, which busybox's flock cannot, and see its tasks.
+
+facts.sh tells the same of a container.
+"""
 _CRASH = re.compile(r"Kernel panic|Oops|BUG:")
 
 
