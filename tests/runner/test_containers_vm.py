@@ -70,8 +70,14 @@ def container(guest, capabilities, *, image="busybox", host_pids=False, **linux)
         guest.shell.run("crun delete --force box")
 
 
+@pytest.fixture(scope="module")
+def _discarded_afterwards(boots):
+    yield
+    boots.release()
+
+
 @pytest.fixture
-def host(vm):
+def host(vm, _discarded_afterwards):
     """The guest has the module msr, and no other."""
     guest = vm()
     guest.shell.run("modprobe msr")

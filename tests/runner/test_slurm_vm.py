@@ -44,7 +44,7 @@ sham = false
 
 
 @pytest.fixture(scope="module")
-def cluster(vm, tmp_path_factory):
+def cluster(vm, boots, tmp_path_factory):
     guest = vm()
     keep_busy(guest)
     with (
@@ -52,7 +52,7 @@ def cluster(vm, tmp_path_factory):
         in_guest(guest, tmp_path_factory.mktemp("slurm"), patch) as job,
     ):
         yield guest, job
-    calm_down(guest)
+    boots.release()  # Other tests get a guest without Slurm's cgroups.
 
 
 def once_loaded(guest, process, script=""):
