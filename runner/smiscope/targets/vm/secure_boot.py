@@ -30,9 +30,12 @@ cp /images/kernel/vmlinuz "$boot"
 printf %s {config} > "$boot/EFI/debian/grub.cfg"
 """
 _KERNEL_ARGUMENT = re.compile(r'(?:[^\s"]|"[^"]*")+')
-_READ_VARIABLE = """cd /sys/firmware/efi
-mountpoint -q efivars || mount -t efivarfs efivarfs efivars
-od -An -tu1 -j4 efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"""
+# The rule of start.sh leads to an unsigned module, which would pass for an installed one.
+# PREEMPT_RT turns UEFI's runtime services off, so the variables may be out of reach.
+_PREPARE = """rm -f /etc/modprobe.d/smidriver.conf
+variables=/sys/firmware/efi/efivars
+mountpoint -q $variables || mount -t efivarfs efivarfs $variables
+dmesg | grep -q 'Secure boot enabled'"""
 _PE_HEADER_POINTER = 0x3C
 _CERTIFICATE_TABLE_SIZE = 172
 """In a PE32+ image, that field lies this many bytes after the start of the PE header."""
@@ -65,13 +68,9 @@ def require_signature(image: Path, name: str) -> None:
 
 
 def prepare_guest(shell: Shell) -> None:
-    """Mounts the UEFI variables, as a distribution does, and raises unless SecureBoot is 1."""
-    # This rule of start.sh leads to an unsigned module, which would pass for an installed one.
-    shell.run("rm -f /etc/modprobe.d/smidriver.conf")
-    done = shell.run(_READ_VARIABLE, check=False)
-    if (value := done.text.strip()) != "1":
+    """Mounts the UEFI variables, and raises unless the kernel found Secure Boot enabled."""
+    if shell.run(_PREPARE, check=False).status:
         raise SmiscopeError(
-            f"Cannot confirm Secure Boot on {shell.name}: its variable SecureBoot is "
-            f"{value or 'unreadable'}. Remove from cmdline whatever turns UEFI's runtime services "
-            "off, or rebuild the VM after `smiscope vm clean`."
+            f"The kernel of {shell.name} does not report Secure Boot as enabled. Remove from "
+            "cmdline whatever hides UEFI from it, or run `smiscope vm clean` to rebuild the VM."
         )
