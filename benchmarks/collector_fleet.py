@@ -38,7 +38,7 @@ def write_recording(folder: Path, number: int) -> tuple[str, int, float]:
 
     def timer(period_ms: float) -> Gaps:
         gaps, phase_ns = periodic(SECONDS, period_ms, rng.uniform(30, 300)), rng.integers(5_000_000)
-        noise = rng.normal(0, US, (len(gaps), 2)) - (phase_ns, 0)
+        noise = rng.normal(0, US, (len(gaps), 2)) - np.array([phase_ns, 0])
         return [(start, length) for start, length in (gaps + noise).astype(int).tolist()]
 
     kind, periods_ms = number % 4, rng.choice(_PERIODS_MS, 2, replace=False)

@@ -42,6 +42,7 @@ static const struct smi_settings defaults = {
 static DEFINE_MUTEX(command_lock);
 static struct smi_settings last_settings;
 static const char *blocked_by;
+static unsigned long run_number;
 
 /* The error has its own lock, so that status need not wait for a long `once`. */
 static DEFINE_MUTEX(error_lock);
@@ -78,8 +79,10 @@ static int start(const struct smi_settings *settings, struct smi_error *error)
 		err = generator->check_settings(&longest, error);
 	if (!err)
 		err = smi_engine_start(settings, &last_trace, &smi_caps, error);
-	if (!err)
+	if (!err) {
 		last_settings = *settings;
+		WRITE_ONCE(run_number, run_number + 1);
+	}
 	return err;
 }
 
@@ -249,6 +252,19 @@ void smi_control_stop(const char *reason)
 {
 	mutex_lock(&command_lock);
 	smi_engine_stop(reason);
+	mutex_unlock(&command_lock);
+}
+
+unsigned long smi_control_run_number(void)
+{
+	return READ_ONCE(run_number);
+}
+
+void smi_control_stop_run(unsigned long number, const char *reason)
+{
+	mutex_lock(&command_lock);
+	if (number == run_number)
+		smi_engine_stop(reason);
 	mutex_unlock(&command_lock);
 }
 

@@ -27,6 +27,12 @@ struct smi_trace smi_control_trace(void);
 /* Stops the generator, for a @reason that status will show. */
 void smi_control_stop(const char *reason);
 
+/* Returns the number of the load that was started last. */
+unsigned long smi_control_run_number(void);
+
+/* Stops the load of that @number, unless another has replaced it. */
+void smi_control_stop_run(unsigned long number, const char *reason);
+
 /* Refuses to start anything, for @reason, until it is called with NULL. */
 void smi_control_block(const char *reason);
 

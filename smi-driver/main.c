@@ -21,6 +21,7 @@
 #include "engine.h"
 #include "handler.h"
 #include "inspector.h"
+#include "lease.h"
 #include "stall.h"
 #include "status.h"
 #include "trace_file.h"
@@ -122,13 +123,14 @@ static int __init smidriver_init(void)
 	      smi_detector_init(proc_dir);
 	if (err)
 		goto tear_down;
-	err = watch_machine();
+	err = smi_lease_init(proc_dir) ?: watch_machine();
 	if (err)
 		goto unwatch;
 	smi_control_block(NULL);
 	return 0;
 
 unwatch:
+	smi_lease_exit();
 	unwatch_machine();
 	smi_detector_exit();
 tear_down:
@@ -141,6 +143,7 @@ static void __exit smidriver_exit(void)
 	/* The generators call into the detector, so they end first. */
 	smi_control_block("module unload");
 	smi_control_stop("unload");
+	smi_lease_exit();
 	smi_stall_exit();
 	unwatch_machine();
 	smi_detector_exit();

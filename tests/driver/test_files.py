@@ -44,3 +44,28 @@ def test_status_is_new_after_a_rewind_and_events_refuses_a_seek_that_it_cannot_m
     first, second = out.numbers("times")
     assert first < second
     assert out.numbers("errors") == [errno.ESPIPE] * 2
+
+
+@pytest.mark.vm
+@pytest.mark.parametrize("target", EACH_KERNEL)
+def test_a_lease_stops_only_its_own_run_and_never_delays_an_unload(vm, target):
+    script = """begin() {
+        control start generator=stall period=10ms duration=10us timeout=60s
+        echo start timeout=60s > $D/detector
+    }
+    both() { status $1; part $1 detector; cat $D/detector; }
+    begin; cat $D/*_lease 2> /dev/null || true
+    exec 4> $D/detector_lease 5> $D/load_lease
+    sleep 60 &
+    exec 4>&- 5>&-; both held
+    kill -KILL $!; wait $! || true; both killed
+
+    begin; exec 4> $D/detector_lease 5> $D/load_lease
+    echo stop > $D/detector; begin; exec 4>&- 5>&-; both replaced
+
+    exec 4> $D/detector_lease 5> $D/load_lease
+    rmmod smidriver; exec 4>&- 5>&-"""
+    out = drive(vm(target), script)
+    for part, state in (("held", "running"), ("killed", "stopped"), ("replaced", "running")):
+        assert out.status(part)["state"] == out.status(f"{part} detector")["state"] == state
+    assert out.status("killed")["stopped_by"] == "lease"

@@ -56,8 +56,6 @@ class PastTheGate(BaseException):
 class Server:
     """A shell with an installed module, which answers as the module's parameters say."""
 
-    kills_daemons = False
-
     def __init__(self, name):
         self.name, self.loaded_with, self.cleared = name, None, False
 

@@ -12,7 +12,7 @@ from smiscope.targets import connect, parse_targets
 from smiscope.targets.shell import terminating
 from smiscope_core.model import SmiscopeError
 from support.cli import finish, start, wait_for
-from support.servers import calm_down, keep_busy, leftovers
+from support.servers import keep_busy, leftovers
 from support.slurm import as_user, in_guest
 
 pytestmark = pytest.mark.vm
@@ -68,23 +68,18 @@ def probes(guest):
 def test_a_killed_srun_leaves_a_load_that_stops_and_the_next_command_clears(cluster, tmp_path):
     guest, _ = cluster
     detect = ("detect", "--target", "slurm:", "--out")
-    process = start(*detect, tmp_path / "killed", "--inject", LOAD, "--duration", "5s")
+    process = start(*detect, tmp_path / "killed", "--inject", LOAD, "--duration", "1h")
     once_loaded(guest, process, KILL_SRUNS)
     status, printed = finish(process)
     assert status in (1, 3)  # It fails, if the SMIs so far have arrived.
     assert "The connection to slurm://n1 was lost" in printed
     driver = read_status(guest.shell)
-    assert driver["state"] == "running", driver  # Nothing was left to stop it.
+    assert (driver["state"], driver["stopped_by"]) == ("stopped", "lease")
+    assert int(driver["fired"]) > 0
+    assert "state: stopped" in guest.shell.run("cat /proc/smidriver/detector").text
     assert "smiscope_calls" in probes(guest)
     in_steps = "ps -eo cgroup:200,stat,args | grep '/step_[0-9]*/use[r]'"
     assert guest.shell.run(in_steps, check=False).text == ""
-
-    calm_down(guest)  # The exact clock now races to the driver's timeout.
-    guest.shell.run("sleep 67")
-    keep_busy(guest)
-    driver = read_status(guest.shell)
-    assert (driver["state"], driver["stopped_by"]) == ("stopped", "timeout")
-    assert int(driver["fired"]) > 600
 
     status, _ = finish(start(*detect, tmp_path / "next", "--count-only", "--duration", "100ms"))
     assert status == 0
@@ -107,6 +102,7 @@ def test_a_run_cleans_up_after_ctrl_c_and_after_a_kill_and_resumes(cluster, tmp_
     once_loaded(guest, process, KILL_SRUNS)
     assert finish(process)[0] == 1
     assert "smiscope_ticks" in probes(guest)
+    assert read_status(guest.shell)["stopped_by"] == "lease"
 
     guest.shell.run("touch /run/quick")
     assert finish(start(*run, "--resume"))[0] == 0

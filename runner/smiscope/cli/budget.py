@@ -166,7 +166,7 @@ def _own_target(store: Store, given: Target) -> Target:
     own = store.manifest.schedule[0].target
     if values.was_given("targets") and given.name != own:
         raise SmiscopeError(f"{store.folder} was started on {own}. Leave out --target to go on.")
-    return parse_targets([own])[0]
+    return given if given.name == own else parse_targets([own])[0]
 
 
 def _search(

@@ -16,7 +16,7 @@ from smiscope import agent
 from smiscope.detect.request import Progress, Request
 from smiscope.run.clock_sync import clock_sync_script
 from smiscope.session import Session
-from smiscope.session.driver import CONTROL, command_script
+from smiscope.session.driver import CONTROL, command_script, lease_script
 from smiscope.session.during import during_functions, read_during, without_reports
 from smiscope.targets import Shell
 from smiscope.targets.shell import raise_if_interrupted, terminating
@@ -44,9 +44,11 @@ def detect_script(
     session: Session, args: Sequence[str], start_load: str = "", during: str | None = None
 ) -> str:
     """Returns detect.sh. `args` are `watch` and the detector's settings, or the agent's own."""
-    starts, prelude = {CONTROL: start_load}, during_functions(session, during)
+    starts = {CONTROL: start_load and f"{start_load}\n{lease_script('load')}"}
+    prelude = during_functions(session, during)
     if args[0] == "watch":
-        starts[_DETECTOR] = command_script(f"start {args[1]}", _DETECTOR, _DETECTOR)
+        watch = command_script(f"start {args[1]}", _DETECTOR, _DETECTOR)
+        starts[_DETECTOR] = f"{watch}\n{lease_script('detector')}"
     else:
         prelude += f"\n{agent.prelude()}"
         args = (*args, *agent.counter_options(session.facts))

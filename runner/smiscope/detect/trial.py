@@ -20,6 +20,7 @@ from smiscope.targets import Machine, Target, connect, fan_out
 from smiscope.targets.connection import connect_preferring_root, with_host
 from smiscope.targets.machine import showing_consoles
 from smiscope_core.model import SECOND, MachineLost, Notice, Result, SmiscopeError, Trial
+from smiscope_core.model.container import kernel_obstacle
 from smiscope_core.model.detection import INJECTION, METHOD
 from smiscope_core.raw_files import EVENTS_FILE
 from smiscope_core.store import Store, StoredTrial
@@ -179,6 +180,8 @@ def _load(session: Session, agreed: bool) -> str | None:
         session.say("Timing pauses from user space; --yes allows the module and kprobes")
         return "Loading it was not agreed, which --yes does."
     try:
+        if kernel_obstacle(session.facts):
+            raise SmiscopeError("The container hides the host's tasks or its lock.")
         if not session.machine.as_root:
             raise SmiscopeError("Loading it needs root.")
         # A module that is loaded already may be raising SMIs at its owner's wish.

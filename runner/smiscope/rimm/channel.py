@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from smiscope.session import Session
-from smiscope.session.driver import CONTROL, STATUS, start_script
+from smiscope.session.driver import CONTROL, STATUS, lease_script, start_script
 from smiscope.session.guard import RELEASE_GUARD
 from smiscope.targets.shell import QUIET_S
 from smiscope_core.model import Periodic, SmiscopeError, last_lines
@@ -59,6 +59,7 @@ def carry(
     until = f"{meanwhile}\necho stop > {CONTROL}" if meanwhile else RELEASE_GUARD
     script = f"""cat > {BINS} || exit
 {start_script(pace, 3 * seconds)}
+{lease_script("load")}
 {until}
 while read -r _ state < {STATUS} && [ "$state" != stopped ]; do sleep {step_s:.3f}; done
 cat {BINS}"""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from smiscope import agent
 from smiscope.probes.base import Instrument
+from smiscope.session.driver import lease_script
 from smiscope.session.guard import RELEASE_GUARD
 from smiscope.session.lock import WORK, mark_processes
 
@@ -70,7 +71,7 @@ def trial_script(steps: Steps, mark: int, clock_sync: str = "") -> str:
         "start_probes": "\n".join(instrument.start for instrument in steps.instruments),
         "stop_probes": "\n".join(instrument.stop for instrument in reversed(steps.instruments)),
         "before": steps.before,
-        "start_load": steps.start_load,
+        "start_load": steps.start_load and f"{steps.start_load}\n{lease_script('load')}",
         "after": steps.after,
     }
     trial = "".join(

@@ -91,7 +91,7 @@ if [ "$HAS_LOAD" = 1 ]; then
 fi
 
 stage=workload
-timeout -k 10 "$TIMEOUT_S" sh "$WORK/job.sh" < /dev/null >> stdout.txt 2>> stderr.txt &
+timeout -k 10 "$TIMEOUT_S" sh "$WORK/job.sh" < /dev/null >> stdout.txt 2>> stderr.txt 5>&- &
 job=$!
 wait $job
 

@@ -13,10 +13,6 @@ Confirm = Callable[[str, Facts, str], None]
 """This callback gets a machine's name, its facts and the loads, and raises unless agreed."""
 
 
-_OUTLIVES_STEP = (
-    "If srun is killed, the pauses go on until the driver's own timeout, even after the job has "
-    "ended. docs/targets.md has an epilog that stops them."
-)
 _USE_THE_PORT = ("dcdbas", "dell_smm_hwmon")
 _USE_SMI_EN = ("iTCO_wdt",)
 
@@ -71,7 +67,6 @@ def authorise(
         if hosts or session.facts.hypervisor == XEN_DOM0:
             lines.append(f"Every guest on {machine} will be paused, not only the one measured.")
         lines += filter(None, (_conflicting_drivers(session, loads), also))
-        lines += [_OUTLIVES_STEP] if session.machine.shell.kills_daemons else []
         permits.confirm(machine, session.facts, "\n".join(lines))
     status = load_driver(session, bool(chipset), permits.codes, permits.heavy or emulated, events)
     for name, load in loads.items():

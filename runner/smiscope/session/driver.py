@@ -4,6 +4,7 @@
 import math
 import shlex
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 from smiscope.session.lock import Session
 from smiscope.session.modules import require_kernel, unload_script
@@ -142,6 +143,16 @@ def command_script(command: str, control: str = CONTROL, status: str = STATUS) -
     """Returns shell that gives the driver a command, and exits with the reason if it is refused."""
     reason = f"sed -n 's/^error: /The driver refused: /p' {status} >&2"
     return f"echo {shlex.quote(command)} 2> /dev/null > {control} || {{ {reason}; exit 1; }}"
+
+
+def lease_script(run: Literal["load", "detector"]) -> str:
+    """Returns shell that ties the run just started to this shell and its children.
+
+    The driver then stops it as soon as they have all gone, even by SIGKILL. It takes descriptor 5
+    or 4. An installed smidriver from before leases has only the run's timeout.
+    """
+    file = f"/proc/smidriver/{run}_lease"
+    return f"[ ! -e {file} ] || exec {5 if run == 'load' else 4}> {file}"
 
 
 def start_script(load: Load, max_s: float, *, with_detector: bool = False) -> str:

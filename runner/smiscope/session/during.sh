@@ -12,7 +12,7 @@ start_during() {
 	printf '%s\n' "run() { ${during_command:?}; }" 'trap : TERM
 		{ run < /dev/null 2>&1 8>&-; echo "during status $?" >&2; } 8> "$1" |
 			cat | { trap "" TERM; echo "during output $(tail -c "$2" | base64 -w 0)" >&2; }' |
-		setsid sh -s "${1:-/dev/null}" "${during_bytes:?}" > /dev/null 3<&- 7<&- &
+		setsid sh -s "${1:-/dev/null}" "${during_bytes:?}" > /dev/null 3<&- 4>&- 5>&- 7<&- &
 	during_leader=$!
 }
 
