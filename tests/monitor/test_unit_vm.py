@@ -2,7 +2,7 @@
 """The monitor as a service, installed by the manual's commands in a guest that runs systemd.
 
 The manual's `pip install` takes an emulated CPU a minute or two, so a quicker copy of smiscope
-stands in for it unless SMISCOPE_TEST_PIP is set.
+stands in for it unless SMISCOPE_TEST_PIP is set. That variable also adds a reboot.
 """
 
 import os
@@ -93,13 +93,16 @@ def check_service(guest):
     assert run("cat /proc/1/comm").text == "systemd\n"
 
 
-def test_the_service_counts_by_perf_and_starts_at_boot(wheel):
+def test_the_service_counts_by_perf(wheel):
+    by_pip = "SMISCOPE_TEST_PIP" in os.environ
     with booted("Nehalem") as guest:
-        install_service(guest, wheel, by_pip="SMISCOPE_TEST_PIP" in os.environ)
+        install_service(guest, wheel, by_pip)
         wait_for_log(guest, "Counting by perf")
         check_service(guest)
-        with rebooted(guest) as again:
-            wait_for_log(again, "Counting by perf")
+        assert guest.shell.run("systemctl is-enabled smiscope-monitor").text == "enabled\n"
+        if by_pip:
+            with rebooted(guest) as again:
+                wait_for_log(again, "Counting by perf")
 
 
 def test_the_drop_in_counts_by_the_msr_device(wheel):

@@ -146,7 +146,7 @@ def test_the_command_fails_a_machine_whose_variable_writes_are_long(tmp_path):
     status, printed = finish(
         start(
             *("detect", "--target", f"{SECURE},cpus=2,clock=real", "--cpus", "1", "--json"),
-            *("--duration", "5s", "--no-causes", "--out", tmp_path / "run"),
+            *("--duration", "12s", "--no-causes", "--out", tmp_path / "run"),
             *("--during", f"taskset -pc 0 $$ > /dev/null; {count}; {WRITE_VARIABLES}; {count}"),
         )
     )
