@@ -235,7 +235,7 @@ def test_a_recordings_text_stays_text(tmp_path, monkeypatch):
     assert list(pd.read_csv(folder / "report/detect.csv")["target"]) == ["_1_1", ".._.._img_src_x_"]
 
 
-@pytest.mark.slow
+@pytest.mark.full
 @pytest.mark.parametrize("value", ["x", "-1", "nan", "9" * 30, "yes", "1-"])
 def test_no_fact_breaks_the_fleets_analysis(read, value):
     common = {"container": "yes", "capabilities": "0", "allowed_cpus": "0"}
@@ -252,7 +252,7 @@ def test_no_fact_breaks_the_fleets_analysis(read, value):
 NUMBERS = st.sampled_from([0, 1, 7, 999, 10**9 - 1, 10**12, 10**18 - 1])
 
 
-@pytest.mark.slow
+@pytest.mark.full
 @pytest.mark.parametrize("name", ["spin", "passive"])
 def test_no_number_in_a_recording_breaks_the_fleets_analysis(read, name):
     (saved,) = find_recordings((SAVED / f"{name}.txt").read_text())
