@@ -56,7 +56,7 @@ TABLE = "id,start,latency_ms\n1,1781000001.5,0.2\n2,1781000000.123456,1.5\n"
 @pytest.mark.parametrize(
     ("text", "options"),
     [
-        (gzip.compress(TABLE.encode()), {}),
+        (gzip.compress(TABLE.encode(), mtime=0), {}),
         (TABLE.encode("utf-16"), {}),
         (TABLE.replace("\n", "\r\n"), {}),
         (TABLE.replace(",", ";").replace(".", ","), {}),
@@ -117,7 +117,7 @@ def test_the_hour_that_comes_twice_is_marked(read):
         ("start,latency_s\n1781000000,1781000000\n", {}, "over a year"),
         ("start,latency_us\n", {}, "no rows"),
         ("", {}, "no numbers"),
-        (gzip.compress(TABLE.encode())[:-12], {}, "damaged"),
+        (gzip.compress(TABLE.encode(), mtime=0)[:-12], {}, "damaged"),
         ("       0:       0:      12\n       0:       1:      11\n", {}, "-v and --smi"),
         ("".join(f"0: {n * 9}: 12 0\n" for n in range(9)), {}, "after -o"),
         ("       0:       0:    9012       0\n", {}, "--unit ns"),
