@@ -117,14 +117,14 @@ def test_refuses_a_file_over_the_limit_without_reading_it(tmp_path):
     with path.open("wb") as sparse:
         sparse.truncate(files.MAX_FILE_BYTES + 1)
     with pytest.raises(SmiscopeError, match="over the limit of 512 MiB"):
-        files.read_file(path)
+        files.text_of_file(path)
 
 
 def test_a_small_file_takes_little_memory(tmp_path):
     (tmp_path / "log").write_text(NETPERF_STREAM)
     tracemalloc.start()
     try:
-        files.read_file(tmp_path / "log")
+        files.text_of_file(tmp_path / "log")
         assert tracemalloc.get_traced_memory()[1] < 8 * 2**20
     finally:
         tracemalloc.stop()

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 import smiscope_analysis as sa
 from smiscope.cli import main
-from smiscope_analysis.readers.imports.files import read_file
+from smiscope_analysis.readers.imports.files import imported_file, text_of_file
 from smiscope_analysis.readers.imports.runs import save_run
 from smiscope_core.model import MS, SECOND, US, SmiscopeError
 from support.sampler_output import write_journal
@@ -153,7 +153,7 @@ def test_imported_logs(tmp_path, events):
     found = {}
     for name, text in ("hwlat", hwlat), ("gaps", gaps_text(SMIS, SECONDS)):
         (tmp_path / "log").write_text(text)
-        save_run([read_file(tmp_path / "log")], tmp_path / name)
+        save_run([imported_file(text_of_file(tmp_path / "log"), "log", None)], tmp_path / name)
         found[name] = sa.explain(events, smis=tmp_path / name, over="1ms").summary()
     assert (found["gaps"]["by_smi"], found["gaps"]["not_smi"]) == (80, 80)
     assert (found["hwlat"]["unsure"], found["hwlat"]["reasons"]["uncounted"]) == (160, 20)

@@ -47,3 +47,8 @@ def format_validation_errors(error: ValidationError, model: type[BaseModel]) -> 
             wanted = detail["msg"].removeprefix("Input ")
             lines.append(f"{key}: {wanted}, not {str(detail['input'])[:60]!r}")
     return lines
+
+
+def printable(text: str) -> str:
+    """Keeps control characters in a stored run or a target's output from driving the terminal."""
+    return "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in text)

@@ -9,19 +9,13 @@ import click
 
 from smiscope.cli import values
 from smiscope.cli.tables import print_notices, print_tables
-from smiscope.cli.terminal import (
-    exit_with,
-    out,
-    print_json,
-    print_page_path,
-    print_verdict,
-    printable,
-)
+from smiscope.cli.terminal import exit_with, out, print_json, print_page_path, print_verdict
 from smiscope_analysis.readers.run import Run
 from smiscope_analysis.report.comparison import brief, write_comparison
 from smiscope_analysis.report.comparison_wording import conclusion, own_verdict, source_findings
 from smiscope_analysis.stats.comparison import Comparison, compare
 from smiscope_core.model import Notice, SmiscopeError, Verdict
+from smiscope_core.model.errors import printable
 from smiscope_core.model.metrics import warnings_json
 
 

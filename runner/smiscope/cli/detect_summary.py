@@ -11,16 +11,7 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from smiscope.cli.tables import print_tables
-from smiscope.cli.terminal import (
-    STYLES,
-    err,
-    exit_with,
-    out,
-    print_json,
-    print_page_path,
-    printable,
-    warn,
-)
+from smiscope.cli.terminal import STYLES, err, exit_with, out, print_json, print_page_path, warn
 from smiscope_analysis import Run, load
 from smiscope_analysis.report.elements import Table
 from smiscope_analysis.report.run_report import write_report
@@ -29,6 +20,7 @@ from smiscope_analysis.report.sections.detect import HostAnswer, answers, rankin
 from smiscope_analysis.report.sections.detect.wording import describe
 from smiscope_analysis.text import listed
 from smiscope_core.model import Notice, worst_outcome
+from smiscope_core.model.errors import printable
 
 _MAX_ROWS = 100
 
@@ -67,7 +59,7 @@ def _ranking(ranked: Sequence[HostAnswer]) -> Table:
     table, rest = ranking(ranked[:_MAX_ROWS]), ranked[_MAX_ROWS:]
     if not rest:
         return table
-    outcomes = Counter(answer.outcome or ("error" if answer.error else "none") for answer in rest)
+    outcomes = Counter(answer.verdict_word for answer in rest)
     tally = ", ".join(f"{number:,} {outcome}" for outcome, number in outcomes.items())
     return replace(table, caption=f"{len(rest):,} more ({tally}) are in the report, and in --json.")
 

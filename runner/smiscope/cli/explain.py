@@ -9,15 +9,9 @@ import click
 from rich.table import Table as Grid
 
 from smiscope.cli import values
-from smiscope.cli.terminal import (
-    STYLES,
-    exit_with,
-    out,
-    print_json,
-    print_page_path,
-    printable,
-)
+from smiscope.cli.terminal import STYLES, exit_with, out, print_json, print_page_path
 from smiscope_core.model import SECOND
+from smiscope_core.model.errors import printable
 from smiscope_core.model.times import parse_signed_time
 from smiscope_core.store import require_free
 from smiscope_workloads.parsers.table import US_IN

@@ -13,7 +13,7 @@ import click
 from rich.table import Table
 
 from smiscope.cli import values
-from smiscope.cli.terminal import STYLES, err, exit_with, out, print_json, printable, warn
+from smiscope.cli.terminal import STYLES, err, exit_with, out, print_json, warn
 from smiscope_analysis.readers.imports.files import (
     COLUMN_TOOL,
     TITLES,
@@ -28,6 +28,7 @@ from smiscope_analysis.stats.import_verdict import import_verdict
 from smiscope_analysis.text import bounded
 from smiscope_core.model import Reading, SmiscopeError, Verdict, parse_time, worst_outcome
 from smiscope_core.model.collector import has_recording
+from smiscope_core.model.errors import printable
 from smiscope_core.model.metrics import warnings_json
 from smiscope_workloads.parsers import hwlat
 from smiscope_workloads.parsers.table import US_IN
@@ -95,8 +96,8 @@ def command(
     if not kind and layout != ColumnOptions():
         raise click.UsageError("--unit, --column and --deadline go with --as latency.")
     texts = _texts(files)
-    seen = list(_up_to_recording(texts))
-    if not kind and _is_recording(seen[-1][1]):
+    seen, is_collected = _up_to_recording(texts)
+    if is_collected and not kind:
         from smiscope.cli.import_collected import import_collected  # It loads pandas.
 
         rate = None if max_rate is None else float(max_rate)
@@ -147,16 +148,17 @@ def _texts(files: Iterable[Path]) -> Iterator[_Text]:
             yield path, error
 
 
-def _is_recording(text: str | SmiscopeError) -> bool:
-    return isinstance(text, str) and has_recording(text)
+def _up_to_recording(texts: Iterator[_Text]) -> tuple[list[_Text], bool]:
+    """Returns the files up to the first of the collector's, and whether there is one.
 
-
-def _up_to_recording(texts: Iterator[_Text]) -> Iterator[_Text]:
-    """Yields the files up to the first of the collector's, as a fleet's are too many to hold."""
+    The rest stay unread, as a fleet's are too many to hold.
+    """
+    seen = []
     for path, text in texts:
-        yield path, text
-        if _is_recording(text):
-            return
+        seen.append((path, text))
+        if isinstance(text, str) and has_recording(text):
+            return seen, True
+    return seen, False
 
 
 def _read_all(texts: Iterable[_Text], column: ColumnOptions | None) -> list[ImportedFile]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
-from smiscope.cli.terminal import printable
 from smiscope_core.model import Verdict
+from smiscope_core.model.errors import printable
 
 _SUITE = "smiscope.qualify"
 

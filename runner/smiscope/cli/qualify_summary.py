@@ -9,7 +9,7 @@ from rich.text import Text
 
 from smiscope.cli.junit import Case, write_junit
 from smiscope.cli.tables import print_notices, print_tables
-from smiscope.cli.terminal import STYLES, err, out, print_json, print_page_path, printable
+from smiscope.cli.terminal import STYLES, err, out, print_json, print_page_path
 from smiscope_analysis import Run, load
 from smiscope_analysis.readers.qualification import qualifying_test
 from smiscope_analysis.report.first_screen import banner
@@ -24,6 +24,7 @@ from smiscope_analysis.report.sections.qualify.hosts import (
 from smiscope_analysis.stats import grouped
 from smiscope_analysis.text import listed
 from smiscope_core.model import Notice, Result, SmiscopeError, Verdict
+from smiscope_core.model.errors import printable
 from smiscope_core.store import Store
 
 

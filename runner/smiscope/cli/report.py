@@ -14,7 +14,7 @@ from rich.text import Text
 from smiscope.cli import values
 from smiscope.cli.qualify_summary import show_qualification
 from smiscope.cli.tables import print_notices, print_tables
-from smiscope.cli.terminal import err, out, print_json, print_page_path, printable
+from smiscope.cli.terminal import err, out, print_json, print_page_path
 from smiscope_analysis.readers.qualification import qualifying_test
 from smiscope_analysis.readers.run import TOLERANCE, Run, load
 from smiscope_analysis.report import effect_tables
@@ -23,6 +23,7 @@ from smiscope_analysis.report.run_report import report_notices, report_sections,
 from smiscope_analysis.report.sections.scan import length_table
 from smiscope_analysis.text import counted
 from smiscope_core.model import SmiscopeError
+from smiscope_core.model.errors import printable
 
 _MAX_FINDINGS = 4
 _MAX_ROWS = 60

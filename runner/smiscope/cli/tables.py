@@ -7,10 +7,11 @@ from rich import box
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from smiscope.cli.terminal import err, out, printable, warn
+from smiscope.cli.terminal import err, out, warn
 from smiscope_analysis.report.elements import Section, Table
 from smiscope_analysis.report.page_tables import cell_text, numeric_columns
 from smiscope_core.model import Notice
+from smiscope_core.model.errors import printable
 
 _MAX_WARNINGS = 8
 

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, ProgressColumn
 
 from smiscope_core.model import Notice, Outcome, Verdict
+from smiscope_core.model.errors import printable
 
 ERROR = 1
 _STATUSES: dict[Outcome, int] = {"pass": 0, "fail": 3, "unsure": 4}
@@ -19,11 +20,6 @@ out = Console(markup=False, emoji=False, highlight=False)
 """Results go here."""
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 """Progress, warnings and questions go here."""
-
-
-def printable(text: str) -> str:
-    """Keeps control characters in a stored run or a target's output from driving the terminal."""
-    return "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in text)
 
 
 def say(text: str) -> None:

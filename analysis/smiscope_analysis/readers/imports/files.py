@@ -79,12 +79,8 @@ class ImportedFile:
         return Reading(tuple(metrics), tuple(dict.fromkeys(notices)), next(counts, None))
 
 
-def read_file(path: Path, column: ColumnOptions | None = None) -> ImportedFile:
-    """Raises SmiscopeError, which gives the cause but not the file's path."""
-    return imported_file(text_of_file(path), path.name, column)
-
-
 def text_of_file(path: Path) -> str:
+    """Raises SmiscopeError, which gives the cause but not the file's path."""
     try:
         _check_size(path.stat().st_size)
         with path.open("rb") as stream:

@@ -18,6 +18,7 @@ from smiscope_core.model import SECOND, Facts, SmiscopeError, last_lines, parse_
 from smiscope_core.model.collector import Recording
 from smiscope_core.model.cpus import format_cpus, parse_cpus
 from smiscope_core.model.detection import UNKNOWN, parse_totals
+from smiscope_core.model.errors import printable
 from smiscope_core.model.sampling import PERIOD_NS, SMIS_HEADER
 
 SEND_AGAIN = "Have the file sent again, as an attachment."
@@ -113,7 +114,7 @@ def read_header(recording: Recording) -> tuple[Options, Facts]:
     text, is_whole = next(recording.decompressed(), (b"", False))
     if not is_whole or len(text) > _MAX_HEADER_BYTES:
         raise SmiscopeError(f"The start of the recording is missing or damaged. {SEND_AGAIN}")
-    lines = [_printable(line) for line in text.split(b"\n")]
+    lines = printable(text.decode(errors="replace")).split("\n")
     try:
         options = Options.model_validate(parse_status("\n".join(lines)))
         facts = parse_facts("It", "\n".join(line[:_MAX_FACT_LENGTH] for line in lines))
@@ -144,8 +145,10 @@ def read_stream(recording: Recording, options: Options) -> Stream:
         _check_sums(text, totals, options)
     error = None
     if status and status[1] != b"0":
-        said = "\n".join(_printable(line[:200]) for line in _MESSAGE.findall(rest)[-5:])
-        error = last_lines(said) or f"Exit status {int(status[1])}."
+        said = b"\n".join(line[:200] for line in _MESSAGE.findall(rest)[-5:])
+        error = (
+            last_lines(printable(said.decode(errors="replace"))) or f"Exit status {int(status[1])}."
+        )
     return Stream(text, totals, bool(status) and not recording.has_hole, error)
 
 
@@ -171,11 +174,6 @@ def _check_sums(text: bytes, totals: dict[str, str], options: Options) -> None:
         (int if options.mode == "sample" else parse_cpus)(totals["cpus"])
     except ValueError:
         raise _forged("a list of CPUs is wrong") from None
-
-
-def _printable(line: bytes) -> str:
-    text = line.decode(errors="replace")
-    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
 def _forged(why: str) -> SmiscopeError:

@@ -16,7 +16,6 @@ from smiscope_core.model.collector import TAG
 from smiscope_core.model.cpus import TAKEN_CPUS
 from smiscope_core.model.redaction import AFFECTS_TIMING
 
-_PLACE = re.compile(r"^# @PARTS@\n", re.MULTILINE)
 _TO_POSIX = {r"[\w.]": "[[:alnum:]_.-]", r"\w": "[[:alnum:]_-]", "(?:": "(", "_": "[-_]"}
 """This turns the pattern of kernel parameters into one for grep. Linux takes - for _ in them."""
 
@@ -48,7 +47,7 @@ def collector_script() -> str:
         agent.prelude(),
     ]
     frame = Path(__file__).with_name("collector.sh").read_text("utf-8")
-    return _PLACE.sub(lambda _: "\n".join(parts), frame)
+    return frame.replace("# @PARTS@\n", "\n".join(parts))
 
 
 def _range(bounds_ns: tuple[int, int]) -> str:

@@ -48,6 +48,11 @@ class HostAnswer:
         return None if self.verdict.outcome == "unsure" else self.verdict.outcome
 
     @property
+    def verdict_word(self) -> str:
+        """Returns the verdict as the terminal's ranking shows it."""
+        return self.outcome or ("error" if self.error else "none")
+
+    @property
     def status(self) -> Outcome | Literal["error"] | None:
         """Returns what the exit status would say of this machine alone."""
         if self.error and self.verdict.outcome != "fail":
@@ -76,7 +81,7 @@ def ranking(ranked: Sequence[HostAnswer]) -> Table:
     frame = pd.DataFrame(
         {
             "Host": answer.summary.target,
-            "Verdict": answer.outcome or ("error" if answer.error else "none"),
+            "Verdict": answer.verdict_word,
             **asdict(answer.summary),
         }
         for answer in ranked
